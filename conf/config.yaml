@@ -1,0 +1,29 @@
+# The quick profile, which any machine can run. `dvc repro` reads params.yaml, not this folder:
+# `dvc exp run` composes the one into the other.
+defaults:
+  - _self_
+  - task: [coherence]
+  - model: smollm2
+  - engine: auto
+  - experiment: null
+
+seed: 1
+tool_mode: [none, auto]
+shots: 2
+repeats: 1
+baselines: true
+out: null # for `toolgauge run`, where null means runs/latest
+
+sampling:
+  temperature: 0.0
+  top_p: 1.0
+  max_tokens: 1024
+  seed: 0
+
+rollout:
+  concurrency: 16
+  timeout_s: 600
+  max_retries: 4
+  max_error_rate: 0.0
+  preflight: true
+  cache_dir: null # null means $TOOLGAUGE_CACHE_DIR, or else ~/.cache/toolgauge

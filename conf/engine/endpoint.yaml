@@ -1,0 +1,3 @@
+name: endpoint
+base_url: ???
+api_key_env: null # the name of the environment variable that holds the key

@@ -1,0 +1,3 @@
+# A baseline agent in place of a model.
+name: scripted
+agent: oracle

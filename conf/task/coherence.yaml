@@ -1,0 +1,14 @@
+coherence:
+  _target_: toolgauge.tasks.coherence.TASK
+  num_examples: 12
+  task_families: null # null means all three
+  max_tool_turns: 3
+  max_tokens: 256
+  arithmetic: modular # or identity, to measure tool use without the sum
+  stale_rate: 1.0
+  min_signal: 1
+  max_signal: 96
+  min_multiplier: 2
+  max_multiplier: 9
+  min_offset: 1
+  max_offset: 20

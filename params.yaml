@@ -1,0 +1,52 @@
+seed: 1
+tool_mode:
+- none
+- auto
+shots: 2
+repeats: 1
+baselines: true
+out: null
+sampling:
+  temperature: 0.0
+  top_p: 1.0
+  max_tokens: 1024
+  seed: 0
+rollout:
+  concurrency: 16
+  timeout_s: 600
+  max_retries: 4
+  max_error_rate: 0.0
+  preflight: true
+  cache_dir: null
+task:
+  coherence:
+    _target_: toolgauge.tasks.coherence.TASK
+    num_examples: 12
+    task_families: null
+    max_tool_turns: 3
+    max_tokens: 256
+    arithmetic: modular
+    stale_rate: 1.0
+    min_signal: 1
+    max_signal: 96
+    min_multiplier: 2
+    max_multiplier: 9
+    min_offset: 1
+    max_offset: 20
+model:
+  preset: smollm2
+  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  revision: null
+  dtype: auto
+  quantization: null
+  lora: null
+  max_model_len: 4096
+  thinking: false
+  tool_parser: hermes
+  reasoning_parser: null
+  chat_template: hermes
+  language_model_only: false
+engine:
+  name: auto
+  extra_args: []
+  startup_timeout_s: 1800

@@ -1,0 +1,1 @@
+"""Deterministic tool-use evaluation for small language models."""

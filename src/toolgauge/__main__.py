@@ -1,0 +1,5 @@
+import sys
+
+from toolgauge.cli import main
+
+sys.exit(main())

@@ -1,0 +1,93 @@
+"""The command line. Each command imports what it needs when it runs, so that --help is instant."""
+
+import argparse
+import errno
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+
+from toolgauge.console import notice
+from toolgauge.errors import ToolgaugeError
+
+_EXIT_CODES = "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed."
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="toolgauge",
+        description="Did this change make tool use better or worse, is the difference real, and which step broke?",
+        epilog=_EXIT_CODES,
+    )
+    parser.add_argument("--version", action="store_true", help="print the version")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+
+    overrides = "Hydra overrides, such as task=NAME seed=2 model=custom model.name=ID_OR_PATH"
+
+    run = command("run", "run every stage as a Hydra app, into the run folder `out`")
+    run.add_argument("--cfg", choices=["job", "hydra", "all"], help="print the composed config and stop")
+    run.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
+
+    stage = command("stage", "run one stage from params.yaml, as dvc.yaml does")
+    stage.add_argument("name", metavar="NAME")
+
+    show = command("show", "print a run's tables, or an example's transcripts with the reason for each score")
+    show.add_argument("run", metavar="RUN", help="a run folder")
+    show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
+    return parser
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    parser = _parser()
+    arguments, extra = parser.parse_known_args(argv)
+    if hasattr(arguments, "overrides") and not any(word.startswith("-") for word in extra):
+        arguments.overrides += extra  # argparse stops collecting them at the first flag
+    elif extra:
+        parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if arguments.version:
+        from importlib.metadata import version
+
+        print(f"toolgauge {version('toolgauge')}")
+        return 0
+    if arguments.command is None:
+        parser.print_help()
+        return 2
+    return int(importlib.import_module(f"{__package__}.{arguments.command}").main(arguments) or 0)
+
+
+def explain(error: ToolgaugeError | OSError) -> tuple[str, int]:
+    """The message and the exit code of a failure that is not a bug of ours."""
+    if isinstance(error, ToolgaugeError):
+        return str(error), error.exit_code
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    fix = (
+        "Free some disk space and run again; the replies so far are kept."
+        if full
+        else "Check the path and its permissions."
+    )
+    return f"{error}. {fix}", 2
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    # A scheduler's SIGTERM gets the same clean stop as Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    interrupt = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return _dispatch(argv)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (ToolgaugeError, OSError) as error:
+        message, code = explain(error)
+        notice(f"toolgauge: {message}")
+        return code
+    except KeyboardInterrupt:
+        notice("toolgauge: stopped. Run the same command again to go on from here.")
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        signal.signal(signal.SIGINT, interrupt)

@@ -1,0 +1,147 @@
+"""The typed config. Defaults here let an older params.yaml load; conf/ holds the profile."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from toolgauge.interface import Positive, Share
+from toolgauge.records import Json, ToolMode
+from toolgauge.validation import convert
+
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, le=10**6)]
+Name = Annotated[str, Meta(min_length=1)]
+
+_MANAGED = {"extra_args", "startup_timeout_s"}
+_PARALLEL = {"tensor_parallel_size", "data_parallel_size", "data_parallel_backend"}
+_HONOURED = {
+    "auto": _MANAGED,
+    "vllm": _MANAGED | _PARALLEL | {"command", "batch_invariant"},
+    "transformers": _MANAGED | {"command"},
+    "endpoint": {"base_url", "api_key_env"},
+    "scripted": {"agent"},
+}
+# The first three would hide the server from the run; the others would put a key into run.json.
+_RESERVED_FLAGS = {"--host", "--port", "--served-model-name", "--api-key", "--hf-token"}
+
+
+class _Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Model(_Section, frozen=True):
+    name: Name
+    preset: str | None = None
+    revision: str | int | None = None
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    quantization: str | None = None
+    lora: str | None = None
+    max_model_len: Positive | None = None
+    thinking: bool | None = False
+    tool_parser: str | None = None
+    reasoning_parser: str | None = None
+    chat_template: str | None = None
+    language_model_only: bool = False
+
+
+class Engine(_Section, frozen=True):
+    name: Literal["auto", "vllm", "transformers", "endpoint", "scripted"] = "auto"
+    command: Name | Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    extra_args: tuple[str | int | float, ...] = ()
+    startup_timeout_s: Seconds = 1800
+    tensor_parallel_size: Positive = 1
+    data_parallel_size: Positive = 1
+    data_parallel_backend: Literal["mp", "ray"] | None = None
+    batch_invariant: bool = False
+    base_url: str = ""
+    api_key_env: str | None = None
+    agent: str = "oracle"
+
+    def __post_init__(self) -> None:
+        for setting in msgspec.structs.fields(self)[1:]:
+            if getattr(self, setting.name) != setting.default and setting.name not in _HONOURED[self.name]:
+                raise ValueError(f"engine={self.name} has no use for engine.{setting.name}; remove it")
+        for argument in map(str, self.extra_args):
+            if (flag := argument.partition("=")[0].replace("_", "-")) in _RESERVED_FLAGS:
+                raise ValueError(f"extra_args may not hold {flag}; serve it yourself and use engine=endpoint")
+        if self.name == "endpoint":
+            self._check_endpoint()
+
+    def _check_endpoint(self) -> None:
+        url = urlsplit(self.base_url)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError("base_url must look like http://127.0.0.1:8000/v1")
+        if url.username or url.password or url.query:
+            raise ValueError("base_url is recorded, so it may hold no key or query; use engine.api_key_env")
+        if self.api_key_env is not None and not self.api_key_env.isidentifier():
+            raise ValueError("api_key_env is the name of an environment variable, not the key itself")
+
+
+class Sampling(_Section, frozen=True):
+    temperature: Annotated[float, Meta(ge=0, le=2)] = 0.0
+    top_p: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    max_tokens: Positive = 1024
+    seed: Seed = 0
+
+
+class Rollout(_Section, frozen=True):
+    concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 16
+    timeout_s: Seconds = 600
+    max_retries: Count = 4
+    max_error_rate: Share = 0.0
+    preflight: bool = True
+    cache_dir: str | None = None
+
+    @property
+    def cache(self) -> Path:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "toolgauge")
+        return Path(self.cache_dir or os.environ.get("TOOLGAUGE_CACHE_DIR") or default).expanduser().absolute()
+
+
+class Config(_Section, frozen=True):
+    task: Annotated[dict[str, Json], Meta(min_length=1)]
+    model: Model
+    engine: Engine = field(default_factory=Engine)
+    experiment: str | None = None
+    seed: Seed | tuple[Seed, ...] = 1
+    tool_mode: ToolMode | tuple[ToolMode, ...] = ("none", "auto")
+    shots: Annotated[int, Meta(ge=0, le=100)] = 0
+    repeats: Positive = 1
+    baselines: bool = True
+    out: Name | int | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    rollout: Rollout = field(default_factory=Rollout)
+
+    def __post_init__(self) -> None:
+        for name, values in (("seed", self.seeds), ("tool_mode", self.tool_modes)):
+            if not values or len(set(values)) < len(values):
+                raise ValueError(f"{name} needs one value or more, each of them once")
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.seed if isinstance(self.seed, tuple) else (self.seed,)
+
+    @property
+    def tool_modes(self) -> tuple[ToolMode, ...]:
+        return self.tool_mode if isinstance(self.tool_mode, tuple) else (self.tool_mode,)
+
+
+def parse_config(values: object) -> Config:
+    return convert(values, Config)
+
+
+def flatten(values: Json, prefix: str = "") -> Json:
+    flat: Json = {}
+    for name, value in values.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+    return flat
+
+
+def differences(first: Json, second: Json) -> dict[str, tuple[Any, Any]]:
+    a, b = flatten(first), flatten(second)
+    return {key: (a.get(key), b.get(key)) for key in sorted(a | b) if a.get(key) != b.get(key)}

@@ -1,0 +1,30 @@
+"""The failures that end a command with a short message and no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class ToolgaugeError(Exception):
+    exit_code = 2
+
+
+class InputError(ToolgaugeError, ValueError):
+    """A setting or a file is wrong. The message names the cause and the fix."""
+
+
+class EngineError(ToolgaugeError):
+    """The model's server failed, so a score would not be the model's."""
+
+    exit_code = 3
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """The sentence that follows a complaint about an unknown name."""
+    names = list(known)
+    close = get_close_matches(word, names, n=1)
+    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."
+
+
+def install_hint(extra: str) -> str:
+    # No project of ours is on PyPI, so installing by name could fetch a stranger's package.
+    return f"Add it with `pip install '.[{extra}]'` in a clone of toolgauge."

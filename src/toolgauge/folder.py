@@ -1,0 +1,78 @@
+"""Where the files of a run lie."""
+
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolgauge.errors import InputError
+from toolgauge.files import try_lock, write_text
+
+EXAMPLES = "data/examples.parquet"
+EPISODES = "data/episodes.parquet"
+SCORES = "data/scores.parquet"
+FINGERPRINTS = "data/fingerprints"
+RUN = "reports/run.json"
+BASELINES = "reports/baselines.json"
+METRICS_TABLE = "reports/metrics.parquet"
+METRICS = "reports/metrics.json"
+OUTCOMES = "reports/outcomes.parquet"
+
+# In the order of publishing. Readers start from the last, so they never see a run that is half there.
+_OUTPUTS = (EXAMPLES, EPISODES, SCORES, RUN, BASELINES, METRICS_TABLE, METRICS, OUTCOMES)
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+    state: Path  # the lock, the work in progress, and the mark of an unfinished run
+
+    @classmethod
+    def at(cls, root: Path) -> "Folder":
+        return cls(root, root / ".toolgauge")
+
+    def __truediv__(self, name: str) -> Path:
+        return self.root / name
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        self.state.mkdir(parents=True, exist_ok=True)
+        lock = try_lock(self.state / "lock")
+        if lock is None:
+            raise InputError(f"Another run is writing to {self.root}. Wait for it, or choose another `out`.")
+        with lock:
+            if not (self.state / ".gitignore").exists():
+                write_text(self.state / ".gitignore", "*\n")
+            yield
+
+    @contextmanager
+    def draft(self) -> Iterator["Folder"]:
+        """A folder to work in. Earlier results stay until the block has ended well."""
+        work = Folder(self.state / "draft", self.state)
+        shutil.rmtree(work.root, ignore_errors=True)
+        try:
+            yield work
+            for name in reversed(_OUTPUTS):
+                (self / name).parent.mkdir(exist_ok=True)
+                (self / name).unlink(missing_ok=True)
+            for name in _OUTPUTS:
+                if (work / name).exists():
+                    shutil.move(work / name, self / name)
+        finally:
+            shutil.rmtree(work.root, ignore_errors=True)
+
+    def attempt_journal(self, cache: Path) -> Path:
+        """The journal for replies that may finish this run, and no later one."""
+        mark = self.state / "attempt"
+        if not mark.exists():
+            write_text(mark, secrets.token_hex(8))
+        return cache / "unfinished" / f"{mark.read_text().strip()}.sqlite"
+
+    def finish(self, cache: Path) -> None:
+        if (self.state / "attempt").exists():
+            journal = self.attempt_journal(cache)
+            (self.state / "attempt").unlink()
+            for path in journal.parent.glob(f"{journal.name}*"):
+                path.unlink(missing_ok=True)

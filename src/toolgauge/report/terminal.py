@@ -1,0 +1,84 @@
+"""Print tables and transcripts. Everything goes through `Text`, so nothing is read as markup."""
+
+import sys
+from collections.abc import Iterable
+
+import pyarrow.compute as pc
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from toolgauge import store
+from toolgauge.console import printable
+from toolgauge.errors import InputError
+from toolgauge.folder import EXAMPLES, OUTCOMES, Folder
+from toolgauge.report.overview import load_overview, run_tables
+from toolgauge.report.tables import Cell, Table
+from toolgauge.report.transcripts import load_transcripts
+
+
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else 160, highlight=False)
+
+
+def _text(cell: Cell) -> Text:
+    return Text.assemble(printable(cell.text), (printable(f" {cell.detail}" if cell.detail else ""), "dim"))
+
+
+def print_line(line: str, style: str = "") -> None:
+    _console().print(Text(printable(line), style), soft_wrap=True)
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    for table in tables:
+        grid = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        for name in table.header:
+            grid.add_column(Text(printable(name)), overflow="fold")
+        for row in table.rows:
+            grid.add_row(*map(_text, row))
+        print_line(f"\n{table.title}", "bold")
+        _console().print(grid)
+        if table.note:
+            print_line(table.note, "dim")
+
+
+def _some_failure(folder: Folder) -> str | None:
+    for batch in store.read_batches(folder / OUTCOMES, ["example_id", "success", "control"]):
+        if failed := batch.filter(pc.and_not(pc.invert(batch["success"]), batch["control"])):
+            return str(failed["example_id"][0])
+    return None
+
+
+def print_run(folder: Folder) -> None:
+    view = load_overview(folder)
+    print_line(view.about["subject"], "bold")
+    scores, *others = run_tables(view)
+    print_tables([*others, scores])  # the headline last, where the eye is when a long run ends
+    if (folder / EXAMPLES).exists() and (example := _some_failure(folder)):
+        print_line(f"Read a failure: toolgauge show {folder.root} {example}", "dim")
+
+
+def print_example(folder: Folder, start: str) -> None:
+    column = store.read_table(folder / EXAMPLES, ["example_id"])["example_id"]
+    ids = column.filter(pc.starts_with(column, start))
+    if len(ids) != 1:
+        raise InputError(
+            f"{len(ids)} examples of {folder.root} have an id that starts with {start!r}. "
+            "Take one from the report, or from the example_id column of data/scores.parquet."
+        )
+    print_line(store.read_about(folder / OUTCOMES)["subject"], "bold")
+    for episode in load_transcripts(folder, ids.to_pylist()):
+        title = "\n{example_id}  {task} / {family}  seed {seed}  tool_mode {tool_mode}  repeat {repeat}"
+        print_line(title.format(**episode), "bold")
+        lines = [("system", episode["system"])]
+        for turn in episode["turns"]:
+            reward = "" if turn["reward"] is None else f", reward {turn['reward']:.2f}"
+            lines += [
+                *turn["lines"],
+                ("score", f"{turn['verdict']} ({turn['status']}{reward}): {turn['reason']}"),
+                ("metrics", ", ".join(f"{name}={value:g}" for name, value in turn["metrics"].items())),
+            ]
+        for role, text in [*lines, ("key", episode["key"])]:
+            # Indented, so that a reply cannot pass for one of our own lines.
+            print_line(f"{role:>10}  " + text.replace("\n", "\n" + " " * 12), "bold" if role == "score" else "")

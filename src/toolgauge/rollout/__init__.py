@@ -1,0 +1,1 @@
+"""Holding conversations with a model, or with a scripted agent."""

@@ -1,0 +1,123 @@
+"""The one HTTP client: bounded retries, and a watch for a server that has died."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from email.utils import parsedate_to_datetime
+from typing import NoReturn
+from urllib.parse import urljoin
+
+import aiohttp
+import msgspec
+from msgspec.structs import replace
+from yarl import URL
+
+from toolgauge.config import Rollout
+from toolgauge.errors import EngineError
+from toolgauge.rollout.faults import Fault
+from toolgauge.rollout.reply import Reply, read_reply
+
+FIRST_BACKOFF_S = 0.5
+MAX_WAIT_S = 60.0
+PROBE_EVERY_S = 5.0
+DEAD_AFTER_S = 30.0
+
+
+def retry_delay(attempt: int, retry_after: str | None) -> float:
+    backoff = min(FIRST_BACKOFF_S * 2.0 ** min(attempt, 10), 8) * random.uniform(0.75, 1)
+    try:
+        asked = float(retry_after or 0)
+    except ValueError:
+        try:
+            asked = parsedate_to_datetime(retry_after or "").timestamp() - time.time()
+        except ValueError:
+            asked = 0
+    return min(max(backoff, asked), MAX_WAIT_S)
+
+
+class Client:
+    def __init__(self, base_url: str, model: str, key: str | None, rules: Rollout, context: int | None) -> None:
+        self.base_url, self.model = base_url.rstrip("/"), model
+        self.requests = self.retries = 0
+        self._chat = URL(f"{self.base_url}/chat/completions")
+        self._opening = b'{"model":' + msgspec.json.encode(model) + b","
+        self._key, self._rules, self._context = key, rules, context
+        self._heard_at = time.monotonic()
+        self._faults: list[tuple[float, str]] = []  # since the last reply
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=rules.timeout_s),
+            headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def ask(self, body: bytes, max_tokens: int) -> tuple[Reply | Fault, int, bytes]:
+        """Send a request, which lacks only the model's name. Returns the outcome, status and body."""
+        attempt = 0
+        while True:
+            self.requests += 1
+            status, payload, retry_after = 0, b"", None
+            try:
+                data = self._opening + body[1:]
+                async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
+                    payload, status = await response.read(), response.status
+                    retry_after = response.headers.get("Retry-After")
+            except TimeoutError:
+                limit = f"rollout.timeout_s={self._rules.timeout_s:g}"
+                outcome: Reply | Fault = Fault("timeout", f"no reply within {limit}", retry=True)
+            except (aiohttp.ClientError, OSError) as error:
+                outcome = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
+            else:
+                outcome = read_reply(status, payload, max_tokens, self._context)
+            if isinstance(outcome, Fault) and self._key:
+                # Some servers quote the key in their errors.
+                payload = payload.replace(self._key.encode(), b"[key]")
+                outcome = replace(outcome, message=outcome.message.replace(self._key, "[key]"))
+
+            if isinstance(outcome, Reply) or not outcome.retry:
+                self._heard_at = time.monotonic()
+                self._faults.clear()
+                return outcome, status, payload
+            if status != 429:  # a server that limits us is alive
+                self._faults.append((time.monotonic(), outcome.message))
+            if attempt == self._rules.max_retries:
+                return outcome, status, payload
+            await asyncio.sleep(retry_delay(attempt, retry_after))
+            attempt += 1
+            self.retries += 1
+
+    async def get(self, path: str) -> tuple[int, object]:
+        """The status and JSON of a small page, or status 0 if nothing answered."""
+        url, timeout = urljoin(f"{self.base_url}/", path), aiohttp.ClientTimeout(total=PROBE_EVERY_S)
+        try:
+            async with self._session.get(url, timeout=timeout, allow_redirects=False) as response:
+                payload = await response.read()
+        except (aiohttp.ClientError, OSError):
+            return 0, None
+        try:
+            return response.status, msgspec.json.decode(payload)
+        except ValueError:
+            return response.status, None
+
+    async def watch(self, check_process: Callable[[], None]) -> NoReturn:
+        """Raise once the server is dead. A slow one, which still answers /health, is left to work."""
+        while True:
+            await asyncio.sleep(PROBE_EVERY_S / 5)
+            check_process()
+            if time.monotonic() - self._heard_at > PROBE_EVERY_S:
+                status, _ = await self.get("/health")
+                if status not in (0, 502, 503, 504):
+                    self._heard_at = time.monotonic()
+            now = time.monotonic()
+            # More faults than one request's retries can explain.
+            failing = len(self._faults) > self._rules.max_retries + 1 and now - self._faults[0][0] > DEAD_AFTER_S
+            if failing or now - self._heard_at > DEAD_AFTER_S:
+                last = f" Last fault: {self._faults[-1][1]}." if self._faults else ""
+                raise EngineError(
+                    f"The server at {self.base_url} has stopped answering.{last} "
+                    "Bring it back and run again; the replies so far are kept."
+                )

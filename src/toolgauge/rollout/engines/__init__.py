@@ -1,0 +1,1 @@
+"""Choosing, identifying, starting and stopping the server behind the client."""

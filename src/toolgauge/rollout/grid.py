@@ -1,0 +1,69 @@
+"""The episodes that a run holds, and the request that each step of one sends."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from toolgauge.config import Config
+from toolgauge.hashing import digest
+from toolgauge.plan import Plan
+from toolgauge.records import Example, Json, ToolMode
+from toolgauge.rollout.conversation import Conversation
+from toolgauge.rollout.scripted import worked_examples
+
+
+@dataclass(frozen=True)
+class Grid:
+    config: Config
+    plans: dict[str, Plan]
+    examples: Callable[[], Iterable[Example]]
+    is_scored: Callable[[Example], bool]
+    _shots: dict[tuple[str, ToolMode], list[Json]] = field(default_factory=dict)
+
+    def modes(self, task: str) -> tuple[ToolMode, ...]:
+        return self.plans[task].modes(self.config.tool_modes)
+
+    def __len__(self) -> int:
+        per_seed = sum(plan.size * len(self.modes(name)) for name, plan in self.plans.items())
+        return per_seed * len(self.config.seeds) * self.config.repeats
+
+    def __iter__(self) -> Iterator[tuple[Example, ToolMode, int]]:
+        # Task by task, so that the engine holds one prefix for each mode; repeats sit side by side.
+        modes = {task: self.modes(task) for task in self.plans}
+        for example in self.examples():
+            for mode in modes[example.task]:
+                for repeat in range(self.config.repeats):
+                    yield example, mode, repeat
+
+    def start(self, example: Example, mode: ToolMode) -> Conversation:
+        plan = self.plans[example.task]
+        if (plan.name, mode) not in self._shots:
+            self._shots[plan.name, mode] = worked_examples(plan, mode, self.config.shots, self.is_scored)
+        return Conversation(plan, example, mode, self._shots[plan.name, mode])
+
+    @property
+    def sampling(self) -> Json:
+        sampling, thinking = self.config.sampling, self.config.model.thinking
+        fields = {"temperature": sampling.temperature, "top_p": sampling.top_p}
+        return fields | ({} if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}})
+
+    def options(self, example: Example, repeat: int) -> Json:
+        """What a request holds beside its messages and tools."""
+        sampling, cap = self.config.sampling, self.plans[example.task].settings.max_tokens
+        # One seed for all examples would give them the same noise, and intervals would be too narrow.
+        seed = int(digest(sampling.seed, example.example_id, repeat), 16) % 2**31
+        return self.sampling | {
+            "max_tokens": min(sampling.max_tokens, cap or sampling.max_tokens),
+            "seed": seed,
+        }
+
+    def longest_requests(self) -> dict[str, Json]:
+        longest: dict[str, tuple[int, Example]] = {}
+        for example in self.examples():
+            length = len(example.system) + len(example.turns[0])
+            if example.task not in longest or length > longest[example.task][0]:
+                longest[example.task] = length, example
+        return {
+            task: max((self.start(example, mode).request() for mode in self.modes(task)), key=lambda r: len(str(r)))
+            | self.options(example, 0)
+            for task, (_, example) in longest.items()
+        }

@@ -1,0 +1,74 @@
+"""Every reply, kept under a hash of all that could have changed it."""
+
+import sqlite3
+import time
+import zlib
+from pathlib import Path
+
+from toolgauge.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+class Journal:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            self._db = sqlite3.connect(path, isolation_level=None, timeout=60)
+            version = self._db.execute("PRAGMA user_version").fetchone()[0]
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"The journal {path} has format version {version}, and this toolgauge reads up to "
+                    f"{FORMAT_VERSION}. Upgrade toolgauge, or set another rollout.cache_dir."
+                )
+            self._use_write_ahead_log()
+            if version == 0:
+                self._db.executescript(
+                    "BEGIN IMMEDIATE; CREATE TABLE IF NOT EXISTS replies (key BLOB NOT NULL UNIQUE, status "
+                    "INTEGER NOT NULL, body BLOB NOT NULL, checksum INTEGER NOT NULL);"
+                    f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
+                )
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def _use_write_ahead_log(self) -> None:
+        """With it, a commit for each reply is cheap and still survives `kill -9`."""
+        for tries_left in reversed(range(100)):
+            try:
+                self._db.execute("PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # SQLite does not wait for this lock, which two jobs that start together both want.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                    raise
+                time.sleep(0.05)
+        self._db.execute("PRAGMA synchronous = NORMAL")
+
+    def _explain(self, error: sqlite3.Error) -> InputError:
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
+            fix = "It is damaged: move it away and run again, and the model is asked afresh."
+        else:
+            fix = "Free some disk space, or set rollout.cache_dir to a writable local folder, and run again."
+        return InputError(f"Cannot use the journal {self.path} ({error}). {fix}")
+
+    def get(self, key: bytes) -> tuple[int, bytes] | None:
+        try:
+            row = self._db.execute("SELECT status, body, checksum FROM replies WHERE key = ?", (key,)).fetchone()
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+        match row:
+            # SQLite does not notice a changed byte inside a value. Such a reply is asked for again.
+            case (int(status), bytes(body), checksum) if checksum == zlib.crc32(key + body, status):
+                return status, body
+        return None
+
+    def put(self, key: bytes, status: int, body: bytes) -> None:
+        row = (key, status, body, zlib.crc32(key + body, status))
+        try:
+            self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", row)
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def close(self) -> None:
+        self._db.close()

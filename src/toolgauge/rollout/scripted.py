@@ -1,0 +1,59 @@
+"""Conversations with a scripted agent: baselines, and the oracle's worked examples."""
+
+from collections.abc import Callable, Sequence
+
+from toolgauge import strictjson
+from toolgauge.errors import InputError
+from toolgauge.interface import View
+from toolgauge.plan import Plan
+from toolgauge.records import Example, Json, ToolMode
+from toolgauge.rollout import markup
+from toolgauge.rollout.conversation import Conversation
+from toolgauge.rollout.reply import Reply, read_message
+
+_DRAWS_PER_SHOT = 200
+
+
+def play(plan: Plan, example: Example, mode: ToolMode, agent: str, shots: Sequence[Json] = ()) -> Conversation:
+    act = plan.agents[agent]
+    key = example.key if agent == "oracle" and plan.task.oracle_uses_key(plan.settings) else None
+    talk = Conversation(plan, example, mode, shots)
+    while not talk.done:
+        calls = tuple(call for step in talk.steps for call in step.calls)
+        user = example.turns[len(talk.turns)]
+        move = act(View(user, talk.offer.tools, talk.must_call, calls, tuple(talk.turns), key))
+        message: Json = {"role": "assistant", "content": None}
+        if isinstance(move, str):
+            message["content"] = move
+        elif mode == "prompted":
+            message["content"] = markup.write_call(move.name, move.arguments)
+        else:
+            function = {"name": move.name, "arguments": strictjson.dumps(move.arguments)}
+            message["tool_calls"] = [{"id": "scripted", "type": "function", "function": function}]
+        talk.receive(Reply(read_message(message)))
+    return talk
+
+
+def worked_examples(plan: Plan, mode: ToolMode, count: int, is_scored: Callable[[Example], bool]) -> list[Json]:
+    """The messages that go before each question. They depend on no seed, so all examples share them."""
+    history: list[Json] = []
+    clusters: set[str] = set()
+    families = list(plan.families)
+    index = 0
+    while len(clusters) < count and families:
+        family = families.pop(0)
+        draws = (plan.example(0, at, worked=True) for at in range(index, index + _DRAWS_PER_SHOT))
+        fresh = (e for e in draws if e.family == family and e.cluster_id not in clusters and not is_scored(e))
+        example = next(fresh, None)
+        if example is None:
+            raise InputError(
+                f"Task {plan.name} has too few {family} examples to keep {count} apart from the scored ones. "
+                "Lower `shots`."
+            )
+        if example.is_control(mode):
+            continue  # even the oracle cannot answer it, so there is nothing to show
+        history = play(plan, example, mode, "oracle", history).history
+        clusters.add(example.cluster_id)
+        families.append(family)
+        index = example.index + 1
+    return history

@@ -1,0 +1,1 @@
+"""The built-in tasks, one package each, and the scoring helpers that they share."""

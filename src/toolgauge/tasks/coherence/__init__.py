@@ -1,0 +1,16 @@
+"""Does the model use a cheap tool when it should, and ignore it when it should not?"""
+
+from toolgauge.interface import Task
+from toolgauge.tasks.coherence import agents, generate, score, tools
+
+TASK = Task(
+    aliases=("meta-tool-coherence",),
+    settings=generate.CoherenceSettings,
+    families=generate.FAMILIES,
+    draw=generate.draw,
+    tools=(tools.LOOKUP,),
+    score=score.score,
+    metrics=score.METRICS,
+    highlights=("unsupported_tool_source", "stale_win_rate"),
+    agents=agents.agents,
+)
