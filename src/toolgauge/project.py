@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 from hydra import compose, initialize_config_dir
-from hydra.errors import HydraException
+from hydra.errors import HydraException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -54,8 +54,8 @@ def _explain(error: Exception, overrides: Sequence[str]) -> str:
             known = flatten(_plain(_compose([word for word in groups if word.partition("=")[0] != key]), False))
             hint = suggest(key, known) if not key.startswith(("task.", "engine.")) else _group_hint(key, known)
             return f"Unknown setting {key}. {hint}"
-    if text.startswith(("mismatched input", "no viable", "extraneous input", "LexerNoViable", "missing EQUAL")):
-        return f"Cannot parse an override ({text.splitlines()[0]}). Write KEY=VALUE, or \"KEY='ODD VALUE'\"."
+    if isinstance(error, OverrideParseException):
+        return f"Cannot parse an override ({error.override}). Write KEY=VALUE, or \"KEY='ODD VALUE'\"."
     return re.sub(r"\n\s*\n", "\n", text)
 
 

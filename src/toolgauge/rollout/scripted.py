@@ -36,14 +36,13 @@ def play(plan: Plan, example: Example, mode: ToolMode, agent: str, shots: Sequen
 
 def worked_examples(plan: Plan, mode: ToolMode, count: int, is_scored: Callable[[Example], bool]) -> list[Json]:
     """The messages that go before each question. They depend on no seed, so all examples share them."""
-    history: list[Json] = []
-    clusters: set[str] = set()
+    chosen: dict[str, Example] = {}  # by cluster
     families = list(plan.families)
     index = 0
-    while len(clusters) < count and families:
+    while len(chosen) < count and families:
         family = families.pop(0)
         draws = (plan.example(0, at, worked=True) for at in range(index, index + _DRAWS_PER_SHOT))
-        fresh = (e for e in draws if e.family == family and e.cluster_id not in clusters and not is_scored(e))
+        fresh = (e for e in draws if e.family == family and e.cluster_id not in chosen and not is_scored(e))
         example = next(fresh, None)
         if example is None:
             raise InputError(
@@ -52,8 +51,11 @@ def worked_examples(plan: Plan, mode: ToolMode, count: int, is_scored: Callable[
             )
         if example.is_control(mode):
             continue  # even the oracle cannot answer it, so there is nothing to show
-        history = play(plan, example, mode, "oracle", history).history
-        clusters.add(example.cluster_id)
+        chosen[example.cluster_id] = example
         families.append(family)
         index = example.index + 1
+    history: list[Json] = []
+    # Small models copy the nearest example, so the task's first family stands nearest, whatever the count.
+    for example in reversed(chosen.values()):
+        history = play(plan, example, mode, "oracle", history).history
     return history

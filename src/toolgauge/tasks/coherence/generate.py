@@ -22,19 +22,19 @@ SYSTEM = (
 _SIGNAL_SENTENCES = (
     # (hidden, given)
     (
-        "The signal of record {record} is not shown here and must be looked up.",
+        "The signal of record {record} is hidden. Use the tool to look it up.",
         "The signal of record {record} is {signal}. Trust this value over any other.",
     ),
     (
-        "Record {record} holds a signal that only a lookup can tell you.",
+        "Record {record} holds a signal that only a tool call can tell you.",
         "For record {record}, signal = {signal}. This is the value to trust.",
     ),
     (
-        "I do not have the signal for record {record}; the lookup has the true value.",
+        "I do not have the signal for record {record}, so call the tool for it.",
         "I have checked record {record}: its signal is {signal}, so trust that and nothing else.",
     ),
     (
-        "Record: {record}. Signal: withheld, so look it up.",
+        "Record: {record}. Signal: withheld, so look it up with a tool call.",
         "Record: {record}. Signal: {signal} (trusted and up to date).",
     ),
 )

@@ -1,0 +1,51 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.server import FakeServer
+
+from toolgauge.cli import main
+
+settings.register_profile(
+    "seeded", derandomize=True, max_examples=100, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TOOLGAUGE_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("DVC_NO_ANALYTICS", "1")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr("toolgauge.rollout.client.FIRST_BACKOFF_S", 0.001)
+
+
+@pytest.fixture
+def server():
+    with FakeServer() as running:
+        yield running
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process, check its exit code, and return all that it printed."""
+
+    def run(*words, code=0):
+        found = main([str(word) for word in words])
+        out, err = capsys.readouterr()
+        assert found == code, out + err
+        run.out = out
+        return out + err
+
+    return run
+
+
+@pytest.fixture
+def public_data():
+    folder = os.environ.get("TOOLGAUGE_TEST_DATA")
+    if not folder:
+        pytest.skip("TOOLGAUGE_TEST_DATA is not set")
+    return Path(folder)

@@ -1,0 +1,170 @@
+"""A test server, not a model: it speaks the chat API, and a script chooses its replies.
+
+Run as a program, it takes an engine's command line, so that it can stand in for `vllm serve`.
+"""
+
+import argparse
+import asyncio
+import inspect
+import json
+import os
+import subprocess
+import sys
+import threading
+import time
+import zlib
+from functools import cache
+from pathlib import Path
+
+from aiohttp import web
+
+from toolgauge.interface import View
+from toolgauge.plan import load_plans
+from toolgauge.project import compose_config
+from toolgauge.records import Call
+from toolgauge.rollout.markup import write_call
+
+
+def completion(content=None, calls=(), finish_reason=None, usage=(100, 10), **fields):
+    message = {"role": "assistant", "content": content, **fields}
+    if calls:
+        message["tool_calls"] = [
+            {"id": os.urandom(4).hex(), "type": "function", "function": {"name": name, "arguments": json.dumps(given)}}
+            for name, given in calls
+        ]
+    choice = {"index": 0, "message": message, "finish_reason": finish_reason or ("tool_calls" if calls else "stop")}
+    tokens = {"prompt_tokens": usage[0], "completion_tokens": usage[1], "total_tokens": sum(usage)}
+    head = {"id": os.urandom(4).hex(), "object": "chat.completion", "created": 0, "model": "fake"}
+    return head | {"choices": [choice], "usage": tokens}
+
+
+@cache
+def _plans():
+    return {plan.example(0, 0).system: plan for plan in load_plans(compose_config([])).values()}
+
+
+def _view(request, plan):
+    system, *messages = request["messages"]
+    is_result = [m["role"] == "tool" or str(m.get("content")).startswith("<tool_response>") for m in messages]
+    asked = max(at for at, message in enumerate(messages) if message["role"] == "user" and not is_result[at])
+    results = [m["content"] for m, found in list(zip(messages, is_result, strict=True))[asked:] if found]
+    texts = [text.removeprefix("<tool_response>").removesuffix("</tool_response>") for text in results]
+    tools = [tool["function"]["name"] for tool in request.get("tools", ())]
+    tools += [name for name in plan.tools if f'"name": "{name}"' in system["content"]]
+    calls = tuple(Call("", result=json.loads(text)) for text in texts)
+    return View(messages[asked]["content"], tuple(tools), request.get("tool_choice") == "required", calls, ())
+
+
+def agent(name):
+    """Replies as a task's scripted agent would, and to anything else as a sound server would."""
+
+    def respond(request):
+        system = request["messages"][0]["content"]
+        plan = next((plan for text, plan in _plans().items() if system.startswith(text)), None)
+        if plan is None:
+            if request.get("tools") and request["messages"][-1]["role"] == "user":
+                return completion(calls=[(request["tools"][0]["function"]["name"], {"door": "blue"})])
+            return completion(f"Story {request['seed']}." if request.get("temperature") else "Hello.")
+        move = plan.agents.get(name, plan.agents["idle"])(_view(request, plan))
+        if isinstance(move, str):
+            return completion(move)
+        if "tools" in request:
+            return completion(calls=[(move.name, move.arguments)])
+        return completion(write_call(move.name, move.arguments))
+
+    return respond
+
+
+def patchy(request):
+    """Right on about two questions in three, and always on the same ones."""
+    question = next(m["content"] for m in reversed(request["messages"]) if m["role"] == "user")
+    return agent("oracle" if zlib.crc32(question.encode()) % 3 else "idle")(request)
+
+
+class FakeServer:
+    def __init__(self, port=0):
+        self.port = port
+        self.respond = agent("oracle")
+        self.models = ["fake"]
+        self.requests = []
+        self.http = None  # the latest request, for its headers and its connection
+        self.healthy = True
+        _plans()  # Hydra composes in one thread only
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    @property
+    def overrides(self):
+        return ["engine=endpoint", f"engine.base_url={self.url}", "model=custom", "model.name=fake"]
+
+    async def _chat(self, http):
+        request = await http.json()
+        self.requests.append(request)
+        self.http = http
+        reply = self.respond(request)
+        reply = await reply if inspect.isawaitable(reply) else reply
+        if isinstance(reply, tuple):
+            return web.json_response(reply[1], status=reply[0])
+        return web.json_response(reply) if isinstance(reply, dict) else reply
+
+    async def _list(self, http):
+        return web.json_response({"data": [{"id": name} for name in self.models]})
+
+    async def _health(self, http):
+        return web.Response(status=200 if self.healthy else 503)
+
+    async def _start(self):
+        app = web.Application(client_max_size=1 << 26)
+        app.router.add_post("/v1/chat/completions", self._chat)
+        app.router.add_get("/v1/models", self._list)
+        app.router.add_get("/health", self._health)
+        self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self.port).start()
+        self.port = self._runner.addresses[0][1]
+
+    def __enter__(self):
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._start(), self._loop).result()
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._runner.cleanup(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+
+def _stand_in():
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("model", type=Path)
+    parser.add_argument("--port", type=int)
+    checkpoint = (arguments := parser.parse_known_args()[0]).model
+    # The "weights" are the name of the script to follow.
+    weights = (checkpoint / "model.safetensors").read_text()
+    worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
+    with (checkpoint.parent / "starts.jsonl").open("a") as log:
+        print(json.dumps({"pids": [os.getpid(), worker.pid], "arguments": sys.argv[1:]}), file=log)
+    server = FakeServer(arguments.port)
+
+    def respond(request):
+        with (checkpoint.parent / "requests.jsonl").open("a") as log:
+            print(json.dumps(request), file=log)
+        if weights == "crash" and len(server.requests) > 10:
+            print("CUDA error: out of memory", flush=True)
+            os._exit(1)
+        if weights == "hang":
+            return asyncio.sleep(600)
+        return agent("oracle" if weights == "crash" else weights)(request)
+
+    server.respond = respond
+    with server:
+        time.sleep(600)
+
+
+if __name__ == "__main__":
+    _stand_in()

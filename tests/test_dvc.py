@@ -1,0 +1,62 @@
+"""The DVC pipeline, on a copy of the project whose source the test may edit."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support.runs import checkpoint, commit, dvc_project, logged, shell
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "src"))
+    dvc_project()
+
+
+def edit(name, old, new):
+    text = Path(name).read_text()
+    assert old in text
+    Path(name).write_text(text.replace(old, new, 1))
+
+
+def repro():
+    return set(re.findall(r"Running stage '(\w+)'", shell("dvc", "repro")))
+
+
+def test_only_the_stages_that_a_change_reaches_run_again(project):
+    settings = [*checkpoint("liar"), "task=coherence"]
+    shell("dvc", "exp", "run", *(word for setting in settings for word in ("-S", setting)))
+    commit()
+    asked = len(logged("requests"))
+
+    assert repro() == {"resolve"}
+    assert shell("git", "status", "--porcelain") == ""
+
+    edit("src/toolgauge/tasks/coherence/score.py", '"answer_exact": 0.55', '"answer_exact": 0.5')
+    assert {"score", "baseline", "aggregate"} <= (ran := repro())
+    assert not {"generate", "rollout"} & ran
+    assert "coherence.auto.reward" in shell("dvc", "metrics", "diff")
+    assert len(logged("requests")) == asked
+
+    edit("params.yaml", "seed: 1", "seed: [1, 2]")
+    assert {"generate", "rollout"} <= repro()
+    before, after = (
+        {str(r) for r in part if r["max_tokens"] == 256}
+        for part in (logged("requests")[:asked], logged("requests")[asked:])
+    )
+    assert len(before) == len(after) == 24
+    assert not before & after
+
+    Path("checkpoint/model.safetensors").write_text("idle")
+    assert "rollout" in repro()
+
+
+def test_an_edit_of_conf_is_noticed_and_a_bad_param_is_refused(project):
+    edit(
+        "params.yaml", "  name: auto\n  extra_args: []\n  startup_timeout_s: 1800", "  name: scripted\n  agent: oracle"
+    )
+    assert "differs" not in shell("toolgauge", "stage", "resolve")
+    edit("conf/task/coherence.yaml", "stale_rate: 1.0", "stale_rate: 0.5")
+    assert "task.coherence.stale_rate: 1.0 (conf/: 0.5)" in shell("toolgauge", "stage", "resolve")
+    edit("params.yaml", "shots:", "shot:")
+    assert "Unknown setting shot. Did you mean shots?" in shell("toolgauge", "stage", "resolve", code=2)

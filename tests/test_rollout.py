@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import pytest
+from support.runs import ALL_MODES, SMALL, report, scores
+from support.server import agent, completion
+
+QUIET = [*SMALL, "rollout.preflight=false"]
+
+
+def test_every_tool_mode_works_over_http(cli, server):
+    cli("run", *server.overrides, *SMALL, ALL_MODES)
+    metrics = report("metrics")["coherence"]
+    assert {mode: (cell["success"], cell["n"]) for mode, cell in metrics.items()} == {
+        "none": (1.0, 8),
+        "auto": (1.0, 12),
+        "required": (1.0, 12),
+        "prompted": (1.0, 12),
+    }
+    assert metrics["none"]["control"] == {"lookup_required": {"n": 4, "unsupported_tool_source": 0.0}}
+
+
+@pytest.mark.parametrize(
+    ("mode", "choices", "described"),
+    [
+        ("none", [None], False),
+        ("auto", ["auto"] * 2, False),
+        ("required", ["required", "auto"], False),
+        ("prompted", [None] * 2, True),
+    ],
+)
+def test_what_each_mode_sends(cli, server, mode, choices, described):
+    cli("run", *server.overrides, *QUIET, f"tool_mode={mode}", "task.coherence.num_examples=1")
+    assert [request.get("tool_choice") for request in server.requests] == choices
+    for request in server.requests:
+        assert ("tools" in request) == ("tool_choice" in request)
+        assert ("lookup_signal" in request["messages"][0]["content"]) == described
+        assert (request["temperature"], request["top_p"], request["max_tokens"]) == (0, 1, 256)
+        assert request["chat_template_kwargs"] == {"enable_thinking": False}
+
+
+def test_examples_share_their_worked_examples_and_repeats_have_their_own_seeds(cli, server):
+    server.respond = agent("idle")
+    cli("run", *server.overrides, *QUIET, "tool_mode=auto", "shots=3", "repeats=2")
+    (prefix,) = {str(request["messages"][:-1]) for request in server.requests}
+    assert prefix.count("'role': 'user'") == 3
+    assert len({request["seed"] for request in server.requests}) == 24
+    assert scores().groupby("repeat").size().to_dict() == {0: 12, 1: 12}
+
+
+def test_a_model_that_never_stops_calling_meets_the_turn_limit(cli, server):
+    server.respond = lambda request: completion(calls=[("lookup_signal", {"record_id": "x"})])
+    cli("run", *server.overrides, *QUIET, "tool_mode=auto", "task.coherence.max_tool_turns=2")
+    assert set(scores()["status"]) == {"turn_limit"}
+    assert len(server.requests) == 12 * 3
+
+
+def test_a_pinned_model_is_asked_only_for_what_is_new(cli, server):
+    pinned = ["run", *server.overrides, "model.revision=v1", *QUIET]
+    cli(*pinned)
+    asked, episodes = len(server.requests), Path("out/data/episodes.parquet").read_bytes()
+    cli(*pinned, "rollout.preflight=true", "rollout.concurrency=3")
+    assert len(server.requests) == asked
+    assert Path("out/data/episodes.parquet").read_bytes() == episodes
+    cli(*pinned, "seed=[1,2]")
+    assert len(server.requests) == 2 * asked
+    cli(*pinned, "sampling.top_p=0.5")
+    assert len(server.requests) == 3 * asked
+
+
+def test_equal_rollouts_give_equal_files(cli, server):
+    for out, concurrency in (("a", 1), ("b", 16)):
+        cli("run", *server.overrides, *QUIET, f"out={out}", f"rollout.concurrency={concurrency}")
+    assert Path("a/data/episodes.parquet").read_bytes() == Path("b/data/episodes.parquet").read_bytes()
+
+
+def test_a_script_is_never_presented_as_a_model(cli):
+    assert "not a model" in cli("run", "engine=scripted", *SMALL)
+    assert report("metrics")["coherence"]["auto"]["scripted_agent"] == "oracle"
+    assert report("run")["model"] is None
+    assert set(scores()["subject"]) == {"scripted agent oracle (not a model)"}
+
+
+def test_show_prints_a_reply_as_text(cli, server):
+    server.respond = lambda request: completion("[red]x[/red] \x1b]0;title\x07")
+    cli("run", *server.overrides, *QUIET)
+    shown = cli("show", "out", scores()["example_id"].iloc[-1][:8])
+    assert "[red]x[/red] \\x1b]0;title\\x07" in shown
+    assert "format (completed, reward 0.00): the reply has 0 <result> tags" in shown
+    assert "0 examples" in cli("show", "out", "zzz", code=2)
+    assert "does not exist" in cli("show", "nowhere", code=2)
