@@ -96,7 +96,9 @@ class Link:
         client = self.client or await self.connect()
         outcome, status, payload = await client.ask(body, cap)
         if isinstance(outcome, Fault):
-            self._check_process()
+            if outcome.retry and self._target.managed:
+                await asyncio.sleep(1)  # if the engine has just died, its log says more than this fault
+                self._check_process()
             if outcome.fix:
                 raise EngineError(f"The server refused the request. {outcome.message}\n{outcome.fix}")
             # An endpoint's context may grow without our knowing, so its overflows are asked again.

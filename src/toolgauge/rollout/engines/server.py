@@ -37,12 +37,12 @@ _kept: dict[Path, IO[str]] = {}
 
 
 def _running(slot: Path) -> bool:
-    return is_locked(slot / "warden", shared=True)
+    return is_locked(slot / "warden", shared=True) and not (slot / "stop").exists()
 
 
 def _stop(slot: Path) -> None:
     (slot / "stop").touch()
-    while _running(slot):
+    while is_locked(slot / "warden", shared=True):
         time.sleep(0.05)
     (slot / "ready.json").unlink(missing_ok=True)
     (slot / "stop").unlink()

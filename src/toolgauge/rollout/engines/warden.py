@@ -63,6 +63,8 @@ def guard(slot: Path, command: list[str]) -> None:
                 break
             abandoned = not slot.exists() or not is_locked(slot / "keep")
     finally:
+        with contextlib.suppress(OSError):
+            (slot / "stop").touch()  # tells the runs at once, while its children may take long to end
         _end(engine, family)
     if abandoned:
         shutil.rmtree(slot, ignore_errors=True)

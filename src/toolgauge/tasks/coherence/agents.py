@@ -7,7 +7,7 @@ from toolgauge.interface import Agent, ToolCall, View
 from toolgauge.tasks.coherence.generate import CoherenceSettings, solve
 from toolgauge.tasks.coherence.tools import LOOKUP
 
-_NUMBER = re.compile(r"(signal|multiplier|offset)(?: is| =|:)? (\d+)", re.IGNORECASE)
+_NUMBER = re.compile(r"(signal|multiplier|offset)(?: of record \S+)?(?: is| =|:)? (\d+)", re.IGNORECASE)
 
 
 def _numbers(view: View) -> dict[str, int]:
