@@ -33,6 +33,23 @@ task:
     max_multiplier: 9
     min_offset: 1
     max_offset: 20
+  analysis:
+    _target_: toolgauge.tasks.analysis.TASK
+    num_examples: 4
+    task_families: base
+    max_tool_turns: 3
+    max_tokens: 512
+    min_rows: 3
+    max_rows: 4
+    distractor_columns: false
+  repair:
+    _target_: toolgauge.tasks.repair.TASK
+    num_examples: 8
+    task_families: default
+    max_tokens: 384
+    schema_form: openai
+    corruptions: 1
+    calls: null
 model:
   preset: smollm2
   name: HuggingFaceTB/SmolLM2-135M-Instruct

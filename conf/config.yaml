@@ -2,7 +2,7 @@
 # `dvc exp run` composes the one into the other.
 defaults:
   - _self_
-  - task: [coherence]
+  - task: [coherence, analysis, repair]
   - model: smollm2
   - engine: auto
   - experiment: null

@@ -14,7 +14,11 @@ from toolgauge.errors import InputError
 from toolgauge.rollout.scripted import worked_examples
 
 TASKS = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml"))
-WIDEST = {"coherence": {"stale_rate": 0.8}}
+WIDEST = {
+    "coherence": {"stale_rate": 0.8},
+    "analysis": {"task_families": "base,tool_routing", "min_rows": 2, "distractor_columns": True},
+    "repair": {"task_families": "default,already_valid"},
+}
 FRAGMENTS = ["<result>", "</result>", "<think>", "</think>", "<tool_call>", "```json", "{", "}", "[", "]", ":", ","]
 FRAGMENTS += ['"answer"', '"source"', '"name"', '"arguments"', "1e999", "NaN", "9" * 5000, '"\\ud800"', "true", "7"]
 VALUES = st.recursive(
@@ -58,6 +62,15 @@ def test_more_examples_keep_the_earlier_ones_and_seeds_share_none(task):
 def test_no_reply_makes_a_scorer_raise_or_leave_the_range(task, reply, index):
     plan = plan_of(task)
     assert 0 <= score_of(plan, plan.example(1, index), reply, mode=plan.task.modes[0]).reward <= 1
+
+
+@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("unit", ["<result>", '<result>{"answer": 1}</result>', "[", '{"a":', "<think>", "<tool_call>"])
+def test_a_megabyte_of_repeats_earns_nothing(task, unit):
+    plan = plan_of(task)
+    reply = unit * (1_000_000 // len(unit))
+    for text in (reply, f"<result>{reply}</result>"):
+        assert score_of(plan, plan.example(1, 0), text, mode=plan.task.modes[0]).reward == 0
 
 
 @pytest.mark.parametrize("task", TASKS)

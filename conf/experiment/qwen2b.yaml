@@ -16,3 +16,12 @@ task:
   coherence:
     num_examples: 128
     max_tokens: null
+  analysis:
+    num_examples: 128
+    task_families: [base, tool_routing]
+    max_tokens: null
+    min_rows: 8
+    max_rows: 12
+  repair:
+    num_examples: 128
+    max_tokens: null

@@ -57,7 +57,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     turns: tuple[str, ...]
     key: Json  # for the scorer
     world: Json = {}  # for the tools; each episode gets a copy that they may change
-    cluster: int | str | None = None  # shared by the examples of a seed that are not independent
+    # Shared by examples that are not independent: a number within their seed, a name across seeds.
+    cluster: int | str | None = None
     needs_tools: bool = False
 
 
@@ -123,8 +124,8 @@ class Task(Generic[S]):
     tools: tuple[Tool, ...] = ()
     modes: tuple[ToolMode, ...] = TOOL_MODES
     aliases: tuple[str, ...] = ()  # other ids for `load_environment`
-    family_groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    size: Callable[[S], int | None] = lambda _: None  # what num_examples=null stands for
+    family_groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # "default" is what null means
+    size: Callable[[S, tuple[str, ...]], int | None] = lambda *_: None  # what num_examples=null stands for
     files: Callable[[S], Sequence[Path]] = lambda _: ()  # data whose change reruns the stages
     oracle_uses_key: Callable[[S], bool] = lambda _: False
     offer: Callable[[S, Example, Sequence[Turn]], Offer] | None = None  # by default, every tool

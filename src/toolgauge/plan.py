@@ -56,9 +56,10 @@ class Plan:
         if isinstance(problem.turns, str) or not problem.turns:
             raise InputError(f"Task {self.name}: `turns` must be a tuple of one or more messages.")
         example_id = digest(self.name, problem.family, seed, index, problem.key, problem.world)
+        scope = None if isinstance(problem.cluster, str) else seed
         return Example(
             example_id=example_id,
-            cluster_id=example_id if problem.cluster is None else digest(self.name, seed, problem.cluster),
+            cluster_id=example_id if problem.cluster is None else digest(self.name, scope, problem.cluster),
             prompt_hash=digest(problem.system, problem.turns, self._schemas_hash),
             task=self.name,
             family=problem.family,
@@ -78,7 +79,7 @@ class Plan:
 
 def _families(name: str, task: Task[Any], wanted: str | Sequence[str] | None) -> tuple[str, ...]:
     if wanted is None:
-        return task.families
+        return task.family_groups.get("default", task.families)
     known = {family: (family,) for family in task.families} | dict(task.family_groups)
     words = [word.strip() for word in (wanted.split(",") if isinstance(wanted, str) else wanted)] or [""]
     for word in words:
@@ -91,10 +92,12 @@ def _families(name: str, task: Task[Any], wanted: str | Sequence[str] | None) ->
 
 def bind(name: str, task: Task[Any], values: Json, module: str = "") -> Plan:
     settings = convert(values, task.settings, f"task.{name}")
-    size = settings.num_examples or task.size(settings)
+    families = _families(name, task, settings.task_families)
+    natural = task.size(settings, families)  # asked always, so that a bad input file is refused before any work
+    size = settings.num_examples or natural
     if size is None:
         raise InputError(f"task.{name}.num_examples: this task has no natural size, so give a number.")
-    return Plan(name, task, settings, _families(name, task, settings.task_families), size, module)
+    return Plan(name, task, settings, families, size, module)
 
 
 def find_task(target: str) -> Task[Any]:

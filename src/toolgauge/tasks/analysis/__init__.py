@@ -1,0 +1,17 @@
+"""With a calculator for tables at hand, does the model get more sums right, and still answer in form?"""
+
+from toolgauge.interface import Task
+from toolgauge.tasks.analysis import agents, generate, questions, score, tools
+
+TASK = Task(
+    aliases=("meta-data-analysis-lite",),
+    settings=generate.AnalysisSettings,
+    families=tuple(questions.QUESTIONS),
+    family_groups={"default": questions.BASE, "base": questions.BASE, "tool_routing": questions.TOOL_ROUTING},
+    draw=generate.draw,
+    tools=(tools.ANALYZE,),
+    score=score.score,
+    metrics=score.METRICS,
+    highlights=("table_copy_intact",),
+    agents=agents.agents,
+)

@@ -1,0 +1,20 @@
+"""Can the model turn a broken call into a valid one that keeps the user's intent?"""
+
+from toolgauge.interface import Task
+from toolgauge.tasks.repair import agents, corrupt, generate, score
+
+TASK = Task(
+    aliases=("tool-call-repair",),
+    settings=generate.RepairSettings,
+    families=(*corrupt.MODES, corrupt.CONTROL),
+    family_groups={"default": corrupt.MODES},
+    draw=generate.draw,
+    size=generate.size,
+    files=generate.files,
+    modes=("none",),
+    score=score.score,
+    metrics=score.METRICS,
+    highlights=("wrapped_call_exact",),
+    agents=agents.agents,
+    oracle_uses_key=lambda settings: settings.calls is not None,
+)

@@ -1,0 +1,91 @@
+"""Valid calls to our ten tools, each with a request that states every value in it."""
+
+import random
+import re
+from dataclasses import dataclass
+from functools import cache, reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from toolgauge.records import Json
+from toolgauge.tasks.repair.schema import walk
+from toolgauge.tasks.wording import fill, pattern_of, slots_of
+
+TOOLS_FILE = Path(__file__).with_name("tools.yaml")
+_OPTIONAL_RATE = 0.7
+
+
+@dataclass(frozen=True)
+class Case:
+    request: str
+    name: str
+    description: str
+    parameters: Json
+    arguments: Json
+
+
+@cache
+def tools() -> dict[str, Json]:
+    return dict(yaml.load(TOOLS_FILE.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+
+
+def _draw_value(rng: random.Random, tool: Json, schema: Json, path: str) -> Any:
+    kind, options = schema["type"], schema.get("enum") or tool["values"].get(path, [])
+    if kind == "object":
+        return {
+            name: _draw_value(rng, tool, member, f"{path}.{name}".lstrip("."))
+            for name, member in schema["properties"].items()
+            if name in schema["required"] or rng.random() < _OPTIONAL_RATE
+        }
+    if kind == "array":
+        return list(dict.fromkeys(_draw_value(rng, tool, schema["items"], path) for _ in range(3)))
+    if kind == "boolean":
+        return rng.random() < 0.5
+    if kind == "integer":
+        return rng.randint(*options)
+    if kind == "number":
+        return rng.randint(round(options[0] * 100), round(options[1] * 100)) / 100
+    return re.sub("#", lambda _: str(rng.randint(1, 9)), rng.choice(options))
+
+
+def draw_case(rng: random.Random, name: str) -> Case:
+    tool = tools()[name]
+    arguments = _draw_value(rng, tool, tool["parameters"], "")
+    values = {".".join(map(str, place)): value for place, value in walk(arguments)}
+    written = {path: ", ".join(map(str, v)) if isinstance(v, list) else str(v) for path, v in values.items()}
+    sentences = []
+    for entry in tool["sentences"]:
+        if isinstance(entry, dict):
+            sentences += [phrasings[not values[path]] for path, phrasings in entry.items() if path in values]
+        elif slots_of(entry[0])[0] in values:
+            sentences.append(fill(rng.choice(entry), written))
+    return Case(" ".join(sentences), name, tool["description"], tool["parameters"], arguments)
+
+
+def _read_value(schema: Json, text: str) -> Any:
+    if schema["type"] == "array":
+        return [_read_value(schema["items"], part) for part in text.split(", ")]
+    return {"integer": int, "number": float}.get(schema["type"], str)(text)
+
+
+def read_request(name: str, request: str) -> Json:
+    """The arguments that a generated request asks for."""
+    tool = tools()[name]
+    arguments: Json = {}
+    for entry in tool["sentences"]:
+        if isinstance(entry, dict):
+            ((path, (yes, no)),) = entry.items()
+            if yes in request or no in request:
+                arguments[path] = yes in request
+            continue
+        for template in entry:
+            if match := re.search(pattern_of(template, "(.+?)") + "(?= [A-Z]|$)", request):
+                for path, text in zip(slots_of(template), match.groups(), strict=True):
+                    *parents, last = steps = path.split(".")
+                    schema = reduce(lambda node, step: node["properties"][step], steps, tool["parameters"])
+                    reduce(lambda node, step: node.setdefault(step, {}), parents, arguments)[last] = _read_value(
+                        schema, text
+                    )
+    return arguments

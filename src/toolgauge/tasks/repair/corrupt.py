@@ -1,0 +1,196 @@
+"""The eight ways to break a call. Each is kept only if it really breaks it, and can be undone in one way."""
+
+import copy
+import random
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
+from typing import Any
+
+from jsonschema import ValidationError
+
+from toolgauge.records import Json
+from toolgauge.strictjson import dumps, load_object
+from toolgauge.tasks.repair.cases import Case
+from toolgauge.tasks.repair.schema import Place, leaves, violations, walk
+
+MODES = (
+    "stringified_numbers",
+    "missing_required_args",
+    "hallucinated_extra_args",
+    "invalid_enum_value",
+    "stringified_boolean",
+    "flattened_nested_object",
+    "malformed_json_arguments",
+    "wrapped_explanation_markdown",
+)
+CONTROL = "already_valid"
+
+_INVENTED = {"verbose": True, "priority_level": 3, "api_version": "v2", "reasoning": "The user asked for this."}
+_WRAPPERS = (
+    "Sure! Here is the call:\n```json\n{}\n```\nTell me if you need anything else.",
+    "```json\n{}\n```",
+    "I will use the tool for this. {} That should do it.",
+    "**Tool call**\n```\n{}\n```",
+)
+
+
+@dataclass(frozen=True)
+class _Bare:
+    """Text that is written into the call without quotes."""
+
+    text: str
+
+
+def _parent(arguments: Any, place: Place) -> Any:
+    return reduce(getitem, place[:-1], arguments)
+
+
+def _changed(arguments: Json, place: Place, *members: tuple[Any, Any]) -> Json:
+    """A copy in which these members replace the one at `place`."""
+    changed = copy.deepcopy(arguments)
+    parent = _parent(changed, place)
+    if isinstance(parent, list):
+        parent[int(place[-1])] = members[0][1]
+        return changed
+    pairs = [pair for old in parent.items() for pair in (members if old[0] == place[-1] else [old])]
+    parent.clear()
+    parent.update(pairs)
+    return changed
+
+
+def _places(rng: random.Random, arguments: Json, *kinds: type) -> list[tuple[Place, Any]]:
+    found = [(place, value) for place, value in walk(arguments) if place and type(value) in kinds]
+    return rng.sample(found, len(found))
+
+
+def _every_error(errors: Iterator[ValidationError]) -> Iterator[ValidationError]:
+    for error in errors:
+        yield error
+        yield from _every_error(iter(error.context or ()))
+
+
+def _stringify_number(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+    for place, number in _places(rng, arguments, int, float):
+        yield _changed(arguments, place, (place[-1], dumps(number)))
+
+
+def _stringify_boolean(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+    for place, flag in _places(rng, arguments, bool):
+        spellings = [dumps(flag), str(flag), _Bare(str(flag))]
+        for spelling in rng.sample(spellings, 3):
+            yield _changed(arguments, place, (place[-1], spelling))
+
+
+def _stands_in(request: str, value: Any) -> bool:
+    if type(value) not in (str, int, float) or not str(value).strip():
+        return False
+    # Not as a part of a longer word or number. Scripts without spaces have no such boundary.
+    return bool(re.search(rf"(?<![\w-])(?<!\d[.,:]){re.escape(str(value))}(?!\w|[.,:]\d)", request, re.ASCII))
+
+
+def _drop_required(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+    for place, value in _places(rng, arguments, str, int, float, list):
+        if isinstance(place[-1], str) and all(_stands_in(case.request, leaf) for _, leaf in leaves(value).values()):
+            yield _changed(arguments, place)
+
+
+def _invent_argument(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+    known = dumps(case.parameters)
+    for name in rng.sample(list(_INVENTED), len(_INVENTED)):
+        if dumps(name) not in known and name not in arguments:
+            yield arguments | {name: _INVENTED[name]}
+
+
+def _letters(text: object) -> str:
+    return re.sub(r"[\W_]", "", str(text)).casefold()
+
+
+def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+    for place, value in _places(rng, arguments, str):
+        probe = violations(case.parameters, _changed(arguments, place, (place[-1], f"{value}?")))
+        options = [
+            option
+            for error in _every_error(probe)
+            if error.validator == "enum" and tuple(error.absolute_path) == place
+            for option in error.schema["enum"]  # type: ignore[index]
+        ]
+        words = re.split(r"[\s_-]+", value)
+        variants = [value.upper(), value.lower(), value.title(), " ".join(words), "".join(map(str.capitalize, words))]
+        variants.append(f"{value}_option")
+        for variant in rng.sample(variants, len(variants)) if options else ():
+            if all(
+                option == value or _letters(option) not in (_letters(value), _letters(variant)) for option in options
+            ):
+                yield _changed(arguments, place, (place[-1], variant))
+
+
+def _flatten_object(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+    known = dumps(case.parameters)
+    for place, members in _places(rng, arguments, dict):
+        if members and isinstance(place[-1], str):
+            # A name that could belong to another object keeps its parent as a prefix.
+            plain = rng.random() < 0.6 and all(known.count(f"{dumps(name)}: {{") == 1 for name in members)
+            hoisted = [(name if plain else f"{place[-1]}.{name}", value) for name, value in members.items()]
+            if not dict(hoisted).keys() & _parent(arguments, place).keys():
+                yield _changed(arguments, place, *hoisted)
+
+
+# In the order of applying, in which none undoes an earlier one.
+_EDITS: dict[str, Callable[[random.Random, Case, Json], Iterator[Json]]] = {
+    "missing_required_args": _drop_required,
+    "invalid_enum_value": _vary_enum,
+    "stringified_numbers": _stringify_number,
+    "hallucinated_extra_args": _invent_argument,
+    "stringified_boolean": _stringify_boolean,
+    "flattened_nested_object": _flatten_object,
+}
+
+
+def _faults(case: Case, arguments: Json) -> set[object]:
+    bare = {place for place, value in walk(arguments) if isinstance(value, _Bare)}
+    return bare | {(error.json_path, error.message) for error in violations(case.parameters, arguments)}
+
+
+def _write(
+    value: Any, name: Callable[[str], str] = dumps, text: Callable[[str], str] = dumps, comma: str = ", "
+) -> str:
+    if isinstance(value, dict):
+        return "{" + comma.join(f"{name(key)}: {_write(item, name, text)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(_write(item, name, text) for item in value) + "]"
+    return value.text if isinstance(value, _Bare) else text(value) if isinstance(value, str) else dumps(value)
+
+
+def _malform(rng: random.Random, arguments: Json) -> str:
+    sound = _write(arguments)
+    unescaped = _write(arguments, text=lambda text: f'"{text}"')
+    # Only where the quotes cannot be read as the end of the string.
+    if unescaped != sound and "\\" not in sound.replace('\\"', "") and not re.search(r'\\"\s*[,:}\]]', sound):
+        return unescaped
+    forms = [
+        sound[:-1] + ",}",
+        sound[:-1],
+        _write(arguments, repr, repr),
+        _write(arguments, name=lambda key: key if key.isidentifier() else dumps(key)),
+        _write(arguments, comma=" "),
+        f'"{sound}"' if arguments else sound,
+    ]
+    return rng.choice([form for form in forms if load_object(form) is None])
+
+
+def corrupt(rng: random.Random, case: Case, modes: Sequence[str]) -> str | None:
+    """The call as text with all of these faults, or None if one of them does not apply."""
+    arguments = case.arguments
+    for mode, edit in _EDITS.items():
+        if mode in modes:
+            before = _faults(case, arguments)
+            broken = next((new for new in edit(rng, case, arguments) if _faults(case, new) - before), None)
+            if broken is None:
+                return None
+            arguments = broken
+    written = _malform(rng, arguments) if "malformed_json_arguments" in modes else _write(arguments)
+    call = f'{{"name": {dumps(case.name)}, "arguments": {written}}}'
+    return rng.choice(_WRAPPERS).format(call) if "wrapped_explanation_markdown" in modes else call
