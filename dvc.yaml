@@ -8,6 +8,7 @@ stages:
       - data/fingerprints/rollout.json: {cache: false}
       - data/fingerprints/score.json: {cache: false}
       - data/fingerprints/baseline.json: {cache: false}
+      - data/fingerprints/audit.json: {cache: false}
       - data/fingerprints/aggregate.json: {cache: false}
 
   generate:
@@ -35,6 +36,13 @@ stages:
     params: [task, tool_mode, baselines]
     outs:
       - reports/baselines.json: {cache: false}
+
+  audit:
+    cmd: toolgauge stage audit
+    deps: [data/fingerprints/audit.json]
+    params: [audit]
+    outs:
+      - reports/routing_audit.json: {cache: false}
 
   aggregate:
     cmd: toolgauge stage aggregate

@@ -18,6 +18,13 @@ rollout:
   max_error_rate: 0.0
   preflight: true
   cache_dir: null
+audit:
+  enabled: true
+  prompts: null
+  catalog: null
+  protocol: trigger
+  min_exact: 0.95
+  max_wrong_family: 0.01
 task:
   coherence:
     _target_: toolgauge.tasks.coherence.TASK
@@ -50,6 +57,14 @@ task:
     schema_form: openai
     corruptions: 1
     calls: null
+  routing:
+    _target_: toolgauge.tasks.routing.TASK
+    num_examples: 4
+    task_families: null
+    max_tool_turns: 3
+    max_tokens: 128
+    router: final
+    safe_read: true
 model:
   preset: smollm2
   name: HuggingFaceTB/SmolLM2-135M-Instruct

@@ -2,7 +2,7 @@
 # `dvc exp run` composes the one into the other.
 defaults:
   - _self_
-  - task: [coherence, analysis, repair]
+  - task: [coherence, analysis, repair, routing]
   - model: smollm2
   - engine: auto
   - experiment: null
@@ -27,3 +27,12 @@ rollout:
   max_error_rate: 0.0
   preflight: true
   cache_dir: null # null means $TOOLGAUGE_CACHE_DIR, or else ~/.cache/toolgauge
+
+# The router's static audit, which runs no model.
+audit:
+  enabled: true
+  prompts: null # null means the model-written set that ships with toolgauge
+  catalog: null
+  protocol: trigger
+  min_exact: 0.95
+  max_wrong_family: 0.01

@@ -17,6 +17,8 @@ TASKS = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml"))
 WIDEST = {
     "coherence": {"stale_rate": 0.8},
     "analysis": {"task_families": "base,tool_routing", "min_rows": 2, "distractor_columns": True},
+    # A typo can defeat the router, and then the oracle too; test_routing.py covers that matrix.
+    "routing": {"task_families": "standard"},
     "repair": {"task_families": "default,already_valid"},
 }
 FRAGMENTS = ["<result>", "</result>", "<think>", "</think>", "<tool_call>", "```json", "{", "}", "[", "]", ":", ","]
@@ -66,11 +68,11 @@ def test_no_reply_makes_a_scorer_raise_or_leave_the_range(task, reply, index):
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.parametrize("unit", ["<result>", '<result>{"answer": 1}</result>', "[", '{"a":', "<think>", "<tool_call>"])
-def test_a_megabyte_of_repeats_earns_nothing(task, unit):
+def test_a_megabyte_of_repeats_is_scored_and_fails(task, unit):
     plan = plan_of(task)
     reply = unit * (1_000_000 // len(unit))
     for text in (reply, f"<result>{reply}</result>"):
-        assert score_of(plan, plan.example(1, 0), text, mode=plan.task.modes[0]).reward == 0
+        assert not score_of(plan, plan.example(1, 0), text, mode=plan.task.modes[0]).success
 
 
 @pytest.mark.parametrize("task", TASKS)

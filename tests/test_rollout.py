@@ -73,6 +73,21 @@ def test_equal_rollouts_give_equal_files(cli, server):
     assert Path("a/data/episodes.parquet").read_bytes() == Path("b/data/episodes.parquet").read_bytes()
 
 
+def test_every_task_runs_over_http_and_skips_the_modes_that_it_lacks(cli, server):
+    said = cli("run", *server.overrides, *SMALL[1:], ALL_MODES)
+    assert "routing: skipping tool_mode none, required" in said
+    table = scores().query("not control")
+    assert table["success"].all()
+    assert table.groupby("task")["tool_mode"].nunique().to_dict() == {
+        "analysis": 4,
+        "coherence": 4,
+        "repair": 1,
+        "routing": 2,
+    }
+    cli("run", *server.overrides, *SMALL[1:], "task=[repair,routing]", "tool_mode=required")
+    assert scores().groupby("task")["tool_mode"].first().to_dict() == {"repair": "none", "routing": "auto"}
+
+
 def test_a_script_is_never_presented_as_a_model(cli):
     assert "not a model" in cli("run", "engine=scripted", *SMALL)
     assert report("metrics")["coherence"]["auto"]["scripted_agent"] == "oracle"

@@ -25,3 +25,6 @@ task:
   repair:
     num_examples: 128
     max_tokens: null
+  routing:
+    num_examples: 128
+    max_tokens: null

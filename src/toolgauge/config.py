@@ -103,6 +103,15 @@ class Rollout(_Section, frozen=True):
         return Path(self.cache_dir or os.environ.get("TOOLGAUGE_CACHE_DIR") or default).expanduser().absolute()
 
 
+class Audit(_Section, frozen=True):
+    enabled: bool = True
+    prompts: Name | None = None
+    catalog: Name | None = None
+    protocol: Literal["trigger", "clean", "typo"] = "trigger"
+    min_exact: Share = 0.95
+    max_wrong_family: Share = 0.01
+
+
 class Config(_Section, frozen=True):
     task: Annotated[dict[str, Json], Meta(min_length=1)]
     model: Model
@@ -116,6 +125,7 @@ class Config(_Section, frozen=True):
     out: Name | int | None = None
     sampling: Sampling = field(default_factory=Sampling)
     rollout: Rollout = field(default_factory=Rollout)
+    audit: Audit = field(default_factory=Audit)
 
     def __post_init__(self) -> None:
         for name, values in (("seed", self.seeds), ("tool_mode", self.tool_modes)):

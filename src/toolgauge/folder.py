@@ -16,12 +16,13 @@ SCORES = "data/scores.parquet"
 FINGERPRINTS = "data/fingerprints"
 RUN = "reports/run.json"
 BASELINES = "reports/baselines.json"
+AUDIT = "reports/routing_audit.json"
 METRICS_TABLE = "reports/metrics.parquet"
 METRICS = "reports/metrics.json"
 OUTCOMES = "reports/outcomes.parquet"
 
 # In the order of publishing. Readers start from the last, so they never see a run that is half there.
-_OUTPUTS = (EXAMPLES, EPISODES, SCORES, RUN, BASELINES, METRICS_TABLE, METRICS, OUTCOMES)
+_OUTPUTS = (EXAMPLES, EPISODES, SCORES, RUN, BASELINES, AUDIT, METRICS_TABLE, METRICS, OUTCOMES)
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from toolgauge.validation import convert
 
 
 def _idle(view: View) -> str:
-    return "I do not know."
+    return ""
 
 
 @dataclass(frozen=True)

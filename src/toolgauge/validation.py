@@ -16,10 +16,20 @@ _PLAIN_WORDS = {
 }
 
 
+class ConversionError(InputError):
+    def __init__(self, message: str, place: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+def _fields(found: Any) -> Any:
+    return getattr(getattr(found, "item_type", found), "fields", ())
+
+
 def _field_type(kind: type, path: list[str]) -> Any:
     found: Any = msgspec.inspect.type_info(kind)
     for name in path:
-        found = next((field.type for field in getattr(found, "fields", ()) if field.name == name), None)
+        found = next((field.type for field in _fields(found) if field.name == name), None)
     return found
 
 
@@ -33,15 +43,17 @@ def convert(values: object, kind: type[T], prefix: str = "") -> T:
     try:
         return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$")
-    path = re.findall(r"\.(\w+)", place)
+        problem, _, where = str(error).partition(" - at `$")
+    place = [name or int(index) for name, index in re.findall(r"\.(\w+)|\[(\d+)\]", where)]
+    path = [step for step in place if isinstance(step, str)]
     names = [prefix, *path] if prefix else path
     found = _field_type(kind, path)
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem, re.DOTALL):
-        known = [field.name for field in getattr(found, "fields", ())]
-        raise InputError(f"Unknown setting {'.'.join([*names, unknown[1]])}. {suggest(unknown[1], known)}")
+        known = [field.name for field in _fields(found)]
+        message = f"Unknown setting {'.'.join([*names, unknown[1]])}. {suggest(unknown[1], known)}"
+        raise ConversionError(message, (*place, unknown[1]))
     for jargon, plain in _PLAIN_WORDS.items():
         problem = problem.replace(jargon, plain)
     choices = f" Choose from: {', '.join(_choices(found))}." if _choices(found) else ""
     problem = problem[0].lower() + problem[1:].replace("`", "").rstrip(".")
-    raise InputError(f"{'.'.join(names) or 'Settings'}: {problem}.{choices}")
+    raise ConversionError(f"{'.'.join(names) or 'Settings'}: {problem}.{choices}", tuple(place))

@@ -13,7 +13,7 @@ import psutil
 ROOT = Path(__file__).parents[2]
 TOOLGAUGE = [sys.executable, "-m", "toolgauge"]
 ALL_MODES = "tool_mode=[none,auto,required,prompted]"
-SMALL = ["task=coherence", "baselines=false", "out=out"]
+SMALL = ["task=coherence", "baselines=false", "audit.enabled=false", "out=out"]
 
 
 def scores(run="out"):

@@ -38,6 +38,25 @@ def _parser() -> argparse.ArgumentParser:
     show = command("show", "print a run's tables, or an example's transcripts with the reason for each score")
     show.add_argument("run", metavar="RUN", help="a run folder")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
+
+    route = command("route", "show which tool families the router opens for a message, and why")
+    route.add_argument("text", metavar="TEXT")
+    route.add_argument("--router", choices=["exact", "fuzzy", "final"], default="final")
+    route.add_argument("--after", action="append", default=[], metavar="TEXT", help="an earlier message")
+    route.add_argument("--no-web", dest="web", action="store_false", help="turn the Web toggle off")
+
+    audit = command("audit", "measure the routers on labelled prompts; exit 1 if acceptance fails")
+    audit.add_argument("prompts", nargs="?", metavar="FILE", help="CSV, JSON Lines or Parquet (default: our own set)")
+    audit.add_argument("--protocol", choices=["trigger", "clean", "typo"], help="to accept on (default: trigger)")
+    audit.add_argument("--min-exact", type=float, metavar="SHARE", help="default: 0.95")
+    audit.add_argument("--max-wrong-family", type=float, metavar="SHARE", help="default: 0.01")
+    audit.add_argument("--dev-only", action="store_true", help="leave the blind split unread, while you tune")
+    audit.add_argument("--blind-failures", action="store_true", help="list the blind split's failures too")
+
+    for routing in (route, audit):
+        routing.add_argument("--catalog", metavar="FILE", help="your own catalog of tool families")
+    for reporting in (route, audit):
+        reporting.add_argument("--json", action="store_true", help="print only JSON")
     return parser
 
 

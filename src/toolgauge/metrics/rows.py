@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from toolgauge import store
-from toolgauge.metrics.intervals import Codes, Floats
+from toolgauge.intervals import Codes, Floats
 
 Index = NDArray[np.intp]
 Mask = NDArray[np.bool_]

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 
 from toolgauge import store
-from toolgauge.metrics.intervals import Floats, estimate
+from toolgauge.intervals import Floats, estimate
 from toolgauge.metrics.rows import Index, Rows
 from toolgauge.records import LINKS, Json
 

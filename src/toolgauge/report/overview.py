@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from toolgauge import store
-from toolgauge.folder import BASELINES, METRICS_TABLE, OUTCOMES, Folder
+from toolgauge.folder import AUDIT, BASELINES, METRICS_TABLE, OUTCOMES, Folder
 from toolgauge.metrics.summary import ALL
 from toolgauge.records import LINKS, TOOL_MODES, Json
 from toolgauge.report.tables import Cell, Table, cells, percent, share
@@ -17,6 +17,7 @@ class Overview:
     about: Json
     groups: dict[tuple[str, str, str], Json]  # (task, mode, family) -> metric -> a row of the summary
     baselines: Json
+    audit: Json
 
     @property
     def headlines(self) -> list[tuple[str, str, Json]]:
@@ -29,8 +30,10 @@ def load_overview(folder: Folder) -> Overview:
     for row in store.read_rows(folder / METRICS_TABLE):
         if row["seed"] is None:
             groups[row["task"], row["tool_mode"], row["family"]][row["metric"]] = row
-    baselines = store.read_json(folder / BASELINES) if (folder / BASELINES).exists() else {}
-    return Overview(about, dict(groups), baselines)
+    baselines, audit = (
+        store.read_json(folder / name) if (folder / name).exists() else {} for name in (BASELINES, AUDIT)
+    )
+    return Overview(about, dict(groups), baselines, audit)
 
 
 def score_cells(task: str, mode: str, figures: Json) -> tuple[Cell, ...]:

@@ -13,6 +13,7 @@ from toolgauge import store
 from toolgauge.console import printable
 from toolgauge.errors import InputError
 from toolgauge.folder import EXAMPLES, OUTCOMES, Folder
+from toolgauge.report.audit import router_table
 from toolgauge.report.overview import load_overview, run_tables
 from toolgauge.report.tables import Cell, Table
 from toolgauge.report.transcripts import load_transcripts
@@ -54,6 +55,7 @@ def print_run(folder: Folder) -> None:
     view = load_overview(folder)
     print_line(view.about["subject"], "bold")
     scores, *others = run_tables(view)
+    others = [router_table(view.audit, "blind"), *others] if view.audit else others
     print_tables([*others, scores])  # the headline last, where the eye is when a long run ends
     if (folder / EXAMPLES).exists() and (example := _some_failure(folder)):
         print_line(f"Read a failure: toolgauge show {folder.root} {example}", "dim")

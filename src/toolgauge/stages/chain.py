@@ -6,7 +6,7 @@ from pathlib import Path
 from toolgauge.config import Config
 from toolgauge.folder import Folder
 
-STAGES = ("resolve", "generate", "rollout", "score", "baseline", "aggregate")
+STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate")
 
 
 def _call(name: str, config: Config, folder: Folder, slot: Path | None = None) -> None:

@@ -1,14 +1,17 @@
 """Write down what DVC cannot see: installed code, the user's files, the engine and the weights."""
 
 import secrets
+from pathlib import Path
 
-from toolgauge.config import Config
+from toolgauge.config import Audit, Config
 from toolgauge.files import write_json
-from toolgauge.fingerprint import code_hash, task_hash
+from toolgauge.fingerprint import code_hash, file_hash, task_hash
 from toolgauge.folder import FINGERPRINTS, Folder
 from toolgauge.plan import Plan, load_plans
 from toolgauge.records import Json
 from toolgauge.rollout.engines.target import resolve_target
+from toolgauge.router.catalog import DEFAULT_CATALOG, load_catalog
+from toolgauge.router.prompts_file import DEFAULT_PROMPTS, read_prompts
 
 
 def _task_code(plan: Plan) -> dict[str, str]:
@@ -23,6 +26,14 @@ def _task_code(plan: Plan) -> dict[str, str]:
     }
 
 
+def _audit_files(audit: Audit) -> list[Path]:
+    if not audit.enabled:
+        return []
+    if audit.prompts or audit.catalog:  # read now, so that a bad file is refused before the model runs
+        read_prompts(Path(audit.prompts or DEFAULT_PROMPTS).expanduser(), load_catalog(audit.catalog))
+    return [Path(path).expanduser() for path in (audit.prompts or DEFAULT_PROMPTS, audit.catalog or DEFAULT_CATALOG)]
+
+
 def resolve(config: Config, folder: Folder) -> None:
     tasks = {name: _task_code(plan) for name, plan in load_plans(config).items()}
     target = resolve_target(config)
@@ -31,6 +42,7 @@ def resolve(config: Config, folder: Folder) -> None:
         for stage in ("generate", "rollout", "score", "baseline")
     }
     prints["aggregate"] = {}
+    prints["audit"] = {"files": [file_hash(path) for path in _audit_files(config.audit)]}
     prints["rollout"] |= {"engine": target.engine, "revision": target.revision, "identity": target.identity}
     if not target.pinned:
         prints["rollout"]["unseen_weights"] = secrets.token_hex(8)  # so that DVC always asks again

@@ -1,0 +1,48 @@
+"""The tables of the router's audit."""
+
+from toolgauge.records import Json
+from toolgauge.report.tables import Cell, Table, cells, percent
+
+_RATES = ("supplied", "exact", "extra_family", "wrong_family", "abstained", "false_authorization")
+
+
+def _rate(figures: Json, name: str) -> Cell:
+    if figures[name] is None:
+        return Cell("-")
+    low, high = figures["intervals"][name]
+    return Cell(percent(figures[name]), f"[{100 * low:.1f}, {100 * high:.1f}]")
+
+
+def verdict(audit: Json) -> str:
+    rule = audit["acceptance"]
+    return (
+        f"{'Accepted' if audit['accepted'] else 'Not accepted'}: final needs at least {rule['min_exact']:.1%} exact "
+        f"and under {rule['max_wrong_family']:.1%} wrong on {rule['split']} {rule['protocol']}."
+    )
+
+
+def router_table(audit: Json, split: str) -> Table:
+    routers, source = audit["routers"], audit["input"]
+    rows = [
+        cells(protocol, router, figures["n"], *(_rate(figures, name) for name in _RATES))
+        for protocol in ("trigger", "clean", "typo")
+        for router in ("exact", "fuzzy", "final")
+        for figures in [routers[router][protocol][split]]
+    ]
+    origin = "model-written, model-labelled prompts" if source["model_written"] else "prompts"
+    note = (
+        f"From {source['prompts']:,} {origin} in all; no model is run. "
+        f"trigger covers {percent(audit['trigger_coverage'][split])} of those that need a tool."
+    )
+    header = ("protocol", "router", "n", *(name.replace("_", " ") for name in _RATES))
+    return Table(f"Router audit, {split} split", header, rows, note, labels=2)
+
+
+def confusion_table(audit: Json, split: str) -> Table:
+    confusion = audit["routers"]["final"]["typo"][split]["confusion"]
+    single = sorted({*confusion, *(name for row in confusion.values() for name in row if "+" not in name)})
+    rows = []
+    for label, row in sorted(confusion.items()):
+        counts = [*(row.get(name, 0) for name in single), sum(n for name, n in row.items() if "+" in name)]
+        rows.append(cells(label, *(Cell(str(n or "-"), heat=n / sum(counts)) for n in counts)))
+    return Table(f"What final opened under typo, {split} split", ("label", *single, "several"), rows)

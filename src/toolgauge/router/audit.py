@@ -1,0 +1,153 @@
+"""Measure the routers on labelled prompts. It runs no model and no tool."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from toolgauge.hashing import generator
+from toolgauge.intervals import estimate
+from toolgauge.router import typos
+from toolgauge.router.catalog import NO_FAMILY, load_catalog
+from toolgauge.router.decide import KINDS, Router
+from toolgauge.router.prompts_file import DEFAULT_PROMPTS, normalise, read_prompts
+
+PROTOCOLS = ("trigger", "clean", "typo")
+SPLITS = ("dev", "blind")
+_WORD = re.compile(r"[^\W\d_]{4,}")
+_OUTCOMES: dict[str, Callable[[str, tuple[str, ...]], bool]] = {
+    "supplied": lambda label, opened: label in opened,
+    "exact": lambda label, opened: opened == (label,),
+    "extra_family": lambda label, opened: label in opened and len(opened) > 1,
+    "wrong_family": lambda label, opened: bool(opened) and label not in opened,
+    "abstained": lambda label, opened: not opened,
+}
+
+
+@dataclass(frozen=True)
+class Trial:
+    prompt: int  # which one; a prompt's variants are not independent
+    label: str
+    text: str
+    kind: str | None = None
+
+
+Routed = Sequence[tuple[Trial, tuple[str, ...]]]
+
+
+def split_of(prompt: str) -> str:
+    return "dev" if hashlib.sha256(normalise(prompt).encode()).digest()[0] < 192 else "blind"
+
+
+def _variants(number: int, prompt: str, label: str, places: list[re.Match[str]]) -> Iterator[Trial]:
+    """One for each kind of typo, in one of these words."""
+    for kind in typos.KINDS if places else ():
+        rng = generator(normalise(prompt), kind)
+        place = rng.choice(places)
+        if word := typos.misspell(rng, place[0], kind):
+            yield Trial(number, label, prompt[: place.start()] + word + prompt[place.end() :], kind)
+
+
+def _trials(protocol: str, labelled: dict[str, str], exact: Router) -> Iterator[Trial]:
+    for number, (prompt, label) in enumerate(labelled.items()):
+        if protocol == "clean":
+            yield Trial(number, label, prompt)
+        elif protocol == "typo":
+            yield from list(_variants(number, prompt, label, list(_WORD.finditer(prompt)))) or [
+                Trial(number, label, prompt)
+            ]
+        elif (contract := exact.route(prompt)).families == (label,):
+            terms = {max(_WORD.findall(phrase), key=len, default="") for phrase in contract.evidence}
+            places = [place for place in _WORD.finditer(prompt) if place[0].casefold() in terms]
+            yield from _variants(number, prompt, label, places)
+
+
+def _rates(routed: Routed) -> dict[str, Any]:
+    """The count, the fractions and their 95% intervals."""
+    clusters = np.array([trial.prompt for trial, _ in routed], dtype=np.int32)
+    free = np.array([trial.label == NO_FAMILY for trial, _ in routed], dtype=bool)
+    values = {
+        name: np.where(free, np.nan, [test(trial.label, opened) for trial, opened in routed])
+        for name, test in _OUTCOMES.items()
+    }
+    values["false_authorization"] = np.where(free, [bool(opened) for _, opened in routed], np.nan)
+    found = {name: estimate(column, clusters) for name, column in values.items()}
+    return {
+        "n": len(routed),
+        "n_tool_free": int(free.sum()),
+        **{name: None if each.mean is None else round(each.mean, 6) for name, each in found.items()},
+        "intervals": {name: [round(e.low or 0, 4), round(e.high or 0, 4)] for name, e in found.items() if e.n},
+    }
+
+
+def _breakdown(routed: Routed, group: Callable[[Trial], str | None]) -> dict[str, Any]:
+    names = sorted({name for trial, _ in routed if (name := group(trial))})
+    parts = {name: _rates([pair for pair in routed if group(pair[0]) == name]) for name in names}
+    kept = ("n", "exact", "wrong_family", "false_authorization")
+    return {name: {key: part[key] for key in kept if part[key] is not None} for name, part in parts.items()}
+
+
+def _summary(routed: Routed) -> dict[str, Any]:
+    confusion: dict[str, Counter[str]] = {}
+    for trial, opened in routed:
+        confusion.setdefault(trial.label, Counter())["+".join(opened) or NO_FAMILY] += 1
+    return _rates(routed) | {
+        "by_family": _breakdown(routed, lambda trial: trial.label),
+        "by_typo": _breakdown(routed, lambda trial: trial.kind),
+        "confusion": confusion,
+    }
+
+
+def run_audit(
+    prompts: str | None,
+    catalog: str | None,
+    *,
+    protocol: str,
+    min_exact: float,
+    max_wrong_family: float,
+    splits: Sequence[str] = SPLITS,
+    failures_of: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Acceptance is judged on the last of `splits`."""
+    families = load_catalog(catalog)
+    given = read_prompts(Path(prompts or DEFAULT_PROMPTS).expanduser(), families)
+    routers = {kind: Router(families, kind) for kind in KINDS}
+    results: dict[str, Any] = {kind: {name: {} for name in PROTOCOLS} for kind in KINDS}
+    coverage, failures = {}, []
+    for split in splits:
+        labelled = {prompt: label for prompt, label in given.labelled.items() if split_of(prompt) == split}
+        for name in PROTOCOLS:
+            trials = list(_trials(name, labelled, routers["exact"]))
+            if name == "trigger":
+                needing = sum(label != NO_FAMILY for label in labelled.values())
+                coverage[split] = round(len({trial.prompt for trial in trials}) / needing, 4) if needing else None
+            for kind, router in routers.items():
+                routed = [(trial, router.route(trial.text).families) for trial in trials]
+                results[kind][name][split] = _summary(routed)
+                failures += [
+                    {"protocol": name, "split": split, "prompt": trial.text, "family": trial.label, "opened": opened}
+                    for trial, opened in (routed if kind == "final" and split in failures_of else ())
+                    if (opened or (NO_FAMILY,)) != (trial.label,)
+                ]
+
+    judged = results["final"][protocol][splits[-1]]
+    return {
+        "accepted": judged["exact"] is not None
+        and judged["exact"] >= min_exact
+        and judged["wrong_family"] < max_wrong_family,
+        "acceptance": {
+            "protocol": protocol,
+            "split": splits[-1],
+            "min_exact": min_exact,
+            "max_wrong_family": max_wrong_family,
+        },
+        "input": {"model_written": prompts is None, "prompts": len(given.labelled), "left_out": given.left_out},
+        "trigger_coverage": coverage,
+        "routers": results,
+        "failures": failures,
+    }

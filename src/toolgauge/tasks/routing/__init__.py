@@ -1,0 +1,22 @@
+"""Behind the router, is the right family offered, and does the model make the read?"""
+
+from toolgauge.interface import Task
+from toolgauge.router.catalog import DEFAULT_CATALOG
+from toolgauge.tasks.routing import agents, generate, score, tools
+
+TASK = Task(
+    aliases=("typo-tool-routing",),
+    settings=generate.RoutingSettings,
+    families=tuple(generate.SIZES),
+    draw=generate.draw,
+    size=generate.size,
+    files=lambda _: [DEFAULT_CATALOG],
+    modes=("auto", "prompted"),
+    tools=tools.TOOLS,
+    offer=tools.offer,
+    after_turn=tools.safe_read,
+    score=score.score,
+    metrics=score.METRICS,
+    highlights=("contract_exact", "system_pass"),
+    agents=agents.agents,
+)
