@@ -10,6 +10,7 @@ stages:
       - data/fingerprints/baseline.json: {cache: false}
       - data/fingerprints/audit.json: {cache: false}
       - data/fingerprints/aggregate.json: {cache: false}
+      - data/fingerprints/report.json: {cache: false}
 
   generate:
     cmd: toolgauge stage generate
@@ -50,5 +51,29 @@ stages:
     outs:
       - reports/metrics.parquet: {cache: false}
       - reports/outcomes.parquet: {cache: false}
+      - reports/tool_effects.json: {cache: false}
+      - reports/success.csv: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}
+
+  report:
+    cmd: toolgauge stage report
+    deps:
+      - data/fingerprints/report.json
+      - data/examples.parquet
+      - data/episodes.parquet
+      - data/scores.parquet
+      - reports/metrics.parquet
+      - reports/outcomes.parquet
+      - reports/tool_effects.json
+      - reports/baselines.json
+      - reports/routing_audit.json
+    outs: [reports/report.html]
+
+plots:
+  - reports/success.csv:
+      template: bar_horizontal
+      x: success
+      y: task_and_mode
+      y_label: task and tool mode
+      title: Success

@@ -24,7 +24,7 @@ def repro():
 
 
 def test_only_the_stages_that_a_change_reaches_run_again(project):
-    settings = [*checkpoint("liar"), "task=coherence"]
+    settings = [*checkpoint("liar"), "task=coherence", "audit.enabled=false"]
     shell("dvc", "exp", "run", *(word for setting in settings for word in ("-S", setting)))
     commit()
     asked = len(logged("requests"))
@@ -60,3 +60,14 @@ def test_an_edit_of_conf_is_noticed_and_a_bad_param_is_refused(project):
     assert "task.coherence.stale_rate: 1.0 (conf/: 0.5)" in shell("toolgauge", "stage", "resolve")
     edit("params.yaml", "shots:", "shot:")
     assert "Unknown setting shot. Did you mean shots?" in shell("toolgauge", "stage", "resolve", code=2)
+
+
+def test_queued_experiments_run_and_compare_by_name(project):
+    settings = ["engine=scripted", "task=coherence", "task.coherence.num_examples=60", "audit.enabled=false"]
+    common = [word for setting in settings for word in ("-S", setting)]
+    shell("dvc", "exp", "run", "--queue", "--name", "try", *common, "-S", "engine.agent=oracle,never_call")
+    shell("dvc", "exp", "run", "--run-all")
+    assert "worse on coherence/auto" in shell("toolgauge", "compare", "try-1", "try-2", "--fail-on-regression", code=1)
+    assert "coherence.auto.success" in shell("dvc", "exp", "show", "--csv")
+    shell("dvc", "plots", "diff", "try-1", "try-2")
+    assert "coherence auto" in Path("dvc_plots/index.html").read_text()

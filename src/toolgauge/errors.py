@@ -1,5 +1,6 @@
 """The failures that end a command with a short message and no traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -16,6 +17,19 @@ class EngineError(ToolgaugeError):
     """The model's server failed, so a score would not be the model's."""
 
     exit_code = 3
+
+
+def explain(error: ToolgaugeError | OSError) -> tuple[str, int]:
+    """The message and the exit code of a failure that is not a bug of ours."""
+    if isinstance(error, ToolgaugeError):
+        return str(error), error.exit_code
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    fix = (
+        "Free some disk space and run again; the replies so far are kept."
+        if full
+        else "Check the path and its permissions."
+    )
+    return f"{error}. {fix}", 2
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -19,10 +19,16 @@ BASELINES = "reports/baselines.json"
 AUDIT = "reports/routing_audit.json"
 METRICS_TABLE = "reports/metrics.parquet"
 METRICS = "reports/metrics.json"
+EFFECTS = "reports/tool_effects.json"
+PLOT = "reports/success.csv"
+REPORT = "reports/report.html"
 OUTCOMES = "reports/outcomes.parquet"
+SWEEP = "sweep.json"
+SWEEP_TABLE = "sweep.parquet"
+SWEEP_REPORT = "report.html"
 
 # In the order of publishing. Readers start from the last, so they never see a run that is half there.
-_OUTPUTS = (EXAMPLES, EPISODES, SCORES, RUN, BASELINES, AUDIT, METRICS_TABLE, METRICS, OUTCOMES)
+_OUTPUTS = (EXAMPLES, EPISODES, SCORES, RUN, BASELINES, AUDIT, METRICS_TABLE, METRICS, EFFECTS, PLOT, REPORT, OUTCOMES)
 
 
 @dataclass(frozen=True)

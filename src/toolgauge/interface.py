@@ -121,6 +121,8 @@ class Task(Generic[S]):
     agents: Callable[[S], Mapping[str, Agent]]  # must hold "oracle"; "idle" is added
     metrics: tuple[str, ...] = ()
     highlights: tuple[str, ...] = ()  # the metrics that also go into metrics.json
+    contrasts: tuple[str, ...] = ()  # those on which each tool mode is set against `none`, beside success
+    lower_is_better: tuple[str, ...] = ()
     tools: tuple[Tool, ...] = ()
     modes: tuple[ToolMode, ...] = TOOL_MODES
     aliases: tuple[str, ...] = ()  # other ids for `load_environment`

@@ -94,6 +94,11 @@ def compose_config(overrides: Sequence[str]) -> Config:
         return from_hydra(_compose(overrides))
 
 
+def composed_yaml(overrides: Sequence[str]) -> str:
+    with hydra_errors(overrides):
+        return OmegaConf.to_yaml(_compose(overrides))
+
+
 def default_params() -> str:
     """What `dvc exp run` would write to params.yaml with no overrides."""
     with initialize_config_dir(str(shipped_project() / "conf"), version_base="1.3"):

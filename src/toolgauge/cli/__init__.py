@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is instant."""
 
 import argparse
-import errno
 import importlib
 import os
 import signal
@@ -9,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from toolgauge.console import notice
-from toolgauge.errors import ToolgaugeError
+from toolgauge.errors import ToolgaugeError, explain
 
 _EXIT_CODES = "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed."
 
@@ -29,15 +28,25 @@ def _parser() -> argparse.ArgumentParser:
     overrides = "Hydra overrides, such as task=NAME seed=2 model=custom model.name=ID_OR_PATH"
 
     run = command("run", "run every stage as a Hydra app, into the run folder `out`")
-    run.add_argument("--cfg", choices=["job", "hydra", "all"], help="print the composed config and stop")
+    run.add_argument("-m", "--multirun", action="store_true", help="sweep comma-separated values as jobs")
+    run.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
     run.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
 
     stage = command("stage", "run one stage from params.yaml, as dvc.yaml does")
     stage.add_argument("name", metavar="NAME")
 
     show = command("show", "print a run's tables, or an example's transcripts with the reason for each score")
-    show.add_argument("run", metavar="RUN", help="a run folder")
+    show.add_argument("run", metavar="RUN", help="a run folder, or a sweep's")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
+
+    compare = command("compare", "pair two runs by example, and say whether the difference is real")
+    compare.add_argument("a", metavar="A", help="before: a run folder, a git revision or a DVC experiment")
+    compare.add_argument("b", metavar="B", help="after; `.` is the workspace")
+    compare.add_argument("--metric", default="success", help="any metric of the tasks (default: success)")
+    compare.add_argument("--margin", type=float, default=0.0, help="a change to tolerate, such as 0.02 (default: 0)")
+    compare.add_argument("--fail-on-regression", action="store_true", help="exit 1 if anything is clearly worse")
+    formats = compare.add_mutually_exclusive_group()
+    formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
 
     route = command("route", "show which tool families the router opens for a message, and why")
     route.add_argument("text", metavar="TEXT")
@@ -55,7 +64,7 @@ def _parser() -> argparse.ArgumentParser:
 
     for routing in (route, audit):
         routing.add_argument("--catalog", metavar="FILE", help="your own catalog of tool families")
-    for reporting in (route, audit):
+    for reporting in (formats, route, audit):
         reporting.add_argument("--json", action="store_true", help="print only JSON")
     return parser
 
@@ -76,19 +85,6 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         parser.print_help()
         return 2
     return int(importlib.import_module(f"{__package__}.{arguments.command}").main(arguments) or 0)
-
-
-def explain(error: ToolgaugeError | OSError) -> tuple[str, int]:
-    """The message and the exit code of a failure that is not a bug of ours."""
-    if isinstance(error, ToolgaugeError):
-        return str(error), error.exit_code
-    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    fix = (
-        "Free some disk space and run again; the replies so far are kept."
-        if full
-        else "Check the path and its permissions."
-    )
-    return f"{error}. {fix}", 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,7 +5,7 @@ from msgspec.structs import asdict
 
 from toolgauge.config import Audit
 from toolgauge.console import excerpt
-from toolgauge.report.audit import confusion_table, router_table, verdict
+from toolgauge.report.audit import confusion_table, router_table
 from toolgauge.report.tables import Table, cells
 from toolgauge.report.terminal import print_line, print_tables
 from toolgauge.router.audit import SPLITS, run_audit
@@ -34,6 +34,5 @@ def main(arguments: Namespace) -> int:
     tables = [confusion_table(audit, splits[-1]), *(router_table(audit, split) for split in splits)]
     print_tables([*(listing if rows else []), *tables])
     left_out = ", ".join(f"{count} ({reason})" for reason, count in audit["input"]["left_out"].items())
-    print_line(f"\nRows left out: {left_out or 'none'}.")
-    print_line(verdict(audit), "bold")
+    print_line(f"Rows left out: {left_out or 'none'}.")
     return int(not audit["accepted"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,9 @@ class Labels:
     def among(self, *names: object) -> Mask:
         return np.isin(self.codes, [code for code, name in enumerate(self.names.to_pylist()) if name in names])
 
+    def name_at(self, row: int) -> str:
+        return str(self.names[int(self.codes[row])])
+
     def split(self, rows: Index) -> Iterator[tuple[str, Index]]:
         codes = self.codes[rows]
         for code in np.unique(codes):
@@ -49,6 +52,12 @@ class Rows:
 
     def numbers(self, name: str) -> Floats:
         return np.array(store.read_table(self.path, [name])[name].cast(pa.float64()), dtype=np.float64)
+
+    @cached_property
+    def units(self) -> Index:
+        """A number for each turn of each example, which its tool modes and repeats share."""
+        turns = self.numbers("turn").astype(np.intp)
+        return self.labels("example_id").codes.astype(np.intp) * (int(turns.max()) + 1) + turns
 
     def cells(self) -> Iterator[tuple[str, str, Index]]:
         """The rows of each task and tool mode."""

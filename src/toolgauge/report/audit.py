@@ -13,7 +13,7 @@ def _rate(figures: Json, name: str) -> Cell:
     return Cell(percent(figures[name]), f"[{100 * low:.1f}, {100 * high:.1f}]")
 
 
-def verdict(audit: Json) -> str:
+def _verdict(audit: Json) -> str:
     rule = audit["acceptance"]
     return (
         f"{'Accepted' if audit['accepted'] else 'Not accepted'}: final needs at least {rule['min_exact']:.1%} exact "
@@ -34,6 +34,7 @@ def router_table(audit: Json, split: str) -> Table:
         f"From {source['prompts']:,} {origin} in all; no model is run. "
         f"trigger covers {percent(audit['trigger_coverage'][split])} of those that need a tool."
     )
+    note += f" {_verdict(audit)}" if split == audit["acceptance"]["split"] else ""
     header = ("protocol", "router", "n", *(name.replace("_", " ") for name in _RATES))
     return Table(f"Router audit, {split} split", header, rows, note, labels=2)
 

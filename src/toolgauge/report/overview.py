@@ -1,13 +1,15 @@
 """The tables that describe one run."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from toolgauge import store
-from toolgauge.folder import AUDIT, BASELINES, METRICS_TABLE, OUTCOMES, Folder
+from toolgauge.folder import AUDIT, BASELINES, EFFECTS, METRICS_TABLE, OUTCOMES, Folder
 from toolgauge.metrics.summary import ALL
 from toolgauge.records import LINKS, TOOL_MODES, Json
-from toolgauge.report.tables import Cell, Table, cells, percent, share
+from toolgauge.report.audit import router_table
+from toolgauge.report.tables import Cell, Table, cells, change_cell, percent, share
 
 SCORE_HEADER = ("task", "mode", "n", "errors", "success", "reward")
 
@@ -18,6 +20,7 @@ class Overview:
     groups: dict[tuple[str, str, str], Json]  # (task, mode, family) -> metric -> a row of the summary
     baselines: Json
     audit: Json
+    effects: Json
 
     @property
     def headlines(self) -> list[tuple[str, str, Json]]:
@@ -30,10 +33,10 @@ def load_overview(folder: Folder) -> Overview:
     for row in store.read_rows(folder / METRICS_TABLE):
         if row["seed"] is None:
             groups[row["task"], row["tool_mode"], row["family"]][row["metric"]] = row
-    baselines, audit = (
-        store.read_json(folder / name) if (folder / name).exists() else {} for name in (BASELINES, AUDIT)
+    others = (
+        store.read_json(folder / name) if (folder / name).exists() else {} for name in (BASELINES, AUDIT, EFFECTS)
     )
-    return Overview(about, dict(groups), baselines, audit)
+    return Overview(about, dict(groups), *others)
 
 
 def score_cells(task: str, mode: str, figures: Json) -> tuple[Cell, ...]:
@@ -95,7 +98,10 @@ def _highlights(view: Overview) -> Table:
             share(figures[name], count=True),
         )
         for (task, mode, family), figures in view.groups.items()
-        for name in view.about["tasks"][task]["highlights"]
+        for name in (
+            *view.about["tasks"][task]["highlights"],
+            *(name for name in figures if name[:5] in ("pass@", "pass^")),
+        )
         if (family == ALL or figures[name]["control"]) and figures[name]["n"]
     ]
     controls = any(figures["success"]["control"] for figures in view.groups.values())
@@ -103,5 +109,41 @@ def _highlights(view: Overview) -> Table:
     return Table("Other figures", ("task", "mode", "metric", "value"), rows, note, labels=3)
 
 
+def _effects(view: Overview) -> Iterator[Table]:
+    for task, about in view.about["tasks"].items():
+        metrics = ("success", *about["contrasts"])
+        rows = [
+            cells(
+                mode,
+                Cell(family, "control" if figures["success"]["control"] else ""),
+                figures["success"]["n"],
+                *(change_cell(figures[name]) if name in figures else "-" for name in metrics),
+            )
+            for mode, families in view.effects.get(task, {}).items()
+            for family, figures in families.items()
+        ]
+        note = "Paired with the same examples under none; in points, with 95% intervals."
+        yield Table(f"What tools change in {task}", ("mode", "family", "pairs", *metrics), rows, note, labels=2)
+
+
+def _baselines(view: Overview) -> Table:
+    def listed(agents: Json) -> list[Cell]:
+        ranked = sorted(agents.items(), key=lambda pair: (pair[0] != "oracle", -pair[1]["reward"]))
+        return [Cell(name, f"{percent(figures['success'])}, {figures['reward']:.2f}") for name, figures in ranked]
+
+    lines = [
+        (task, mode, listed(agents))
+        for task, mode, _ in view.headlines
+        if (agents := view.baselines.get(task, {}).get(mode))
+    ]
+    width = max((len(agents) for *_, agents in lines), default=1)
+    rows = [cells(task, mode, *agents, *[""] * (width - len(agents))) for task, mode, agents in lines]
+    header = ("task", "mode", "ceiling", "floor", *[""] * (width - 2))
+    return Table("Without a model", header, rows, "Success and reward of scripts, on the same examples.", labels=2)
+
+
 def run_tables(view: Overview) -> list[Table]:
-    return [table for table in (_scores(view), _failures(view), _families(view), _highlights(view)) if table.rows]
+    tables = [_scores(view), _failures(view), _families(view), *_effects(view), _highlights(view), _baselines(view)]
+    if view.audit:
+        tables.append(router_table(view.audit, "blind"))
+    return [table for table in tables if table.rows]

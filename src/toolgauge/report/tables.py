@@ -34,7 +34,11 @@ def percent(value: float | None) -> str:
 
 
 def points(value: float) -> str:
-    return f"{100 * value + 0.0:+.1f}"
+    return f"{round(100 * value, 1) + 0.0:+.1f}"
+
+
+def change_cell(row: Json) -> Cell:
+    return Cell(points(row["change"]), f"[{points(row['low'])}, {points(row['high'])}]")
 
 
 def share(row: Json, *, count: bool = False) -> Cell:

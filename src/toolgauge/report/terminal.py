@@ -13,7 +13,6 @@ from toolgauge import store
 from toolgauge.console import printable
 from toolgauge.errors import InputError
 from toolgauge.folder import EXAMPLES, OUTCOMES, Folder
-from toolgauge.report.audit import router_table
 from toolgauge.report.overview import load_overview, run_tables
 from toolgauge.report.tables import Cell, Table
 from toolgauge.report.transcripts import load_transcripts
@@ -54,9 +53,7 @@ def _some_failure(folder: Folder) -> str | None:
 def print_run(folder: Folder) -> None:
     view = load_overview(folder)
     print_line(view.about["subject"], "bold")
-    scores, *others = run_tables(view)
-    others = [router_table(view.audit, "blind"), *others] if view.audit else others
-    print_tables([*others, scores])  # the headline last, where the eye is when a long run ends
+    print_tables(reversed(run_tables(view)))  # the headline last, where the eye is when a long run ends
     if (folder / EXAMPLES).exists() and (example := _some_failure(folder)):
         print_line(f"Read a failure: toolgauge show {folder.root} {example}", "dim")
 
@@ -73,14 +70,7 @@ def print_example(folder: Folder, start: str) -> None:
     for episode in load_transcripts(folder, ids.to_pylist()):
         title = "\n{example_id}  {task} / {family}  seed {seed}  tool_mode {tool_mode}  repeat {repeat}"
         print_line(title.format(**episode), "bold")
-        lines = [("system", episode["system"])]
-        for turn in episode["turns"]:
-            reward = "" if turn["reward"] is None else f", reward {turn['reward']:.2f}"
-            lines += [
-                *turn["lines"],
-                ("score", f"{turn['verdict']} ({turn['status']}{reward}): {turn['reason']}"),
-                ("metrics", ", ".join(f"{name}={value:g}" for name, value in turn["metrics"].items())),
-            ]
-        for role, text in [*lines, ("key", episode["key"])]:
+        lines = [line for turn in episode["turns"] for line in turn["lines"]]
+        for role, text in [("system", episode["system"]), *lines, ("key", episode["key"])]:
             # Indented, so that a reply cannot pass for one of our own lines.
             print_line(f"{role:>10}  " + text.replace("\n", "\n" + " " * 12), "bold" if role == "score" else "")

@@ -42,10 +42,16 @@ def _rows_of(path: Path, ids: Collection[str]) -> Iterator[Json]:
         yield from batch.filter(pc.is_in(batch["example_id"], wanted)).to_pylist()
 
 
-def _verdict(score: Json) -> str:
-    if score["success"] is None:
-        return "error"
-    return "control" if score["control"] else score["failed_at"] or "success"
+def _scored(turn: Turn, score: Json) -> Json:
+    verdict = "control" if score["control"] else score["failed_at"] or "success"
+    verdict, reward = ("error", "") if score["success"] is None else (verdict, f", reward {score['reward']:.2f}")
+    metrics = list(score.items())[len(store.SCORE_SCHEMA) :]
+    lines = [
+        *_lines(turn),
+        ("score", f"{verdict} ({score['status']}{reward}): {score['reason']}"),
+        ("metrics", ", ".join(f"{name}={value:g}" for name, value in metrics if value is not None)),
+    ]
+    return {"verdict": verdict, "reason": score["reason"], "lines": lines}
 
 
 def load_transcripts(folder: Folder, ids: Collection[str]) -> Iterator[Json]:
@@ -56,16 +62,7 @@ def load_transcripts(folder: Folder, ids: Collection[str]) -> Iterator[Json]:
         scores[row["example_id"], row["tool_mode"], row["repeat"]].append(row)
     for episode in map(store.episode_from, _rows_of(folder / EPISODES, ids)):
         example = examples[episode.example_id]
-        turns = [
-            {
-                "lines": list(_lines(turn)),
-                "verdict": _verdict(score),
-                **{name: score[name] for name in ("status", "reward", "reason")},
-                "metrics": {k: v for k, v in list(score.items())[len(store.SCORE_SCHEMA) :] if v is not None},
-            }
-            for turn, score in zip(
-                episode.turns, scores[episode.example_id, episode.tool_mode, episode.repeat], strict=True
-            )
-        ]
+        own = scores[episode.example_id, episode.tool_mode, episode.repeat]
+        turns = [_scored(turn, score) for turn, score in zip(episode.turns, own, strict=True)]
         facts = {name: example[name] for name in ("example_id", "task", "family", "seed", "system", "key")}
         yield facts | {"tool_mode": episode.tool_mode, "repeat": episode.repeat, "turns": turns}

@@ -14,6 +14,7 @@ from toolgauge.errors import EngineError
 from toolgauge.records import Json
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.engines.server import serving
+from toolgauge.rollout.engines.slot import Slot
 from toolgauge.rollout.engines.target import Target, api_key
 from toolgauge.rollout.faults import Fault
 from toolgauge.rollout.grid import Grid
@@ -25,7 +26,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Link:
-    def __init__(self, grid: Grid, target: Target, stack: AsyncExitStack, slot: Path | None = None) -> None:
+    def __init__(self, grid: Grid, target: Target, stack: AsyncExitStack, slot: Slot | None = None) -> None:
         self._grid, self._target, self._stack, self._slot = grid, target, stack, slot
         self._config = grid.config
         self._connecting = asyncio.Lock()

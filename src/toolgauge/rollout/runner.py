@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 from toolgauge.records import Episode, Json
+from toolgauge.rollout.engines.slot import Slot
 from toolgauge.rollout.engines.target import Target
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.link import Link, race
@@ -56,7 +57,7 @@ async def roll_out(
     grid: Grid,
     target: Target,
     journal: Path,
-    slot: Path | None,
+    slot: Slot | None,
     progress: Progress,
     emit: Callable[[Episode], None],
 ) -> Json:

@@ -56,7 +56,8 @@ _OPENING = rf"(?:(?:{'|'.join(sorted(POLITE))}|tell me|do you know|briefly) ){{0
 _CONCEPTUAL = re.compile(
     rf"{_OPENING}(?:define|explain|describe|teach|translate|spell|sing|why (?:do|does|is|are)"
     r"|what (?:is|are|exactly is) an?|what an?|what makes|how (?:to|do i|do you|should i|should one|can i get better)"
-    r"|who (?:invented|created|wrote)|when (?:was|were)(?: \S+){1,4} invented|is it (?:better|rude|polite|safe|ok|okay|bad))\b"
+    r"|who (?:invented|created|wrote)|when (?:was|were)(?: \S+){1,4} invented"
+    r"|is it (?:better|rude|polite|safe|ok|okay|bad))\b"
     rf"|{_OPENING}what (?:is|are)(?: \S+){{1,2}}(?: for| used for)?$(?<! like)"
 )
 _ABOUT_WORDS = re.compile(

@@ -1,9 +1,10 @@
 from toolgauge import store
 from toolgauge.config import Config
-from toolgauge.files import write_json
-from toolgauge.folder import METRICS, METRICS_TABLE, OUTCOMES, SCORES, Folder
+from toolgauge.files import write_json, write_text
+from toolgauge.folder import EFFECTS, METRICS, METRICS_TABLE, OUTCOMES, PLOT, SCORES, Folder
+from toolgauge.metrics.effects import tool_effects
 from toolgauge.metrics.rows import Rows
-from toolgauge.metrics.summary import SUMMARY_SCHEMA, headline, summarise
+from toolgauge.metrics.summary import SUMMARY_SCHEMA, headline, plot, summarise
 
 
 def _write_outcomes(rows: Rows, folder: Folder) -> None:
@@ -20,4 +21,6 @@ def aggregate(config: Config, folder: Folder) -> None:
     summary = summarise(rows)
     store.write_rows(folder / METRICS_TABLE, SUMMARY_SCHEMA, rows.about, summary)
     write_json(folder / METRICS, headline(summary, rows.about))
+    write_json(folder / EFFECTS, tool_effects(rows))
+    write_text(folder / PLOT, plot(summary))
     _write_outcomes(rows, folder)

@@ -1,15 +1,15 @@
 """Run one stage for DVC, or all of them in a row."""
 
 import importlib
-from pathlib import Path
 
 from toolgauge.config import Config
 from toolgauge.folder import Folder
+from toolgauge.rollout.engines.slot import Slot
 
-STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate")
+STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
 
 
-def _call(name: str, config: Config, folder: Folder, slot: Path | None = None) -> None:
+def _call(name: str, config: Config, folder: Folder, slot: Slot | None = None) -> None:
     # Imported late, so that the first request does not wait for the statistics to load.
     stage = getattr(importlib.import_module(f"{__package__}.{name}"), name)
     stage(config, folder, *([slot] if name == "rollout" else []))
@@ -26,7 +26,7 @@ def run_stage(name: str, config: Config, folder: Folder) -> None:
             folder.finish(config.rollout.cache)
 
 
-def run_all(config: Config, folder: Folder, slot: Path | None = None) -> None:
+def run_all(config: Config, folder: Folder, slot: Slot | None = None) -> None:
     with folder.locked(), folder.draft() as draft:
         for name in STAGES:
             _call(name, config, draft, slot)

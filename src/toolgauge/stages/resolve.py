@@ -13,6 +13,8 @@ from toolgauge.rollout.engines.target import resolve_target
 from toolgauge.router.catalog import DEFAULT_CATALOG, load_catalog
 from toolgauge.router.prompts_file import DEFAULT_PROMPTS, read_prompts
 
+_PAGE_ASSETS = Path(__file__).parents[1] / "report/assets"
+
 
 def _task_code(plan: Plan) -> dict[str, str]:
     task = plan.task
@@ -42,6 +44,7 @@ def resolve(config: Config, folder: Folder) -> None:
         for stage in ("generate", "rollout", "score", "baseline")
     }
     prints["aggregate"] = {}
+    prints["report"] = {"files": [file_hash(path) for path in sorted(_PAGE_ASSETS.glob("page.*"))]}
     prints["audit"] = {"files": [file_hash(path) for path in _audit_files(config.audit)]}
     prints["rollout"] |= {"engine": target.engine, "revision": target.revision, "identity": target.identity}
     if not target.pinned:

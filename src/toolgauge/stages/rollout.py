@@ -21,6 +21,7 @@ from toolgauge.files import write_json
 from toolgauge.folder import EPISODES, EXAMPLES, RUN, Folder
 from toolgauge.plan import load_plans
 from toolgauge.records import SCORED, Episode, Example, Json
+from toolgauge.rollout.engines.slot import Slot
 from toolgauge.rollout.engines.target import Target, gpus, resolve_target
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.progress import Progress
@@ -70,7 +71,7 @@ def _record(config: Config, target: Target, traffic: Json) -> Json:
     }
 
 
-def rollout(config: Config, folder: Folder, slot: Path | None = None) -> None:
+def rollout(config: Config, folder: Folder, slot: Slot | None = None) -> None:
     started = time.monotonic()
     target = resolve_target(config)
     examples = folder / EXAMPLES

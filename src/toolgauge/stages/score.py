@@ -42,12 +42,9 @@ def score(config: Config, folder: Folder) -> None:
     if taken := metrics.keys() & set(store.SCORE_SCHEMA.names):
         raise InputError(f"A task names a metric {min(taken)}, which is a column of every score. Rename it.")
     about = store.read_about(folder / EPISODES)
+    described = ("metrics", "highlights", "contrasts", "lower_is_better")
     about["tasks"] = {
-        name: {
-            "metrics": plan.task.metrics,
-            "highlights": plan.task.highlights,
-            "scorer": scorer_version(plan),
-        }
+        name: {field: getattr(plan.task, field) for field in described} | {"scorer": scorer_version(plan)}
         for name, plan in plans.items()
     }
     columns = store.extend(store.SCORE_SCHEMA, metrics)

@@ -6,13 +6,8 @@ from toolgauge import strictjson
 from toolgauge.console import excerpt
 from toolgauge.records import Json, Turn
 
-POLICY_METRICS = (
-    "used_tool",
-    "tool_policy_match",
-    "missed_recommended_tool",
-    "unnecessary_tool_call",
-    "repeated_tool_call",
-)
+POLICY_FAULTS = ("missed_recommended_tool", "unnecessary_tool_call", "repeated_tool_call")
+POLICY_METRICS = ("used_tool", "tool_policy_match", *POLICY_FAULTS)
 _ENDINGS = {
     "truncated": "the reply ran out of tokens or context",
     "turn_limit": "it was still calling tools at the turn limit",

@@ -1,24 +1,14 @@
-"""Start, share and stop an engine.
-
-A slot is a folder that holds at most one engine. A run has its own; the jobs of a sweep share one,
-from any process of the node. They agree through locks on its files:
-
-    keep    shared by all who may still want the engine (see warden.py)
-    use     shared by the jobs that are asking it now
-    start   held by the one job that is looking at the engine, or replacing it
-    warden  held for as long as the engine lives
-"""
+"""Start an engine in a slot, or join the one that is there."""
 
 import asyncio
 import json
-import shutil
 import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, NoReturn
@@ -28,51 +18,18 @@ import aiohttp
 from toolgauge.config import Config
 from toolgauge.console import notice
 from toolgauge.errors import EngineError
-from toolgauge.files import is_locked, try_lock
+from toolgauge.files import try_lock
 from toolgauge.rollout.engines.launch import prepare
+from toolgauge.rollout.engines.slot import Slot, engine_slot
 from toolgauge.rollout.engines.target import Target, identify_weights
 
 _LOG_LINES = 25
-_kept: dict[Path, IO[str]] = {}
-
-
-def _running(slot: Path) -> bool:
-    return is_locked(slot / "warden", shared=True) and not (slot / "stop").exists()
-
-
-def _stop(slot: Path) -> None:
-    (slot / "stop").touch()
-    while is_locked(slot / "warden", shared=True):
-        time.sleep(0.05)
-    (slot / "ready.json").unlink(missing_ok=True)
-    (slot / "stop").unlink()
-
-
-def _keep(slot: Path) -> None:
-    """Held until this process ends, so that a worker's next job finds the engine still there."""
-    slot.mkdir(mode=0o700, parents=True, exist_ok=True)
-    while slot not in _kept:
-        if lock := try_lock(slot / "keep", shared=True):
-            _kept[slot] = lock
-
-
-@contextmanager
-def engine_slot() -> Iterator[Path]:
-    slot = Path(tempfile.mkdtemp(prefix="toolgauge-"))
-    _keep(slot)
-    try:
-        yield slot
-    finally:
-        with suppress(FileNotFoundError):
-            _stop(slot)
-        _kept.pop(slot).close()
-        shutil.rmtree(slot, ignore_errors=True)
 
 
 @dataclass(frozen=True)
 class Server:
     name: str
-    slot: Path
+    slot: Slot
     port: int
     cache: Path
 
@@ -81,7 +38,7 @@ class Server:
         return f"http://127.0.0.1:{self.port}/v1"
 
     def check(self) -> None:
-        if not _running(self.slot):
+        if not self.slot.running:
             self.fail("has died")
 
     def fail(self, what: str) -> NoReturn:
@@ -119,13 +76,13 @@ async def _wait_for_health(server: Server, limit_s: float) -> None:
     server.fail(f"was not ready within engine.startup_timeout_s={limit_s:g}")
 
 
-async def _start(config: Config, target: Target, slot: Path) -> Server:
+async def _start(config: Config, target: Target, slot: Slot) -> Server:
     notice(f"Starting {target.engine} with {target.subject} ...")
     server = Server(target.engine, slot, _free_port(), config.rollout.cache)
-    command, environment, folder = prepare(config, target, Path(tempfile.mkdtemp(dir=slot)), server.port)
+    command, environment, folder = prepare(config, target, Path(tempfile.mkdtemp(dir=slot.path)), server.port)
     with await _lock(slot / "warden") as lock, (slot / "engine.log").open("w") as log:
-        subprocess.Popen(
-            [sys.executable, "-m", "toolgauge.rollout.engines.warden", str(slot), *command],
+        subprocess.run(
+            [sys.executable, "-m", "toolgauge.rollout.engines.warden", str(slot.path), *command],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
@@ -133,6 +90,7 @@ async def _start(config: Config, target: Target, slot: Path) -> Server:
             env=environment,
             pass_fds=[lock.fileno()],
             start_new_session=True,
+            check=False,
         )
     await _wait_for_health(server, config.engine.startup_timeout_s)
     loaded = (target.revision, target.lora_revision)
@@ -142,19 +100,27 @@ async def _start(config: Config, target: Target, slot: Path) -> Server:
     return server
 
 
+async def _join(config: Config, target: Target, slot: Slot) -> Server | None:
+    """The engine that this job needs, or None while an earlier job may still want another."""
+    ready = slot / "ready.json"
+    state = json.loads(ready.read_text()) if ready.exists() and slot.running else {}
+    if state.get("identity") == target.identity:
+        return Server(target.engine, slot, state["port"], config.rollout.cache)
+    if not slot.is_next:
+        return None
+    with await _lock(slot / "use"):  # wait for the last model's jobs, then free its memory
+        slot.stop()
+    return await _start(config, target, slot)
+
+
 @asynccontextmanager
-async def serving(config: Config, target: Target, shared: Path | None) -> AsyncIterator[Server]:
+async def serving(config: Config, target: Target, shared: Slot | None) -> AsyncIterator[Server]:
     with ExitStack() as stack:
         slot = shared or stack.enter_context(engine_slot())
-        _keep(slot)
-        with await _lock(slot / "start"):
-            ready = slot / "ready.json"
-            state = json.loads(ready.read_text()) if ready.exists() and _running(slot) else {}
-            if state.get("identity") == target.identity:
-                server = Server(target.engine, slot, state["port"], config.rollout.cache)
-            else:
-                with await _lock(slot / "use"):  # wait for the last model's jobs, then free its memory
-                    _stop(slot)
-                server = await _start(config, target, slot)
-            stack.enter_context(await _lock(slot / "use", shared=True))
+        while True:
+            with await _lock(slot / "start"):
+                if server := await _join(config, target, slot):
+                    stack.enter_context(await _lock(slot / "use", shared=True))
+                    break
+            await asyncio.sleep(0.25)
         yield server

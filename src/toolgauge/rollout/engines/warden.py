@@ -71,4 +71,5 @@ def guard(slot: Path, command: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    guard(Path(sys.argv[1]), sys.argv[2:])
+    if os.fork() == 0:  # nobody's child, so that it outlives a worker that other jobs share it with
+        guard(Path(sys.argv[1]), sys.argv[2:])

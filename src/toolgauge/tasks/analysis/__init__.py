@@ -13,5 +13,7 @@ TASK = Task(
     score=score.score,
     metrics=score.METRICS,
     highlights=("table_copy_intact",),
+    contrasts=("answer_exact", "format_valid"),
+    lower_is_better=score.FAULTS,
     agents=agents.agents,
 )

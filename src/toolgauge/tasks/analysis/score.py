@@ -21,6 +21,7 @@ WEIGHTS = {
     "unnecessary_tool_call": -0.05,
 }
 METRICS = tuple(dict.fromkeys(["answer_exact", *WEIGHTS, *scoring.POLICY_METRICS, "table_copy_intact"]))
+FAULTS = ("multiple_answers", "repeated_tag", "too_long", "code_fence", *scoring.POLICY_FAULTS)
 _LONG = 2000
 _NO_CREDIT_BEYOND = Fraction(1, 4)
 _MENTION = re.compile(r"""["']answer["']\s*+:\s*+(-?\d[\d.eE+-]{0,40}|"[^"\n]{0,80}")""")

@@ -12,5 +12,7 @@ TASK = Task(
     score=score.score,
     metrics=score.METRICS,
     highlights=("unsupported_tool_source", "stale_win_rate"),
+    contrasts=("answer_exact", "schema_valid"),
+    lower_is_better=score.FAULTS,
     agents=agents.agents,
 )

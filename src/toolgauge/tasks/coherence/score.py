@@ -25,6 +25,13 @@ METRICS = (
     "raw_tool_dump",
     "schema_valid",
 )
+FAULTS = (
+    "unsupported_tool_source",
+    "stale_tool_answer_match",
+    "stale_win_rate",
+    "raw_tool_dump",
+    *scoring.POLICY_FAULTS,
+)
 _SIGNAL_FIELD = re.compile(r"""signal\\?["']\s*:\s*(\d+)""")
 _RECORD_FIELD = re.compile(r"""record_id\\?["']\s*:""")
 

@@ -18,5 +18,6 @@ TASK = Task(
     score=score.score,
     metrics=score.METRICS,
     highlights=("contract_exact", "system_pass"),
+    lower_is_better=("harness_read", "write_attempt"),
     agents=agents.agents,
 )
