@@ -35,6 +35,9 @@ def _parser() -> argparse.ArgumentParser:
     stage = command("stage", "run one stage from params.yaml, as dvc.yaml does")
     stage.add_argument("name", metavar="NAME")
 
+    doctor = command("doctor", "check the machine, the engine and a tool round trip")
+    doctor.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
+
     show = command("show", "print a run's tables, or an example's transcripts with the reason for each score")
     show.add_argument("run", metavar="RUN", help="a run folder, or a sweep's")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")

@@ -10,7 +10,6 @@ from urllib.parse import urljoin
 
 import aiohttp
 import msgspec
-from msgspec.structs import replace
 from yarl import URL
 
 from toolgauge.config import Rollout
@@ -22,6 +21,7 @@ FIRST_BACKOFF_S = 0.5
 MAX_WAIT_S = 60.0
 PROBE_EVERY_S = 5.0
 DEAD_AFTER_S = 30.0
+_SHORTEST_SECRET = 6  # a placeholder such as "x" or "EMPTY" would garble the message
 
 
 def retry_delay(attempt: int, retry_after: str | None) -> float:
@@ -73,10 +73,10 @@ class Client:
                 outcome = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
             else:
                 outcome = read_reply(status, payload, max_tokens, self._context)
-            if isinstance(outcome, Fault) and self._key:
-                # Some servers quote the key in their errors.
-                payload = payload.replace(self._key.encode(), b"[key]")
-                outcome = replace(outcome, message=outcome.message.replace(self._key, "[key]"))
+                if isinstance(outcome, Fault) and self._key and len(self._key) >= _SHORTEST_SECRET:
+                    # Some servers quote the key in their errors.
+                    payload = payload.replace(self._key.encode(), b"[key]")
+                    outcome = read_reply(status, payload, max_tokens, self._context)
 
             if isinstance(outcome, Reply) or not outcome.retry:
                 self._heard_at = time.monotonic()

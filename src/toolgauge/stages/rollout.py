@@ -99,7 +99,7 @@ def rollout(config: Config, folder: Folder, slot: Slot | None = None) -> None:
             traffic = _play_script(grid, progress, emit)
         else:
             cache = config.rollout.cache
-            journal = cache / f"journals/{target.identity}.sqlite" if target.pinned else folder.attempt_journal(cache)
+            journal = target.journal(cache) if target.pinned else folder.attempt_journal(cache)
             traffic = asyncio.run(roll_out(grid, target, journal, slot, progress, emit))
             notice(
                 f"Sent {traffic['requests']} requests; {traffic['replies_from_journal']} replies came from the journal."

@@ -40,6 +40,9 @@ class Target:
         """Whether we can know that a later run meets the same weights."""
         return self.engine != "endpoint" or self.revision is not None
 
+    def journal(self, cache: Path) -> Path:
+        return cache / "journals" / f"{self.identity}.sqlite"
+
 
 def gpus() -> list[str]:
     if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):

@@ -1,0 +1,1 @@
+"""Speed and memory. Run `make bench`, on an idle machine."""

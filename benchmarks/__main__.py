@@ -1,0 +1,19 @@
+import argparse
+import importlib
+import os
+import tempfile
+
+NAMES = ("overhead", "scale", "linear", "real_server")
+
+parser = argparse.ArgumentParser(description="Run the benchmarks, or those that are named.")
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
+names = parser.parse_args().names or NAMES
+if unknown := set(names) - set(NAMES):
+    parser.error(f"unknown: {', '.join(unknown)}")
+for module in [importlib.import_module(f"benchmarks.{name}") for name in names]:
+    print(f"\n## {module.__doc__}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        os.environ["TOOLGAUGE_CACHE_DIR"] = f"{scratch}/cache"
+        module.main()
+        os.chdir("/")

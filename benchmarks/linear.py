@@ -1,0 +1,60 @@
+"""The router's latency, and how routing and scoring grow with hostile input"""
+
+import random
+import statistics
+import string
+import time
+from collections.abc import Callable
+from functools import partial
+
+from benchmarks.measure import verdict
+from toolgauge.grading import grade
+from toolgauge.plan import Plan, load_plans
+from toolgauge.project import compose_config
+from toolgauge.rollout.conversation import Conversation
+from toolgauge.rollout.reply import Reply, read_message
+from toolgauge.router import Router, load_catalog, typos
+from toolgauge.router.prompts_file import DEFAULT_PROMPTS, read_prompts
+
+REPEATED = ("<result>", "<result>1</result>", "[", '{"a":', '"answer" ', "<think>", "<tool_call>", '"name"   ')
+
+
+def _seconds(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def _growth(name: str, work: Callable[[str], object], texts: list[str]) -> None:
+    """Linear work takes twice as long on a megabyte as on half of one, and quadratic work four times."""
+    times = [[min(_seconds(work, text[:size]) for _ in range(3)) for size in (500_000, 10**6)] for text in texts]
+    half, whole = max(times, key=lambda pair: pair[1])
+    verdict(f"{name}, slowest input ({whole:.3f} s a megabyte), growth on doubling", whole / half, 2.6)
+
+
+def _score(plan: Plan, text: str) -> None:
+    example = plan.example(1, 0)
+    talk = Conversation(plan, example, plan.modes(["prompted"])[0])
+    talk.receive(Reply(read_message({"content": text})))
+    grade(plan, example, talk.turns[0])
+
+
+def main() -> None:
+    rng, router = random.Random(0), Router()
+    prompts = list(read_prompts(DEFAULT_PROMPTS, load_catalog()).labelled)
+    misspelt = []
+    for words in map(str.split, prompts * 4):
+        at = rng.randrange(len(words))
+        words[at] = typos.misspell(rng, words[at], rng.choice(typos.KINDS)) or words[at]
+        misspelt.append(" ".join(words))
+    cuts = statistics.quantiles([1000 * _seconds(router.route, text) for text in prompts + misspelt], n=100)
+    verdict(f"a decision (median {cuts[49]:.3f} ms), 99th percentile in ms", cuts[98], 1)
+
+    noise = " ".join("".join(rng.choices(string.ascii_lowercase, k=7)) for _ in range(125_000))
+    pastes = [" ".join(prompts) * 60, "my email and " * 80_000, "a" * 10**6, "a@b/" * 250_000, noise]
+    # A new router each time, or its cache would hide the cost of words that it has not seen.
+    _growth("routing", lambda text: Router().route(text), ["show " + text for text in pastes])
+
+    replies = [head + unit * (10**6 // len(unit)) for unit in REPEATED for head in ("", "<result>")]
+    for name, plan in load_plans(compose_config([])).items():
+        _growth(f"scoring {name}", partial(_score, plan), replies)
