@@ -1,1 +1,40 @@
-"""Deterministic tool-use evaluation for small language models."""
+"""Deterministic tool-use evaluation for small language models.
+
+The names here and in `toolgauge.router` are the whole Python API. Every other module is private.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from toolgauge.environment import Environment, load_environment
+    from toolgauge.frames import Run, load_run
+    from toolgauge.interface import Draw, Offer, Problem, Settings, Task, Tool, ToolCall, View
+    from toolgauge.records import Call, Example, Score, Turn
+
+__all__ = [
+    "Call",
+    "Draw",
+    "Environment",
+    "Example",
+    "Offer",
+    "Problem",
+    "Run",
+    "Score",
+    "Settings",
+    "Task",
+    "Tool",
+    "ToolCall",
+    "Turn",
+    "View",
+    "load_environment",
+    "load_run",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Lazy, and lightest first, so that the command line and the router never wait for pandas.
+    for module in ("records", "interface", "environment", "frames") if name in __all__ else ():
+        if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+            return found
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,10 @@
 """The failures that end a command with a short message and no traceback."""
 
 import errno
+import traceback
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class ToolgaugeError(Exception):
@@ -30,6 +32,13 @@ def explain(error: ToolgaugeError | OSError) -> tuple[str, int]:
         else "Check the path and its permissions."
     )
     return f"{error}. {fix}", 2
+
+
+def located(error: Exception) -> str:
+    """An error in a task's own code, with the one line of its traceback that matters."""
+    frames = traceback.extract_tb(error.__traceback__)[1:]  # past our own call
+    own = [frame for frame in frames if frame.filename == frames[0].filename]
+    return f"{error!r} at {Path(own[-1].filename).name}:{own[-1].lineno}" if own else repr(error)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,6 +1,6 @@
 """Apply a task's scorer, and hold it to its contract."""
 
-from toolgauge.errors import InputError
+from toolgauge.errors import InputError, located
 from toolgauge.plan import Plan
 from toolgauge.records import LINKS, Example, Score, Turn
 
@@ -10,7 +10,7 @@ def grade(plan: Plan, example: Example, turn: Turn) -> Score:
         score = plan.task.score(example, turn)
     except Exception as error:
         raise InputError(
-            f"The scorer of task {plan.name} raised {error!r} on example {example.example_id}. "
+            f"The scorer of task {plan.name} raised {located(error)} on example {example.example_id}. "
             "A scorer must take any reply; mend it and run again."
         ) from error
     if not isinstance(score, Score) or score.failed_at not in (None, *LINKS):

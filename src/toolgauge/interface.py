@@ -126,6 +126,7 @@ class Task(Generic[S]):
     tools: tuple[Tool, ...] = ()
     modes: tuple[ToolMode, ...] = TOOL_MODES
     aliases: tuple[str, ...] = ()  # other ids for `load_environment`
+    tools_by_default: bool = True  # in `load_environment`
     family_groups: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # "default" is what null means
     size: Callable[[S, tuple[str, ...]], int | None] = lambda *_: None  # what num_examples=null stands for
     files: Callable[[S], Sequence[Path]] = lambda _: ()  # data whose change reruns the stages

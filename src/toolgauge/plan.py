@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from toolgauge.config import Config
-from toolgauge.errors import InputError, suggest
+from toolgauge.errors import InputError, located, suggest
 from toolgauge.hashing import digest
 from toolgauge.interface import Agent, Draw, Task, Tool, View
 from toolgauge.records import Example, Json, ToolMode
@@ -52,10 +52,15 @@ class Plan:
         return tuple(mode for mode in wanted if mode in self.task.modes) or self.task.modes[:1]
 
     def example(self, seed: int, index: int, *, worked: bool = False) -> Example:
-        problem = self.task.draw(self.settings, Draw(self.name, seed, index, self.families, worked))
+        try:
+            problem = self.task.draw(self.settings, Draw(self.name, seed, index, self.families, worked))
+            example_id = digest(self.name, problem.family, seed, index, problem.key, problem.world)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"Task {self.name} could not draw example {index}: {located(error)}.") from error
         if isinstance(problem.turns, str) or not problem.turns:
             raise InputError(f"Task {self.name}: `turns` must be a tuple of one or more messages.")
-        example_id = digest(self.name, problem.family, seed, index, problem.key, problem.world)
         scope = None if isinstance(problem.cluster, str) else seed
         return Example(
             example_id=example_id,

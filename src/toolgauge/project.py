@@ -130,19 +130,19 @@ def report_drift(config: Config) -> None:
         return
     chosen = {"experiment": config.experiment, "model": config.model.preset, "engine": config.engine.name}
     overrides = [f"{group}={name}" for group, name in chosen.items() if (CONF / group / f"{name}.yaml").is_file()]
+    # A task that only params.yaml selects is compared with its own file.
+    tasks = [name for name in config.task if (CONF / "task" / f"{name}.yaml").is_file()]
     try:
         with hydra_errors():
-            composed = _plain(_compose(overrides), False)
+            usual = _plain(_compose(overrides), False)["task"]
+            composed = _plain(_compose([*overrides, f"task=[{','.join(tasks)}]"] if tasks else overrides), False)
     except InputError as error:
         notice(f"conf/ does not compose, so `dvc exp run` would fail: {error}")
         return
     params = _params()
-    lines = []
-    if set(composed["task"]) != set(params["task"]):
-        lines.append(f"  task: {', '.join(params['task'])} (conf/: {', '.join(composed['task'])})")
-    shared = composed["task"].keys() & params["task"].keys()
+    lines = [] if set(usual) == set(config.task) else [f"  task: {', '.join(config.task)} (conf/: {', '.join(usual)})"]
     for values in (params, composed):
-        values["task"] = {name: values["task"][name] for name in shared}
+        values["task"] = {name: values["task"].get(name, {}) for name in tasks}
     lines += [f"  {key}: {ours} (conf/: {theirs})" for key, (ours, theirs) in differences(params, composed).items()]
     if lines:
         notice("This run uses params.yaml, which differs from conf/. A plain `dvc exp run` applies conf/ over it.")

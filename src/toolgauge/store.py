@@ -47,7 +47,7 @@ SCORE_SCHEMA = schema(
 )  # fmt: skip
 
 
-def check_version(version: object, source: object) -> None:
+def _check_version(version: object, source: object) -> None:
     if not isinstance(version, int):
         raise InputError(f"{source} was not written by toolgauge. Point at a run folder.")
     if version > FORMAT_VERSION:
@@ -122,7 +122,7 @@ def _about(file: pq.ParquetFile) -> Json:
 def _open(path: Path, **options: Any) -> pq.ParquetFile:
     with _reading(path):
         file = pq.ParquetFile(path, page_checksum_verification=True, pre_buffer=False, **options)
-        check_version(_about(file).get("format_version"), path)
+        _check_version(_about(file).get("format_version"), path)
     return file
 
 
@@ -146,14 +146,21 @@ def read_batches(path: Path, columns: Sequence[str] | None = None) -> Iterator[p
             yield file.read_row_group(group, columns, use_threads=False)
 
 
-def read_rows(path: Path) -> Iterator[Json]:
-    for batch in read_batches(path):
+def read_rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[Json]:
+    for batch in read_batches(path, columns):
         yield from batch.to_pylist()
 
 
 def read_json(path: Path) -> Json:
     with _reading(path):
         return msgspec.json.decode(path.read_bytes(), type=Json)
+
+
+def read_record(path: Path) -> Json:
+    """A JSON file that carries a format version."""
+    record = read_json(path)
+    _check_version(record.get("format_version"), path)
+    return record
 
 
 def _text(value: object) -> str:

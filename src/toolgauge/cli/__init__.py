@@ -65,6 +65,16 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--dev-only", action="store_true", help="leave the blind split unread, while you tune")
     audit.add_argument("--blind-failures", action="store_true", help="list the blind split's failures too")
 
+    export = command("export", "write a run's successful transcripts as chat JSON Lines, for fine-tuning")
+    export.add_argument("run", metavar="RUN", help="a run folder")
+    export.add_argument("--oracle", action="store_true", help="the oracle's transcripts on the run's examples instead")
+    export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    export.add_argument(
+        "--string-arguments", action="store_true", help="arguments as JSON text, as OpenAI's API has them"
+    )
+
+    command("init", "make a new DVC project").add_argument("dir", metavar="DIR")
+
     for routing in (route, audit):
         routing.add_argument("--catalog", metavar="FILE", help="your own catalog of tool families")
     for reporting in (formats, route, audit):

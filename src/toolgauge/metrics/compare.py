@@ -42,8 +42,7 @@ def load_side(name: str, folder: Folder, metric: str) -> Side:
 
     settings: Json = {}
     if (folder / RUN).exists():
-        record = store.read_json(folder / RUN)
-        store.check_version(record.get("format_version"), f"{RUN} of {name}")
+        record = store.read_record(folder / RUN)
         settings = {key: value for key, value in record["config"].items() if key != "out"}
         settings["resolved"] = {key: record[key] or {} for key in ("engine", "model")}
     return Side(name, about, settings, units.reset_index(), errors)

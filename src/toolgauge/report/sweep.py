@@ -15,9 +15,7 @@ def _job_folder(sweep: Folder, job: Json) -> Folder:
 
 
 def read_jobs(sweep: Folder) -> list[Json]:
-    record = store.read_json(sweep / SWEEP)
-    store.check_version(record.get("format_version"), sweep / SWEEP)
-    return list(record["jobs"])
+    return list(store.read_record(sweep / SWEEP)["jobs"])
 
 
 def _commonest_failure(figures: Json) -> Cell:

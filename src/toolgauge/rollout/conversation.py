@@ -9,13 +9,14 @@ from msgspec.structs import replace
 
 from toolgauge import strictjson
 from toolgauge.console import excerpt
-from toolgauge.errors import InputError
+from toolgauge.errors import InputError, located
 from toolgauge.interface import Offer, Tool
 from toolgauge.plan import Plan
 from toolgauge.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
 from toolgauge.rollout import markup
 from toolgauge.rollout.faults import Fault
-from toolgauge.rollout.reply import REASONING_FIELDS, Reply
+from toolgauge.rollout.history import opening, round_of_calls
+from toolgauge.rollout.reply import Reply
 
 
 @cache
@@ -43,12 +44,10 @@ class Conversation:
     def request(self) -> Json:
         """The messages and tools of the next request. What examples share comes first, for the prefix cache."""
         schemas = [self.plan.tools[name].schema for name in self.offer.tools]
-        system = self.example.system
-        if schemas and self.mode == "prompted":
-            system = f"{system}\n\n{markup.describe_tools(schemas)}"
-        request: Json = {"messages": [{"role": "system", "content": system}, *self.history]}
-        if schemas and self.mode != "prompted":
-            request |= {"tools": schemas, "tool_choice": "required" if self.must_call else "auto"}
+        system, tools = opening(self.example.system, schemas, self.mode)
+        request: Json = {"messages": [system, *self.history]}
+        if tools:
+            request |= {"tools": tools, "tool_choice": "required" if self.must_call else "auto"}
         return request
 
     def receive(self, outcome: Reply | Fault) -> None:
@@ -71,7 +70,7 @@ class Conversation:
         else:
             step = replace(step, calls=tuple(self._run(call, self.offer.tools) for call in step.calls))
             self.steps.append(step)
-            self._replay(step)
+            self.history += round_of_calls(step, self.mode, len(self.history))
 
     def episode(self, repeat: int = 0) -> Episode:
         return Episode(self.example.example_id, self.example.task, self.mode, repeat, tuple(self.turns))
@@ -116,7 +115,7 @@ class Conversation:
             elif [(c.name, c.arguments) for c in written] == [(c.name, c.arguments) for c in calls]:
                 text = rest  # the server parsed these and left them in the text too
         unparsed = markup.count_attempts(text, tuple(self.plan.tools)) or int("calls_dropped" in step.flags)
-        return replace(step, text=text, calls=calls, unparsed=unparsed)
+        return replace(step, text=text, calls=calls, unparsed=max(unparsed, step.unparsed))
 
     def _run(self, call: Call, allowed: tuple[str, ...]) -> Call:
         if call.name not in allowed:
@@ -130,35 +129,6 @@ class Conversation:
             return replace(call, result=msgspec.to_builtins(tool.run(self._world, call.arguments), str_keys=True))
         except Exception as error:
             raise InputError(
-                f"Tool {tool.name} of task {self.plan.name} raised {error!r} on {excerpt(call.raw)}. "
+                f"Tool {tool.name} of task {self.plan.name} raised {located(error)} on {excerpt(call.raw)}. "
                 'A tool should return {"error": ...} when it cannot serve a call.'
             ) from error
-
-    def _replay(self, step: Step) -> None:
-        """Add a round of calls to the history, cleaned so that no server can refuse it."""
-        calls = [(call.name or "unnamed", call.arguments or {}) for call in step.calls]
-        results = [strictjson.dumps(call.result if call.ran else {"error": call.error}) for call in step.calls]
-        message: Json = {"role": "assistant", "content": step.text}
-        if step.reasoning:
-            field = next((name for name in REASONING_FIELDS if step.message.get(name)), "reasoning_content")
-            message[field] = step.reasoning
-        if self.mode == "prompted":
-            message["content"] = "\n".join([step.text, *(markup.write_call(*call) for call in calls)]).strip()
-            self.history += [
-                message,
-                {"role": "user", "content": "\n".join(map(markup.write_result, results))},
-            ]
-            return
-        # Nine letters and digits, which is the only form that Mistral's templates accept.
-        ids = [f"c{len(self.history):04d}n{position:03d}" for position in range(len(calls))]
-        message["tool_calls"] = [
-            {
-                "id": id_,
-                "type": "function",
-                "function": {"name": name, "arguments": strictjson.dumps(arguments)},
-            }
-            for id_, (name, arguments) in zip(ids, calls, strict=True)
-        ]
-        self.history.append(message)
-        for id_, result in zip(ids, results, strict=True):
-            self.history.append({"role": "tool", "tool_call_id": id_, "content": result})

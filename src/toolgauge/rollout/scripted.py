@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from toolgauge import strictjson
-from toolgauge.errors import InputError
+from toolgauge.errors import InputError, located
 from toolgauge.interface import View
 from toolgauge.plan import Plan
 from toolgauge.records import Example, Json, ToolMode
@@ -21,7 +21,10 @@ def play(plan: Plan, example: Example, mode: ToolMode, agent: str, shots: Sequen
     while not talk.done:
         calls = tuple(call for step in talk.steps for call in step.calls)
         user = example.turns[len(talk.turns)]
-        move = act(View(user, talk.offer.tools, talk.must_call, calls, tuple(talk.turns), key))
+        try:
+            move = act(View(user, talk.offer.tools, talk.must_call, calls, tuple(talk.turns), key))
+        except Exception as error:
+            raise InputError(f"Agent {agent} of task {plan.name} raised {located(error)}, in mode {mode}.") from error
         message: Json = {"role": "assistant", "content": None}
         if isinstance(move, str):
             message["content"] = move

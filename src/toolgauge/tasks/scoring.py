@@ -59,7 +59,9 @@ def ended_on_broken_call(turn: Turn) -> bool:
         return False
     if turn.status == "turn_limit":
         return not any(call.ran for call in turn.calls)
-    return turn.status == "unparsable" or any(step.unparsed or step.calls for step in turn.steps[-1:])
+    return turn.status == "unparsable" or any(
+        step.unparsed or not all(call.ran for call in step.calls) for step in turn.steps[-1:]
+    )
 
 
 def skipped(turn: Turn, tool: str) -> str | None:

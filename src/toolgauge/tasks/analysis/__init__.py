@@ -10,6 +10,7 @@ TASK = Task(
     family_groups={"default": questions.BASE, "base": questions.BASE, "tool_routing": questions.TOOL_ROUTING},
     draw=generate.draw,
     tools=(tools.ANALYZE,),
+    tools_by_default=False,
     score=score.score,
     metrics=score.METRICS,
     highlights=("table_copy_intact",),

@@ -1,0 +1,25 @@
+"""Our tasks as Verifiers environments. The two versions have nothing in common, so each has a module."""
+
+import importlib
+from importlib.util import find_spec
+from typing import Any
+
+from toolgauge.environment import load_environment
+from toolgauge.errors import install_hint
+
+
+def _adapter(version: str) -> Any:
+    if find_spec("verifiers") is None:
+        raise ModuleNotFoundError(f"Verifiers is not installed. {install_hint('verifiers')}")
+    return importlib.import_module(f"{__name__}.{version}")
+
+
+def load(id: str, /, **arguments: Any) -> Any:
+    return _adapter("verifiers_0_3").Adapter(load_environment(id, **arguments))
+
+
+def plugin(id: str, name: str) -> Any:
+    """For an entry module's `__getattr__`, which is lazy so that the module loads under either version."""
+    if name not in ("Taskset", "Harness"):
+        raise AttributeError(name)
+    return _adapter("verifiers_0_4").plugins(id)[name]

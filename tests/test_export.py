@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import pytest
+from support.runs import ALL_MODES, ROOT, SMALL, scores
+
+
+def exported(cli, *words):
+    cli("export", "out", *words)
+    return [json.loads(line) for line in cli.out.splitlines()]
+
+
+def test_only_successes_are_exported_and_each_once(cli):
+    cli("run", "engine=scripted", "engine.agent=always_call", *SMALL, "tool_mode=auto", "repeats=2")
+    chats = exported(cli)
+    assert len(chats) == scores()["success"].sum() / 2 == 4
+    assert [message["role"] for message in chats[0]["messages"]] == ["system", "user", "assistant", "tool", "assistant"]
+    assert chats[0]["tools"][0]["function"]["name"] == "lookup_signal"
+    for flags, kind in (([], dict), (["--string-arguments"], str)):
+        assert isinstance(exported(cli, *flags)[0]["messages"][2]["tool_calls"][0]["function"]["arguments"], kind)
+    assert len(exported(cli, "--oracle")) == 12
+
+
+@pytest.mark.parametrize(("seed", "warns"), [(1, True), (1000, False)])
+def test_it_warns_of_the_seeds_that_the_project_evaluates_on(cli, seed, warns):
+    cli("run", "engine=scripted", *SMALL, f"seed={seed}")
+    assert ("evaluates on seed 1," in cli("export", "out", "-o", "train.jsonl")) == warns
+
+
+def test_nothing_to_export_leaves_no_file(cli):
+    cli("run", "engine=scripted", "engine.agent=idle", *SMALL)
+    assert "Try --oracle" in cli("export", "out", "-o", "train.jsonl", code=2)
+    assert not Path("train.jsonl").exists()
+
+
+@pytest.mark.embedded
+def test_an_export_passes_through_the_test_models_chat_template(cli):
+    from transformers import AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    tokenizer.chat_template = (ROOT / "src/toolgauge/rollout/engines/templates/hermes.jinja").read_text()
+    cli("run", "engine=scripted", *SMALL[1:], ALL_MODES)
+    chats = exported(cli)
+    assert len(chats) > 50
+    for chat in chats:
+        text = tokenizer.apply_chat_template(chat["messages"], tools=chat.get("tools"), tokenize=False)
+        assert text.endswith(f"{chat['messages'][-1]['content']}<|im_end|>\n")
+        for call in (call for message in chat["messages"] for call in message.get("tool_calls", ())):
+            assert f"<tool_call>\n{json.dumps(call['function'])}\n</tool_call>" in text

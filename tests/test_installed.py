@@ -1,0 +1,64 @@
+"""The package as users get it: in a new environment, away from the checkout."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.runs import ROOT, commit, new_repository, report, shell
+
+pytestmark = pytest.mark.installed
+UV = Path(sys.executable).with_name("uv")
+
+
+def wheel():
+    shell(UV, "build", "--out-dir", "dist", ROOT)  # through the sdist, which must hold all that the wheel needs
+    return next(Path("dist").glob("*.whl"))
+
+
+def git_url():
+    for name in shell("git", "-C", ROOT, "ls-files", "--cached", "--others", "--exclude-standard").splitlines():
+        if (ROOT / name).is_file():
+            Path("origin", name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, Path("origin", name))
+    os.chdir("origin")
+    new_repository()
+    commit()
+    os.chdir("..")
+    return f"git+{Path('origin').absolute().as_uri()}"
+
+
+def repro():
+    return set(re.findall(r"Running stage '(\w+)'", shell("dvc", "repro")))
+
+
+@pytest.mark.parametrize("source", [wheel, git_url])
+def test_run_init_and_repro(source, server, tmp_path, monkeypatch):
+    shell(UV, "venv", "--python", sys.executable, "env")
+    shell(UV, "pip", "install", "--link-mode=copy", "--python", "env", "-c", ROOT / "constraints/cpu.txt", source())
+    monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{Path(shutil.which('git')).parent}")
+    (package,) = tmp_path.glob("env/lib/*/site-packages/toolgauge")
+    assert not (package.parent / "torch").exists()
+    assert (package.parent / "tool_call_repair.py").exists()
+    assert (package / "rollout/engines/templates/hermes.jinja").exists()
+
+    shell("toolgauge", "run", *server.overrides)
+    assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing"}
+    assert "pip install '.[vllm]'" in shell("toolgauge", "run", "engine=vllm", code=2)
+    assert "pip install '.[cpu]'" in shell("toolgauge", "run", "engine=transformers", code=2)
+    assert "pip install '.[ray]'" in shell("toolgauge", "run", "-m", "seed=1,2", "hydra/launcher=ray", code=2)
+    assert "pip install '.[verifiers]'" in shell(
+        "python", "-c", "import tool_call_repair as t; t.load_environment()", code=1
+    )
+
+    shell("toolgauge", "init", "study")
+    assert "already has" in shell("toolgauge", "init", "study", code=2)
+    os.chdir("study")
+    Path("params.yaml").write_text(shell("toolgauge", "run", "--cfg", "job", *server.overrides, "model.revision=v1"))
+    assert len(repro()) == 8
+    assert repro() == {"resolve"}
+    scorer = package / "tasks/repair/score.py"
+    scorer.write_text(f"{scorer.read_text()}\n# As an upgrade would change it.\n")
+    assert repro() == {"resolve", "score", "baseline", "aggregate", "report"}
