@@ -12,7 +12,7 @@ sampling:
   max_tokens: 1024
   seed: 0
 rollout:
-  concurrency: 16
+  concurrency: null
   timeout_s: 600
   max_retries: 4
   max_error_rate: 0.0
@@ -45,7 +45,7 @@ task:
     num_examples: 4
     task_families: base
     max_tool_turns: 3
-    max_tokens: 512
+    max_tokens: 320
     min_rows: 3
     max_rows: 4
     distractor_columns: false
@@ -53,7 +53,7 @@ task:
     _target_: toolgauge.tasks.repair.TASK
     num_examples: 8
     task_families: default
-    max_tokens: 384
+    max_tokens: 256
     schema_form: openai
     corruptions: 1
     calls: null

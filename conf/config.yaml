@@ -21,7 +21,7 @@ sampling:
   seed: 0
 
 rollout:
-  concurrency: 16
+  concurrency: null # null means 4 on the embedded engine, and 32 on any other
   timeout_s: 600
   max_retries: 4
   max_error_rate: 0.0

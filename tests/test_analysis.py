@@ -96,6 +96,8 @@ SHORT_COPY = call(SUM, csv_text=split_prompt(SUM.turns[0])[0].splitlines()[0])
         ((SUM, result(KEY) + result(-1)), "format", 0.0, "multiple_answers"),
         ((SUM, result([KEY, -1])), "format", 0.05, "multiple_answers"),
         ((SUM, '{"answer": -1} or ' + result(KEY)), "format", 0.05, "multiple_answers"),
+        ((SUM, f'So "answer": {KEY}. {result(KEY)}'), None, 1.0, "answer_exact"),
+        ((SUM, "No idea."), "decision", 0.0, "missed_recommended_tool"),
         ((SUM, "word " * 500 + result(KEY)), None, 0.9, "too_long"),
         ((SUM, f"```\n{result(KEY)}\n```"), None, 0.95, "code_fence"),
         ((LOOKUP, call(LOOKUP), result(LOOKUP.key["answer"])), None, 0.95, "unnecessary_tool_call"),

@@ -74,9 +74,10 @@ def test_chat_logs_are_labelled_by_their_calls():
         return json.dumps({"messages": [{"role": "user", "content": text}, {"role": "assistant", "tool_calls": calls}]})
 
     logs = [chat("a", "list_emails", "send_email"), chat("b"), chat("c", "list_emails", "list_notes"), chat("d", "x")]
+    logs.append(chat("e").replace('"tool_calls": []', '"content": [{"type": "tool_use"}]'))
     found = read("\n".join(logs))
     assert found.labelled == {"a": "email", "b": "none"}
-    assert found.left_out == {"call to an unknown tool": 1, "mixed trace": 1}
+    assert found.left_out == {"call to an unknown tool": 1, "mixed trace": 1, "calls that are not in OpenAI's form": 1}
 
 
 def test_the_shipped_set_covers_every_family_and_is_a_fifth_tool_free():

@@ -38,7 +38,9 @@ def test_a_regression_is_found_placed_and_gated(cli, runs):
     assert "worse on coherence/auto" in cli("compare", "oracle", "never_call")
     assert "| coherence | auto | 60 | 100.0% | 66.7% |" in cli("compare", "oracle", "never_call", "--markdown")
     assert "better on" in cli("compare", "never_call", "oracle", "--fail-on-regression")
-    assert "within the margin" in cli("compare", "oracle", "never_call", "--fail-on-regression", "--margin", "0.4")
+    assert "no clear change beyond the margin" in cli(
+        "compare", "oracle", "never_call", "--fail-on-regression", "--margin", "0.4"
+    )
     cli("compare", "oracle", "never_call", "--fail-on-regression", "--metric", "missed_recommended_tool", code=1)
     assert "Did you mean reward" in cli("compare", "oracle", "never_call", "--metric", "rewad", code=2)
 

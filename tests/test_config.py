@@ -22,7 +22,8 @@ def test_the_study_is_the_full_grid():
     config = compose_config(["experiment=qwen2b"])
     assert (config.model.name, config.engine.name) == ("Qwen/Qwen3.5-2B", "vllm")
     assert (len(config.seeds), len(config.tool_modes)) == (3, 4)
-    assert {plan.size for plan in load_plans(config).values()} == {128}
+    assert [plan.size for plan in load_plans(config).values()] == [128] * 4
+    assert [plan.size for plan in load_plans(compose_config(["experiment=qwen2b", "task=repair"])).values()] == [128]
 
 
 @pytest.mark.parametrize(
@@ -37,6 +38,7 @@ def test_the_study_is_the_full_grid():
         ("tool_mode=sometimes", "Choose from: auto, none, prompted, required"),
         ("tool_mode=[auto,auto]", "each of them once"),
         ("seed=1,2", "--multirun"),
+        ("out=2026_12_25", "put ./ before it"),
         ("seed=[]", "seed needs one value"),
         ("shots=-1", "shots: expected int >= 0"),
         ("shots", "Cannot parse an override"),

@@ -30,6 +30,13 @@ def test_a_checkpoint_overwritten_in_place_is_asked_again(cli):
     assert report("metrics")["coherence"]["auto"]["reward"] == 0
 
 
+def test_an_edited_file_in_extra_args_is_asked_again(cli):
+    for text in ("one", "two"):
+        Path("serve.yaml").write_text(text)
+        cli("run", *checkpoint("oracle"), *SMALL, "engine.extra_args=[--config,serve.yaml]")
+    assert len(logged("starts")) == 2
+
+
 def test_an_engine_that_dies_shows_its_log_and_leaves_no_scores(cli):
     assert "CUDA error: out of memory" in cli("run", *checkpoint("crash"), *SMALL, code=3)
     assert engine_is_gone()

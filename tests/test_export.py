@@ -27,6 +27,11 @@ def test_it_warns_of_the_seeds_that_the_project_evaluates_on(cli, seed, warns):
     assert ("evaluates on seed 1," in cli("export", "out", "-o", "train.jsonl")) == warns
 
 
+def test_a_chat_never_refuses_with_the_tool_at_hand(cli):
+    cli("run", "engine=scripted", *SMALL, "task=routing", "task.routing.num_examples=null")
+    assert {"tools" in chat for chat in exported(cli) if "no tool for that right now" in str(chat)} == {False}
+
+
 def test_nothing_to_export_leaves_no_file(cli):
     cli("run", "engine=scripted", "engine.agent=idle", *SMALL)
     assert "Try --oracle" in cli("export", "out", "-o", "train.jsonl", code=2)

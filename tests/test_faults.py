@@ -101,9 +101,16 @@ def test_a_dead_server_ends_the_run_and_spares_earlier_results(cli, server, impa
     cli("run", *server.overrides, *QUIET)
     before = scores_bytes()
     server.respond, server.healthy = lambda request: FAULTS[fault](server.http), fault == "500"
-    said = cli("run", *server.overrides, *QUIET, "task.coherence.num_examples=5000", code=3)
+    said = cli("run", *server.overrides, *QUIET, "task.coherence.num_examples=5000", "rollout.concurrency=8", code=3)
     assert "has stopped answering" in said
     assert scores_bytes() == before
+
+
+def test_a_few_prompts_that_hang_are_not_a_dead_server(cli, server, impatient):
+    server.respond = lambda request: asyncio.sleep(600) if request in server.requests[:2] else agent("oracle")(request)
+    tolerant = ["rollout.timeout_s=1", "rollout.max_retries=2", "rollout.max_error_rate=0.5"]
+    cli("run", *server.overrides, *QUIET, *tolerant)
+    assert list(scores()["status"]).count("timeout") == 2
 
 
 def test_a_slow_server_is_left_to_work(cli, server, impatient):

@@ -6,6 +6,7 @@ from support.server import agent
 from support.tasks import agent_scores, converse, plan_of, score_of
 
 from toolgauge.interface import ToolCall
+from toolgauge.rollout.scripted import worked_examples
 
 PLAN = plan_of("routing")
 NOTES = PLAN.example(1, 0)
@@ -30,6 +31,13 @@ def test_the_oracle_passes_wherever_the_contract_is_right():
 def test_under_the_exact_router_typos_and_follow_ups_fail_at_routing():
     plan = plan_of("routing", router="exact", task_families="typo")
     assert Counter(score.failed_at for _, score in agent_scores(plan, "oracle", "auto"))["routing"] >= 18
+
+
+def test_worked_examples_do_not_depend_on_the_router():
+    exact, final = (
+        worked_examples(plan_of("routing", router=kind), "auto", 2, lambda _: False) for kind in ("exact", "final")
+    )
+    assert exact == final
 
 
 @pytest.mark.parametrize("safe_read", [True, False])

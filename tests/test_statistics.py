@@ -82,5 +82,11 @@ def test_few_flips_get_mcnemars_exact_p_and_few_clusters_detect_nothing():
     assert paired_change(differences, np.arange(50, dtype=np.int32) % 4).detectable(ALPHA) is None
 
 
+def test_a_drop_as_large_as_the_margin_rarely_fires():
+    rng, clusters = np.random.default_rng(0), np.arange(384, dtype=np.int32)
+    draws = (rng.choice([-1.0, 0.0, 1.0], 384, p=[0.15, 0.75, 0.1]) for _ in range(2000))
+    assert np.mean([paired_change(differences, clusters, margin=0.05).p < ALPHA for differences in draws]) <= 0.05
+
+
 def test_holm():
     assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])

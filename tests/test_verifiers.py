@@ -26,11 +26,8 @@ import verifiers as vf
 environment = vf.load_environment(sys.argv[1], **json.loads(sys.argv[2]))
 client = vf.ClientConfig(api_base_url=sys.argv[3], api_key_var="TEST_KEY")
 outputs = asyncio.run(environment.evaluate(client, "fake", num_examples={ROLLED}))["outputs"]
-plain = [
-    (out["info"]["index"], out["reward"], [message.model_dump(exclude_none=True) for message in out["completion"]])
-    for out in outputs
-]
-json.dump([len(environment.get_dataset()), plain], open("rolled.json", "w"))
+plain = [(out["info"]["index"], out["reward"], out["completion"]) for out in outputs]
+json.dump([len(environment.get_dataset()), plain], open("rolled.json", "w"), default=lambda m: m.model_dump())
 """
 
 
@@ -58,6 +55,8 @@ def assert_rewards_are_ours(environment, rolled):
 def test_version_0_3(server, name, arguments):
     shell(ROOT / ".venv-verifiers-0.3/bin/python", "-c", WITH_0_3, name, json.dumps(arguments), server.url)
     rows, rolled = json.loads(Path("rolled.json").read_text())
+    for message in (message for *_, messages in rolled for message in messages):
+        message["tool_calls"] = list(map(json.loads, message.get("tool_calls") or []))  # it stores each as text
     assert rows == (50 if "repair" in name else 128)
     assert_rewards_are_ours(toolgauge.load_environment(name, **arguments), rolled)
 

@@ -12,8 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import SMALL, scores, turns
 from support.server import completion
-from support.tasks import plan_of
+from support.tasks import converse, plan_of
 
+from toolgauge.interface import ToolCall
 from toolgauge.rollout.conversation import Conversation
 from toolgauge.rollout.reply import read_reply
 
@@ -216,6 +217,11 @@ def test_other_forms_of_content(content, visible):
     assert turn_after(completion(content)).answer == visible
 
 
+def test_telling_of_a_call_that_ran_is_no_second_attempt():
+    move = ToolCall("lookup_signal", json.loads(RECORD))
+    assert converse(PLAN, PLAN.example(1, 0), move, 'I called lookup_signal("rec-7q2").').turns[0].attempts == 1
+
+
 def test_a_call_that_is_both_parsed_and_left_in_the_text_counts_once():
     echo = f'<tool_call>{{"name": "lookup_signal", "arguments": {RECORD}}}</tool_call>'
     assert turn_after(completion(echo, [("lookup_signal", json.loads(RECORD))])).attempts == 1
@@ -237,6 +243,7 @@ def test_a_repeated_key_is_refused_in_an_arguments_object_too():
         (500, {"error": "the request exceeds the available context size"}, "context_overflow", False),
         (500, {"error": {"message": "error parsing tool call: raw='context length'"}}, "unparsable", False),
         (400, {"error": {"message": "Failed to call a function", "code": "tool_use_failed"}}, "unparsable", False),
+        (500, {"error": "CUDA out of memory. Try decreasing max_model_len"}, "server_error", True),
         (429, {"error": "too many input_tokens a minute"}, "server_error", True),
         (429, {"error": {"message": "pay up", "code": "insufficient_quota"}}, "request_error", False),
         (422, {"detail": [{"msg": "unknown field"}]}, "request_error", False),

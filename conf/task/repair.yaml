@@ -2,7 +2,7 @@ repair:
   _target_: toolgauge.tasks.repair.TASK
   num_examples: 8 # with `calls`, null takes each case once
   task_families: default # the eight corruptions; add already_valid for controls
-  max_tokens: 384
+  max_tokens: 256
   schema_form: openai # or anthropic
   corruptions: 1
   calls: null # a JSON Lines file of your own request, tool and call

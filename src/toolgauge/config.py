@@ -90,7 +90,7 @@ class Sampling(_Section, frozen=True):
 
 
 class Rollout(_Section, frozen=True):
-    concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 16
+    concurrency: Annotated[int, Meta(ge=1, le=10_000)] | None = None
     timeout_s: Seconds = 600
     max_retries: Count = 4
     max_error_rate: Share = 0.0
@@ -128,6 +128,8 @@ class Config(_Section, frozen=True):
     audit: Audit = field(default_factory=Audit)
 
     def __post_init__(self) -> None:
+        if isinstance(self.out, int):  # Hydra reads 2026_12_25 as 20261225
+            raise ValueError("out reads as a number; put ./ before it")
         for name, values in (("seed", self.seeds), ("tool_mode", self.tool_modes)):
             if not values or len(set(values)) < len(values):
                 raise ValueError(f"{name} needs one value or more, each of them once")

@@ -27,6 +27,7 @@ class Plan:
     settings: Any
     families: tuple[str, ...]
     size: int
+    natural_size: int | None
     module: str = ""  # where the task was put together
 
     @cached_property
@@ -102,7 +103,7 @@ def bind(name: str, task: Task[Any], values: Json, module: str = "") -> Plan:
     size = settings.num_examples or natural
     if size is None:
         raise InputError(f"task.{name}.num_examples: this task has no natural size, so give a number.")
-    return Plan(name, task, settings, families, size, module)
+    return Plan(name, task, settings, families, size, natural, module)
 
 
 def find_task(target: str) -> Task[Any]:
@@ -121,11 +122,19 @@ def find_task(target: str) -> Task[Any]:
     return task
 
 
+def unselected(config: Config) -> list[str]:
+    """The tasks that an experiment has settings for, where `task=` chose others."""
+    bare = [name for name, values in config.task.items() if "_target_" not in values]
+    return bare if config.experiment and len(bare) < len(config.task) else []
+
+
 def load_plans(config: Config) -> dict[str, Plan]:
     plans = {}
     for name, values in config.task.items():
         settings = dict(values)
         target = settings.pop("_target_", None)
+        if target is None and name in unselected(config):
+            continue
         if not isinstance(target, str):
             raise InputError(f"task.{name} has settings but no _target_. Select it with task={name}, or remove them.")
         plans[name] = bind(name, find_task(target), settings, target.rpartition(".")[0])

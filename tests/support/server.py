@@ -78,7 +78,8 @@ def agent(name):
 def patchy(request):
     """Right on about two questions in three, and always on the same ones."""
     question = next(m["content"] for m in reversed(request["messages"]) if m["role"] == "user")
-    return agent("oracle" if zlib.crc32(question.encode()) % 3 else "idle")(request)
+    is_task = request["messages"][0]["role"] == "system"
+    return completion("No idea.") if is_task and zlib.crc32(question.encode()) % 3 == 0 else agent("oracle")(request)
 
 
 class FakeServer:

@@ -6,12 +6,23 @@ from typing import Any
 
 from toolgauge.environment import load_environment
 from toolgauge.errors import install_hint
+from toolgauge.records import Json
 
 
 def _adapter(version: str) -> Any:
     if find_spec("verifiers") is None:
         raise ModuleNotFoundError(f"Verifiers is not installed. {install_hint('verifiers')}")
     return importlib.import_module(f"{__name__}.{version}")
+
+
+def results_for(reply: Json, request: Json) -> list[Json]:
+    """The tool results that end our next request, under the reply's own call ids.
+
+    Trainers need each prompt to extend the last one token for token, so no history is rewritten here.
+    """
+    calls = reply["tool_calls"]
+    results = request["messages"][-len(calls) :]
+    return [result | {"tool_call_id": call["id"]} for call, result in zip(calls, results, strict=True)]
 
 
 def load(id: str, /, **arguments: Any) -> Any:

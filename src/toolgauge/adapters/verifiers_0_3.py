@@ -5,6 +5,7 @@ from typing import Any
 import verifiers as vf
 from datasets import Dataset
 
+from toolgauge.adapters import results_for
 from toolgauge.environment import Environment
 from toolgauge.records import Example, Json, Score
 
@@ -54,12 +55,7 @@ class Adapter(vf.MultiTurnEnv):
     async def conversation_over(self, state: Any) -> bool:
         return _was_cut(state) or self._ours.next_request(self._example(state), _replies(state)) is None
 
-    async def get_prompt_messages(self, state: Any) -> Any:
-        if not state["trajectory"]:
-            return state["prompt"]
-        # Our own history, in which a broken call cannot make the server refuse the next request.
-        request = self._ours.next_request(self._example(state), _replies(state)) or {}
-        return [*state["prompt"], *request["messages"][2:]]
-
     async def env_response(self, messages: Any, state: Any, **_: Any) -> Any:
-        return (await self.get_prompt_messages(state))[len(messages) :]
+        replies = _replies(state)
+        request = self._ours.next_request(self._example(state), replies) or {}
+        return [vf.ToolMessage(**result) for result in results_for(replies[-1], request)]

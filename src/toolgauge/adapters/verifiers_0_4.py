@@ -11,6 +11,7 @@ import pydantic
 import verifiers.v1 as vf
 from verifiers.v1.runtimes import ProgramResult
 
+from toolgauge.adapters import results_for
 from toolgauge.environment import Environment, find_named_task, load_environment
 from toolgauge.records import Example, Json
 
@@ -60,13 +61,13 @@ class Harness(vf.Harness[HarnessConfig]):
     ) -> Any:
         environment, example = data.ours
         replies: list[Json] = []
+        messages = [{"role": "system", "content": data.system_prompt}, {"role": "user", "content": data.prompt}]
         headers = {"Authorization": f"Bearer {secret}"}
         async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout()) as session:
             while request := environment.next_request(example, replies):
-                request["messages"][0]["content"] = data.system_prompt  # which Verifiers lets a user replace
-                async with session.post(
-                    f"{endpoint}/chat/completions", json=request | {"model": ctx.model}
-                ) as response:
+                messages += [replies[-1], *results_for(replies[-1], request)] if replies else []
+                request |= {"model": ctx.model, "messages": messages}
+                async with session.post(f"{endpoint}/chat/completions", json=request) as response:
                     if not response.ok:
                         return ProgramResult(exit_code=1, stdout="", stderr=await response.text())
                     choice = (await response.json())["choices"][0]

@@ -49,8 +49,7 @@ def _oracles(folder: Folder) -> Transcripts:
 
 
 def _chat(example: Example, episode: Episode, as_strings: bool) -> Json:
-    offered = {name for turn in episode.turns for name in turn.offered}
-    schemas = [schema for schema in example.tools if schema["function"]["name"] in offered]
+    schemas = [schema for schema in example.tools if schema["function"]["name"] in episode.turns[0].offered]
     system, tools = opening(example.system, schemas, episode.tool_mode)
     messages = [system]
     for turn in episode.turns:
@@ -68,6 +67,8 @@ def _write(transcripts: Iterable[tuple[Example, Episode]], out: TextIO, as_strin
     project = read_params() if PARAMS.exists() and b"tool_mode" in PARAMS.read_bytes() else compose_config([])
     written, overlap = set(), set()
     for example, episode in transcripts:
+        if len({turn.offered for turn in episode.turns}) > 1:
+            continue  # a chat has one list of tools, and would teach refusing with the tool at hand
         chat = _chat(example, episode, as_strings)
         if (key := digest(chat)) not in written:
             written.add(key)

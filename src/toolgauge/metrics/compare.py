@@ -80,19 +80,24 @@ def _flipped(pairs: pd.DataFrame) -> list[Json]:
     return [{str(key): value for key, value in row.items()} for row in largest_first.to_dict("records")]
 
 
+def _test(pairs: pd.DataFrame, margin: float) -> Change:
+    clusters = pd.factorize(pairs["cluster_id_a"])[0].astype(np.int32)
+    return paired_change((pairs["value_b"] - pairs["value_a"]).to_numpy(), clusters, margin)
+
+
 def _describe(pairs: pd.DataFrame, found: Change, corrected: float, alpha: float, margin: float, sign: int) -> Json:
     gain = sign * (pairs["value_b"] - pairs["value_a"])
+    detectable = found.detectable(alpha)
     verdict = "no clear change"
     if corrected < ALPHA:
-        within = abs(found.change) <= margin + 1e-12
-        verdict = "within the margin" if within else "better" if sign * found.change > 0 else "worse"
+        verdict = "better" if sign * found.change > 0 else "worse"
     return {
         "verdict": verdict,
         "a": float(pairs["value_a"].mean()),
         "b": float(pairs["value_b"].mean()),
         **{name: getattr(found, name) for name in ("n", "clusters", "change", "low", "high", "p")},
         "p_corrected": corrected,
-        "detectable": found.detectable(alpha),
+        "detectable": None if detectable is None or detectable + margin > 1 else detectable + margin,
         "lower_is_better": sign < 0,
         "failed_at": {link: {side: float(pairs[f"{link}_{side}"].mean()) for side in "ab"} for link in LINKS},
         "flipped": {"worse": _flipped(pairs[gain < -1e-9]), "better": _flipped(pairs[gain > 1e-9])},
@@ -105,12 +110,7 @@ def compare(a: Side, b: Side, metric: str, margin: float) -> Json:
     cells.sort(key=lambda cell: (list(b.about["tasks"]).index(cell[0][0]), TOOL_MODES.index(cell[0][1])))
     if not cells:
         raise InputError(f"Nothing pairs: {_why_nothing_pairs(a, b, shared, metric)}")
-    changes = [
-        paired_change(
-            (pairs["value_b"] - pairs["value_a"]).to_numpy(), pd.factorize(pairs["cluster_id_a"])[0].astype(np.int32)
-        )
-        for _, pairs in cells
-    ]
+    changes = [_test(pairs, margin) for _, pairs in cells]
     rows = []
     for ((task, mode), pairs), found, corrected in zip(cells, changes, holm([c.p for c in changes]), strict=True):
         sign = -1 if metric in b.about["tasks"][task]["lower_is_better"] else 1

@@ -56,7 +56,8 @@ def _sign_flip_p(totals: Floats) -> float:
     return float((np.abs(sums) >= abs(moved.sum()) - 1e-9).mean())
 
 
-def paired_change(differences: Floats, clusters: Codes) -> Change:
+def paired_change(differences: Floats, clusters: Codes, margin: float = 0.0) -> Change:
+    """`p` is for a change larger than `margin`, either way."""
     totals, sizes = cluster_sums(differences, clusters)
     n, count = int(sizes.sum()), len(sizes)
     change = float(totals.sum() / n)
@@ -64,7 +65,8 @@ def paired_change(differences: Floats, clusters: Codes) -> Change:
     # Half a cluster's move each way is added, so that agreement everywhere is not taken for certainty.
     half = critical_value(count) * math.sqrt(variance + 1 / count**2)
     low, high = max(-1.0, change - half), min(1.0, change + half)
-    return Change(change, low, high, _sign_flip_p(totals), n, count, variance, float((sizes**2).sum() / n**2))
+    p = _sign_flip_p(totals - math.copysign(margin, change) * sizes) if abs(change) > margin else 1.0
+    return Change(change, low, high, p, n, count, variance, float((sizes**2).sum() / n**2))
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

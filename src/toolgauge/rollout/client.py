@@ -4,6 +4,7 @@ import asyncio
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import NoReturn
 from urllib.parse import urljoin
@@ -79,8 +80,7 @@ class Client:
                     outcome = read_reply(status, payload, max_tokens, self._context)
 
             if isinstance(outcome, Reply) or not outcome.retry:
-                self._heard_at = time.monotonic()
-                self._faults.clear()
+                self._heard()
                 return outcome, status, payload
             if status != 429:  # a server that limits us is alive
                 self._faults.append((time.monotonic(), outcome.message))
@@ -103,6 +103,20 @@ class Client:
         except ValueError:
             return response.status, None
 
+    async def _can_reply(self) -> bool:
+        """Tells a server that fails on a few prompts from one that fails on all."""
+        request = {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
+        timeout = aiohttp.ClientTimeout(total=2 * PROBE_EVERY_S)
+        with suppress(aiohttp.ClientError, OSError):
+            async with self._session.post(self._chat, json=request, timeout=timeout, allow_redirects=False) as response:
+                if isinstance(read_reply(response.status, await response.read(), 1), Reply):
+                    self._heard()
+        return not self._faults
+
+    def _heard(self) -> None:
+        self._heard_at = time.monotonic()
+        self._faults.clear()
+
     async def watch(self, check_process: Callable[[], None]) -> NoReturn:
         """Raise once the server is dead. A slow one, which still answers /health, is left to work."""
         while True:
@@ -112,10 +126,10 @@ class Client:
                 status, _ = await self.get("/health")
                 if status not in (0, 502, 503, 504):
                     self._heard_at = time.monotonic()
-            now = time.monotonic()
             # More faults than one request's retries can explain.
-            failing = len(self._faults) > self._rules.max_retries + 1 and now - self._faults[0][0] > DEAD_AFTER_S
-            if failing or now - self._heard_at > DEAD_AFTER_S:
+            many = len(self._faults) > self._rules.max_retries + 1
+            failing = many and time.monotonic() - self._faults[0][0] > DEAD_AFTER_S and not await self._can_reply()
+            if failing or time.monotonic() - self._heard_at > DEAD_AFTER_S:
                 last = f" Last fault: {self._faults[-1][1]}." if self._faults else ""
                 raise EngineError(
                     f"The server at {self.base_url} has stopped answering.{last} "

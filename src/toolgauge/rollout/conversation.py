@@ -114,7 +114,8 @@ class Conversation:
                 calls = tuple(Call(c.name, strictjson.dumps(c.arguments), c.arguments) for c in written)
             elif [(c.name, c.arguments) for c in written] == [(c.name, c.arguments) for c in calls]:
                 text = rest  # the server parsed these and left them in the text too
-        unparsed = markup.count_attempts(text, tuple(self.plan.tools)) or int("calls_dropped" in step.flags)
+        attempts = markup.count_attempts(text, tuple(self.plan.tools), has_called=bool(calls or self.steps))
+        unparsed = attempts or int("calls_dropped" in step.flags)
         return replace(step, text=text, calls=calls, unparsed=max(unparsed, step.unparsed))
 
     def _run(self, call: Call, allowed: tuple[str, ...]) -> Call:

@@ -25,6 +25,7 @@ _OVERFLOW = _any_of(
     r"input_tokens|context[_ ](length|size|window)|max(imum)?[_ ]model[_ ]len",
     r"(prompt|input)( is)? too long|prompt has \d+ tokens|`inputs` tokens",
 )
+_ABOUT_THE_REQUEST = _any_of(r"exceed_context_size|(request|prompt|input) (exceeds|is too long)|\d+ tokens")
 _BAD_OUTPUT = _any_of(
     r"failed to parse input at pos|error parsing tool call|tool_use_failed|output_parse_failed",
     r"(parse|parsing).{0,30}(model|generated) (output|response)|could not parse region",
@@ -77,7 +78,8 @@ def read_fault(status: int, body: Any, text: str) -> Fault:
     # First, because these errors quote the model's text, which may say anything.
     if _BAD_OUTPUT.search(said):
         return Fault("unparsable", shown)
-    if status != 429 and _OVERFLOW.search(said):
+    # A failing server may speak of its context too, so a 5xx must be about this very request.
+    if status != 429 and _OVERFLOW.search(said) and (status < 500 or _ABOUT_THE_REQUEST.search(said)):
         return Fault("context_overflow", shown)
     if fix := _fix(status, said, fields):
         return Fault("request_error", shown, fix=fix)

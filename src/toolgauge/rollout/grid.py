@@ -46,13 +46,16 @@ class Grid:
         fields = {"temperature": sampling.temperature, "top_p": sampling.top_p}
         return fields | ({} if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}})
 
+    def token_cap(self, task: str) -> int:
+        cap = self.config.sampling.max_tokens
+        return int(min(cap, self.plans[task].settings.max_tokens or cap))
+
     def options(self, example: Example, repeat: int) -> Json:
         """What a request holds beside its messages and tools."""
-        sampling, cap = self.config.sampling, self.plans[example.task].settings.max_tokens
         # One seed for all examples would give them the same noise, and intervals would be too narrow.
-        seed = int(digest(sampling.seed, example.example_id, repeat), 16) % 2**31
+        seed = int(digest(self.config.sampling.seed, example.example_id, repeat), 16) % 2**31
         return self.sampling | {
-            "max_tokens": min(sampling.max_tokens, cap or sampling.max_tokens),
+            "max_tokens": self.token_cap(example.task),
             "seed": seed,
         }
 

@@ -33,6 +33,8 @@ class Link:
         self._failure: Exception | None = None
         self._check_process: Callable[[], None] = lambda: None
         self._salt = target.identity
+        # An endpoint's context is its own affair, and a preset's figure may not be its figure.
+        self._context = self._config.model.max_model_len if target.managed else None
         self.connected = asyncio.Event()
         self.client: Client | None = None
         self.version = target.version
@@ -63,7 +65,7 @@ class Link:
         if target.managed:
             server = await self._stack.enter_async_context(serving(config, target, self._slot))
             url, self._check_process = server.base_url, server.check
-        client = Client(url, target.served_name, key, config.rollout, config.model.max_model_len)
+        client = Client(url, target.served_name, key, config.rollout, self._context)
         self._stack.push_async_callback(client.close)
         if config.rollout.preflight:
             await race(self._preflight(client, report), client.watch(self._check_process))
@@ -92,7 +94,7 @@ class Link:
         key = hashlib.sha256(f"{self._salt}\0{episode}\0".encode() + body).digest()[:16]
         if kept := self._journal.get(key):
             self.reused += 1
-            return read_reply(*kept, cap, self._config.model.max_model_len)
+            return read_reply(*kept, cap, self._context)
 
         client = self.client or await self.connect()
         outcome, status, payload = await client.ask(body, cap)

@@ -31,17 +31,18 @@ def split_reasoning(content: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=256)
-def _bare_call(tools: tuple[str, ...]) -> re.Pattern[str]:
+def _bare_call(tools: tuple[str, ...], in_prose: bool) -> re.Pattern[str]:
     names = "|".join(map(re.escape, tools))
     as_json = rf"""["'](?:name|tool|function)["']\s*:\s*["'](?:{names})["']"""
-    as_python = rf"""\b(?:{names})\((?:\w+ ?=|["'{{])|^\[?(?:{names})\(\)"""
+    as_python = (r"\b" if in_prose else r"^\[?") + rf"""(?:{names})\((?:\w+ ?=|["'{{])|^\[?(?:{names})\(\)"""
     return re.compile(f"{as_json}|{as_python}", re.MULTILINE)
 
 
-def count_attempts(text: str, tools: tuple[str, ...]) -> int:
+def count_attempts(text: str, tools: tuple[str, ...], *, has_called: bool) -> int:
     """How many calls `text` tries to make, in any dialect that we know."""
+    # After a real call, "I called name(...)" in a sentence only tells of it.
     tagged = len(_OPENER.findall(text))
-    return tagged or (len(_bare_call(tools).findall(text)) if tools else 0)
+    return tagged or (len(_bare_call(tools, not has_called).findall(text)) if tools else 0)
 
 
 def extract_calls(text: str) -> tuple[str, list[ToolCall]]:

@@ -189,7 +189,7 @@ class Preflight:
     async def _check_context(self) -> None:
         requests = self._needs.longest()
         outcomes = await asyncio.gather(*(self._send(**request | {"max_tokens": 1}) for request in requests.values()))
-        limit = self._needs.config.model.max_model_len or await self._listed_context()
+        limit = await self._listed_context() or self._needs.config.model.max_model_len
         for (task, request), outcome in zip(requests.items(), outcomes, strict=True):
             if isinstance(outcome, Fault) and outcome.kind == "context_overflow":
                 problem = outcome.message

@@ -113,7 +113,7 @@ def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None
             reason = choice.get("finish_reason")
         case _:
             return read_fault(status, body, payload.decode(errors="replace"))
-    if reason in ("abort", "error"):
+    if reason in ("abort", "error", "cancelled", "insufficient_system_resource"):
         return Fault("server_error", f"the server gave up on the reply (finish_reason: {reason})", retry=True)
     if reason == "content_filter":
         return Fault("request_error", "the server's content filter withheld the reply")

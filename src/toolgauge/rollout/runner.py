@@ -16,7 +16,9 @@ from toolgauge.rollout.progress import Progress
 _WINDOW = 20_000
 
 
-async def _hold_all(grid: Grid, link: Link, progress: Progress, emit: Callable[[Episode], None]) -> None:
+async def _hold_all(
+    grid: Grid, link: Link, concurrency: int, progress: Progress, emit: Callable[[Episode], None]
+) -> None:
     pending = enumerate(grid)
     finished: dict[int, Episode] = {}
     emitted = 0
@@ -39,7 +41,7 @@ async def _hold_all(grid: Grid, link: Link, progress: Progress, emit: Callable[[
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(grid.config.rollout.concurrency, len(grid))):
+            for _ in range(min(concurrency, len(grid))):
                 group.create_task(work())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
@@ -67,7 +69,9 @@ async def roll_out(
         link.open_journal(journal)
         if not target.pinned:
             await link.connect()  # its preflight decides which replies may be reused
-        await race(_hold_all(grid, link, progress, emit), link.watch(), _keep_drawing(link, progress))
+        # The embedded engine attends over its whole batch at once, so a large one is slower.
+        concurrency = grid.config.rollout.concurrency or (4 if target.engine == "transformers" else 32)
+        await race(_hold_all(grid, link, concurrency, progress, emit), link.watch(), _keep_drawing(link, progress))
         return {
             "version": link.version,
             "startup_s": round(link.startup_s, 1),

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ from toolgauge.userfiles import MAX_BYTES, json_records, read_text, stamp
 DEFAULT_PROMPTS = Path(__file__).with_name("prompts.csv")
 MAX_ROWS = 1_000_000
 _COLUMNS = ("prompt", "family")
+_OTHER_CALLS = re.compile(r"'role': '(tool|function)'|'type': 'tool_use'|<tool_call>")
 _HEADER_WITHIN = 50
 
 # A row's place, and either its prompt and label or the reason that it is left out.
@@ -109,6 +111,9 @@ def _from_chat(messages: Any, owners: dict[str, str]) -> Iterator[tuple[Any, Any
         content = " ".join(part.get("text", "") for part in content)
     calls = [call["function"] for message in answers for call in message.get("tool_calls") or ()]
     calls += [message["function_call"] for message in answers if message.get("function_call")]
+    if not calls and _OTHER_CALLS.search(str(answers)):
+        yield "calls that are not in OpenAI's form"
+        return
     families = {owners.get(call["name"]) for call in calls} or {NO_FAMILY}
     yield (
         "call to an unknown tool"

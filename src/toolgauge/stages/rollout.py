@@ -37,6 +37,9 @@ def _is_scored(path: Path, example: Example) -> bool:
 def _announce(grid: Grid, target: Target) -> None:
     for note in target.notes:
         notice(note)
+    if target.engine != "scripted":
+        caps = ", ".join(f"{task} {grid.token_cap(task)}" for task in grid.plans)
+        notice(f"Tokens a reply, the lower of sampling.max_tokens and task.NAME.max_tokens: {caps}.")
     wanted = grid.config.tool_modes
     for task in grid.plans:
         if skipped := [mode for mode in wanted if mode not in grid.modes(task)]:

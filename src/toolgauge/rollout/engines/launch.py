@@ -1,4 +1,7 @@
-"""The command line and the environment of each engine that a run starts."""
+"""The command line and the environment of each engine that a run starts.
+
+A change here that can change a reply must also change the identity in target.py.
+"""
 
 import json
 import os
@@ -8,7 +11,7 @@ from toolgauge.config import Config
 from toolgauge.errors import InputError
 from toolgauge.records import Json
 from toolgauge.rollout.engines import weights
-from toolgauge.rollout.engines.target import Target
+from toolgauge.rollout.engines.target import HERMES_RESPONSE, Target
 
 _PRIVATE = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -16,29 +19,6 @@ _PRIVATE = {
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_HUB_DISABLE_UPDATE_CHECK": "1",
     "RAY_USAGE_STATS_ENABLED": "0",
-}
-# The arguments pass through as text. Parsed as JSON, a broken call would fail the whole request,
-# and a sound one would have its values cast to the schema's types.
-_HERMES_RESPONSE = {
-    "defaults": {"role": "assistant"},
-    "start_anchor": "<|im_start|>assistant\n",
-    "fields": {
-        "reasoning_content": {"open": "<think>", "close": "</think>", "content": "text"},
-        "tool_calls": {
-            "open_pattern": (
-                r'\s*<tool_call>\s*\{\s*"name"\s*:\s*"(?P<name>[^"\\]*)"\s*,\s*"arguments"\s*:'
-                r"(?=(?:(?!</?tool_call>)[\s\S])*\}\s*</tool_call>)"
-            ),
-            "close_pattern": r"\}\s*</tool_call>",
-            "repeats": True,
-            "content": "text",
-            "transform": {"type": "function", "function": {"name": "{name}", "arguments": "{content}"}},
-        },
-        "content": {
-            "close_pattern": r"\s*(?:<\|im_end\|>|<\|endoftext\|>|<\|eot_id\|>|</s>)",
-            "content": "text",
-        },
-    },
 }
 _LORA_RANKS = (8, 16, 32, 64, 128, 256, 320, 512)
 
@@ -101,7 +81,9 @@ def _stage_model(config: Config, target: Target, folder: Path) -> None:
         raise InputError("model.name: the embedded engine needs the folder of a checkpoint, not one file.")
     tokenizer = _read_json(source / "tokenizer_config.json")
     if config.model.tool_parser == "hermes":
-        tokenizer["response_template"] = _HERMES_RESPONSE
+        # It passes arguments through as text. Parsed as JSON, a broken call would fail the whole
+        # request, and a sound one would have its values cast to the schema's types.
+        tokenizer["response_template"] = _read_json(HERMES_RESPONSE)
     # Keep the stop tokens alone, so that no default of the checkpoint changes the sampling.
     defaults = _read_json(source / "config.json") | _read_json(source / "generation_config.json")
     generation: Json = {
@@ -148,6 +130,7 @@ def prepare(config: Config, target: Target, work: Path, port: int) -> tuple[list
         if config.engine.data_parallel_backend != "ray":
             environment.setdefault("VLLM_HOST_IP", "127.0.0.1")
     else:
+        environment.setdefault("TRANSFORMERS_SDPA_FORCE_GQA", "1")  # spares a copy of the whole cache at each step
         # Requests must name the model by its path, so give it a short, fixed one.
         _stage_model(config, target, work / target.served_name)
         arguments, folder = _transformers_arguments(config, target), work

@@ -15,6 +15,7 @@ from toolgauge.hashing import digest
 from toolgauge.rollout.engines import weights
 
 _TEMPLATES = Path(__file__).parent / "templates"
+HERMES_RESPONSE = _TEMPLATES / "hermes_response.json"
 _EXTRAS = {"vllm": "vllm", "transformers": "cpu"}
 
 
@@ -143,6 +144,12 @@ def identify_weights(config: Config) -> tuple[str, str | None]:
     )
 
 
+def _named_files(words: list[str], cache: Path) -> list[str]:
+    """A wrapper script, or a template or config given as a flag, can change replies as weights do."""
+    names = [word.rpartition("=")[2] for word in words]
+    return [weights.file_hash(Path(name), cache) for name in names if os.path.isfile(name)]  # noqa: PTH113 (never raises)
+
+
 def _managed(config: Config, name: str, note: str) -> Target:
     engine, model = config.engine, config.model
     if name == "transformers":
@@ -156,8 +163,9 @@ def _managed(config: Config, name: str, note: str) -> Target:
         (model.tool_parser, model.reasoning_parser, template and template.read_bytes()),
         (engine.tensor_parallel_size, engine.data_parallel_size, engine.batch_invariant),
         os.environ.get("VLLM_BATCH_INVARIANT"),
-        # The embedded engine is started in another way to sample.
-        name == "transformers" and config.sampling.temperature > 0,
+        _named_files([*(command if engine.command else ()), *map(str, engine.extra_args)], config.rollout.cache),
+        # The embedded engine parses with our template, and is started in another way to sample.
+        name == "transformers" and (HERMES_RESPONSE.read_bytes(), config.sampling.temperature > 0),
     )
     subject, served = (f"{model.name} + {model.lora}", "adapter") if model.lora else (model.name, "model")
     return Target(name, subject, identity, (note,), served, version, revision, lora_revision, command, template)

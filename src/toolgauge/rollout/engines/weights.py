@@ -21,7 +21,7 @@ def local_path(name: str) -> Path | None:
     return path.absolute() if path.exists() else None
 
 
-def _file_hash(path: Path, cache: Path) -> str:
+def file_hash(path: Path, cache: Path) -> str:
     stat = path.stat()
     # The change time moves on every write, even one that restores the modification time.
     memo = cache / "hashes" / digest(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_ctime_ns)
@@ -62,7 +62,7 @@ def identify(setting: str, name: str, revision: str | None, marker: str, cache: 
             raise InputError(f"{setting}: {name} holds no {marker}. Name the folder of the checkpoint itself.")
         files = [path] if path.is_file() else sorted(path.iterdir())
         served = [file for file in files if file.is_file() and not file.name.startswith(_TRAINING_STATE)]
-        return "files:" + digest({file.name: _file_hash(file, cache) for file in served or files})
+        return "files:" + digest({file.name: file_hash(file, cache) for file in served or files})
     if revision and re.fullmatch("[0-9a-f]{40}", revision):
         return revision
     with _hub(setting, name):

@@ -24,7 +24,7 @@ METRICS = tuple(dict.fromkeys(["answer_exact", *WEIGHTS, *scoring.POLICY_METRICS
 FAULTS = ("multiple_answers", "repeated_tag", "too_long", "code_fence", *scoring.POLICY_FAULTS)
 _LONG = 2000
 _NO_CREDIT_BEYOND = Fraction(1, 4)
-_MENTION = re.compile(r"""["']answer["']\s*+:\s*+(-?\d[\d.eE+-]{0,40}|"[^"\n]{0,80}")""")
+_MENTION = re.compile(r"""["']answer["']\s*+:\s*+(-?\d{1,400}(?:\.\d{1,40})?(?:[eE][+-]?\d{1,4})?|"[^"\n]{0,80}")""")
 _INVALID = object()
 
 
@@ -115,6 +115,8 @@ def score(example: Example, turn: Turn) -> Score:
         failed_at, reason = (None, "right answer, in form") if exact else _why_wrong(example, turn, answer)
     elif scoring.ended_on_broken_call(turn):
         failed_at, reason = "call", str(scoring.broken_call(turn))
+    elif example.family in BASE and turn.offered and not bodies and (skipped := scoring.skipped(turn, ANALYZE.name)):
+        failed_at, reason = "decision", f"{skipped}, and there is no answer"
     elif several:
         failed_at, reason = "format", "the reply gives more than one answer"
     else:

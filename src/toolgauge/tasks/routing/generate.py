@@ -99,6 +99,10 @@ def draw(settings: RoutingSettings, place: Draw) -> Problem:
         family=family,
         system=SYSTEM,
         turns=(rng.choice(requests).format(noun), rng.choice(follow_ups)),
-        world={"web": web, "items": {other: rng.sample(each.contents, 2) for other, each in TOPICS.items()}},
+        world={
+            "web": web,
+            "worked": place.worked,
+            "items": {other: rng.sample(each.contents, 2) for other, each in TOPICS.items()},
+        },
         key={"family": name, "noun": noun, "reads": [topic.read if on or name != "search" else None for on in web]},
     )

@@ -41,9 +41,11 @@ def _router(kind: Kind) -> Router:
 
 
 def offer(settings: RoutingSettings, example: Example, earlier: Sequence[Turn]) -> Offer:
+    # Worked examples stay the same under every router, so that a sweep over routers changes nothing else.
+    router = _router("final" if example.world["worked"] else settings.router)
     contract = None
     for text, web in list(zip(example.turns, example.world["web"], strict=True))[: len(earlier) + 1]:
-        contract = _router(settings.router).route(text, previous=contract, web=web)
+        contract = router.route(text, previous=contract, web=web)
     assert contract is not None
     note = {"families": list(contract.families), "required": list(contract.required), "reason": contract.reason}
     return Offer(tuple(tool.name for tool in contract.offered), note)
