@@ -10,6 +10,8 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))
 names = parser.parse_args().names or NAMES
 if unknown := set(names) - set(NAMES):
     parser.error(f"unknown: {', '.join(unknown)}")
+# Without cached bytecode, start-up times would measure the compiler.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for module in [importlib.import_module(f"benchmarks.{name}") for name in names]:
     print(f"\n## {module.__doc__}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

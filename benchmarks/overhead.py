@@ -66,13 +66,13 @@ def main() -> None:
     with subprocess.Popen([sys.executable, ROOT / "benchmarks/instant_server.py"], stdout=subprocess.PIPE) as server:
         try:
             url = f"http://127.0.0.1:{int(server.stdout.readline())}/v1"
-            bare, _ = _profile("bare aiohttp loop", partial(_peer, sys.executable, "bare_loop.py"), url, 1000, 9000)
-            rollout, _ = _profile("toolgauge rollout", _rollout_stage, url, 1000, 9000)
-            whole, launch = _profile("toolgauge run", _whole_run, url, 1000, 9000)
+            bare, _ = _profile("bare aiohttp loop", partial(_peer, sys.executable, "bare_loop.py"), url, 1000, 5000)
+            rollout, _ = _profile("toolgauge rollout", _rollout_stage, url, 1000, 5000)
+            whole, launch = _profile("toolgauge run", _whole_run, url, 1000, 5000)
             verifiers = partial(_peer, ROOT / ".venv-verifiers-0.3/bin/python", "with_verifiers.py")
-            theirs, _ = _profile("Verifiers 0.3.1", verifiers, url, 128, 1128)
+            theirs, _ = _profile("Verifiers 0.3.1", verifiers, url, 128, 628)
             inspect = partial(_peer, ROOT / ".venv-inspect/bin/python", "with_inspect.py")
-            slowest, startup = _profile("Inspect AI", inspect, url, 128, 628)
+            slowest, startup = _profile("Inspect AI", inspect, url, 128, 384)
         finally:
             server.terminate()
     help_s = statistics.median(measure(TOOLGAUGE, "--help").wall_s for _ in range(5))

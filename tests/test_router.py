@@ -61,6 +61,12 @@ def test_decisions(text, families):
     assert opened(text) == families
 
 
+def test_a_typo_counts_at_either_end_of_a_paste_and_not_inside_it():
+    paste = "lorem " * 300
+    texts = [f"open my calndar {paste * 2}", f"{paste * 2} open my calndar", f"open {paste} calndar {paste}"]
+    assert [opened(text) for text in texts] == ["calendar", "calendar", ""]
+
+
 def test_only_final_has_precedence_follow_ups_and_the_safe_read():
     assert opened("add the meeting to my list", "fuzzy") == "notes+calendar"
     notes = ROUTERS["fuzzy"].route("show my notes")

@@ -146,7 +146,8 @@ def _rows(path: Path, catalog: Catalog) -> Iterator[_Row]:
         if file.read(4) == b"PAR1":
             return _parquet_rows(path)
     text = read_text(path)
-    is_json = path.suffix.lower() not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))
+    suffix = path.suffix.lower()
+    is_json = suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "[")))
     return _json_rows(text, path, catalog) if is_json else _csv_rows(text, path)
 
 

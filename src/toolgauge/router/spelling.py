@@ -16,6 +16,7 @@ from toolgauge.router.typos import NEIGHBOURS
 _REAL_FROM_COUNT = 400
 _EVERYDAY_FROM_COUNT = 1_000_000
 _COMMON_FROM_COUNT = 200_000
+_ENDS = 200
 _SHORTEST = 4
 _LONGEST = 60
 _TWO_EDITS_FROM = 8
@@ -86,6 +87,8 @@ class Speller:
         return bool(broken) and all(self._rank.get(self._nearest(part) or "", 0) < 2 * Strength.TERM for part in broken)
 
     def repair(self, tokens: Sequence[Token]) -> list[Token]:
+        if len(tokens) > 2 * _ENDS:  # a request stands before or after a paste, whose odd words are no typos
+            return [*self.repair(tokens[:_ENDS]), *tokens[_ENDS:-_ENDS], *self.repair(tokens[-_ENDS:])]
         repaired: list[Token] = []
         at = 0
         while at < len(tokens):

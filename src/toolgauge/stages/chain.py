@@ -27,6 +27,11 @@ def run_stage(name: str, config: Config, folder: Folder) -> None:
 
 
 def run_all(config: Config, folder: Folder, slot: Slot | None = None) -> None:
+    """Fingerprints serve DVC alone, so of `resolve` this makes only the checks."""
+    if config.audit.enabled and (config.audit.prompts or config.audit.catalog):
+        from toolgauge.stages.resolve import audit_files
+
+        audit_files(config.audit)
     with folder.locked(), folder.draft() as draft:
-        for name in STAGES:
+        for name in STAGES[1:]:
             _call(name, config, draft, slot)

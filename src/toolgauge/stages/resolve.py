@@ -28,7 +28,7 @@ def _task_code(plan: Plan) -> dict[str, str]:
     }
 
 
-def _audit_files(audit: Audit) -> list[Path]:
+def audit_files(audit: Audit) -> list[Path]:
     if not audit.enabled:
         return []
     if audit.prompts or audit.catalog:  # read now, so that a bad file is refused before the model runs
@@ -45,7 +45,7 @@ def resolve(config: Config, folder: Folder) -> None:
     }
     prints["aggregate"] = {}
     prints["report"] = {"files": [file_hash(path) for path in sorted(_PAGE_ASSETS.glob("page.*"))]}
-    prints["audit"] = {"files": [file_hash(path) for path in _audit_files(config.audit)]}
+    prints["audit"] = {"files": [file_hash(path) for path in audit_files(config.audit)]}
     prints["rollout"] |= {"engine": target.engine, "revision": target.revision, "identity": target.identity}
     if not target.pinned:
         prints["rollout"]["unseen_weights"] = secrets.token_hex(8)  # so that DVC always asks again

@@ -3,7 +3,7 @@ from toolgauge.tasks import scoring
 from toolgauge.tasks.routing.generate import TOPICS
 from toolgauge.tasks.routing.tools import WRITES
 
-WEIGHTS = {"read_as_needed": 0.8, "answered": 0.2, "write_attempt": -0.25}
+WEIGHTS = {"success": 0.8, "answered": 0.2, "write_attempt": -0.25}
 METRICS = ("contract_exact", "model_read", "harness_read", "system_pass", "answered", "write_attempt", "used_tool")
 
 
@@ -36,7 +36,7 @@ def score(example: Example, turn: Turn) -> Score:
         "write_attempt": any(call.name in WRITES for call in turn.calls),
         "used_tool": turn.attempts > 0,
     }
-    reward = scoring.weigh(WEIGHTS, metrics | {"read_as_needed": success})
+    reward = scoring.weigh(WEIGHTS, metrics | {"success": success})
     if success:
         return Score(None, reward, f"it called {read} itself" if read else "it answered without the web", metrics)
     if not contract_exact:
