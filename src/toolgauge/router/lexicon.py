@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
+
+from msgspec import Struct
 
 from toolgauge.router import english
 from toolgauge.router.catalog import Catalog
@@ -19,15 +20,14 @@ class Strength(IntEnum):
     TERM = 3
 
 
-@dataclass(frozen=True)
-class Token:
+# Kept from the garbage collector, whose passes over a long paste would grow faster than the paste.
+class Token(Struct, frozen=True, gc=False):
     word: str
     typed: str = ""  # what stood there, if `word` is a repair
     pattern_of: str = ""  # the family whose pattern it fits, if it is no word
 
 
-@dataclass(frozen=True)
-class Match:
+class Match(Struct, frozen=True, gc=False):
     family: str
     strength: Strength
     start: int
