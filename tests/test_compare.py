@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from support.runs import SMALL, commit, new_repository, shell
-from support.server import agent
+from support.server import agent, completion
 
 from toolgauge.report.markdown import escape
 
@@ -46,14 +46,21 @@ def test_a_regression_is_found_placed_and_gated(cli, runs):
 
 
 def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
-    server.respond = lambda request: (500, {}) if len(server.requests) == 2 else agent("oracle")(request)
+    odd = {2: (500, {}), 3: completion("Well", finish_reason="length")}
+    server.respond = lambda request: odd.get(len(server.requests)) or agent("oracle")(request)
     monkeypatch.setattr("toolgauge.stages.score.scorer_version", lambda plan: "edited")
     monkeypatch.setattr(
         "toolgauge.tasks.coherence.generate._SUM_SENTENCES", ("Take multiplier {multiplier}, offset {offset}.",)
     )
-    tolerant = ["rollout.preflight=false", "rollout.max_retries=0", "rollout.max_error_rate=0.1"]
+    tolerant = [
+        "rollout.preflight=false",
+        "rollout.max_retries=0",
+        "rollout.max_error_rate=0.1",
+        "rollout.concurrency=1",
+    ]
     cli("run", *server.overrides, *SMALL, *tolerant)
     warnings = " ".join(compared(cli, "oracle", "out")["warnings"])
+    assert "1 turns of out ran out of tokens" in warnings
     for expected in (
         "1 turns of out errored",
         "80 turns are only in oracle",

@@ -25,6 +25,7 @@ class Side:
     settings: Json
     units: pd.DataFrame  # a row for each turn of each example, with means over its repeats
     errors: int
+    truncated: int
 
 
 def load_side(name: str, folder: Folder, metric: str) -> Side:
@@ -32,7 +33,7 @@ def load_side(name: str, folder: Folder, metric: str) -> Side:
     known = dict.fromkeys(["success", "reward", *(m for task in about["tasks"].values() for m in task["metrics"])])
     if metric not in known:
         raise InputError(f"{name} has no metric {metric!r}. {suggest(metric, known)}")
-    columns = list(dict.fromkeys([*_UNIT, *_FACTS, "control", "failed_at", "success", metric]))
+    columns = list(dict.fromkeys([*_UNIT, *_FACTS, "control", "status", "failed_at", "success", metric]))
     rows = store.read_table(folder / OUTCOMES, columns).to_pandas()
     errors = int(rows["success"].isna().sum())
     rows = rows[~rows["control"]]
@@ -45,7 +46,7 @@ def load_side(name: str, folder: Folder, metric: str) -> Side:
         record = store.read_record(folder / RUN)
         settings = {key: value for key, value in record["config"].items() if key != "out"}
         settings["resolved"] = {key: record[key] or {} for key in ("engine", "model")}
-    return Side(name, about, settings, units.reset_index(), errors)
+    return Side(name, about, settings, units.reset_index(), errors, int((rows["status"] == "truncated").sum()))
 
 
 def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
@@ -54,6 +55,8 @@ def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
             yield f"{side.name} is the {side.about['subject']}."
         if side.errors:
             yield f"{side.errors} turns of {side.name} errored. They are left out, which may bias the rest."
+        if side.truncated:
+            yield f"{side.truncated} turns of {side.name} ran out of tokens or context, which a higher limit may change."
         if alone := len(side.units) - len(shared):
             yield f"The examples or tool modes differ: {alone} turns are only in {side.name}, and are left out."
     if reworded := shared.loc[shared["prompt_hash_a"] != shared["prompt_hash_b"], "example_id"].nunique():
