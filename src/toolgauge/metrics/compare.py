@@ -56,7 +56,7 @@ def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
         if side.errors:
             yield f"{side.errors} turns of {side.name} errored. They are left out, which may bias the rest."
         if side.truncated:
-            yield f"{side.truncated} turns of {side.name} ran out of tokens or context, which a higher limit may change."
+            yield f"{side.truncated} turns of {side.name} ran out of tokens or context; a higher limit may help."
         if alone := len(side.units) - len(shared):
             yield f"The examples or tool modes differ: {alone} turns are only in {side.name}, and are left out."
     if reworded := shared.loc[shared["prompt_hash_a"] != shared["prompt_hash_b"], "example_id"].nunique():
