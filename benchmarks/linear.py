@@ -20,16 +20,16 @@ REPEATED = ("<result>", "<result>1</result>", "[", '{"a":', '"answer" ', "<think
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
+    started = time.process_time()
     work(*arguments)
-    return time.perf_counter() - started
+    return time.process_time() - started
 
 
 def _growth(name: str, work: Callable[[str], object], texts: list[str]) -> None:
-    """Linear work takes twice as long on a megabyte as on half of one, and quadratic work four times."""
-    times = [[min(_seconds(work, text[:size]) for _ in range(3)) for size in (500_000, 10**6)] for text in texts]
-    half, whole = max(times, key=lambda pair: pair[1])
-    verdict(f"{name}, slowest input ({whole:.3f} s a megabyte), growth on doubling", whole / half, 2.6)
+    """Ten times the input takes ten times as long if work is linear, and a hundred if quadratic."""
+    times = [[min(_seconds(work, text[:size]) for _ in range(3)) for size in (10**5, 10**6)] for text in texts]
+    tenth, whole = max(times, key=lambda pair: pair[1])
+    verdict(f"{name}, slowest input ({whole:.3f} s a megabyte), growth over a tenth", whole / tenth, 20)
 
 
 def _score(plan: Plan, text: str) -> None:
