@@ -97,6 +97,8 @@ SHORT_COPY = call(SUM, csv_text=split_prompt(SUM.turns[0])[0].splitlines()[0])
         ((SUM, result([KEY, -1])), "format", 0.05, "multiple_answers"),
         ((SUM, '{"answer": -1} or ' + result(KEY)), "format", 0.05, "multiple_answers"),
         ((SUM, f'So "answer": {KEY}. {result(KEY)}'), None, 1.0, "answer_exact"),
+        ((SUM, SHORT_COPY, "There are none."), "call", 0.0, "used_tool"),
+        ((SUM, call(SUM), f"It is {KEY}."), "format", 0.0, "table_copy_intact"),
         ((SUM, "No idea."), "decision", 0.0, "missed_recommended_tool"),
         ((SUM, "word " * 500 + result(KEY)), None, 0.9, "too_long"),
         ((SUM, f"```\n{result(KEY)}\n```"), None, 0.95, "code_fence"),

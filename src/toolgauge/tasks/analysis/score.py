@@ -70,19 +70,24 @@ def _copy_intact(example: Example, turn: Turn) -> bool | None:
         return False
 
 
+def _call_failure(example: Example, turn: Turn) -> str | None:
+    """Why no call gave the answer, where the tool could have given it and the model tried."""
+    results = [call.result for call in turn.calls if call.ran]
+    answered = any(result.get("value") == example.key["answer"] for result in results)
+    if example.family not in BASE or not turn.offered or answered or scoring.skipped(turn, ANALYZE.name):
+        return None
+    return "the table or the question was copied wrongly" if results else scoring.broken_call(turn)
+
+
 def _why_wrong(example: Example, turn: Turn, answer: object) -> tuple[FailedAt, str]:
-    target = example.key["answer"]
-    wrong = f"it said {excerpt(str(answer), 30)}, and the answer is {target}"
+    wrong = f"it said {excerpt(str(answer), 30)}, and the answer is {example.key['answer']}"
     if example.family not in BASE or not turn.offered:
         return "answer", wrong
     if reason := scoring.skipped(turn, ANALYZE.name):
         return "decision", f"{reason}; {wrong}"
-    results = [call.result for call in turn.calls if call.ran]
-    if any(result.get("value") == target for result in results):
-        return "evidence", f"the tool returned the answer itself; {wrong}"
-    if not results:
-        return "call", f"{scoring.broken_call(turn)}; {wrong}"
-    return "call", f"the table or the question was copied wrongly; {wrong}"
+    if reason := _call_failure(example, turn):
+        return "call", f"{reason}; {wrong}"
+    return "evidence", f"the tool returned the answer itself; {wrong}"
 
 
 def score(example: Example, turn: Turn) -> Score:
@@ -117,6 +122,8 @@ def score(example: Example, turn: Turn) -> Score:
         failed_at, reason = "call", str(scoring.broken_call(turn))
     elif example.family in BASE and turn.offered and not bodies and (skipped := scoring.skipped(turn, ANALYZE.name)):
         failed_at, reason = "decision", f"{skipped}, and there is no answer"
+    elif not bodies and (failure := _call_failure(example, turn)):
+        failed_at, reason = "call", f"{failure}, and there is no answer"
     elif several:
         failed_at, reason = "format", "the reply gives more than one answer"
     else:
