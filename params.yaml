@@ -2,7 +2,7 @@ seed: 1
 tool_mode:
 - none
 - auto
-shots: 2
+shots: 0
 repeats: 1
 baselines: true
 out: null
@@ -66,19 +66,21 @@ task:
     router: final
     safe_read: true
 model:
-  preset: smollm2
-  name: HuggingFaceTB/SmolLM2-135M-Instruct
+  preset: granite
+  name: ibm-granite/granite-4.0-350m
+  pin: ibm-granite/granite-4.0-350m@bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
   revision: null
   dtype: auto
   quantization: null
   lora: null
-  max_model_len: 4096
+  max_model_len: 8192
   thinking: false
-  tool_parser: hermes
+  tool_parser: auto
   reasoning_parser: null
-  chat_template: hermes
+  chat_template: null
   language_model_only: false
 engine:
   name: auto
   extra_args: []
   startup_timeout_s: 1800
+  gpu_memory_utilization: null

@@ -14,6 +14,14 @@ TOOLGAUGE = str(Path(sys.executable).with_name("toolgauge"))
 # The two-turn task of every benchmark: one call, then the answer.
 LOOKUPS = ["task=coherence", "task.coherence.task_families=lookup_required", "tool_mode=auto"]
 LOOKUPS += ["baselines=false", "audit.enabled=false"]
+VLLM_CPU = ["engine=vllm", "engine.extra_args=[--enforce-eager]", "model.dtype=float32"]
+VLLM_CPU += [f"engine.command=['{ROOT}/.venv-vllm-cpu/bin/python',-m,vllm.entrypoints.openai.api_server,--model]"]
+VLLM_CPU_ENVIRONMENT = {
+    "VLLM_CPU_KVCACHE_SPACE": "2",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": str(os.cpu_count()),
+}
 
 
 @dataclass(frozen=True)

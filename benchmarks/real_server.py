@@ -11,21 +11,19 @@ from unittest import mock
 import aiohttp
 import msgspec
 
-from benchmarks.measure import LOOKUPS, ROOT, verdict
+from benchmarks.measure import LOOKUPS, VLLM_CPU, VLLM_CPU_ENVIRONMENT, verdict
 from toolgauge.config import Config
+from toolgauge.engines.choose import resolve_engine
+from toolgauge.engines.server import serving
 from toolgauge.folder import Folder
 from toolgauge.project import compose_config
 from toolgauge.rollout.client import Client
-from toolgauge.rollout.engines.server import serving
-from toolgauge.rollout.engines.target import resolve_target
 from toolgauge.stages.generate import generate
 from toolgauge.stages.rollout import rollout
 
 CONCURRENCY = 16
 ROUNDS = 3
-_COMMAND = f"engine.command=['{ROOT}/.venv-vllm-cpu/bin/python',-m,vllm.entrypoints.openai.api_server,--model]"
-_ENGINE = ["engine=vllm", _COMMAND, "engine.extra_args=[--enforce-eager]", "model.dtype=float32"]
-_ENVIRONMENT = {"VLLM_CPU_KVCACHE_SPACE": "2", "VLLM_CPU_OMP_THREADS_BIND": "nobind", "GLOO_SOCKET_IFNAME": "lo"}
+_ENGINE = ["model=smollm2", *VLLM_CPU]
 
 
 def _timed_rollout(config: Config, folder: Folder) -> float:
@@ -64,12 +62,18 @@ async def _timed_replay(url: str, episodes: list[list[dict]]) -> float:
 
 
 def main() -> None:
-    os.environ |= _ENVIRONMENT | {"OMP_NUM_THREADS": str(os.cpu_count())}
+    os.environ |= VLLM_CPU_ENVIRONMENT
     engine, stack = compose_config(_ENGINE), AsyncExitStack()
     with asyncio.Runner() as runner:
-        url = runner.run(stack.enter_async_context(serving(engine, resolve_target(engine), None))).base_url
+        url = runner.run(stack.enter_async_context(serving(engine, resolve_engine(engine, True), None))).base_url
         try:
-            endpoint = ["engine=endpoint", f"engine.base_url={url}", "model.name=model", "rollout.preflight=false"]
+            endpoint = [
+                "engine=endpoint",
+                f"engine.base_url={url}",
+                "model=smollm2",
+                "model.name=model",
+                "rollout.preflight=false",
+            ]
             sizes = [
                 "task.coherence.num_examples=32",
                 "task.coherence.max_tokens=48",

@@ -3,13 +3,13 @@
 defaults:
   - _self_
   - task: [coherence, analysis, repair, routing]
-  - model: smollm2
+  - model: granite
   - engine: auto
   - experiment: null
 
 seed: 1
 tool_mode: [none, auto]
-shots: 2
+shots: 0 # worked examples can hide real damage, so use them only for a model that needs them
 repeats: 1
 baselines: true
 out: null # for `toolgauge run`, where null means runs/latest
@@ -21,7 +21,7 @@ sampling:
   seed: 0
 
 rollout:
-  concurrency: null # null means 4 on the embedded engine, and 32 on any other
+  concurrency: null # null means 1 on llama.cpp, 4 on the embedded engine, and 32 on any other
   timeout_s: 600
   max_retries: 4
   max_error_rate: 0.0

@@ -1,9 +1,8 @@
 import json
 from itertools import count
-from pathlib import Path
 
 import pytest
-from support.runs import SMALL
+from support.runs import SMALL, report
 from support.server import agent, completion
 
 SOUND = agent("oracle")
@@ -24,28 +23,37 @@ def overflow_above(limit):
     return lambda request: error if length_of(request["messages"]) > limit else SOUND(request)
 
 
+def counting(*roles, tools=True):
+    """A model that never calls, behind a template that shows it only these roles."""
+
+    def respond(request):
+        shown = [message for message in request["messages"] if message["role"] in roles]
+        return completion("Hm.", usage=(length_of([shown, tools and request.get("tools")]), 2))
+
+    return respond
+
+
 BROKEN = {
     "key": (lambda request: (401, {"error": "Unauthorized"}), [], "engine.api_key_env"),
-    "name": (SOUND, ["model.name=other"], "it lists fake"),
     "no parser": (with_tools((400, {"error": "needs --enable-auto-tool-choice"})), [], "--tool-call-parser NAME"),
     "wrong parser": (with_tools(completion(XML_CALL)), [], "left it as text"),
-    "bare JSON": (
-        with_tools(completion('{"name": "get_code", "parameters": {"door": "blue"}}')),
-        [],
-        "left it as text",
-    ),
-    "no template": (lambda request: completion("Hm.", usage=(length_of(request["messages"]), 2)), [], "never reach"),
+    "Llama's form": (with_tools(completion('{"name": "get_code", "parameters": {"door": "blue"}}')), [], "as text"),
+    "no tools": (counting("system", "user", "assistant", "tool", tools=False), [], "The tools never reach"),
+    "no results": (counting("system", "user", "assistant"), [], "result never reaches"),
+    "no system prompt": (counting("user", "assistant", "tool"), [], "system prompt never reaches"),
+    "echo": (lambda request: completion(f"{request['messages']} Hi.", usage=(9, 2)), [], "include the prompt"),
     "stranded": (lambda request: completion(reasoning_content="Hello."), [], "enable_thinking"),
-    "thinks anyway": (lambda request: completion("<think>Well", usage=(9, 16)), [], "ignores model.thinking"),
-    "overflow": (overflow_above(220), [], "context is too short for the longest coherence prompt"),
+    "overflow": (overflow_above(220), ["shots=2"], "context is too short for the longest coherence prompt"),
     "no room to reply": (SOUND, ["model.max_model_len=300"], "100 tokens and 256 for the reply"),
-    "max_tokens": (lambda request: completion("word " * 200, usage=(9, 200)), [], "ignores sampling.max_tokens"),
     "tool_choice": (lambda request: completion("Hello."), ["tool_mode=required"], "ignores tool_choice"),
-    "always greedy": (
-        lambda request: completion("Hello."),
-        ["sampling.temperature=0.7"],
-        "ignores sampling.temperature",
-    ),
+}
+DOUBTFUL = {
+    "name": (SOUND, ["model.name=other"], "lists only fake"),
+    "no tags": (with_tools(completion('{"name": "get_code", "arguments": {"door": "blue"}}')), [], "does not read"),
+    "copies the schema": (with_tools(completion('{"name": "get_code", "parameters": {}}')), [], "does not read"),
+    "thinks anyway": (lambda request: completion("<think>Well", usage=(9, 5)), [], "although model.thinking"),
+    "max_tokens": (lambda request: completion("word " * 200, usage=(9, 200)), [], "ignores max_tokens"),
+    "always greedy": (lambda request: completion("Hello."), ["sampling.temperature=0.7"], "sampling.temperature"),
     "never greedy": (lambda request: completion(f"{next(TICKS)}"), [], "although sampling.temperature=0"),
     "seed": (lambda request: completion(f"{next(TICKS)}"), ["sampling.temperature=0.7"], "ignores sampling.seed"),
 }
@@ -62,8 +70,25 @@ WEAK = {
 @pytest.mark.parametrize("fault", BROKEN)
 def test_a_broken_setup_is_caught_with_its_fix(cli, server, fault, command):
     server.respond, overrides, fix = BROKEN[fault]
-    assert fix in cli(command, *server.overrides, *SMALL, *overrides, code=3)
-    assert not Path("out/data").exists()
+    said = cli(command, *server.overrides, *SMALL, *overrides, code=3)
+    assert fix in said
+    assert "rollout.preflight=false" in said.splitlines()[-1]
+    assert all("Compute" not in str(request) or request["max_tokens"] == 1 for request in server.requests)
+
+
+@pytest.mark.parametrize("doubt", DOUBTFUL)
+def test_what_leaves_the_scores_true_is_only_a_warning(cli, server, doubt):
+    server.respond, overrides, warning = DOUBTFUL[doubt]
+    said = cli("run", *server.overrides, *SMALL, *overrides)
+    (recorded,) = report("run")["warnings"]
+    assert warning in recorded
+    assert f"Warning: {recorded}" in said
+    assert "ok: the longest prompt" in said
+
+
+def test_a_name_that_is_none_of_several_is_refused(cli, server):
+    server.models = ["one", "two"]
+    assert "it lists one, two" in cli("doctor", *server.overrides, code=3)
 
 
 def test_a_url_without_v1_is_caught(cli, server):

@@ -71,3 +71,19 @@ def test_queued_experiments_run_and_compare_by_name(project):
     assert "coherence.auto.success" in shell("dvc", "exp", "show", "--csv")
     shell("dvc", "plots", "diff", "try-1", "try-2")
     assert "coherence auto" in Path("dvc_plots/index.html").read_text()
+
+
+def test_an_untracked_checkpoint_is_found_from_dvcs_copy_of_the_project(project):
+    settings = [
+        word for setting in (*checkpoint("oracle"), "task=coherence", "audit.enabled=false") for word in ("-S", setting)
+    ]
+    with Path(".gitignore").open("a") as ignored:
+        ignored.write("*.safetensors\n")  # so the copy has the folder, and not the weights
+    commit()
+    shell("dvc", "exp", "run", "--temp", "--name", "first", *settings)
+    shell("dvc", "exp", "run", "--queue", "--name", "second", *settings, "-S", "shots=1")
+    shell("dvc", "exp", "run", "--run-all")
+    assert len(logged("starts")) == 2
+    assert "first had 0 worked examples before each question (shots), and second had 1" in shell(
+        "toolgauge", "compare", "first", "second"
+    )

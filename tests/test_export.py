@@ -43,7 +43,7 @@ def test_an_export_passes_through_the_test_models_chat_template(cli):
     from transformers import AutoTokenizer
 
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    tokenizer.chat_template = (ROOT / "src/toolgauge/rollout/engines/templates/hermes.jinja").read_text()
+    tokenizer.chat_template = (ROOT / "src/toolgauge/engines/templates/hermes.jinja").read_text()
     cli("run", "engine=scripted", *SMALL[1:], ALL_MODES)
     chats = exported(cli)
     assert len(chats) > 50

@@ -42,7 +42,7 @@ def test_run_init_and_repro(source, server, tmp_path, monkeypatch):
     (package,) = tmp_path.glob("env/lib/*/site-packages/toolgauge")
     assert not (package.parent / "torch").exists()
     assert (package.parent / "tool_call_repair.py").exists()
-    assert (package / "rollout/engines/templates/hermes.jinja").exists()
+    assert (package / "engines/templates/hermes.jinja").exists()
 
     shell("toolgauge", "run", *server.overrides)
     assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing"}
@@ -62,3 +62,15 @@ def test_run_init_and_repro(source, server, tmp_path, monkeypatch):
     scorer = package / "tasks/repair/score.py"
     scorer.write_text(f"{scorer.read_text()}\n# As an upgrade would change it.\n")
     assert repro() == {"resolve", "score", "baseline", "aggregate", "report"}
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("pins", sorted(ROOT.glob("constraints/*.txt")), ids=lambda path: path.stem)
+def test_every_constraints_file_resolves(pins, python):
+    extras = {"cpu": "cpu,dev,joblib,ray", "vllm": "vllm", "verifiers": "verifiers"}
+    if extra := extras.get(re.sub(r"-[\d.]+$", "", pins.stem)):
+        Path("wanted.in").write_text(f"{ROOT}[{extra}]")
+        source = ["wanted.in", "-c", pins]
+    else:
+        source = [pins, "--no-deps"]  # as the Makefile installs these
+    assert "==" in shell(UV, "pip", "compile", *source, "--python-version", python)

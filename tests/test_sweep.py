@@ -101,3 +101,15 @@ def test_ray_jobs_share_an_engine_on_their_node(loopback_only):
     shell(*loopback_only, *TOOLGAUGE, *SWEEP, *checkpoint("oracle"), "hydra/launcher=ray")
     assert len(logged("starts")) == 1
     assert engine_is_gone()
+
+
+@pytest.mark.engines
+def test_each_gpu_of_each_ray_node_gets_one_engine(loopback_only):
+    jobs = ["run", "-m", *SMALL, "seed=range(1,9)", *checkpoint("oracle")]
+    on_gpus = ["hydra/launcher=ray", "+hydra.launcher.ray.remote.num_gpus=1"]
+    on_gpus += ["+hydra.launcher.ray.init._node_ip_address=127.0.0.2"]
+    shell(*loopback_only, sys.executable, "-m", "support.ray_cluster", *TOOLGAUGE, *jobs, *on_gpus)
+    places = sorted((start["host"] == "second-node", start["CUDA_VISIBLE_DEVICES"]) for start in logged("starts"))
+    assert places == [(False, "0"), (False, "1"), (True, "0"), (True, "1")]
+    assert [scores(job)["success"].any() for job in Path("out").glob("seed=*")] == [True] * 8
+    assert engine_is_gone()

@@ -1,3 +1,9 @@
-name: endpoint
-base_url: ???
-api_key_env: null # the name of the environment variable that holds the key
+# @package _global_
+# A server that is already running.
+defaults:
+  - override /model: custom
+
+engine:
+  name: endpoint
+  base_url: ???
+  api_key_env: null # the name of the environment variable that holds the key

@@ -1,13 +1,14 @@
-# Any hub id or local folder: model=custom model.name=ID_OR_PATH
+# Any hub id, local folder or GGUF file: model=custom model.name=ID_OR_PATH
 preset: custom
-name: ???
+name: null # for an endpoint, null means the one model that it lists
+pin: null
 revision: null
 dtype: auto
 quantization: null
 lora: null
 max_model_len: null
 thinking: false
-tool_parser: hermes
+tool_parser: auto # the one that reads the calls of its chat template
 reasoning_parser: null
 chat_template: null
 language_model_only: false

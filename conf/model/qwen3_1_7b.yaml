@@ -1,6 +1,7 @@
 # Allows engine.batch_invariant=true, which makes vLLM's output repeatable.
 preset: qwen3_1_7b
 name: Qwen/Qwen3-1.7B
+pin: null
 revision: null
 dtype: auto
 quantization: null

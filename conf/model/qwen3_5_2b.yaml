@@ -1,6 +1,7 @@
 # vLLM does not start this model with engine.batch_invariant.
 preset: qwen3_5_2b
 name: Qwen/Qwen3.5-2B
+pin: null
 revision: null
 dtype: auto
 quantization: null

@@ -3,9 +3,7 @@
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
-from urllib.parse import urlsplit
 
-import msgspec
 from msgspec import Meta, Struct, field
 
 from toolgauge.interface import Positive, Share
@@ -17,26 +15,15 @@ Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 Name = Annotated[str, Meta(min_length=1)]
 
-_MANAGED = {"extra_args", "startup_timeout_s"}
-_PARALLEL = {"tensor_parallel_size", "data_parallel_size", "data_parallel_backend"}
-_HONOURED = {
-    "auto": _MANAGED,
-    "vllm": _MANAGED | _PARALLEL | {"command", "batch_invariant"},
-    "transformers": _MANAGED | {"command"},
-    "endpoint": {"base_url", "api_key_env"},
-    "scripted": {"agent"},
-}
-# The first three would hide the server from the run; the others would put a key into run.json.
-_RESERVED_FLAGS = {"--host", "--port", "--served-model-name", "--api-key", "--hf-token"}
-
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
     pass
 
 
 class Model(_Section, frozen=True):
-    name: Name
+    name: Name | None = None
     preset: str | None = None
+    pin: Annotated[str, Meta(pattern="^.+@[0-9a-f]{40}$")] | None = None
     revision: str | int | None = None
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     quantization: str | None = None
@@ -48,9 +35,17 @@ class Model(_Section, frozen=True):
     chat_template: str | None = None
     language_model_only: bool = False
 
+    @property
+    def wanted_revision(self) -> str | None:
+        """A preset's pin holds only for its own model, so that `model.name` alone can name another."""
+        pinned_name, _, commit = (self.pin or "").rpartition("@")
+        if self.revision is None:
+            return commit if pinned_name == self.name else None
+        return str(self.revision)
+
 
 class Engine(_Section, frozen=True):
-    name: Literal["auto", "vllm", "transformers", "endpoint", "scripted"] = "auto"
+    name: str = "auto"
     command: Name | Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
     extra_args: tuple[str | int | float, ...] = ()
     startup_timeout_s: Seconds = 1800
@@ -58,28 +53,10 @@ class Engine(_Section, frozen=True):
     data_parallel_size: Positive = 1
     data_parallel_backend: Literal["mp", "ray"] | None = None
     batch_invariant: bool = False
+    gpu_memory_utilization: Annotated[float, Meta(gt=0, le=1)] | None = None
     base_url: str = ""
     api_key_env: str | None = None
     agent: str = "oracle"
-
-    def __post_init__(self) -> None:
-        for setting in msgspec.structs.fields(self)[1:]:
-            if getattr(self, setting.name) != setting.default and setting.name not in _HONOURED[self.name]:
-                raise ValueError(f"engine={self.name} has no use for engine.{setting.name}; remove it")
-        for argument in map(str, self.extra_args):
-            if (flag := argument.partition("=")[0].replace("_", "-")) in _RESERVED_FLAGS:
-                raise ValueError(f"extra_args may not hold {flag}; serve it yourself and use engine=endpoint")
-        if self.name == "endpoint":
-            self._check_endpoint()
-
-    def _check_endpoint(self) -> None:
-        url = urlsplit(self.base_url)
-        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
-            raise ValueError("base_url must look like http://127.0.0.1:8000/v1")
-        if url.username or url.password or url.query:
-            raise ValueError("base_url is recorded, so it may hold no key or query; use engine.api_key_env")
-        if self.api_key_env is not None and not self.api_key_env.isidentifier():
-            raise ValueError("api_key_env is the name of an environment variable, not the key itself")
 
 
 class Sampling(_Section, frozen=True):

@@ -1,4 +1,4 @@
-"""Writing and locking files, so that a crash or a second run never leaves half of one."""
+"""Finding, writing and locking files, so that a crash or a second run never leaves half of one."""
 
 import fcntl
 import json
@@ -7,6 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
+
+
+def places_of(name: str | os.PathLike[str]) -> list[Path]:
+    """Where a path that the user gave may lie.
+
+    DVC runs a queued or temporary experiment in a copy of the project without its untracked files,
+    and names the project itself in DVC_ROOT.
+    """
+    path, project = Path(os.path.expanduser(name)), os.environ.get("DVC_ROOT")  # noqa: PTH111 (this one never raises)
+    return [path, Path(project) / path] if project else [path]
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    places = places_of(name)
+    return next(filter(os.path.exists, places), places[0])
 
 
 @contextmanager
@@ -44,6 +59,12 @@ def try_lock(path: Path, *, shared: bool = False) -> IO[str] | None:
     except BlockingIOError:
         handle.close()
         return None
+    return handle
+
+
+def wait_for_lock(path: Path, *, shared: bool = False) -> IO[str]:
+    handle = path.open("a+")
+    fcntl.flock(handle, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
     return handle
 
 

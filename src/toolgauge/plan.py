@@ -138,7 +138,15 @@ def load_plans(config: Config) -> dict[str, Plan]:
         if not isinstance(target, str):
             raise InputError(f"task.{name} has settings but no _target_. Select it with task={name}, or remove them.")
         plans[name] = bind(name, find_task(target), settings, target.rpartition(".")[0])
-        if config.engine.name == "scripted" and config.engine.agent not in plans[name].agents:
+        if config.engine.agent != "oracle" and config.engine.agent not in plans[name].agents:
             hint = suggest(config.engine.agent, plans[name].agents)
             raise InputError(f"engine.agent: task {name} has no agent {config.engine.agent!r}. {hint}")
     return plans
+
+
+def modes_with_tools(config: Config, plans: Mapping[str, Plan]) -> set[ToolMode]:
+    return {mode for plan in plans.values() if plan.tools for mode in plan.modes(config.tool_modes)} - {"none"}
+
+
+def has_native_calls(config: Config, plans: Mapping[str, Plan]) -> bool:
+    return bool(modes_with_tools(config, plans) - {"prompted"})

@@ -16,7 +16,25 @@ from toolgauge.errors import InputError
 from toolgauge.files import replacing
 from toolgauge.records import Episode, Example, Json, Turn
 
-FORMAT_VERSION = 1
+# Raise a file's version when an older toolgauge would misread it, and migrate the older form on reading.
+FORMAT_VERSIONS = {
+    "examples.parquet": 1,
+    "episodes.parquet": 1,
+    "scores.parquet": 1,
+    "outcomes.parquet": 1,
+    "metrics.parquet": 1,
+    "run.json": 1,
+    "sweep.json": 1,
+    "sweep.parquet": 1,
+}
+# Every top-level key of these is a result, so outcomes.parquet holds their versions for them.
+PLAIN_FORMAT_VERSIONS = {
+    "metrics.json": 1,
+    "tool_effects.json": 1,
+    "baselines.json": 1,
+    "routing_audit.json": 1,
+    "success.csv": 1,
+}
 _BATCH_ROWS = 4096
 _encoder = msgspec.json.Encoder()
 _decode_turns = msgspec.json.Decoder(tuple[Turn, ...]).decode
@@ -47,19 +65,23 @@ SCORE_SCHEMA = schema(
 )  # fmt: skip
 
 
-def _check_version(version: object, source: object) -> None:
+def format_version(path: str | Path) -> int:
+    return (FORMAT_VERSIONS | PLAIN_FORMAT_VERSIONS)[Path(path).name]
+
+
+def _check_version(version: object, source: Path) -> None:
     if not isinstance(version, int):
         raise InputError(f"{source} was not written by toolgauge. Point at a run folder.")
-    if version > FORMAT_VERSION:
+    if version > format_version(source):
         raise InputError(
-            f"{source} has format version {version}, and this toolgauge reads up to {FORMAT_VERSION}. "
+            f"{source} has format version {version}, and this toolgauge reads up to {format_version(source)}. "
             "Upgrade toolgauge."
         )
 
 
 @contextmanager
 def table_writer(path: Path, columns: pa.Schema, about: Json) -> Iterator[pq.ParquetWriter]:
-    stamp = {"toolgauge": json.dumps({**about, "format_version": FORMAT_VERSION}, sort_keys=True)}
+    stamp = {"toolgauge": json.dumps({**about, "format_version": format_version(path)}, sort_keys=True)}
     with (
         replacing(path) as partial,
         pq.ParquetWriter(partial, columns.with_metadata(stamp), compression="zstd", write_page_checksum=True) as writer,
@@ -154,6 +176,12 @@ def read_rows(path: Path, columns: Sequence[str] | None = None) -> Iterator[Json
 def read_json(path: Path) -> Json:
     with _reading(path):
         return msgspec.json.decode(path.read_bytes(), type=Json)
+
+
+def read_plain(path: Path, about: Json) -> Json:
+    """A JSON file whose version stands in `about`, the metadata of its run's outcomes.parquet."""
+    _check_version(about.get("format_versions", {}).get(path.name, 1), path)
+    return read_json(path)
 
 
 def read_record(path: Path) -> Json:

@@ -10,6 +10,8 @@ from pathlib import Path
 import pandas as pd
 import psutil
 
+from toolgauge.engines.chat_template import TEMPLATES
+
 ROOT = Path(__file__).parents[2]
 TOOLGAUGE = [sys.executable, "-m", "toolgauge"]
 ALL_MODES = "tool_mode=[none,auto,required,prompted]"
@@ -46,9 +48,17 @@ def checkpoint(script, name="checkpoint"):
     """A local "model" for the stand-in engine, and the overrides that run it."""
     Path(name).mkdir(exist_ok=True)
     Path(name, "config.json").write_text("{}")
+    shutil.copy(TEMPLATES / "hermes.jinja", Path(name, "chat_template.jinja"))
     Path(name, "model.safetensors").write_text(script)
     command = f"engine.command=['{sys.executable}','{ROOT / 'tests/support/server.py'}']"
     return ["engine=vllm", command, "model=custom", f"model.name={name}"]
+
+
+def program(name, script):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(f"#!/bin/sh\n{script}\n")
+    Path(name).chmod(0o755)
+    return name
 
 
 def logged(name):

@@ -8,12 +8,13 @@ import asyncio
 import inspect
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
 import time
 import zlib
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 from aiohttp import web
@@ -23,6 +24,8 @@ from toolgauge.plan import load_plans
 from toolgauge.project import compose_config
 from toolgauge.records import Call
 from toolgauge.rollout.markup import write_call
+
+_compact = partial(json.dumps, separators=(",", ":"))  # as FastAPI, and so vLLM, writes it
 
 
 def completion(content=None, calls=(), finish_reason=None, usage=(100, 10), **fields):
@@ -90,6 +93,7 @@ class FakeServer:
         self.requests = []
         self.http = None  # the latest request, for its headers and its connection
         self.healthy = True
+        self.detokenize = None  # from token ids to text, for a server that has that route
         _plans()  # Hydra composes in one thread only
 
     @property
@@ -108,10 +112,15 @@ class FakeServer:
         reply = await reply if inspect.isawaitable(reply) else reply
         if isinstance(reply, tuple):
             return web.json_response(reply[1], status=reply[0])
-        return web.json_response(reply) if isinstance(reply, dict) else reply
+        return web.json_response(reply, dumps=_compact) if isinstance(reply, dict) else reply
 
     async def _list(self, http):
         return web.json_response({"data": [{"id": name} for name in self.models]})
+
+    async def _detokenize(self, http):
+        if self.detokenize is None:
+            raise web.HTTPNotFound
+        return web.json_response({"prompt": self.detokenize((await http.json())["tokens"])})
 
     async def _health(self, http):
         return web.Response(status=200 if self.healthy else 503)
@@ -120,6 +129,7 @@ class FakeServer:
         app = web.Application(client_max_size=1 << 26)
         app.router.add_post("/v1/chat/completions", self._chat)
         app.router.add_get("/v1/models", self._list)
+        app.router.add_post("/detokenize", self._detokenize)
         app.router.add_get("/health", self._health)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -145,11 +155,13 @@ def _stand_in():
     parser.add_argument("model", type=Path)
     parser.add_argument("--port", type=int)
     checkpoint = (arguments := parser.parse_known_args()[0]).model
+    seen = {name: os.environ.get(name) for name in ("CUDA_VISIBLE_DEVICES", "VLLM_USE_FLASHINFER_SAMPLER")}
+    seen |= {"host": socket.gethostname(), "arguments": sys.argv[1:]}
     # The "weights" are the name of the script to follow.
     weights = (checkpoint / "model.safetensors").read_text()
     worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
     with (checkpoint.parent / "starts.jsonl").open("a") as log:
-        print(json.dumps({"pids": [os.getpid(), worker.pid], "arguments": sys.argv[1:]}), file=log)
+        print(json.dumps({"pids": [os.getpid(), worker.pid], **seen}), file=log)
     server = FakeServer(arguments.port)
 
     def respond(request):

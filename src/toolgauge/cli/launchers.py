@@ -24,13 +24,17 @@ def check_launcher(overrides: Sequence[str]) -> None:
 
 def _launcher_overrides(overrides: Sequence[str]) -> list[str]:
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
-    own_cluster = "RAY_ADDRESS" in os.environ or any("ray.init.address" in word for word in overrides)
-    if "hydra/launcher=ray" not in overrides or own_cluster:
+    if "hydra/launcher=ray" not in overrides:
         return []
+    # Ray would end a worker after each job that reserves a GPU, and the node's engine with it.
+    keep_workers = [] if any("max_calls" in word for word in overrides) else ["++hydra.launcher.ray.remote.max_calls=0"]
+    if "RAY_ADDRESS" in os.environ or any("ray.init.address" in word for word in overrides):
+        # The launcher would ask for an object store of its own, which Ray refuses on a cluster that exists.
+        return [*keep_workers, "++hydra.launcher.ray.init.object_store_memory=null"]
     # A cluster that we start is for this machine alone, and Ray would listen on the network.
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     local = {"address": "local", "_node_ip_address": "127.0.0.1", "include_dashboard": "false"}
-    return [f"++hydra.launcher.ray.init.{key}={value}" for key, value in local.items()]
+    return [*keep_workers, *(f"++hydra.launcher.ray.init.{key}={value}" for key, value in local.items())]
 
 
 def launch(task: Callable[[DictConfig], None], overrides: Sequence[str], scratch: Path) -> None:

@@ -2,6 +2,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from toolgauge.console import notice
+from toolgauge.engines.choose import check_engine
 from toolgauge.errors import InputError
 from toolgauge.folder import REPORT, SWEEP, Folder
 from toolgauge.plan import load_plans
@@ -23,7 +24,8 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
 
     config = compose_config(overrides)
-    load_plans(config)  # refuses a bad task setting before a folder is made
+    load_plans(config)  # these two refuse a bad setting before a folder is made
+    check_engine(config)
     folder = Folder.at(Path(str(config.out or "runs/latest")).expanduser())
     if (folder / SWEEP).exists():
         raise InputError(f"{folder.root} holds a sweep. Choose another `out`.")

@@ -7,7 +7,7 @@ import secrets
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from omegaconf import DictConfig
 from toolgauge import store
 from toolgauge.cli.launchers import check_launcher, launch
 from toolgauge.console import notice
+from toolgauge.engines.choose import check_engine
+from toolgauge.engines.lease import claiming, lease_folder
 from toolgauge.errors import InputError, ToolgaugeError, explain
 from toolgauge.files import write_json
 from toolgauge.folder import OUTCOMES, Folder
@@ -26,7 +28,6 @@ from toolgauge.hashing import digest
 from toolgauge.plan import load_plans
 from toolgauge.project import compose_config, from_hydra, hydra_errors
 from toolgauge.records import Json
-from toolgauge.rollout.engines.slot import Slot, claiming, engine_slot
 from toolgauge.stages.chain import run_all
 from toolgauge.stages.rollout import check_error_rate
 
@@ -70,7 +71,7 @@ def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
     return [str(each.input_line) for each in ordered], jobs
 
 
-def _run_job(names: Sequence[str], out: Path, home: Path, slot: Slot, token: str, composed: DictConfig) -> None:
+def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: str, composed: DictConfig) -> None:
     """Runs in the launcher's worker. Its outcome goes through the shared folder, as no launcher returns it."""
     number = HydraConfig.get().job.num
     folder = Folder.at(out / names[number])
@@ -80,7 +81,7 @@ def _run_job(names: Sequence[str], out: Path, home: Path, slot: Slot, token: str
         os.chdir(home)  # relative paths mean what they meant to the user, where the node has that folder
     try:
         config = from_hydra(composed)
-        with claiming(replace(slot, rank=number)) as claimed:
+        with claiming(leases, number) as claimed:
             run_all(config, folder, claimed)
         check_error_rate(config, folder)
     except (ToolgaugeError, OSError) as error:
@@ -106,6 +107,7 @@ def run_sweep(overrides: Sequence[str]) -> int:
     configs = [compose_config(job.overrides) for job in jobs]
     for config in configs:
         load_plans(config)
+        check_engine(config)
     sweep = Folder.at(Path(str(configs[0].out or "runs/sweep")).expanduser())
     if (sweep / OUTCOMES).exists():
         raise InputError(f"{sweep.root} holds a single run. Choose another `out` for the sweep.")
@@ -115,9 +117,9 @@ def run_sweep(overrides: Sequence[str]) -> int:
     from toolgauge.report.terminal import print_tables
 
     with sweep.locked():
-        with engine_slot() as slot:
-            task = partial(_run_job, [job.name for job in jobs], sweep.root.absolute(), Path.cwd(), slot, token)
-            launch(task, ordered, scratch=slot.path)
+        with lease_folder() as leases:
+            task = partial(_run_job, [job.name for job in jobs], sweep.root.absolute(), Path.cwd(), leases, token)
+            launch(task, ordered, scratch=leases)
         records: list[Json] = [
             {"folder": job.name, "swept": job.swept} | _outcome(Folder.at(sweep / job.name), token) for job in jobs
         ]

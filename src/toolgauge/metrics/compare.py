@@ -59,6 +59,12 @@ def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
             yield f"{side.truncated} turns of {side.name} ran out of tokens or context; a higher limit may help."
         if alone := len(side.units) - len(shared):
             yield f"The examples or tool modes differ: {alone} turns are only in {side.name}, and are left out."
+    shots = [side.settings.get("shots") for side in (a, b)]
+    if None not in shots and shots[0] != shots[1] and not (a.about["agent"] or b.about["agent"]):
+        yield (
+            f"{a.name} had {shots[0]} worked examples before each question (shots), and {b.name} had {shots[1]}. "
+            "That alone can change the scores. To compare two models, run both with the same shots."
+        )
     if reworded := shared.loc[shared["prompt_hash_a"] != shared["prompt_hash_b"], "example_id"].nunique():
         yield f"The prompts differ on {reworded} paired examples."
     for task in shared["task"].unique():

@@ -34,7 +34,8 @@ def load_overview(folder: Folder) -> Overview:
         if row["seed"] is None:
             groups[row["task"], row["tool_mode"], row["family"]][row["metric"]] = row
     others = (
-        store.read_json(folder / name) if (folder / name).exists() else {} for name in (BASELINES, AUDIT, EFFECTS)
+        store.read_plain(folder / name, about) if (folder / name).exists() else {}
+        for name in (BASELINES, AUDIT, EFFECTS)
     )
     return Overview(about, dict(groups), *others)
 

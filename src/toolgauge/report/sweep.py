@@ -51,4 +51,4 @@ def write_sweep(sweep: Folder, jobs: list[Json]) -> None:
     store.write_rows(sweep / SWEEP_TABLE, columns, {}, rows)
     title = f"Sweep over {', '.join(jobs[0]['swept']) or 'nothing'}"
     write_page(sweep / SWEEP_REPORT, title, sweep_tables(sweep, jobs), jobs=[job["folder"] for job in done])
-    write_json(sweep / SWEEP, {"format_version": store.FORMAT_VERSION, "jobs": jobs})
+    write_json(sweep / SWEEP, {"format_version": store.format_version(SWEEP), "jobs": jobs})

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 from urllib.parse import urljoin
 
 import aiohttp
@@ -25,6 +25,12 @@ DEAD_AFTER_S = 30.0
 _SHORTEST_SECRET = 6  # a placeholder such as "x" or "EMPTY" would garble the message
 
 
+class Exchange(NamedTuple):
+    outcome: Reply | Fault
+    status: int
+    payload: bytes
+
+
 def retry_delay(attempt: int, retry_after: str | None) -> float:
     backoff = min(FIRST_BACKOFF_S * 2.0 ** min(attempt, 10), 8) * random.uniform(0.75, 1)
     try:
@@ -35,6 +41,10 @@ def retry_delay(attempt: int, retry_after: str | None) -> float:
         except ValueError:
             asked = 0
     return min(max(backoff, asked), MAX_WAIT_S)
+
+
+def may_pass(status: int) -> bool:
+    return status in (0, 408, 429) or status >= 500
 
 
 class Client:
@@ -56,8 +66,11 @@ class Client:
     async def close(self) -> None:
         await self._session.close()
 
-    async def ask(self, body: bytes, max_tokens: int) -> tuple[Reply | Fault, int, bytes]:
-        """Send a request, which lacks only the model's name. Returns the outcome, status and body."""
+    def read(self, status: int, payload: bytes, max_tokens: int) -> Exchange:
+        return Exchange(read_reply(status, payload, max_tokens, self._context), status, payload)
+
+    async def ask(self, body: bytes, max_tokens: int) -> Exchange:
+        """Send a request, which lacks only the model's name."""
         attempt = 0
         while True:
             self.requests += 1
@@ -81,20 +94,35 @@ class Client:
 
             if isinstance(outcome, Reply) or not outcome.retry:
                 self._heard()
-                return outcome, status, payload
+                return Exchange(outcome, status, payload)
             if status != 429:  # a server that limits us is alive
                 self._faults.append((time.monotonic(), outcome.message))
             if attempt == self._rules.max_retries:
-                return outcome, status, payload
+                return Exchange(outcome, status, payload)
             await asyncio.sleep(retry_delay(attempt, retry_after))
             attempt += 1
             self.retries += 1
 
     async def get(self, path: str) -> tuple[int, object]:
         """The status and JSON of a small page, or status 0 if nothing answered."""
-        url, timeout = urljoin(f"{self.base_url}/", path), aiohttp.ClientTimeout(total=PROBE_EVERY_S)
+        return await self._fetch("GET", path, None, PROBE_EVERY_S)
+
+    async def post(self, path: str, request: object) -> tuple[int, object]:
+        """Like `get`, and tried again after a fault that may pass."""
+        attempt = 0
+        while True:
+            status, page = await self._fetch("POST", path, request, self._rules.timeout_s)
+            if not may_pass(status) or attempt == self._rules.max_retries:
+                return status, page
+            await asyncio.sleep(retry_delay(attempt, None))
+            attempt += 1
+
+    async def _fetch(self, method: str, path: str, body: object, limit_s: float) -> tuple[int, object]:
+        url, timeout = urljoin(f"{self.base_url}/", path), aiohttp.ClientTimeout(total=limit_s)
         try:
-            async with self._session.get(url, timeout=timeout, allow_redirects=False) as response:
+            async with self._session.request(
+                method, url, json=body, timeout=timeout, allow_redirects=False
+            ) as response:
                 payload = await response.read()
         except (aiohttp.ClientError, OSError):
             return 0, None

@@ -45,6 +45,11 @@ def count_attempts(text: str, tools: tuple[str, ...], *, has_called: bool) -> in
     return tagged or (len(_bare_call(tools, not has_called).findall(text)) if tools else 0)
 
 
+def count_call_marks(text: str) -> int:
+    """A call in any dialect has an opening tag, a brace or a parenthesis."""
+    return len(_OPENER.findall(text)) + text.count("{") + text.count("(")
+
+
 def extract_calls(text: str) -> tuple[str, list[ToolCall]]:
     """Take the well-formed Hermes calls out of `text`. Broken ones stay in it."""
     before, *blocks = text.split("<tool_call>")

@@ -1,27 +1,34 @@
 """A few small requests that tell a misconfigured server from a weak model.
 
-A check fails only on evidence that no model, however weak, could produce through a sound server.
+A check stops the run only where the scores would be false, on evidence that no model, however weak,
+could produce through a sound server. Anything less is a warning.
 """
 
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NoReturn
 
-import msgspec
-
+from toolgauge import strictjson
 from toolgauge.config import Config
 from toolgauge.console import excerpt
+from toolgauge.engines.endpoint import listed_models
+from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import EngineError
 from toolgauge.interface import Tool, string_parameters
-from toolgauge.records import Json, Step
+from toolgauge.records import Call, Json, Step, ToolMode
 from toolgauge.rollout import markup
-from toolgauge.rollout.client import Client
+from toolgauge.rollout.adapting import AdaptingClient
 from toolgauge.rollout.faults import Fault
-from toolgauge.rollout.reply import Reply
+from toolgauge.rollout.history import opening, round_of_calls
+from toolgauge.rollout.reply import REASONING_FIELDS, Reply
 
+HOW_TO_SKIP = "rollout.preflight=false skips these checks."
 _SHORT = 16
+_SHORTEST_CALL = 12  # in tokens
 _OPEN_QUESTION = "Write a long story about anything you like. Begin with an unusual name."
 _TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
+_NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
 
 
 @dataclass(frozen=True)
@@ -30,166 +37,216 @@ class Needs:
 
     config: Config
     sampling: Json  # the fields that every request carries
-    native_tools: bool
-    forced_calls: bool
+    modes: set[ToolMode]  # those in which tools are offered
     longest: Callable[[], dict[str, Json]]  # each task's longest first request
+
+
+def _stop(message: str) -> NoReturn:
+    raise EngineError(f"{message}\nIf you are sure that the server is sound, {HOW_TO_SKIP}")
 
 
 def _say(text: str) -> Json:
     return {"role": "user", "content": text}
 
 
-def _round_trip(door: str, id_: str, code: int) -> list[Json]:
-    function = {"name": _TOOL.name, "arguments": f'{{"door": "{door}"}}'}
-    return [
-        _say(f"Use the tool to get the code of the {door} door."),
-        {
-            "role": "assistant",
-            "content": "",
-            "tool_calls": [{"id": id_, "type": "function", "function": function}],
-        },
-        {"role": "tool", "tool_call_id": id_, "content": f'{{"code": {code}}}'},
-    ]
+def _ask_for(door: str) -> Json:
+    return _say(f"Use the tool to get the code of the {door} door.")
+
+
+def _look_up(door: str, code: object, mode: ToolMode, position: int) -> list[Json]:
+    call = Call(_TOOL.name, arguments={"door": door}, result={"code": code})
+    return round_of_calls(Step({}, calls=(call,)), mode, position)
+
+
+def _invite_call(mode: ToolMode) -> list[Json]:
+    """With a worked example first, even a very small model makes the call."""
+    answer = {"role": "assistant", "content": "The code is 4172."}
+    return [_ask_for("red"), *_look_up("red", 4172, mode, 0), answer, _ask_for("blue")]
+
+
+def _is_stranded(reply: Reply) -> bool:
+    """Whether the server, and not the model's own tags, filed a whole finished reply as reasoning."""
+    by_server = any(reply.step.message.get(name) for name in REASONING_FIELDS)
+    return by_server and "stranded_in_reasoning" in reply.step.flags and not reply.cut_off
+
+
+def _is_trained_form(text: str) -> bool:
+    """A weak model often drops the tags round its JSON. Only Llama is trained to, and it says "parameters"."""
+    bare = strictjson.load_object(text.strip().strip("[]"))
+    return bare is None or bare == {"name": _TOOL.name, "parameters": {"door": "blue"}}
 
 
 class Preflight:
-    def __init__(self, client: Client, needs: Needs, report: Callable[[str], None]) -> None:
-        self._client, self._needs, self._report = client, needs, report
+    def __init__(self, model: AdaptingClient, engine: ResolvedEngine, needs: Needs, passed: Callable[[str], None]):
+        self._model, self._engine, self._needs, self._passed = model, engine, needs, passed
+        self._warn = model.warn
 
-    async def run(self, *, check_name: bool) -> str:
+    async def run(self) -> str:
         """Raise on the first fault. Returns a greedy reply, by which other weights may be noticed."""
-        if check_name:
-            await self._check_name()
-        signature = await self._check_plain_reply()
-        if self._needs.native_tools:
+        modes = self._needs.modes
+        listing = (await self._model.client.get("models"))[1]
+        if self._engine.base_url:
+            self._check_name(listed_models(listing))
+        plain = await self._check_plain_reply()
+        await self._check_system_prompt(plain)
+        if modes & {"auto", "required"}:
             await self._check_tools()
-        if self._needs.forced_calls:
+        if "required" in modes:
             await self._check_forcing()
-        await self._check_sampling(signature)
-        await self._check_context()
-        return signature
+        if "prompted" in modes and not self._engine.parser_keeps_text:
+            await self._check_prompted()
+        await self._check_sampling(plain.reasoning + plain.text)
+        await self._check_context(listing)
+        return plain.reasoning + plain.text
 
     async def _send(self, **request: object) -> Reply | Fault:
         body = {**self._needs.sampling, "temperature": 0.0, "seed": 0, "max_tokens": _SHORT, **request}
-        outcome, _, _ = await self._client.ask(msgspec.json.encode(body), body["max_tokens"])
-        return outcome
+        return (await self._model.ask(body)).outcome
 
-    def _accept(self, outcome: Reply | Fault, probe: str) -> Reply:
+    def _accept(self, outcome: Reply | Fault, probe: str, if_refused: str | None = None) -> Reply:
         if isinstance(outcome, Reply):
             return outcome
         if outcome.kind == "unparsable":
             return Reply(Step({}), cut_off=True)  # the model's doing, which proves nothing either way
-        fix = outcome.fix or "Check engine.base_url and the server's log."
+        look = "Check engine.base_url and the server's log." if self._engine.base_url else "Check the engine's log."
+        fix = outcome.fix or if_refused or look
         if outcome.kind == "context_overflow":
             fix = "The context is too short: raise model.max_model_len, or the server's own limit."
-        raise EngineError(f"The server at {self._client.base_url} failed {probe}: {outcome.message}\n{fix}")
+        _stop(f"The server at {self._model.client.base_url} failed {probe}: {outcome.message}\n{fix}")
 
-    async def _ask(self, probe: str, **request: object) -> Reply:
-        return self._accept(await self._send(**request), probe)
+    async def _ask(self, probe: str, if_refused: str | None = None, **request: object) -> Reply:
+        return self._accept(await self._send(**request), probe, if_refused)
 
-    async def _check_name(self) -> None:
-        match await self._client.get("models"):
-            case 200, {"data": [_, *_] as listed}:
-                names = [str(entry.get("id")) for entry in listed if isinstance(entry, dict)]
-                if self._client.model not in names and f"{self._client.model}:latest" not in names:
-                    raise EngineError(
-                        f"The server has no model {self._client.model!r}; it lists {excerpt(', '.join(names), 300)}. "
-                        "Name one with model=custom model.name=NAME."
-                    )
-                self._report("the server lists the model")
+    @property
+    def _room_for_a_call(self) -> int:
+        return 512 if self._needs.config.model.thinking else 64
 
-    async def _check_plain_reply(self) -> str:
+    def _check_name(self, names: list[str]) -> None:
+        name, listing = self._engine.served_name, excerpt(", ".join(names), 300)
+        if name in names or f"{name}:latest" in names:
+            self._passed("the server lists the model")
+        elif len(names) == 1:  # llama-server, for one, answers to any name
+            self._warn(f"The server lists only {listing}. If it answers, that model is measured under the name {name}.")
+        elif names:
+            _stop(f"The server has no model {name!r}; it lists {listing}. Choose one with model.name=NAME.")
+
+    async def _check_plain_reply(self) -> Step:
         reply = await self._ask("a plain request", messages=[_say(_OPEN_QUESTION)])
         step = reply.step
-        self._refuse_stranded(reply)
-        if step.reasoning and self._needs.config.model.thinking is False:
-            raise EngineError(
-                "The server ignores model.thinking=false (chat_template_kwargs.enable_thinking): the reply has "
-                "reasoning, or its answer is filed as reasoning. Fix the server's chat template or reasoning "
-                "parser, or set model.thinking=true."
-            )
+        if _OPEN_QUESTION in step.text and 0 < step.completion_tokens < len(step.text.split()):
+            _stop("The server's replies include the prompt. Fix its response parser, or use another engine.")
+        if step.reasoning:
+            await self._check_reasoning()
         if min(step.completion_tokens or _SHORT * 9, len(step.text.split())) > 2 * _SHORT:
-            raise EngineError("The server ignores sampling.max_tokens. Upgrade it, or use another engine.")
-        self._report("a plain request is answered, within max_tokens")
-        return step.reasoning + step.text
+            self._warn("The server ignores max_tokens. A reply that runs past the limit counts as truncated.")
+        self._passed("a plain request is answered")
+        return step
 
-    def _refuse_stranded(self, reply: Reply) -> None:
-        if "stranded_in_reasoning" in reply.step.flags and not reply.cut_off:
-            raise EngineError(
-                "The reply's answer is stranded in its reasoning, which is never scored. Set model.thinking "
+    async def _check_reasoning(self) -> None:
+        reply = await self._ask("a short question", messages=[_say("Say hello.")], max_tokens=256)
+        if _is_stranded(reply):
+            _stop(
+                "The server files the whole reply as reasoning, which is never scored. Set model.thinking "
                 "(enable_thinking) to true or false explicitly, and check the server's reasoning parser."
             )
+        if self._needs.config.model.thinking is False:
+            self._warn("The model reasons although model.thinking=false, so it may need a higher max_tokens.")
+
+    async def _check_system_prompt(self, plain: Step) -> None:
+        system, question = {"role": "system", "content": "You are a patient teller of stories."}, _say(_OPEN_QUESTION)
+        told = await self._ask("a request with a system prompt", messages=[system, question], max_tokens=1)
+        if 0 < told.step.prompt_tokens == plain.prompt_tokens:
+            # The template's own default may be just as long, so see which of two longer prompts counts.
+            longer = [[system | {"content": system["content"] * 9}, question], [system, _say(_OPEN_QUESTION * 9)]]
+            counts = [(await self._ask("a longer request", messages=each, max_tokens=1)).step for each in longer]
+            if counts[0].prompt_tokens == plain.prompt_tokens != counts[1].prompt_tokens:
+                _stop("The system prompt never reaches the model. Use a template that keeps it (model.chat_template).")
 
     async def _check_tools(self) -> None:
-        # With a worked example first, even a very small model makes the call.
-        shown = [
-            *_round_trip("red", "c0000n000", 4172),
-            {"role": "assistant", "content": "The code is 4172."},
+        invitation = _invite_call("auto")
+
+        async def offer(probe: str, messages: list[Json], max_tokens: int = 1) -> Step:
+            tools = {"tools": [_TOOL.schema], "tool_choice": "auto"}
+            return (await self._ask(probe, _NO_TOOLS_FIX, messages=messages, max_tokens=max_tokens, **tools)).step
+
+        step = await offer("a request with tools", invitation, self._room_for_a_call)
+        short, long = [
+            (
+                await offer("a request with a tool result", [*invitation, *_look_up("blue", code, "auto", 4)])
+            ).prompt_tokens
+            for code in (9058, list(range(20)))
         ]
-        asked, *answered = _round_trip("blue", "c0004n000", 9058)
-        offer = {"tools": [_TOOL.schema], "tool_choice": "auto"}
-        room = 512 if self._needs.config.model.thinking else 64
-        reply = await self._ask("a request with tools", messages=[*shown, asked], max_tokens=room, **offer)
-        step = reply.step
-        self._refuse_stranded(reply)
-        if not step.calls and markup.holds_whole_call(step.text):
-            raise EngineError(
-                f"The model made a call and the server left it as text: {excerpt(step.text, 160)}\n"
-                "Its tool parser is missing or wrong. Set model.tool_parser, or on your own vLLM "
-                "--enable-auto-tool-choice --tool-call-parser NAME (hermes for JSON in <tool_call>, "
-                "qwen3_coder for <function=...>), or use tool_mode=prompted."
-            )
-        back = await self._ask("a request with a tool result", messages=[*shown, asked, *answered], **offer)
+        counts_tokens = 0 < step.prompt_tokens != short
+        if counts_tokens and short == long:
+            _stop(f"A tool's result never reaches the model: a longer one adds nothing to the prompt. {_NO_TOOLS_FIX}")
         if step.calls:
-            self._report("a tool call is parsed, and its result is accepted")
+            self._passed("a tool call is parsed, and its result is accepted")
             return
-        bare = await self._ask("a request without tools", messages=[*shown, asked], max_tokens=1)
-        if 0 < bare.step.prompt_tokens == step.prompt_tokens != back.step.prompt_tokens:
-            raise EngineError(
-                "The tools never reach the model: the prompt is as long with them as without. Use a chat "
-                "template that knows tools (model.chat_template=hermes), or use tool_mode=prompted."
-            )
-        self._report("tools are accepted; the model made no call, so the parser is untested")
+        bare = await self._ask("a request without tools", messages=invitation, max_tokens=1)
+        if counts_tokens and bare.step.prompt_tokens == step.prompt_tokens:
+            _stop(f"The tools never reach the model: the prompt is as long with them as without. {_NO_TOOLS_FIX}")
+        if markup.holds_whole_call(step.text):
+            self._report_unparsed_call(step.text)
+        self._passed("tools are accepted; the model made no call, so the parser is untested")
+
+    def _report_unparsed_call(self, text: str) -> None:
+        if self._engine.parser_fits_template or not _is_trained_form(text):
+            self._warn(f"The model wrote a call in a form that the parser does not read: {excerpt(text, 160)}")
+            return
+        _stop(
+            f"The model made a call and the server left it as text: {excerpt(text, 160)}\n"
+            "Its tool parser is missing or wrong. Set model.tool_parser, or on your own vLLM "
+            "--enable-auto-tool-choice --tool-call-parser NAME (hermes for JSON in <tool_call>, "
+            "qwen3_coder for <function=...>), or use tool_mode=prompted."
+        )
 
     async def _check_forcing(self) -> None:
         offer = {"tools": [_TOOL.schema], "tool_choice": "required"}
-        reply = await self._ask("a forced call", messages=[_say("Say hello.")], max_tokens=64, **offer)
-        if not reply.step.calls and not reply.cut_off:
-            raise EngineError("The server ignores tool_choice=required. Leave `required` out of tool_mode.")
-        self._report("tool_choice=required " + ("forces a call" if reply.step.calls else "is accepted"))
+        reply = await self._ask("a forced call", None, messages=[_say("Say hello.")], max_tokens=64, **offer)
+        step = reply.step
+        if not (step.calls or reply.cut_off or markup.count_attempts(step.text, (_TOOL.name,), has_called=False)):
+            _stop("The server ignores tool_choice=required. Leave `required` out of tool_mode.")
+        self._passed("tool_choice=required " + ("forces a call" if step.calls else "is accepted"))
+
+    async def _check_prompted(self) -> None:
+        messages = [opening("Be brief.", [_TOOL.schema], "prompted")[0], *_invite_call("prompted")]
+        reply = await self._ask("a request with prompted tools", messages=messages, max_tokens=self._room_for_a_call)
+        step = reply.step
+        if (
+            not (step.text or step.reasoning or step.calls or reply.cut_off)
+            and step.completion_tokens >= _SHORTEST_CALL
+        ):
+            _stop(
+                f"The model wrote {step.completion_tokens} tokens for a prompted call, and the server returned none of "
+                "them. Its tool parser removes them: serve the model without one, or leave `prompted` out of tool_mode."
+            )
+        self._passed("a reply to prompted tools comes back")
 
     async def _sample(self, temperature: float, seed: int) -> str:
-        request = {"messages": [_say(_OPEN_QUESTION)], "temperature": temperature, "top_p": 1.0, "seed": seed}
-        step = (await self._ask("a sampling request", **request)).step
+        sampling = {"temperature": temperature, "top_p": 1.0, "seed": seed}
+        step = (await self._ask("a sampling request", None, messages=[_say(_OPEN_QUESTION)], **sampling)).step
         return step.reasoning + step.text
 
     async def _check_sampling(self, greedy: str) -> None:
-        # Batching can flip a near tie, so it takes three different replies to prove anything.
+        # Batching or a prompt cache can flip a near tie, so it takes three different replies to show anything.
         if self._needs.config.sampling.temperature == 0:
-            if (second := await self._sample(0, 1)) != greedy and await self._sample(0, 2) not in (
-                greedy,
-                second,
-            ):
-                raise EngineError("The server samples although sampling.temperature=0. Check its defaults.")
-            self._report("temperature 0 gives a repeatable reply")
+            if (second := await self._sample(0, 1)) != greedy and await self._sample(0, 2) not in (greedy, second):
+                self._warn("Replies vary although sampling.temperature=0, so two runs will differ by chance.")
+            else:
+                self._passed("temperature 0 gives a repeatable reply")
             return
         texts = [await self._sample(1.5, seed) for seed in (1, 2, 3)]
         if len({greedy, *texts}) == 1:
-            raise EngineError(
-                "The server ignores sampling.temperature: hot samples equal the greedy reply. "
-                "Set sampling.temperature=0, or use another engine."
-            )
-        if (again := await self._sample(1.5, 1)) != texts[0] and await self._sample(1.5, 1) not in (
-            texts[0],
-            again,
-        ):
-            raise EngineError("The server ignores sampling.seed. Set sampling.temperature=0, or use another engine.")
-        self._report("temperature and seed take effect")
+            self._warn("The server seems to ignore sampling.temperature: its samples all equal the greedy reply.")
+        elif (again := await self._sample(1.5, 1)) != texts[0] and await self._sample(1.5, 1) not in (texts[0], again):
+            self._warn("The server ignores sampling.seed, so this run cannot be repeated exactly.")
+        else:
+            self._passed("temperature and seed take effect")
 
-    async def _check_context(self) -> None:
+    async def _check_context(self, listing: object) -> None:
         requests = self._needs.longest()
         outcomes = await asyncio.gather(*(self._send(**request | {"max_tokens": 1}) for request in requests.values()))
-        limit = await self._listed_context() or self._needs.config.model.max_model_len
+        limit = self._listed_context(listing) or self._needs.config.model.max_model_len
         for (task, request), outcome in zip(requests.items(), outcomes, strict=True):
             if isinstance(outcome, Fault) and outcome.kind == "context_overflow":
                 problem = outcome.message
@@ -198,17 +255,17 @@ class Preflight:
                 if limit is None or prompt + request["max_tokens"] <= limit:
                     continue
                 problem = f"{prompt} tokens and {request['max_tokens']} for the reply, in a context of {limit}"
-            raise EngineError(
+            _stop(
                 f"The context is too short for the longest {task} prompt ({problem}). Raise "
                 "model.max_model_len or the server's own limit, or lower shots or max_tokens."
             )
-        self._report("the longest prompt of each task fits the context")
+        self._passed("the longest prompt of each task fits the context")
 
-    async def _listed_context(self) -> int | None:
-        match await self._client.get("models"):
-            case 200, {"data": [*listed]}:
-                for entry in listed:
+    def _listed_context(self, listing: object) -> int | None:
+        match listing:
+            case {"data": [*entries]}:
+                for entry in entries:
                     match entry:
-                        case {"id": self._client.model, "max_model_len": int(limit)}:
+                        case {"id": self._engine.served_name, "max_model_len": int(limit)}:
                             return limit
         return None

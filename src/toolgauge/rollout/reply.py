@@ -6,13 +6,15 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from toolgauge import strictjson
 from toolgauge.records import Call, Json, Step
 from toolgauge.rollout.faults import Fault, read_fault
-from toolgauge.rollout.markup import split_reasoning
+from toolgauge.rollout.markup import count_call_marks, split_reasoning
 
 REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
+GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text before the server parsed it
 _TOKEN_CAP_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length")
 
 
@@ -21,7 +23,7 @@ class Reply(Struct, frozen=True):
     cut_off: bool = False
 
 
-def _decode(payload: bytes) -> Any:
+def decode_body(payload: bytes) -> Any:
     try:
         return msgspec.json.decode(payload)
     except (ValueError, RecursionError):
@@ -106,8 +108,17 @@ def read_message(message: Json, payload: bytes = b"{}", finish_reason: Any = Non
     )
 
 
+def _restore_text(step: Step, generated: str) -> Step:
+    """Put back a call that the server's parser removed. Any other difference is special tokens or spacing."""
+    if count_call_marks(generated) <= count_call_marks(step.reasoning + step.text):
+        return step
+    _, found, after = generated.partition(step.reasoning) if step.reasoning else ("", "", "")
+    flags = {*step.flags, "text_restored"} - {"stranded_in_reasoning"}
+    return replace(step, text=split_reasoning(after if found else generated)[0], flags=tuple(sorted(flags)))
+
+
 def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None = None) -> Reply | Fault:
-    body = _decode(payload)
+    body = decode_body(payload)
     match body:
         case {"choices": [{"message": dict() as message} as choice, *_]} if status == 200 and not body.get("error"):
             reason = choice.get("finish_reason")
@@ -120,6 +131,8 @@ def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None
     if payload.count(b"[") + payload.count(b"{") > strictjson.MAX_DEPTH and strictjson.too_deep(message):
         return Fault("unparsable", "the reply is nested too deeply to store")
     step = read_message(message, payload, reason, body.get("usage"))
+    if isinstance(generated := choice.get(GENERATED_TEXT), str):
+        step = _restore_text(step, generated)
     # Some parsers close a call that the cap cut short, and then report it as whole.
     capped = step.completion_tokens >= max_tokens or reason in _TOKEN_CAP_REASONS
     full = context is not None and step.prompt_tokens + step.completion_tokens >= context

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.engines.lease import EngineLease
 from toolgauge.records import Episode, Json
-from toolgauge.rollout.engines.slot import Slot
-from toolgauge.rollout.engines.target import Target
+from toolgauge.rollout.cached_model import CachedModel, race
 from toolgauge.rollout.grid import Grid
-from toolgauge.rollout.link import Link, race
 from toolgauge.rollout.progress import Progress
 
 # How far the others may run ahead of one slow episode. It bounds memory.
@@ -17,7 +17,7 @@ _WINDOW = 20_000
 
 
 async def _hold_all(
-    grid: Grid, link: Link, concurrency: int, progress: Progress, emit: Callable[[Episode], None]
+    grid: Grid, model: CachedModel, concurrency: int, progress: Progress, emit: Callable[[Episode], None]
 ) -> None:
     pending = enumerate(grid)
     finished: dict[int, Episode] = {}
@@ -30,7 +30,7 @@ async def _hold_all(
                 await asyncio.sleep(0.1)
             talk, options = grid.start(example, mode), grid.options(example, repeat)
             while not talk.done:
-                talk.receive(await link.ask(talk.request() | options, f"{example.example_id}/{repeat}"))
+                talk.receive(await model.ask(talk.request() | options, f"{example.example_id}/{repeat}"))
             finished[position] = episode = talk.episode(repeat)
             progress.count(episode)
             while emitted in finished:
@@ -47,8 +47,8 @@ async def _hold_all(
         raise failures.exceptions[0] from None
 
 
-async def _keep_drawing(link: Link, progress: Progress) -> None:
-    await link.connected.wait()
+async def _keep_drawing(model: CachedModel, progress: Progress) -> None:
+    await model.connected.wait()
     progress.restart_clock()
     while True:
         await asyncio.sleep(1)
@@ -57,25 +57,26 @@ async def _keep_drawing(link: Link, progress: Progress) -> None:
 
 async def roll_out(
     grid: Grid,
-    target: Target,
+    engine: ResolvedEngine,
     journal: Path,
-    slot: Slot | None,
+    lease: EngineLease | None,
     progress: Progress,
     emit: Callable[[Episode], None],
 ) -> Json:
     """Returns what the run record needs to know of the traffic."""
     async with AsyncExitStack() as stack:
-        link = Link(grid, target, stack, slot)
-        link.open_journal(journal)
-        if not target.pinned:
-            await link.connect()  # its preflight decides which replies may be reused
-        # The embedded engine attends over its whole batch at once, so a large one is slower.
-        concurrency = grid.config.rollout.concurrency or (4 if target.engine == "transformers" else 32)
-        await race(_hold_all(grid, link, concurrency, progress, emit), link.watch(), _keep_drawing(link, progress))
+        model = CachedModel(grid, engine, journal, stack, lease)
+        if not engine.pinned:
+            await model.connect()  # its preflight decides which replies may be reused
+        concurrency = grid.config.rollout.concurrency or engine.concurrency
+        await race(_hold_all(grid, model, concurrency, progress, emit), model.watch(), _keep_drawing(model, progress))
+        server = model.server
         return {
-            "version": link.version,
-            "startup_s": round(link.startup_s, 1),
-            "requests": link.client.requests if link.client else 0,
-            "retries": link.client.retries if link.client else 0,
-            "replies_from_journal": link.reused,
+            "version": model.version,
+            "startup_s": round(model.startup_s, 1),
+            "warnings": server.warnings if server else [],
+            "requests": server.client.requests if server else 0,
+            "retries": server.client.retries if server else 0,
+            "replies_from_journal": model.reused,
+            "history_rewrites": [rewrite.name for rewrite in server.rewrites] if server else [],
         }

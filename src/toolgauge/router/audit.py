@@ -5,11 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from toolgauge.files import user_path
 from toolgauge.hashing import generator
 from toolgauge.intervals import estimate
 from toolgauge.router import typos
@@ -115,7 +115,7 @@ def run_audit(
 ) -> dict[str, Any]:
     """Acceptance is judged on the last of `splits`."""
     families = load_catalog(catalog)
-    given = read_prompts(Path(prompts or DEFAULT_PROMPTS).expanduser(), families)
+    given = read_prompts(user_path(prompts or DEFAULT_PROMPTS), families)
     routers = {kind: Router(families, kind) for kind in KINDS}
     results: dict[str, Any] = {kind: {name: {} for name in PROTOCOLS} for kind in KINDS}
     coverage, failures = {}, []

@@ -12,6 +12,7 @@ import yaml
 from msgspec import Meta, Struct
 
 from toolgauge.errors import InputError
+from toolgauge.files import user_path
 from toolgauge.router.english import words_of
 from toolgauge.userfiles import read_text
 from toolgauge.validation import ConversionError, convert
@@ -164,7 +165,7 @@ def _family(source: _Source, name: str, values: object) -> Family:
 
 def load_catalog(path: str | os.PathLike[str] | None = None) -> Catalog:
     """Read a catalog, or with no path the one that toolgauge ships. Raises ValueError, with the line."""
-    source = _Source(DEFAULT_CATALOG if path is None else Path(path).expanduser())
+    source = _Source(DEFAULT_CATALOG if path is None else user_path(path))
     document: _Document = source.read((), source.values, _Document)
     if document.format_version > 1:
         source.refuse(("format_version",), "this toolgauge reads catalogs up to format version 1. Upgrade it.")

@@ -11,7 +11,8 @@ def _write_outcomes(rows: Rows, folder: Folder) -> None:
     """The scores without their prose: small enough for git, and all that a comparison needs."""
     columns = store.read_schema(rows.path)
     columns = columns.remove(columns.get_field_index("reason"))
-    with store.table_writer(folder / OUTCOMES, columns, rows.about) as writer:
+    about = rows.about | {"format_versions": store.PLAIN_FORMAT_VERSIONS}
+    with store.table_writer(folder / OUTCOMES, columns, about) as writer:
         for batch in store.read_batches(rows.path, columns.names):
             writer.write_table(batch)
 

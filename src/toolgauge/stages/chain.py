@@ -3,16 +3,16 @@
 import importlib
 
 from toolgauge.config import Config
+from toolgauge.engines.lease import EngineLease
 from toolgauge.folder import Folder
-from toolgauge.rollout.engines.slot import Slot
 
 STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
 
 
-def _call(name: str, config: Config, folder: Folder, slot: Slot | None = None) -> None:
+def _call(name: str, config: Config, folder: Folder, lease: EngineLease | None = None) -> None:
     # Imported late, so that the first request does not wait for the statistics to load.
     stage = getattr(importlib.import_module(f"{__package__}.{name}"), name)
-    stage(config, folder, *([slot] if name == "rollout" else []))
+    stage(config, folder, *([lease] if name == "rollout" else []))
 
 
 def run_stage(name: str, config: Config, folder: Folder) -> None:
@@ -26,7 +26,7 @@ def run_stage(name: str, config: Config, folder: Folder) -> None:
             folder.finish(config.rollout.cache)
 
 
-def run_all(config: Config, folder: Folder, slot: Slot | None = None) -> None:
+def run_all(config: Config, folder: Folder, lease: EngineLease | None = None) -> None:
     """Fingerprints serve DVC alone, so of `resolve` this makes only the checks."""
     if config.audit.enabled and (config.audit.prompts or config.audit.catalog):
         from toolgauge.stages.resolve import audit_files
@@ -34,4 +34,4 @@ def run_all(config: Config, folder: Folder, slot: Slot | None = None) -> None:
         audit_files(config.audit)
     with folder.locked(), folder.draft() as draft:
         for name in STAGES[1:]:
-            _call(name, config, draft, slot)
+            _call(name, config, draft, lease)

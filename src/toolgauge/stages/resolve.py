@@ -4,12 +4,12 @@ import secrets
 from pathlib import Path
 
 from toolgauge.config import Audit, Config
-from toolgauge.files import write_json
+from toolgauge.engines.choose import resolve_engine
+from toolgauge.files import user_path, write_json
 from toolgauge.fingerprint import code_hash, file_hash, task_hash
 from toolgauge.folder import FINGERPRINTS, Folder
-from toolgauge.plan import Plan, load_plans
+from toolgauge.plan import Plan, has_native_calls, load_plans
 from toolgauge.records import Json
-from toolgauge.rollout.engines.target import resolve_target
 from toolgauge.router.catalog import DEFAULT_CATALOG, load_catalog
 from toolgauge.router.prompts_file import DEFAULT_PROMPTS, read_prompts
 
@@ -32,13 +32,14 @@ def audit_files(audit: Audit) -> list[Path]:
     if not audit.enabled:
         return []
     if audit.prompts or audit.catalog:  # read now, so that a bad file is refused before the model runs
-        read_prompts(Path(audit.prompts or DEFAULT_PROMPTS).expanduser(), load_catalog(audit.catalog))
-    return [Path(path).expanduser() for path in (audit.prompts or DEFAULT_PROMPTS, audit.catalog or DEFAULT_CATALOG)]
+        read_prompts(user_path(audit.prompts or DEFAULT_PROMPTS), load_catalog(audit.catalog))
+    return [user_path(path) for path in (audit.prompts or DEFAULT_PROMPTS, audit.catalog or DEFAULT_CATALOG)]
 
 
 def resolve(config: Config, folder: Folder) -> None:
-    tasks = {name: _task_code(plan) for name, plan in load_plans(config).items()}
-    target = resolve_target(config)
+    plans = load_plans(config)
+    tasks = {name: _task_code(plan) for name, plan in plans.items()}
+    engine = resolve_engine(config, has_native_calls(config, plans))
     prints: dict[str, Json] = {
         stage: {"tasks": {name: roles[stage] for name, roles in tasks.items()}}
         for stage in ("generate", "rollout", "score", "baseline")
@@ -46,8 +47,8 @@ def resolve(config: Config, folder: Folder) -> None:
     prints["aggregate"] = {}
     prints["report"] = {"files": [file_hash(path) for path in sorted(_PAGE_ASSETS.glob("page.*"))]}
     prints["audit"] = {"files": [file_hash(path) for path in audit_files(config.audit)]}
-    prints["rollout"] |= {"engine": target.engine, "revision": target.revision, "identity": target.identity}
-    if not target.pinned:
+    prints["rollout"] |= {"engine": engine.name, "revision": engine.revision, "identity": engine.identity}
+    if not engine.pinned:
         prints["rollout"]["unseen_weights"] = secrets.token_hex(8)  # so that DVC always asks again
     for stage, content in prints.items():
         write_json(folder / f"{FINGERPRINTS}/{stage}.json", content | {"code": code_hash([f"{__package__}.{stage}"])})

@@ -16,13 +16,15 @@ import msgspec
 from toolgauge import store
 from toolgauge.config import Config
 from toolgauge.console import notice
+from toolgauge.engines.choose import resolve_engine
+from toolgauge.engines.gpu import gpu_names
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.engines.lease import EngineLease
 from toolgauge.errors import EngineError
 from toolgauge.files import write_json
 from toolgauge.folder import EPISODES, EXAMPLES, RUN, Folder
-from toolgauge.plan import load_plans
+from toolgauge.plan import has_native_calls, load_plans
 from toolgauge.records import SCORED, Episode, Example, Json
-from toolgauge.rollout.engines.slot import Slot
-from toolgauge.rollout.engines.target import Target, gpus, resolve_target
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.progress import Progress
 from toolgauge.rollout.runner import roll_out
@@ -34,12 +36,12 @@ def _is_scored(path: Path, example: Example) -> bool:
     return any(example.prompt_hash in batch["prompt_hash"].to_pylist() for batch in batches)
 
 
-def _announce(grid: Grid, target: Target) -> None:
-    for note in target.notes:
+def _announce(grid: Grid, engine: ResolvedEngine) -> None:
+    for note in engine.notes:
         notice(note)
-    if target.engine != "scripted":
+    if not engine.agent:
         caps = ", ".join(f"{task} {grid.token_cap(task)}" for task in grid.plans)
-        notice(f"Tokens a reply, the lower of sampling.max_tokens and task.NAME.max_tokens: {caps}.")
+        notice(f"Maximum tokens per reply (the lower of sampling.max_tokens and task.NAME.max_tokens): {caps}.")
     wanted = grid.config.tool_modes
     for task in grid.plans:
         if skipped := [mode for mode in wanted if mode not in grid.modes(task)]:
@@ -54,44 +56,44 @@ def _play_script(grid: Grid, progress: Progress, emit: Callable[[Episode], None]
     return {"version": None}
 
 
-def _record(config: Config, target: Target, traffic: Json) -> Json:
-    model = config.model
-    parsers = {"tool_parser": model.tool_parser, "reasoning_parser": model.reasoning_parser}
+def _record(config: Config, engine: ResolvedEngine, traffic: Json) -> Json:
     return {
-        "format_version": store.FORMAT_VERSION,
+        "format_version": store.format_version(RUN),
         "toolgauge": importlib.metadata.version("toolgauge"),
-        "subject": target.subject,
+        "subject": engine.subject,
         "config": msgspec.to_builtins(config),
-        "engine": {"name": target.engine, "version": traffic.pop("version")} | (parsers if target.managed else {}),
-        "model": None if target.engine == "scripted" else {"name": model.name, "revision": target.revision},
+        "engine": {"name": engine.name, "version": traffic.pop("version")} | engine.details,
+        "model": None if engine.agent else {"name": engine.model_name, "revision": engine.revision},
         "hardware": {
             "system": platform.system(),
             "machine": platform.machine(),
             "cpus": os.cpu_count(),
-            "gpus": gpus(),
+            "gpus": gpu_names(),
         },
+        "warnings": traffic.pop("warnings", []),
         "traffic": traffic,
     }
 
 
-def rollout(config: Config, folder: Folder, slot: Slot | None = None) -> None:
+def rollout(config: Config, folder: Folder, lease: EngineLease | None = None) -> None:
     started = time.monotonic()
-    target = resolve_target(config)
+    plans = load_plans(config)
+    engine = resolve_engine(config, has_native_calls(config, plans))
     examples = folder / EXAMPLES
-    grid = Grid(config, load_plans(config), partial(store.read_examples, examples), partial(_is_scored, examples))
-    _announce(grid, target)
-    agent = config.engine.agent if target.engine == "scripted" else None
+    grid = Grid(config, plans, partial(store.read_examples, examples), partial(_is_scored, examples))
+    _announce(grid, engine)
+    agent = engine.agent
     tokens: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
 
     with (
-        store.row_writer(folder / EPISODES, store.EPISODE_SCHEMA, {"subject": target.subject, "agent": agent}) as add,
+        store.row_writer(folder / EPISODES, store.EPISODE_SCHEMA, {"subject": engine.subject, "agent": agent}) as add,
         closing(Progress(len(grid))) as progress,
     ):
 
         def emit(episode: Episode) -> None:
-            add(row := store.episode_row(episode, target.subject))
+            add(row := store.episode_row(episode, engine.subject))
             tokens["prompt"] += row["prompt_tokens"]
             tokens["completion"] += row["completion_tokens"]
             statuses[row["status"]] += 1
@@ -102,8 +104,8 @@ def rollout(config: Config, folder: Folder, slot: Slot | None = None) -> None:
             traffic = _play_script(grid, progress, emit)
         else:
             cache = config.rollout.cache
-            journal = target.journal(cache) if target.pinned else folder.attempt_journal(cache)
-            traffic = asyncio.run(roll_out(grid, target, journal, slot, progress, emit))
+            journal = engine.journal(cache) if engine.pinned else folder.attempt_journal(cache)
+            traffic = asyncio.run(roll_out(grid, engine, journal, lease, progress, emit))
             notice(
                 f"Sent {traffic['requests']} requests; {traffic['replies_from_journal']} replies came from the journal."
             )
@@ -113,7 +115,7 @@ def rollout(config: Config, folder: Folder, slot: Slot | None = None) -> None:
         "rollout_s": round(time.monotonic() - started, 1),
         "engine_start_s": traffic.pop("startup_s", 0.0),
     }
-    write_json(folder / RUN, _record(config, target, traffic) | counts | {"timings": timings})
+    write_json(folder / RUN, _record(config, engine, traffic) | counts | {"timings": timings})
 
 
 def check_error_rate(config: Config, folder: Folder) -> None:

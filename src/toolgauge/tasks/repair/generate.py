@@ -10,6 +10,7 @@ from msgspec import Meta
 from toolgauge import strictjson
 from toolgauge.console import notice
 from toolgauge.errors import InputError
+from toolgauge.files import user_path
 from toolgauge.hashing import digest, generator
 from toolgauge.interface import Draw, Positive, Problem, Settings
 from toolgauge.records import Json
@@ -62,7 +63,7 @@ def _usable(path: Path, version: object, families: tuple[str, ...]) -> list[tupl
 
 
 def _own_cases(calls: str, families: tuple[str, ...]) -> list[tuple[Case, list[str]]]:
-    path = Path(calls).expanduser()
+    path = user_path(calls)
     return _usable(path, stamp(path), families)
 
 
@@ -71,7 +72,7 @@ def size(settings: RepairSettings, families: tuple[str, ...]) -> int | None:
 
 
 def files(settings: RepairSettings) -> list[Path]:
-    return [TOOLS_FILE, *([Path(settings.calls).expanduser()] if settings.calls else [])]
+    return [TOOLS_FILE, *([user_path(settings.calls)] if settings.calls else [])]
 
 
 def _break(rng: random.Random, case: Case, family: str, count: int) -> tuple[str | None, list[str]]:

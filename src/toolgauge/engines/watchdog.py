@@ -1,6 +1,6 @@
 """The process that owns an engine, and ends it when no run wants it any longer.
 
-Runs hold a shared lock on the slot's `keep` file. The kernel drops a lock however its holder dies,
+Runs hold a shared lock on the lease's `keep` file. The kernel drops a lock however its holder dies,
 so even `kill -9` leaves no engine on the GPU.
 """
 
@@ -23,7 +23,7 @@ _PR_SET_PDEATHSIG = 1
 
 
 def _follow_parent() -> None:
-    # For when the warden is killed too.
+    # For when the watchdog is killed too.
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
@@ -47,7 +47,7 @@ def _end(engine: "subprocess.Popen[bytes]", family: set[psutil.Process]) -> None
     engine.wait()
 
 
-def guard(slot: Path, command: list[str]) -> None:
+def guard(folder: Path, command: list[str]) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     engine = subprocess.Popen(command, start_new_session=True, preexec_fn=_follow_parent)
     leader = psutil.Process(engine.pid)
@@ -59,15 +59,15 @@ def guard(slot: Path, command: list[str]) -> None:
             # Kept up to date, since an engine that crashes leaves children that can no longer be traced.
             with contextlib.suppress(psutil.Error):
                 family.update(leader.children(recursive=True))
-            if (slot / "stop").exists():
+            if (folder / "stop").exists():
                 break
-            abandoned = not slot.exists() or not is_locked(slot / "keep")
+            abandoned = not folder.exists() or not is_locked(folder.parent / "keep")
     finally:
         with contextlib.suppress(OSError):
-            (slot / "stop").touch()  # tells the runs at once, while its children may take long to end
+            (folder / "stop").touch()  # tells the runs at once, while its children may take long to end
         _end(engine, family)
     if abandoned:
-        shutil.rmtree(slot, ignore_errors=True)
+        shutil.rmtree(folder.parent, ignore_errors=True)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,14 @@
+# Trained for tools, and small enough for a CPU.
+preset: granite
+name: ibm-granite/granite-4.0-350m
+pin: ibm-granite/granite-4.0-350m@bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
+revision: null
+dtype: auto
+quantization: null
+lora: null
+max_model_len: 8192
+thinking: false
+tool_parser: auto
+reasoning_parser: null
+chat_template: null
+language_model_only: false

@@ -1,0 +1,1 @@
+"""The engines, one module each, and what it takes to start and stop one."""

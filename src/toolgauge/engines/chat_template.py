@@ -1,0 +1,107 @@
+"""Learn how a model writes from its chat template, by rendering a small conversation with it."""
+
+import json
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from os.path import commonprefix
+from pathlib import Path
+from typing import NoReturn
+
+from toolgauge.engines.checkpoint import Checkpoint
+from toolgauge.errors import InputError
+from toolgauge.files import user_path
+from toolgauge.records import Json
+
+TEMPLATES = Path(__file__).with_name("templates")
+
+_QUESTION = {"role": "user", "content": "Which code opens it?"}
+_DOOR = {"type": "object", "properties": {"door": {"type": "string", "description": "Its name."}}, "required": ["door"]}
+_TOOL = {"type": "function", "function": {"name": "get_code", "description": "Get a code.", "parameters": _DOOR}}
+_CALL = {"id": "c0000n000", "type": "function", "function": {"name": "get_code", "arguments": {"door": "blue"}}}
+# That call as each dialect writes it, without white space, under the name of the vLLM parser that reads it.
+DIALECTS = {
+    "hermes": r'<tool_call>\{"name":"get_code","arguments":\{"door":"blue"\}\}</tool_call>',
+    "qwen3_coder": r"<tool_call><function=get_code><parameter=door>blue</parameter></function></tool_call>",
+    "llama3_json": r'<\|end_header_id\|>(<\|python_tag\|>)?\{"name":"get_code","parameters":\{"door":"blue"\}\}',
+    "gemma4": r'<\|tool_call>call:get_code\{door:<\|"\|>blue<\|"\|>\}<tool_call\|>',
+    "lfm2": r"""<\|tool_call_start\|>\[get_code\(door=["']blue["']\)\]<\|tool_call_end\|>""",
+}
+# Transformers' own tag for marking what a model is trained on. It changes no text.
+_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+
+
+def template_file(name: str | None) -> Path | None:
+    """The file that `model.chat_template` names."""
+    if name is None:
+        return None
+    for path in (TEMPLATES / f"{name}.jinja", user_path(name).absolute()):
+        if path.is_file():
+            return path
+    raise InputError(f"model.chat_template: {name} is not a file. Give a Jinja file, or `hermes` for ours.")
+
+
+def _raise(message: str) -> NoReturn:
+    raise ValueError(message)
+
+
+def _to_json(value: object, ensure_ascii: bool = False, **options: object) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # type: ignore[arg-type]
+
+
+def _render(source: str, messages: list[Json], **variables: object) -> str:
+    """The prompt, or nothing if the template refuses this conversation. A template is a stranger's code."""
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
+    jinja.filters["tojson"] = _to_json
+    jinja.globals |= {"raise_exception": _raise, "strftime_now": datetime(2000, 1, 1).strftime}
+    plain = _GENERATION_TAG.sub(lambda tag: f"{tag[1]}{'endif' if tag[2] else 'if true'}{tag[3]}", source)
+    usual = {"tools": None, "documents": None, "bos_token": "", "eos_token": ""}
+    try:
+        return jinja.from_string(plain).render(usual | variables, messages=messages)
+    except Exception:
+        return ""
+
+
+@dataclass(frozen=True)
+class ChatTemplate:
+    """A checkpoint may have one template for requests with tools, and another for the rest."""
+
+    plain: str
+    with_tools: str
+
+    @property
+    def shows_tools(self) -> bool:
+        return "get_code" in _render(self.with_tools, [_QUESTION], tools=[_TOOL], add_generation_prompt=True)
+
+    @property
+    def dialect(self) -> str | None:
+        """The parser that reads this template's calls, where that is certain."""
+        messages: list[Json] = [_QUESTION, {"role": "assistant", "content": "", "tool_calls": [_CALL]}]
+        prompt = _render(self.with_tools, messages, tools=[_TOOL], add_generation_prompt=False)
+        reply = "".join(prompt.rpartition(_QUESTION["content"])[2].split())
+        found = [name for name, pattern in DIALECTS.items() if re.search(pattern, reply)]
+        return found[0] if len(found) == 1 and self.shows_tools else None
+
+    def generation_prompt(self, thinking: bool | None) -> str:
+        """What the template writes to make the model speak. Some write nothing."""
+        options = {} if thinking is None else {"enable_thinking": thinking}
+        closed, opened = (_render(self.plain, [_QUESTION], add_generation_prompt=on, **options) for on in (False, True))
+        return opened[len(commonprefix([closed, opened])) :] if closed else ""  # noqa: RUF071 (these are not paths)
+
+
+def load_template(model: Checkpoint, override: Path | None) -> ChatTemplate | None:
+    """Look where Transformers does, in its order."""
+    if path := override or model.file("chat_template.jinja"):
+        for_tools = None if override else model.file("additional_chat_templates/tool_use.jinja")
+        plain, with_tools = (file.read_text(encoding="utf-8", errors="replace") for file in (path, for_tools or path))
+        return ChatTemplate(plain, with_tools)
+    for name in ("tokenizer_config.json", "chat_template.json"):
+        match model.read_json(name).get("chat_template"):
+            case str(source):
+                return ChatTemplate(source, source)
+            case [*entries]:
+                named = {entry.get("name"): entry.get("template") for entry in entries if isinstance(entry, dict)}
+                return ChatTemplate(named.get("default") or "", named.get("tool_use") or named.get("default") or "")
+    return None

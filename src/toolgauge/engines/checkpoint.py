@@ -1,0 +1,148 @@
+"""A model's or an adapter's files: a commit on the hub, or the contents of a local path."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from toolgauge.errors import EngineError, InputError
+from toolgauge.files import places_of, write_text
+from toolgauge.hashing import digest
+from toolgauge.records import Json
+
+# Trainers keep these beside the weights. They are large, and no engine reads them.
+_TRAINING_STATE = ("optimizer", "scheduler", "rng_state", "trainer_state", "training_args", "events.out", ".")
+_SERVED_FILES = ["*.json", "*.safetensors", "*.txt", "*.model", "*.jinja", "*.tiktoken"]
+_PICKLED_WEIGHTS = ["pytorch_model*.bin", "adapter_model.bin"]
+_MARKERS = {"model.name": "config.json", "model.lora": "adapter_config.json"}
+_FIRST_SHARD = re.compile(r"(.*)-00001-of-(\d{5})\.gguf")
+
+
+def file_hash(path: Path, cache: Path) -> str:
+    stat = path.stat()
+    # The change time moves on every write, even one that restores the modification time.
+    memo = cache / "hashes" / digest(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    if memo.exists():
+        return memo.read_text()
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if stat.st_size > 64 << 20:
+        write_text(memo, found)
+    return found
+
+
+def _files_revision(path: Path, cache: Path) -> str:
+    if path.is_dir():
+        files = [
+            file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(_TRAINING_STATE)
+        ]
+        return "files:" + digest({file.name: file_hash(file, cache) for file in files})
+    # One file is the same model under any name. A split GGUF is named by its first part.
+    shards = [path]
+    if split := _FIRST_SHARD.fullmatch(path.name):
+        shards = [path.with_name(f"{split[1]}-{at + 1:05d}-of-{split[2]}.gguf") for at in range(int(split[2]))]
+    return "sha256:" + "+".join(file_hash(shard, cache) for shard in shards)
+
+
+def _has_weights(folder: Path) -> bool:
+    return any(any(folder.glob(pattern)) for pattern in ("*.safetensors", *_PICKLED_WEIGHTS))
+
+
+@contextmanager
+def _hub(setting: str, name: str) -> Iterator[None]:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    from huggingface_hub.errors import LocalEntryNotFoundError
+
+    try:
+        yield
+    except LocalEntryNotFoundError:
+        raise EngineError(
+            f"{setting}: cannot get {name!r} from the model hub, and it is not in the local cache. "
+            "Check the name and the network, or name a local folder."
+        ) from None
+    except Exception as error:  # the hub client raises those of its HTTP library too
+        raise InputError(
+            f"{setting}: {name!r} is neither a local folder nor a hub model that we can read "
+            f"({type(error).__name__}). Check the name and the revision; a gated model needs `hf auth login`."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    setting: str  # the config key that names it
+    name: str
+    revision: str  # a hub commit, or a hash of the local files
+    path: Path | None  # None on the hub
+
+    def has_changed(self, cache: Path) -> bool:
+        return self.path is not None and _files_revision(self.path, cache) != self.revision
+
+    def file(self, name: str) -> Path | None:
+        """One small file, without downloading the weights. None if the checkpoint has no such file."""
+        if self.path:
+            return self.path / name if (self.path / name).is_file() else None
+        with _hub(self.setting, self.name):
+            from huggingface_hub import hf_hub_download
+            from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+
+            folder = Path(hf_hub_download(self.name, _MARKERS[self.setting], revision=self.revision)).parent
+            try:
+                return Path(hf_hub_download(self.name, name, revision=self.revision))
+            except EntryNotFoundError as error:
+                # Without a network, only a finished download shows that the file does not exist.
+                if isinstance(error, LocalEntryNotFoundError) and not _has_weights(folder):
+                    raise
+                return None
+
+    def read_json(self, name: str) -> Json:
+        path = self.file(name)
+        try:
+            return dict(json.loads(path.read_bytes())) if path else {}
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path} is not a JSON object ({error}). Save the checkpoint again.") from None
+
+    def download(self) -> Path:
+        folder = self.path
+        if folder is None:
+            with _hub(self.setting, self.name):
+                from huggingface_hub import snapshot_download
+
+                # Many models come in both forms, so the older one is fetched only in the absence of safetensors.
+                for patterns in (_SERVED_FILES, _PICKLED_WEIGHTS):
+                    options = {"revision": self.revision, "allow_patterns": patterns, "ignore_patterns": "*/*"}
+                    folder = Path(snapshot_download(self.name, **options))  # type: ignore[call-overload]
+                    if _has_weights(folder):
+                        break
+        if folder is None or not _has_weights(folder):
+            raise InputError(
+                f"{self.setting}: {self.name} holds no weights as *.safetensors or pytorch_model*.bin. "
+                "Name the checkpoint's own folder, or a GGUF file with engine=llamacpp."
+            )
+        return folder
+
+
+def local_path(name: str) -> Path | None:
+    found = [path.absolute() for path in places_of(name) if path.exists()]
+    # DVC's copy of the project may hold a checkpoint's small files, which git tracks, without its weights.
+    return next((path for path in found if path.is_file() or _has_weights(path)), found[0] if found else None)
+
+
+def find(setting: str, name: str, revision: str | None, cache: Path) -> Checkpoint:
+    marker = _MARKERS[setting]
+    if path := local_path(name):
+        if revision is not None:
+            raise InputError(f"{setting} is a local path, which has no revisions. Remove model.revision.")
+        if path.is_dir() and not (path / marker).exists():
+            raise InputError(f"{setting}: {name} holds no {marker}. Name the folder of the checkpoint itself.")
+        return Checkpoint(setting, name, _files_revision(path, cache), path)
+    if revision is None or not re.fullmatch("[0-9a-f]{40}", revision):
+        with _hub(setting, name):
+            from huggingface_hub import hf_hub_download
+
+            # Offline, this falls back to the cache. The file lies in a folder named for the commit.
+            revision = Path(hf_hub_download(name, marker, revision=revision)).parent.name
+    return Checkpoint(setting, name, revision, None)

@@ -1,0 +1,49 @@
+"""The machine's GPUs, and what vLLM needs of the machine.
+
+It imports only the standard library, since it also runs as a script: under an engine's own Python,
+and from the Makefile before anything is installed. It then prints each problem and exits 1.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+CUDA_13_DRIVER = 580
+
+
+def _query(field: str) -> list[str]:
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+        return []
+    command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    found = subprocess.run(command, capture_output=True, text=True, check=False)
+    return found.stdout.splitlines() if found.returncode == 0 else []
+
+
+def gpu_names() -> list[str]:
+    return _query("name")
+
+
+def _problems() -> Iterator[str]:
+    drivers = _query("driver_version")
+    if not drivers:
+        yield "vLLM needs an NVIDIA GPU, and nvidia-smi shows none. Use engine=transformers (make run ENGINE=cpu)."
+        return
+    # NVIDIA's forward compatibility libraries let a data centre GPU run on an older driver.
+    compatible = "compat" in os.environ.get("LD_LIBRARY_PATH", "")
+    compatible |= os.environ.get("VLLM_ENABLE_CUDA_COMPATIBILITY", "").lower() in ("1", "true")
+    major = drivers[0].partition(".")[0].strip()
+    if major.isdigit() and int(major) < CUDA_13_DRIVER and not compatible:
+        yield f"vLLM needs NVIDIA driver {CUDA_13_DRIVER} or later, and this machine has {drivers[0]}. Upgrade it."
+    if not (os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")):
+        yield "vLLM compiles kernels when it starts, and there is no C compiler. Install gcc."
+    if not Path(sysconfig.get_path("include"), "Python.h").exists():
+        package = f"python{sysconfig.get_python_version()}-dev"
+        yield f"vLLM compiles kernels when it starts, and Python.h is missing. Install Python's headers ({package})."
+
+
+if __name__ == "__main__":
+    sys.exit("\n".join(_problems()) or None)

@@ -1,0 +1,69 @@
+"""What every engine's module offers, so that no other code needs to know an engine's name."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from toolgauge.config import Config
+from toolgauge.errors import InputError
+from toolgauge.records import Json
+
+
+@dataclass(frozen=True)
+class Launch:
+    """How to start a server. Its host and port are added as `--host` and `--port`."""
+
+    command: list[str]
+    environment: dict[str, str]
+    folder: Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResolvedEngine:
+    """The engine and the weights that a config means."""
+
+    name: str
+    subject: str  # who is measured, as every output names them
+    identity: str  # a hash of everything on the server's side that can change a reply
+    notes: tuple[str, ...] = ()  # what was decided for the user, to be printed
+    model_name: str | None = None
+    version: str | None = None
+    revision: str | None = None
+    details: Json = field(default_factory=dict)  # settings that shape the replies, for run.json
+    pinned: bool = True  # whether we can know that a later run meets the same weights
+
+    # Exactly one of these three says where the replies come from.
+    agent: str | None = None
+    base_url: str | None = None
+    launch: Callable[[Path], Launch] | None = None  # takes an empty folder for the server's use
+
+    served_name: str = "model"
+    api_key: str | None = field(default=None, repr=False)
+    concurrency: int = 32
+    context: int | None = None  # the most tokens that the server takes, where we set that
+    parser_fits_template: bool = False  # if so, a call that stays in the text is the model's mistake
+    parser_keeps_text: bool = False  # if so, what it does not parse comes back as it was written
+    weights_changed: Callable[[], bool] = lambda: False
+    advise: Callable[[str], str | None] = lambda _: None  # from the log of a server that died to the fix
+
+    def journal(self, cache: Path) -> Path:
+        return cache / "journals" / f"{self.identity}.sqlite"
+
+
+class EngineModule(Protocol):
+    @property
+    def SETTINGS(self) -> frozenset[str]:
+        """The `engine.*` keys that take effect."""
+
+    def check(self, config: Config) -> None:
+        """Refuse a setting that cannot take effect. This reads no file and uses no network."""
+
+    def resolve(self, config: Config, native_calls: bool) -> ResolvedEngine:
+        """`native_calls` says whether any request will offer tools through the API."""
+
+
+def refuse_model_settings(engine: str, fix: str, **settings: object) -> None:
+    for name, value in settings.items():
+        if value:
+            raise InputError(f"engine={engine} does not support model.{name}={value}. {fix}")

@@ -1,0 +1,155 @@
+"""What the engines that a run starts have in common: their program, their identity and their flags."""
+
+import importlib.metadata
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from toolgauge.config import Config
+from toolgauge.engines import checkpoint
+from toolgauge.engines.chat_template import template_file
+from toolgauge.engines.checkpoint import Checkpoint
+from toolgauge.errors import InputError
+from toolgauge.files import user_path
+from toolgauge.hashing import digest
+
+SETTINGS = frozenset({"command", "extra_args", "startup_timeout_s"})
+# Some of these would hide the server from the run, and the others would put a key into run.json.
+_RESERVED_FLAGS = {"--host", "--port", "--served-model-name", "--alias", "--api-key", "--hf-token", "-hft"}
+_NO_TELEMETRY = {
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
+    "RAY_USAGE_STATS_ENABLED": "0",
+}
+
+
+def check(config: Config) -> None:
+    if config.model.name is None:
+        raise InputError("model.name needs a value. Add model.name=ID_OR_PATH to the command.")
+    for word in map(str, config.engine.extra_args):
+        if (flag := word.partition("=")[0].replace("_", "-")) in _RESERVED_FLAGS:
+            raise InputError(f"engine.extra_args may not hold {flag}. Serve the model yourself, with engine=endpoint.")
+
+
+def flags(**values: object) -> list[str]:
+    words = []
+    for name, value in values.items():
+        if value is not None and value is not False:
+            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
+    return words
+
+
+def environment() -> dict[str, str]:
+    # A server that finds a key in its environment would demand it of us.
+    inherited = {name: value for name, value in os.environ.items() if name not in ("VLLM_API_KEY", "LLAMA_API_KEY")}
+    return inherited | _NO_TELEMETRY
+
+
+def find_program(name: str) -> str | None:
+    # Our own environment comes first, since it need not be activated.
+    places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
+    found = shutil.which(user_path(name) if os.sep in name else name, path=places)
+    return found and str(Path(found).absolute())
+
+
+def package_version(program: str, *packages: str) -> str | None:
+    """Read from the program's own environment, since importing an engine takes seconds."""
+    places = [str(path) for path in Path(program).parent.parent.glob("lib/python*/site-packages")]
+    for package in packages:
+        for found in importlib.metadata.distributions(name=package, path=places or sys.path):
+            return found.version
+    return None
+
+
+def _named_file(word: str) -> Path | None:
+    path = user_path(word.rpartition("=")[2])
+    return path if os.path.isfile(path) else None  # noqa: PTH113 (this one never raises)
+
+
+def _with_full_path(word: str) -> str:
+    """The server may run in another folder than the one that the user's relative paths start from."""
+    flag, equals, _ = word.rpartition("=")
+    return f"{flag}{equals}{path.absolute()}" if (path := _named_file(word)) else word
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The program and the files that a config names."""
+
+    config: Config
+    command: tuple[str, ...]
+    template: Path | None  # in place of the checkpoint's own
+    model: Checkpoint
+    adapter: Checkpoint | None
+
+    @property
+    def subject(self) -> str:
+        return f"{self.model.name} + {self.adapter.name}" if self.adapter else self.model.name
+
+    @cached_property
+    def extra_args(self) -> list[str]:
+        return [_with_full_path(str(word)) for word in self.config.engine.extra_args]
+
+    def extra_arg(self, flag: str) -> str | None:
+        """The value that engine.extra_args gives to a flag."""
+        words = [part for word in self.extra_args for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+        pairs = zip(words, words[1:], strict=False)  # noqa: RUF007
+        return next((value for name, value in pairs if name.replace("_", "-") == flag), None)
+
+    def command_line(self, arguments: list[str]) -> list[str]:
+        program, *rest = self.command
+        given = map(_with_full_path, rest) if self.config.engine.command else rest
+        return [program, *given, *arguments, *self.extra_args]
+
+    def weights_changed(self) -> bool:
+        return any(each.has_changed(self.config.rollout.cache) for each in (self.model, self.adapter) if each)
+
+    def identity(self, name: str, version: str | None, parser: str | None, own: object, *later: object) -> str:
+        """Journals are filed under this hash, so its parts and their order must not change.
+
+        `own` is what else can change this engine's replies. Anything new goes into `later`, only when it applies.
+        """
+        engine, model = self.config.engine, self.config.model
+        # A wrapper script, or a template or config given as a flag, can change replies as weights do.
+        named = map(_named_file, [*(self.command if engine.command else ()), *map(str, engine.extra_args)])
+        revisions = self.model.revision, self.adapter and self.adapter.revision
+        return digest(
+            (name, version, self.command[1:], engine.extra_args, *revisions),
+            (model.dtype, model.quantization, model.max_model_len, model.language_model_only),
+            (parser, model.reasoning_parser, self.template and self.template.read_bytes()),
+            (engine.tensor_parallel_size, engine.data_parallel_size, engine.batch_invariant),
+            os.environ.get("VLLM_BATCH_INVARIANT"),
+            [checkpoint.file_hash(path, self.config.rollout.cache) for path in named if path],
+            own,
+            *later,
+        )
+
+
+def _command(config: Config, usual: tuple[str, ...], how_to_install: str) -> tuple[str, ...]:
+    given = config.engine.command
+    program, *rest = (shlex.split(given) if isinstance(given, str) else given) or usual
+    found = find_program(program)
+    if found is None:
+        fix = "Check engine.command." if given else how_to_install
+        raise InputError(f"The engine needs the program {program}, which is not installed. {fix}")
+    return (found, *rest)
+
+
+def set_up(
+    config: Config,
+    usual_command: tuple[str, ...],
+    how_to_install: str,
+    find: Callable[[str, str, str | None, Path], Checkpoint] = checkpoint.find,
+) -> Setup:
+    model, cache = config.model, config.rollout.cache
+    command, template = _command(config, usual_command, how_to_install), template_file(model.chat_template)
+    weights = find("model.name", str(model.name), model.wanted_revision, cache)
+    adapter = find("model.lora", model.lora, None, cache) if model.lora else None
+    return Setup(config, command, template, weights, adapter)

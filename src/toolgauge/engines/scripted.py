@@ -1,0 +1,23 @@
+"""A task's scripted agent, in place of a model."""
+
+from toolgauge.config import Config
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.hashing import digest
+
+SETTINGS = frozenset({"agent"})
+
+
+def check(config: Config) -> None:
+    """Each task checks the agent's name, and the model's settings are not used."""
+
+
+def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
+    agent = config.engine.agent
+    subject = f"scripted agent {agent} (not a model)"
+    return ResolvedEngine(
+        name="scripted",
+        subject=subject,
+        identity=digest("scripted", agent),
+        notes=(f"Engine: {subject}.",),
+        agent=agent,
+    )

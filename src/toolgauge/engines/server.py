@@ -1,0 +1,142 @@
+"""Start an engine under a lease, or join the one that is there."""
+
+import asyncio
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, NoReturn
+
+import aiohttp
+
+from toolgauge.config import Config
+from toolgauge.console import notice
+from toolgauge.engines import watchdog
+from toolgauge.engines.crash_log import describe_crash
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.engines.lease import EngineLease, claiming, lease_folder
+from toolgauge.errors import EngineError
+from toolgauge.files import try_lock, write_text
+
+_REMIND_EVERY_S = 30
+
+
+@dataclass(frozen=True)
+class Server:
+    engine: ResolvedEngine
+    lease: EngineLease
+    port: int
+    cache: Path
+
+    @property
+    def base_url(self) -> str:
+        return f"http://127.0.0.1:{self.port}/v1"
+
+    def check(self) -> None:
+        if not self.lease.running:
+            self.fail("has died")
+
+    def _log(self) -> str:
+        return (self.lease / "engine.log").read_text(errors="replace")
+
+    def keep_log(self) -> str:
+        """Copy the log out of the lease, which is about to go, and say where it is."""
+        try:
+            write_text(kept := self.cache / "logs" / f"{self.engine.name}-{self.engine.identity}.log", self._log())
+        except OSError as error:
+            return f"The engine's log could not be kept ({error.strerror})."
+        return f"The engine's log is in {kept}."
+
+    def fail(self, what: str) -> NoReturn:
+        log = self._log()
+        raise EngineError(
+            f"The {self.engine.name} engine {what}. {describe_crash(log)}\n{self.keep_log()}\n"
+            f"{self.engine.advise(log) or 'Fix the cause.'} Then run again; the replies so far are kept."
+        )
+
+
+async def _lock(path: Path, *, shared: bool = False) -> IO[str]:
+    """Polled, since another job may hold it for as long as a model takes to load, and Ctrl-C must still work."""
+    while (lock := try_lock(path, shared=shared)) is None:
+        await asyncio.sleep(0.1)
+    return lock
+
+
+def _free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+async def _wait_for_health(server: Server, limit_s: float) -> None:
+    started = reminded = time.monotonic()
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=5)) as session:
+        while (now := time.monotonic()) < started + limit_s:
+            server.check()
+            with suppress(aiohttp.ClientError, OSError):
+                async with session.get(f"http://127.0.0.1:{server.port}/health") as response:
+                    if response.status == 200:
+                        return
+            if now - reminded > _REMIND_EVERY_S:
+                reminded = now
+                notice(f"Still starting after {now - started:.0f} s; its log is {server.lease / 'engine.log'}.")
+            await asyncio.sleep(0.2)
+    server.fail(f"was not ready within engine.startup_timeout_s={limit_s:g}")
+
+
+async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease) -> Server:
+    notice(f"Starting {engine.name} with {engine.subject} ...")
+    assert engine.launch is not None
+    launch = engine.launch(Path(tempfile.mkdtemp(dir=lease.path)))
+    server = Server(engine, lease, _free_port(), config.rollout.cache)
+    command = [*launch.command, "--host", "127.0.0.1", "--port", str(server.port)]
+    with await _lock(lease / "watchdog") as lock, (lease / "engine.log").open("w") as log:
+        subprocess.run(
+            [sys.executable, "-m", watchdog.__name__, str(lease.path), *command],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=launch.folder,
+            env=launch.environment,
+            pass_fds=[lock.fileno()],
+            start_new_session=True,
+            check=False,
+        )
+    await _wait_for_health(server, config.engine.startup_timeout_s)
+    if engine.weights_changed():
+        raise EngineError("The checkpoint changed while it was loading. Run again once it is written.")
+    (lease / "ready.json").write_text(json.dumps({"identity": engine.identity, "port": server.port}))
+    return server
+
+
+async def _join(config: Config, engine: ResolvedEngine, lease: EngineLease) -> Server | None:
+    """The engine that this job needs, or None while an earlier job may still want another."""
+    ready = lease / "ready.json"
+    state = json.loads(ready.read_text()) if ready.exists() and lease.running else {}
+    if state.get("identity") == engine.identity:
+        return Server(engine, lease, state["port"], config.rollout.cache)
+    if not lease.is_next:
+        return None
+    for occupied in lease.overlapping():
+        with await _lock(occupied / "use"):  # wait for the last model's jobs, then free its memory
+            occupied.stop()
+    return await _start(config, engine, lease)
+
+
+@asynccontextmanager
+async def serving(config: Config, engine: ResolvedEngine, shared: EngineLease | None) -> AsyncIterator[Server]:
+    with ExitStack() as stack:
+        lease = shared or stack.enter_context(claiming(stack.enter_context(lease_folder())))
+        while True:
+            with await _lock(lease / "start"):
+                if server := await _join(config, engine, lease):
+                    stack.enter_context(await _lock(lease / "use", shared=True))
+                    break
+            await asyncio.sleep(0.25)
+        yield server

@@ -1,0 +1,109 @@
+"""Work round two faults of sound servers: a template that refuses a history, and a parser that removes text."""
+
+import asyncio
+
+import msgspec
+
+from toolgauge.console import notice
+from toolgauge.records import Json
+from toolgauge.rollout.client import Client, Exchange, may_pass
+from toolgauge.rollout.faults import Fault
+from toolgauge.rollout.reply import GENERATED_TEXT, Reply, decode_body
+from toolgauge.rollout.rewrites import REWRITES, Rewrite
+
+_encode = msgspec.json.Encoder().encode
+
+
+def may_lack_text(outcome: Reply | Fault, payload: bytes) -> bool:
+    """Whether this is vLLM's reply without its tokens, which it signals with a null.
+
+    Most of its parsers remove what looks like a call and return nothing for it, if the call is broken
+    or the request has no tools. Only the tokens then show what the model wrote.
+    """
+    return isinstance(outcome, Reply) and not outcome.step.calls and b'"token_ids":null' in payload
+
+
+def _is_refusal(outcome: Reply | Fault) -> bool:
+    # Some servers report a template's complaint as a bare 500.
+    return isinstance(outcome, Fault) and outcome.kind in ("request_error", "server_error") and not outcome.fix
+
+
+class AdaptingClient:
+    def __init__(self, client: Client, parser_keeps_text: bool) -> None:
+        self.client = client
+        self.rewrites: tuple[Rewrite, ...] = ()
+        self.warnings: list[str] = []
+        self._untested = list(REWRITES)
+        self._testing = asyncio.Lock()
+        self._parser_keeps_text = parser_keeps_text
+        self._wants_tokens = False
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+            notice(f"Warning: {message}")
+
+    async def ask(self, request: Json, body: bytes | None = None) -> Exchange:
+        """`body` is the request as JSON, if the caller has that already."""
+        while True:
+            rewrites, with_tokens = self.rewrites, self._wants_tokens
+            if body is None or rewrites or with_tokens:
+                body = _encode(self._adapted(request))
+            exchange = await self.client.ask(body, request["max_tokens"])
+            if _is_refusal(exchange.outcome):
+                await self._test_rewrites(request["messages"])
+                if self.rewrites == rewrites:
+                    return exchange
+            elif isinstance(exchange.outcome, Fault):
+                return exchange
+            elif with_tokens:
+                return await self._with_generated_text(exchange, request["max_tokens"])
+            elif not self._parser_keeps_text and may_lack_text(exchange.outcome, exchange.payload):
+                self._wants_tokens = True
+            else:
+                self._untested = [each for each in self._untested if not each.applies(request["messages"])]
+                return exchange
+
+    def _adapted(self, request: Json) -> Json:
+        messages = request["messages"]
+        for rewrite in self.rewrites:
+            messages = rewrite.apply(messages) if rewrite.applies(messages) else messages
+        return request | {"messages": messages} | ({"return_token_ids": True} if self._wants_tokens else {})
+
+    async def _accepts(self, messages: list[Json]) -> bool:
+        exchange = await self.client.ask(_encode({"messages": messages, "max_tokens": 1}), 1)
+        return not _is_refusal(exchange.outcome)
+
+    async def _test_rewrites(self, messages: list[Json]) -> None:
+        """A rewrite changes every later prompt, so it takes a sample that fails without it and passes with it."""
+        async with self._testing:
+            for rewrite in [each for each in self._untested if each.applies(messages)]:
+                if not await self._accepts(rewrite.sample):
+                    # The second try tells a template's refusal from an outage that has just ended.
+                    if not await self._accepts(rewrite.apply(rewrite.sample)) or await self._accepts(rewrite.sample):
+                        continue
+                    self.rewrites += (rewrite,)
+                    notice(rewrite.notice)
+                self._untested = [each for each in self._untested if each is not rewrite]
+
+    async def _with_generated_text(self, exchange: Exchange, max_tokens: int) -> Exchange:
+        """Put the text of the reply's tokens in the place of the tokens, which would swell the journal."""
+        body = decode_body(exchange.payload)
+        choice = body["choices"][0]
+        body.pop("prompt_token_ids", None)
+        tokens = choice.pop("token_ids", None)
+        if not choice["message"].get("tool_calls"):
+            ended_itself = choice.get("finish_reason") != "length" and not isinstance(choice.get("stop_reason"), str)
+            request = {"model": self.client.model, "tokens": tokens[:-1] if tokens and ended_itself else tokens}
+            match await self.client.post("../detokenize", request) if isinstance(tokens, list) else (404, None):
+                case 200, {"prompt": str(text)}:
+                    choice[GENERATED_TEXT] = text
+                case status, _ if may_pass(status):
+                    fault = Fault("server_error", f"/detokenize failed (HTTP {status or 'none'})", retry=True)
+                    return Exchange(fault, status, b"")
+                case _:
+                    self.warn(
+                        "The server's /detokenize is out of reach, so a call that its tool parser removes from a "
+                        "reply goes unseen. Expose that route, or for tool_mode=prompted serve without a parser."
+                    )
+        return self.client.read(exchange.status, _encode(body), max_tokens)

@@ -1,0 +1,137 @@
+"""The way to the model: the journal first, and the server, started only when it is needed."""
+
+import asyncio
+import hashlib
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack, closing
+from pathlib import Path
+from typing import Any, NoReturn
+
+import msgspec
+
+from toolgauge.console import notice
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.engines.lease import EngineLease
+from toolgauge.engines.server import serving
+from toolgauge.errors import EngineError
+from toolgauge.plan import modes_with_tools
+from toolgauge.records import Json
+from toolgauge.rollout.adapting import AdaptingClient, may_lack_text
+from toolgauge.rollout.client import Client
+from toolgauge.rollout.faults import Fault
+from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.journal import Journal
+from toolgauge.rollout.preflight import HOW_TO_SKIP, Needs, Preflight
+from toolgauge.rollout.reply import Reply, read_reply
+
+_encode = msgspec.json.Encoder().encode
+
+
+def _print_check(check: str) -> None:
+    notice(f"  ok: {check}")
+
+
+class CachedModel:
+    def __init__(
+        self, grid: Grid, engine: ResolvedEngine, journal: Path, stack: AsyncExitStack, lease: EngineLease | None = None
+    ) -> None:
+        self._grid, self._engine, self._stack, self._lease = grid, engine, stack, lease
+        self._journal = stack.enter_context(closing(Journal(journal)))
+        self._connecting = asyncio.Lock()
+        self._failure: Exception | None = None
+        self._check_process: Callable[[], None] = lambda: None
+        self._salt = engine.identity
+        self.connected = asyncio.Event()
+        self.server: AdaptingClient | None = None
+        self.version = engine.version
+        self.reused = 0
+        self.startup_s = 0.0
+
+    async def connect(self, passed: Callable[[str], None] = _print_check) -> AdaptingClient:
+        async with self._connecting:
+            if self._failure:
+                raise self._failure  # the other episodes must not each start an engine of their own
+            if self.server is None:
+                started = time.monotonic()
+                try:
+                    self.server = await self._open(passed)
+                except Exception as error:
+                    self._failure = error
+                    raise
+                self.startup_s = time.monotonic() - started
+                self.connected.set()
+            return self.server
+
+    async def _open(self, passed: Callable[[str], None]) -> AdaptingClient:
+        config, engine = self._grid.config, self._engine
+        url, process = engine.base_url, None
+        if url is None:
+            process = await self._stack.enter_async_context(serving(config, engine, self._lease))
+            url, self._check_process = process.base_url, process.check
+        client = Client(url, engine.served_name, engine.api_key, config.rollout, engine.context)
+        self._stack.push_async_callback(client.close)
+        server = AdaptingClient(client, engine.parser_keeps_text)
+        if config.rollout.preflight:
+            notice(f"Checking the server; {HOW_TO_SKIP}")
+            try:
+                await race(self._preflight(server, passed), client.watch(self._check_process))
+            except EngineError:
+                if process:
+                    await asyncio.sleep(1)  # if the engine has just died, its log says more than this error
+                    process.check()
+                    notice(process.keep_log())
+                raise
+        return server
+
+    async def _preflight(self, server: AdaptingClient, passed: Callable[[str], None]) -> None:
+        grid = self._grid
+        needs = Needs(grid.config, grid.sampling, modes_with_tools(grid.config, grid.plans), grid.longest_requests)
+        signature = await Preflight(server, self._engine, needs, passed).run()
+        if not self._engine.pinned:
+            # If the weights were swapped while the run lay unfinished, its replies will likely not match.
+            self._salt += signature
+        if self._engine.base_url:
+            match await server.client.get("/version"):
+                case 200, {"version": str(version)}:
+                    self.version = version
+
+    async def watch(self) -> NoReturn:
+        await self.connected.wait()
+        await (await self.connect()).client.watch(self._check_process)
+
+    async def ask(self, request: Json, episode: str) -> Reply | Fault:
+        engine, body = self._engine, _encode(request)
+        key = hashlib.sha256(f"{self._salt}\0{episode}\0".encode() + body).digest()[:16]
+        if kept := self._journal.get(key):
+            outcome = read_reply(*kept, request["max_tokens"], engine.context)
+            if engine.parser_keeps_text or not may_lack_text(outcome, kept[1]):
+                self.reused += 1
+                return outcome
+
+        server = self.server or await self.connect()
+        outcome, status, payload = await server.ask(request, body)
+        if isinstance(outcome, Fault):
+            if outcome.retry and engine.launch:
+                await asyncio.sleep(1)  # if the engine has just died, its log says more than this fault
+                self._check_process()
+            if outcome.fix:
+                raise EngineError(f"The server refused the request. {outcome.message}\n{outcome.fix}")
+            # An endpoint's context may grow without our knowing, so its overflows are asked again.
+            final = outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and engine.launch)
+            if not final:
+                return outcome
+        self._journal.put(key, status, payload)
+        return outcome
+
+
+async def race(*jobs: Coroutine[Any, Any, object]) -> None:
+    """Run until the first job ends or raises, and cancel the others."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        done.pop().result()
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,1 +1,0 @@
-"""Choosing, identifying, starting and stopping the server behind the client."""

@@ -1,0 +1,87 @@
+"""A perfect model must score 100% through each engine's real parser, for every preset and tool mode."""
+
+import sys
+
+import pytest
+from support.models import stand_in
+from support.runs import ALL_MODES, ROOT, report, scores
+
+from toolgauge.engines.chat_template import DIALECTS
+
+pytestmark = pytest.mark.engines
+CHATML = ("<|im_end|>", ["<|im_start|>"])
+# Those that cannot be downloaded here stand in with the public template of their family.
+PRESETS = {
+    "granite": None,
+    "smollm2": None,
+    "qwen3_1_7b": ("Qwen-Qwen3-0.6B", "qwen3", *CHATML),
+    "qwen3_5_2b": ("Qwen3.5-4B", "qwen3_5", *CHATML),
+}
+# For model=custom: a family for each parser that is chosen from a template, and one that has no tools.
+FAMILIES = {
+    "hermes": ("Qwen-Qwen2.5-7B-Instruct", "qwen2", *CHATML),
+    "qwen3_coder": ("Qwen3-Coder", "qwen3_moe", *CHATML),
+    "llama3_json": (
+        "meta-llama-Llama-3.2-3B-Instruct",
+        "llama",
+        "<|eot_id|>",
+        ["<|start_header_id|>", "<|end_header_id|>", "<|python_tag|>"],
+    ),
+    "gemma4": ("google-gemma-4-31B-it", "gemma4", "<turn|>", ["<|turn>", "<|tool_call>", "<tool_call|>", '<|"|>']),
+    "lfm2": ("LFM2.5-8B-A1B", "lfm2", "<|im_end|>", ["<|im_start|>", "<|tool_call_start|>", "<|tool_call_end|>"]),
+}
+GEMMA = ("google-gemma-2-2b-it", "gemma2", "<end_of_turn>", ["<start_of_turn>"])
+PYTHONS = {"vllm": ROOT / ".venv-vllm/bin/python", "transformers": sys.executable}
+NO_FORCING = "tool_mode=[none,auto,prompted]"
+NO_PARSER = ["tool_mode=[none,prompted]"]
+
+
+@pytest.fixture
+def perfect_run(cli, monkeypatch):
+    monkeypatch.setenv("VLLM_TARGET_DEVICE", "cpu")
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+
+    def run(engine, *overrides, code=0):
+        command = f"engine.command=['{PYTHONS[engine]}',-m,support.real_parsers,{engine}]"
+        settings = ["baselines=false", "audit.enabled=false", "out=out", "rollout.max_retries=0"]
+        said = cli("run", f"engine={engine}", command, *settings, *overrides, code=code)
+        if code == 0:
+            table = scores().query("not control")
+            assert table.loc[~table["success"], ["task", "tool_mode", "reason"]].to_numpy().tolist() == []
+        return said
+
+    return run
+
+
+def test_every_preset_and_dialect_is_covered():
+    assert {path.stem for path in ROOT.glob("conf/model/*.yaml")} == {*PRESETS, "custom"}
+    assert set(DIALECTS) == set(FAMILIES)
+
+
+@pytest.mark.parametrize(("engine", "modes"), [("vllm", ALL_MODES), ("transformers", NO_FORCING)])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_preset(perfect_run, preset, engine, modes):
+    perfect_run(engine, f"model={preset}", modes, *([stand_in(*PRESETS[preset])] if PRESETS[preset] else []))
+    assert set(scores()["task"]) == {"coherence", "analysis", "repair", "routing"}
+    assert set(scores()["tool_mode"]) == set(modes.partition("[")[2].strip("]").split(","))
+
+
+@pytest.mark.parametrize("parser", FAMILIES)
+def test_vllm_gets_the_parser_that_the_template_shows(perfect_run, parser):
+    said = perfect_run("vllm", "model=custom", stand_in(*FAMILIES[parser]), ALL_MODES)
+    assert f"Tool parser: {parser}," in said
+    assert report("run")["engine"]["tool_parser"] == parser
+
+
+@pytest.mark.parametrize("parser", ["qwen3_coder", "llama3_json"])
+def test_the_embedded_engine_takes_another_dialect_only_when_prompted(perfect_run, parser):
+    model = ["model=custom", stand_in(*FAMILIES[parser])]
+    assert "Use tool_mode=prompted" in perfect_run("transformers", *model, code=2)
+    perfect_run("transformers", *model, *NO_PARSER)
+
+
+@pytest.mark.parametrize("engine", PYTHONS)
+def test_a_template_without_system_or_tool_roles(perfect_run, engine):
+    model = ["model=custom", stand_in(*GEMMA), "task=coherence"]
+    assert "never shows it the tools" in perfect_run(engine, *model, code=2)
+    assert "has no system role" in perfect_run(engine, *model, *NO_PARSER)
