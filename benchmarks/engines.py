@@ -10,7 +10,7 @@ import pandas as pd
 from huggingface_hub import snapshot_download
 
 from benchmarks.measure import LOOKUPS, ROOT, TOOLGAUGE, VLLM_CPU, VLLM_CPU_ENVIRONMENT, measure
-from toolgauge.project import compose_config
+from toolgauge.config.compose import compose_config
 
 EPISODES = 16
 _FILES = ["*.json", "*.jinja", "*.txt", "*.safetensors"]

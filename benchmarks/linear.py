@@ -8,13 +8,14 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks.measure import verdict
-from toolgauge.grading import grade
-from toolgauge.plan import Plan, load_plans
-from toolgauge.project import compose_config
-from toolgauge.rollout.conversation import Conversation
-from toolgauge.rollout.reply import Reply, read_message
+from toolgauge.config.compose import compose_config
+from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.reply import Reply, read_message
+from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.grading import grade
+from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.router import Router, load_catalog, typos
-from toolgauge.router.prompts_file import DEFAULT_PROMPTS, read_prompts
+from toolgauge.router.prompts import load_prompts
 
 REPEATED = ("<result>", "<result>1</result>", "[", '{"a":', '"answer" ', "<think>", "<tool_call>", '"name"   ')
 
@@ -32,16 +33,16 @@ def _growth(name: str, work: Callable[[str], object], texts: list[str]) -> None:
     verdict(f"{name}, slowest input ({whole:.3f} s a megabyte), growth over a tenth", whole / tenth, 20)
 
 
-def _score(plan: Plan, text: str) -> None:
-    example = plan.example(1, 0)
-    talk = Conversation(plan, example, plan.modes(["prompted"])[0])
-    talk.receive(Reply(read_message({"content": text})))
-    grade(plan, example, talk.turns[0])
+def _score(bound: BoundTask, text: str) -> None:
+    example = bound.example(1, 0)
+    conversation = Conversation(bound, example, bound.modes(["prompted"])[0])
+    conversation.receive(Reply(read_message({"content": text})))
+    grade(bound, example, conversation.turns[0])
 
 
 def main() -> None:
     rng, router = random.Random(0), Router()
-    prompts = list(read_prompts(DEFAULT_PROMPTS, load_catalog()).labelled)
+    prompts = list(load_prompts(None, load_catalog()).labelled)
     misspelt = []
     for words in map(str.split, prompts * 4):
         at = rng.randrange(len(words))
@@ -56,5 +57,5 @@ def main() -> None:
     _growth("routing", lambda text: Router().route(text), ["show " + text for text in pastes])
 
     replies = [head + unit * (10**6 // len(unit)) for unit in REPEATED for head in ("", "<result>")]
-    for name, plan in load_plans(compose_config([])).items():
-        _growth(f"scoring {name}", partial(_score, plan), replies)
+    for name, bound in bind_tasks(compose_config([])).items():
+        _growth(f"scoring {name}", partial(_score, bound), replies)

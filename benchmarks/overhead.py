@@ -13,8 +13,8 @@ from pathlib import Path
 import msgspec
 
 from benchmarks.measure import LOOKUPS, PEERS, ROOT, TOOLGAUGE, Cost, measure, verdict
-from toolgauge.plan import load_plans
-from toolgauge.project import compose_config, composed_yaml
+from toolgauge.config.compose import compose_config, composed_yaml
+from toolgauge.pipeline.setup import bind_tasks
 
 CONCURRENCY = 64
 ROUNDS = 3
@@ -27,8 +27,8 @@ def _settings(url: str, episodes: int) -> list[str]:
 
 
 def _peer(python: object, script: str, url: str, episodes: int) -> Cost:
-    (plan,) = load_plans(compose_config(_settings(url, episodes))).values()
-    Path("examples.json").write_bytes(msgspec.json.encode(list(plan.examples([1]))))
+    (bound,) = bind_tasks(compose_config(_settings(url, episodes))).values()
+    Path("examples.json").write_bytes(msgspec.json.encode(list(bound.examples([1]))))
     return measure(python, PEERS / script, url, "examples.json", CONCURRENCY)
 
 

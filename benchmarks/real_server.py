@@ -12,28 +12,29 @@ import aiohttp
 import msgspec
 
 from benchmarks.measure import LOOKUPS, VLLM_CPU, VLLM_CPU_ENVIRONMENT, verdict
-from toolgauge.config import Config
+from toolgauge.config.compose import compose_config
+from toolgauge.config.schema import Config
 from toolgauge.engines.choose import resolve_engine
 from toolgauge.engines.server import serving
-from toolgauge.folder import Folder
-from toolgauge.project import compose_config
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.pipeline.stages.generate import generate
+from toolgauge.pipeline.stages.rollout import rollout
 from toolgauge.rollout.client import Client
-from toolgauge.stages.generate import generate
-from toolgauge.stages.rollout import rollout
+from toolgauge.store.run_dir import RunDir
 
 CONCURRENCY = 16
 ROUNDS = 3
 _ENGINE = ["model=smollm2", *VLLM_CPU]
 
 
-def _timed_rollout(config: Config, folder: Folder) -> float:
+def _timed_rollout(config: Config, folder: RunDir) -> float:
     folder.finish(config.rollout.cache)  # so that the journal answers nothing
     started = time.perf_counter()
-    rollout(config, folder)
+    rollout(RunSetup(config), folder)
     return time.perf_counter() - started
 
 
-def _record(config: Config, folder: Folder) -> list[list[dict]]:
+def _record(config: Config, folder: RunDir) -> list[list[dict]]:
     """Each episode's requests. This run also warms the server."""
     episodes, ask = defaultdict(list), Client.ask
 
@@ -79,8 +80,8 @@ def main() -> None:
                 "task.coherence.max_tokens=48",
                 f"rollout.concurrency={CONCURRENCY}",
             ]
-            config, folder = compose_config([*LOOKUPS, *endpoint, *sizes]), Folder.at(Path())
-            generate(config, folder)
+            config, folder = compose_config([*LOOKUPS, *endpoint, *sizes]), RunDir.at(Path())
+            generate(RunSetup(config), folder)
             episodes = _record(config, folder)
             rounds = [
                 (_timed_rollout(config, folder), asyncio.run(_timed_replay(url, episodes))) for _ in range(ROUNDS)

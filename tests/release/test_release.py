@@ -17,6 +17,8 @@ from support.runs import TOOLGAUGE, commit, new_repository, report, scores, shel
 import toolgauge
 from toolgauge.cli import main
 
+pytestmark = pytest.mark.slow
+
 ARCHIVE = Path(__file__).with_name("v1.tar.xz")
 with tarfile.open(ARCHIVE) as archive:
     RELEASE = json.load(archive.extractfile("release.json"))

@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 
 from support.runs import ROOT
+from toolgauge.config.compose import compose_config
 from toolgauge.engines import checkpoint
-from toolgauge.project import compose_config
 
 # `make test-engines` puts llama.cpp's programs and its source here.
 LLAMACPP = ROOT / ".llamacpp"

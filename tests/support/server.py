@@ -19,11 +19,11 @@ from pathlib import Path
 
 from aiohttp import web
 
-from toolgauge.interface import View
-from toolgauge.plan import load_plans
-from toolgauge.project import compose_config
-from toolgauge.records import Call
-from toolgauge.rollout.markup import write_call
+from toolgauge.config.compose import compose_config
+from toolgauge.conversation.markup import write_call
+from toolgauge.core.records import Call
+from toolgauge.core.task import View
+from toolgauge.pipeline.setup import bind_tasks
 
 _compact = partial(json.dumps, separators=(",", ":"))  # as FastAPI, and so vLLM, writes it
 
@@ -42,18 +42,18 @@ def completion(content=None, calls=(), finish_reason=None, usage=(100, 10), **fi
 
 
 @cache
-def _plans():
-    return {plan.example(0, 0).system: plan for plan in load_plans(compose_config([])).values()}
+def _tasks():
+    return {bound.example(0, 0).system: bound for bound in bind_tasks(compose_config([])).values()}
 
 
-def _view(request, plan):
+def _view(request, bound):
     system, *messages = request["messages"]
     is_result = [m["role"] == "tool" or str(m.get("content")).startswith("<tool_response>") for m in messages]
     asked = max(at for at, message in enumerate(messages) if message["role"] == "user" and not is_result[at])
     results = [m["content"] for m, found in list(zip(messages, is_result, strict=True))[asked:] if found]
     texts = [text.removeprefix("<tool_response>").removesuffix("</tool_response>") for text in results]
     tools = [tool["function"]["name"] for tool in request.get("tools", ())]
-    tools += [name for name in plan.tools if f'"name": "{name}"' in system["content"]]
+    tools += [name for name in bound.tools if f'"name": "{name}"' in system["content"]]
     calls = tuple(Call("", result=json.loads(text)) for text in texts)
     return View(messages[asked]["content"], tuple(tools), request.get("tool_choice") == "required", calls, ())
 
@@ -63,12 +63,12 @@ def agent(name):
 
     def respond(request):
         system = request["messages"][0]["content"]
-        plan = next((plan for text, plan in _plans().items() if system.startswith(text)), None)
-        if plan is None:
+        bound = next((bound for text, bound in _tasks().items() if system.startswith(text)), None)
+        if bound is None:
             if request.get("tools") and request["messages"][-1]["role"] == "user":
                 return completion(calls=[(request["tools"][0]["function"]["name"], {"door": "blue"})])
             return completion(f"Story {request['seed']}." if request.get("temperature") else "Hello.")
-        move = plan.agents.get(name, plan.agents["idle"])(_view(request, plan))
+        move = bound.agents.get(name, bound.agents["idle"])(_view(request, bound))
         if isinstance(move, str):
             return completion(move)
         if "tools" in request:
@@ -94,7 +94,7 @@ class FakeServer:
         self.http = None  # the latest request, for its headers and its connection
         self.healthy = True
         self.detokenize = None  # from token ids to text, for a server that has that route
-        _plans()  # Hydra composes in one thread only
+        _tasks()  # Hydra composes in one thread only
 
     @property
     def url(self):

@@ -4,9 +4,9 @@ import importlib
 from importlib.util import find_spec
 from typing import Any
 
-from toolgauge.environment import load_environment
+from toolgauge.api.environment import load_environment
+from toolgauge.core.records import Json
 from toolgauge.errors import install_hint
-from toolgauge.records import Json
 
 
 def _adapter(version: str) -> Any:

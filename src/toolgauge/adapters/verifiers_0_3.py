@@ -6,8 +6,8 @@ import verifiers as vf
 from datasets import Dataset
 
 from toolgauge.adapters import results_for
-from toolgauge.environment import Environment
-from toolgauge.records import Example, Json, Score
+from toolgauge.api.environment import Environment
+from toolgauge.core.records import Example, Json, Score
 
 
 def _replies(state: Any) -> list[Json]:

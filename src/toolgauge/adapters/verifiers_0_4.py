@@ -12,8 +12,8 @@ import verifiers.v1 as vf
 from verifiers.v1.runtimes import ProgramResult
 
 from toolgauge.adapters import results_for
-from toolgauge.environment import Environment, find_named_task, load_environment
-from toolgauge.records import Example, Json
+from toolgauge.api.environment import Environment, find_named_task, load_environment
+from toolgauge.core.records import Example, Json
 
 
 @cache

@@ -8,8 +8,8 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from toolgauge.console import notice
 from toolgauge.errors import ToolgaugeError, explain
+from toolgauge.io.console import notice
 
 _EXIT_CODES = "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed."
 
@@ -27,54 +27,79 @@ def _parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
 
     overrides = "Hydra overrides, such as task=NAME seed=2 model=custom model.name=ID_OR_PATH"
+    a_run = "a run folder, a git revision or a DVC experiment"
 
-    run = command("run", "run every stage as a Hydra app, into the run folder `out`")
-    run.add_argument("-m", "--multirun", action="store_true", help="sweep comma-separated values as jobs")
+    run = command("run", "evaluate a model, and write the results to the folder that out=FOLDER names")
+    run.add_argument(
+        "-m", "--multirun", action="store_true", help="run a job for each combination of comma-separated values"
+    )
     run.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
     run.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
 
-    stage = command("stage", "run one stage from params.yaml, as dvc.yaml does")
-    stage.add_argument("name", metavar="NAME")
+    stage = command("stage", "run one stage with the settings in params.yaml; DVC calls this")
+    stage.add_argument("name", metavar="NAME", help="a stage of dvc.yaml")
 
     doctor = command("doctor", "check the machine, the engine and a tool round trip")
     doctor.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
 
     show = command("show", "print a run's tables, or an example's transcripts with the reason for each score")
-    show.add_argument("run", metavar="RUN", help="a run folder, or a sweep's")
+    show.add_argument("run", metavar="RUN", help=f"{a_run}, or a sweep's folder")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
 
     compare = command("compare", "pair two runs by example, and say whether the difference is real")
-    compare.add_argument("a", metavar="A", help="before: a run folder, a git revision or a DVC experiment")
-    compare.add_argument("b", metavar="B", help="after; `.` is the workspace")
+    compare.add_argument("a", metavar="A", help=f"the run before the change: {a_run}")
+    compare.add_argument("b", metavar="B", help="the run after the change; `.` is the current folder")
     compare.add_argument("--metric", default="success", help="any metric of the tasks (default: success)")
-    compare.add_argument("--margin", type=float, default=0.0, help="a change to tolerate, such as 0.02 (default: 0)")
+    compare.add_argument(
+        "--margin", type=float, default=0.0, help="a change to tolerate; 0.02 is two points (default: 0)"
+    )
     compare.add_argument("--fail-on-regression", action="store_true", help="exit 1 if anything is clearly worse")
     formats = compare.add_mutually_exclusive_group()
     formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
 
     route = command("route", "show which tool families the router opens for a message, and why")
-    route.add_argument("text", metavar="TEXT")
-    route.add_argument("--router", choices=["exact", "fuzzy", "final"], default="final")
-    route.add_argument("--after", action="append", default=[], metavar="TEXT", help="an earlier message")
-    route.add_argument("--no-web", dest="web", action="store_false", help="turn the Web toggle off")
+    route.add_argument("text", metavar="TEXT", help="the user's message")
+    route.add_argument("--router", choices=["exact", "fuzzy", "final"], default="final", help="default: final")
+    route.add_argument(
+        "--after", action="append", default=[], metavar="TEXT", help="an earlier message of the conversation"
+    )
+    route.add_argument("--no-web", dest="web", action="store_false", help="do not offer tools that use the web")
 
     audit = command("audit", "measure the routers on labelled prompts; exit 1 if acceptance fails")
-    audit.add_argument("prompts", nargs="?", metavar="FILE", help="CSV, JSON Lines or Parquet (default: our own set)")
-    audit.add_argument("--protocol", choices=["trigger", "clean", "typo"], help="to accept on (default: trigger)")
-    audit.add_argument("--min-exact", type=float, metavar="SHARE", help="default: 0.95")
-    audit.add_argument("--max-wrong-family", type=float, metavar="SHARE", help="default: 0.01")
+    audit.add_argument(
+        "prompts",
+        nargs="?",
+        metavar="FILE",
+        help="labelled prompts as CSV, JSON Lines or Parquet (default: our own set)",
+    )
+    audit.add_argument(
+        "--protocol",
+        choices=["trigger", "clean", "typo"],
+        help="the protocol that acceptance is judged on (default: trigger)",
+    )
+    audit.add_argument(
+        "--min-exact", type=float, metavar="SHARE", help="the lowest share of exact routings to accept (default: 0.95)"
+    )
+    audit.add_argument(
+        "--max-wrong-family",
+        type=float,
+        metavar="SHARE",
+        help="accept only a share of wrong families below this (default: 0.01)",
+    )
     audit.add_argument("--dev-only", action="store_true", help="leave the blind split unread, while you tune")
     audit.add_argument("--blind-failures", action="store_true", help="list the blind split's failures too")
 
     export = command("export", "write a run's successful transcripts as chat JSON Lines, for fine-tuning")
-    export.add_argument("run", metavar="RUN", help="a run folder")
-    export.add_argument("--oracle", action="store_true", help="the oracle's transcripts on the run's examples instead")
-    export.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
+    export.add_argument("run", metavar="RUN", help=a_run)
     export.add_argument(
-        "--string-arguments", action="store_true", help="arguments as JSON text, as OpenAI's API has them"
+        "--oracle", action="store_true", help="export the oracle's transcripts of the same examples instead"
+    )
+    export.add_argument("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
+    export.add_argument(
+        "--string-arguments", action="store_true", help="write arguments as JSON text, as OpenAI's API does"
     )
 
-    command("init", "make a new DVC project").add_argument("dir", metavar="DIR")
+    command("init", "make a new DVC project").add_argument("dir", metavar="DIR", help="the folder to make it in")
 
     for routing in (route, audit):
         routing.add_argument("--catalog", metavar="FILE", help="your own catalog of tool families")
@@ -98,7 +123,11 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     if arguments.command is None:
         parser.print_help()
         return 2
-    return int(importlib.import_module(f"{__package__}.{arguments.command}").main(arguments) or 0)
+    from toolgauge.core.lookup import project_on_path
+
+    command = importlib.import_module(f"{__package__}.{arguments.command}")
+    with project_on_path():  # for the whole command, since a user's task may import its neighbours late
+        return int(command.main(arguments) or 0)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -117,7 +146,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         notice(f"toolgauge: {message}")
         return code
     except KeyboardInterrupt:
-        notice("toolgauge: stopped. Run the same command again to go on from here.")
+        notice("toolgauge: stopped. Run the same command again to continue from here.")
         return 130
     finally:
         signal.signal(signal.SIGTERM, previous)

@@ -1,38 +1,39 @@
 import json
+import math
 from argparse import Namespace
 
-from msgspec.structs import asdict
+import msgspec
 
-from toolgauge.config import Audit
-from toolgauge.console import excerpt
+from toolgauge.config.schema import Audit
+from toolgauge.io.console import excerpt
+from toolgauge.io.convert import convert
 from toolgauge.report.audit import confusion_table, router_table
 from toolgauge.report.tables import Table, cells
 from toolgauge.report.terminal import print_line, print_tables
-from toolgauge.router.audit import SPLITS, run_audit
-from toolgauge.validation import convert
+from toolgauge.router.audit import SPLITS, measure
+from toolgauge.router.audit_result import Acceptance, judge
 
 _SHOWN = 15
 
 
 def main(arguments: Namespace) -> int:
     given = {name: value for name in Audit.__struct_fields__ if (value := getattr(arguments, name, None)) is not None}
-    settings = asdict(convert(given, Audit))
-    del settings["enabled"]
+    settings = convert(given, Audit)
     splits = SPLITS[:1] if arguments.dev_only else SPLITS
-    audit = run_audit(**settings, splits=splits, failures_of=SPLITS if arguments.blind_failures else SPLITS[:1])
+    measured = measure(settings.prompts, settings.catalog, splits, SPLITS if arguments.blind_failures else SPLITS[:1])
+    audit = judge(measured, Acceptance(settings.protocol, splits[-1], settings.min_exact, settings.max_wrong_family))
     if arguments.json:
-        print(json.dumps(audit, indent=2))
-        return int(not audit["accepted"])
+        print(json.dumps(msgspec.to_builtins(audit), indent=2))
+        return int(not audit.accepted)
 
-    failures = audit["failures"]
     rows = [
-        cells(row["split"], row["protocol"], row["family"], "+".join(row["opened"]) or "-", excerpt(row["prompt"], 70))
-        for row in failures[:: -(-len(failures) // _SHOWN) or 1]
+        cells(each.split, each.protocol, each.family, "+".join(each.opened) or "-", excerpt(each.prompt, 70))
+        for each in audit.failures[:: math.ceil(len(audit.failures) / _SHOWN) or 1]
     ]
     header = ("split", "protocol", "label", "opened", "prompt")
-    listing = [Table(f"{len(rows)} of final's {len(failures)} failures", header, rows, "--json lists them all.")]
-    tables = [confusion_table(audit, splits[-1]), *(router_table(audit, split) for split in splits)]
-    print_tables([*(listing if rows else []), *tables])
-    left_out = ", ".join(f"{count} ({reason})" for reason, count in audit["input"]["left_out"].items())
+    title = f"{len(rows)} of the final router's {len(audit.failures)} failures"
+    listing = [Table(title, header, rows, "--json lists them all.")] if rows else []
+    print_tables([*listing, confusion_table(audit, splits[-1]), *(router_table(audit, split) for split in splits)])
+    left_out = ", ".join(f"{count} ({reason})" for reason, count in audit.input.left_out.items())
     print_line(f"Rows left out: {left_out or 'none'}.")
-    return int(not audit["accepted"])
+    return int(not audit.accepted)

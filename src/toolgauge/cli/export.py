@@ -1,5 +1,6 @@
 """Transcripts as chat JSON Lines, for supervised fine-tuning."""
 
+import copy
 import json
 import sys
 from argparse import Namespace
@@ -8,58 +9,66 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-from toolgauge import store
-from toolgauge.config import parse_config
-from toolgauge.console import notice
+from toolgauge.config.compose import PARAMS, compose_config, read_params
+from toolgauge.config.schema import parse_config
+from toolgauge.conversation.history import opening, round_of_calls
+from toolgauge.conversation.scripted import play
+from toolgauge.core.grading import grade
+from toolgauge.core.records import Episode, Example, Json, Turn
 from toolgauge.errors import InputError
-from toolgauge.files import replacing
-from toolgauge.folder import EPISODES, EXAMPLES, RUN, SCORES, Folder
-from toolgauge.grading import grade
-from toolgauge.hashing import digest
-from toolgauge.plan import load_plans
-from toolgauge.project import PARAMS, compose_config, read_params
-from toolgauge.records import Episode, Example, Json
-from toolgauge.rollout.history import opening, round_of_calls
-from toolgauge.rollout.scripted import play
+from toolgauge.io.console import notice
+from toolgauge.io.files import replacing
+from toolgauge.io.hashing import digest
+from toolgauge.pipeline.setup import bind_tasks
+from toolgauge.store.reader import StoredRun, open_run
 
 Transcripts = Iterator[tuple[Example, Episode]]
 
 
-def _successes(folder: Folder) -> Transcripts:
-    scores = store.read_rows(folder / SCORES, ["success"])
-    for example, episode in store.read_transcripts(folder / EXAMPLES, folder / EPISODES):
+def _ends_in_calls(turn: Turn) -> bool:
+    return turn.status == "completed" and bool(turn.steps[-1].calls)
+
+
+def _successes(run: StoredRun) -> Transcripts:
+    scores = run.scores()
+    for example, episode in run.transcripts():
         passed = [row["success"] for row in islice(scores, len(episode.turns))]
         # A turn can succeed and still hold a mistake that nobody wants to teach.
         clean = all(
-            turn.answer and not turn.unparsed and all(call.ran for call in turn.calls) for turn in episode.turns
+            (turn.answer or _ends_in_calls(turn)) and not turn.unparsed and all(call.ran for call in turn.calls)
+            for turn in episode.turns
         )
         if all(passed) and clean:
             yield example, episode
 
 
-def _oracles(folder: Folder) -> Transcripts:
-    config = parse_config(store.read_record(folder / RUN)["config"])
-    plans = load_plans(config)
-    for example in store.read_examples(folder / EXAMPLES):
-        plan = plans[example.task]
-        for mode in plan.modes(config.tool_modes):
-            episode = play(plan, example, mode, "oracle").episode()
-            if all(grade(plan, example, turn).success for turn in episode.turns):
+def _oracles(run: StoredRun) -> Transcripts:
+    config = parse_config(run.record.config)
+    tasks = bind_tasks(config)
+    for example in run.examples():
+        bound = tasks[example.task]
+        for mode in bound.modes(config.tool_modes):
+            episode = play(bound, example, mode, "oracle").episode()
+            if all(grade(bound, example, turn).success for turn in episode.turns):
                 yield example, episode
 
 
 def _chat(example: Example, episode: Episode, as_strings: bool) -> Json:
     schemas = [schema for schema in example.tools if schema["function"]["name"] in episode.turns[0].offered]
     system, tools = opening(example.system, schemas, episode.tool_mode)
-    messages = [system]
+    messages = [*system, *copy.deepcopy(example.history)]
     for turn in episode.turns:
         messages.append({"role": "user", "content": turn.user})
         for step in turn.steps[:-1]:
             messages += round_of_calls(step, episode.tool_mode, len(messages))
+        if turn.steps[-1].calls:  # the task ended the turn at these calls, so they have no results
+            messages.append(round_of_calls(turn.steps[-1], episode.tool_mode, len(messages))[0])
+            continue
         thought = {"reasoning_content": turn.steps[-1].reasoning} if turn.steps[-1].reasoning else {}
         messages.append({"role": "assistant", "content": turn.answer} | thought)
-    for call in (call for message in messages if not as_strings for call in message.get("tool_calls", ())):
-        call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    if not as_strings:
+        for call in (call for message in messages for call in message.get("tool_calls") or ()):
+            call["function"]["arguments"] = json.loads(call["function"]["arguments"])
     return {"messages": messages} | ({"tools": tools} if tools else {})
 
 
@@ -86,8 +95,8 @@ def _write(transcripts: Iterable[tuple[Example, Episode]], out: TextIO, as_strin
 
 
 def main(arguments: Namespace) -> None:
-    folder = Folder.at(Path(arguments.run))
-    transcripts = _oracles(folder) if arguments.oracle else _successes(folder)
+    run = open_run(arguments.run)
+    transcripts = _oracles(run) if arguments.oracle else _successes(run)
     if arguments.output is None:
         _write(transcripts, sys.stdout, arguments.string_arguments)
         return

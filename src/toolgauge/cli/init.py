@@ -7,9 +7,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
-from toolgauge.console import notice
+from toolgauge.config.compose import default_params, shipped_project
 from toolgauge.errors import InputError
-from toolgauge.project import default_params, shipped_project
+from toolgauge.io.console import notice
 
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"

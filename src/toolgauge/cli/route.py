@@ -1,7 +1,7 @@
 import json
 from argparse import Namespace
 
-from toolgauge.console import printable
+from toolgauge.io.console import printable
 from toolgauge.router import Router, load_catalog
 
 

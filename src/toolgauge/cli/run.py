@@ -1,14 +1,13 @@
 from argparse import Namespace
 from pathlib import Path
 
-from toolgauge.console import notice
-from toolgauge.engines.choose import check_engine
+from toolgauge.config.compose import compose_config, composed_yaml
 from toolgauge.errors import InputError
-from toolgauge.folder import REPORT, SWEEP, Folder
-from toolgauge.plan import load_plans
-from toolgauge.project import compose_config, composed_yaml
-from toolgauge.stages.chain import run_all
-from toolgauge.stages.rollout import check_error_rate
+from toolgauge.io.console import notice
+from toolgauge.pipeline.chain import check_error_rate, run_all
+from toolgauge.pipeline.setup import checked_setup
+from toolgauge.store.reader import own_run
+from toolgauge.store.run_dir import REPORT, SWEEP, RunDir
 
 
 def main(arguments: Namespace) -> int:
@@ -17,24 +16,23 @@ def main(arguments: Namespace) -> int:
         print(composed_yaml(overrides), end="")
         return 0
     if arguments.multirun:
-        from toolgauge.cli.sweep import run_sweep
+        from toolgauge.pipeline.sweep import run_sweep
 
         return run_sweep(overrides)
     if launcher := next((word for word in overrides if word.lstrip("+~").startswith("hydra")), None):
         raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
 
     config = compose_config(overrides)
-    load_plans(config)  # these two refuse a bad setting before a folder is made
-    check_engine(config)
-    folder = Folder.at(Path(str(config.out or "runs/latest")).expanduser())
+    setup = checked_setup(config)
+    folder = RunDir.at(Path(str(config.out or "runs/latest")).expanduser())
     if (folder / SWEEP).exists():
         raise InputError(f"{folder.root} holds a sweep. Choose another `out`.")
-    run_all(config, folder)
+    run_all(setup, folder)
 
     from toolgauge.report.terminal import print_run
 
-    print_run(folder)
+    print_run(own_run(folder))
     notice(f"The run is in {folder.root}; its page is {folder / REPORT}.")
-    check_error_rate(config, folder)
+    check_error_rate(setup, folder)
     folder.finish(config.rollout.cache)
     return 0

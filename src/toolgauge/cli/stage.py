@@ -1,10 +1,11 @@
 from argparse import Namespace
 from pathlib import Path
 
+from toolgauge.config.compose import read_params, report_drift
 from toolgauge.errors import InputError, suggest
-from toolgauge.folder import Folder
-from toolgauge.project import read_params, report_drift
-from toolgauge.stages.chain import STAGES, run_stage
+from toolgauge.pipeline.chain import STAGES, run_stage
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.run_dir import RunDir
 
 
 def main(arguments: Namespace) -> None:
@@ -13,4 +14,4 @@ def main(arguments: Namespace) -> None:
     config = read_params()
     if arguments.name == "resolve":
         report_drift(config)
-    run_stage(arguments.name, config, Folder.at(Path()))
+    run_stage(arguments.name, RunSetup(config), RunDir.at(Path()))

@@ -8,10 +8,10 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import NoReturn
 
+from toolgauge.core.records import Json
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.errors import InputError
-from toolgauge.files import user_path
-from toolgauge.records import Json
+from toolgauge.io.files import user_path
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from toolgauge.core.records import Json
 from toolgauge.errors import EngineError, InputError
-from toolgauge.files import places_of, write_text
-from toolgauge.hashing import digest
-from toolgauge.records import Json
+from toolgauge.io.files import places_of, write_text
+from toolgauge.io.hashing import digest
 
 # Trainers keep these beside the weights. They are large, and no engine reads them.
 _TRAINING_STATE = ("optimizer", "scheduler", "rng_state", "trainer_state", "training_args", "events.out", ".")

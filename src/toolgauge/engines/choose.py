@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import msgspec
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
 from toolgauge.engines import embedded, endpoint, llamacpp, managed, scripted, vllm
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import EngineModule, ResolvedEngine

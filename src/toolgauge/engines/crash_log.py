@@ -2,7 +2,7 @@
 
 import re
 
-from toolgauge.console import excerpt
+from toolgauge.io.console import excerpt
 
 _EXCEPTION = re.compile(r"\b[\w.]*(?:Error|Exception): \S.*")
 _COMPLAINT = re.compile(r"\b(error|fatal|failed|aborted|killed|segmentation fault)\b", re.IGNORECASE)

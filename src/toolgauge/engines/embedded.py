@@ -5,7 +5,8 @@ import re
 from functools import partial
 from pathlib import Path
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
+from toolgauge.core.records import Json
 from toolgauge.engines import llamacpp, managed
 from toolgauge.engines.chat_template import TEMPLATES, ChatTemplate, load_template
 from toolgauge.engines.checkpoint import Checkpoint
@@ -13,7 +14,6 @@ from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_set
 from toolgauge.engines.managed import Setup, flags
 from toolgauge.engines.tool_parser import ToolParser, choose_parser
 from toolgauge.errors import InputError, install_hint
-from toolgauge.records import Json
 
 SETTINGS = managed.SETTINGS
 

@@ -6,11 +6,11 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from toolgauge.config import Config, Engine
-from toolgauge.console import excerpt
+from toolgauge.config.schema import Config, Engine
 from toolgauge.engines.interface import ResolvedEngine, refuse_model_settings
 from toolgauge.errors import EngineError, InputError
-from toolgauge.hashing import digest
+from toolgauge.io.console import excerpt
+from toolgauge.io.hashing import digest
 
 SETTINGS = frozenset({"base_url", "api_key_env"})
 

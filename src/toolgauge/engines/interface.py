@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
+from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.records import Json
 
 
 @dataclass(frozen=True)

@@ -22,8 +22,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from toolgauge.files import is_locked, wait_for_lock, write_text
-from toolgauge.hashing import digest
+from toolgauge.io.files import is_locked, wait_for_lock, write_text
+from toolgauge.io.hashing import digest
 
 _kept: dict[Path, IO[str]] = {}
 

@@ -6,7 +6,7 @@ import subprocess
 from functools import partial
 from pathlib import Path
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
 from toolgauge.engines import checkpoint, managed
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings

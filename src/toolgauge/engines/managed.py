@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
 from toolgauge.engines import checkpoint
 from toolgauge.engines.chat_template import template_file
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.errors import InputError
-from toolgauge.files import user_path
-from toolgauge.hashing import digest
+from toolgauge.io.files import user_path
+from toolgauge.io.hashing import digest
 
 SETTINGS = frozenset({"command", "extra_args", "startup_timeout_s"})
 # Some of these would hide the server from the run, and the others would put a key into run.json.
@@ -150,6 +150,8 @@ def set_up(
 ) -> Setup:
     model, cache = config.model, config.rollout.cache
     command, template = _command(config, usual_command, how_to_install), template_file(model.chat_template)
-    weights = find("model.name", str(model.name), model.wanted_revision, cache)
+    name = str(model.name)
+    is_local_copy = model.revision is None and checkpoint.local_path(name)  # which a preset's pin is not about
+    weights = find("model.name", name, None if is_local_copy else model.wanted_revision, cache)
     adapter = find("model.lora", model.lora, None, cache) if model.lora else None
     return Setup(config, command, template, weights, adapter)

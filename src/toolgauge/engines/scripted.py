@@ -1,8 +1,8 @@
 """A task's scripted agent, in place of a model."""
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
 from toolgauge.engines.interface import ResolvedEngine
-from toolgauge.hashing import digest
+from toolgauge.io.hashing import digest
 
 SETTINGS = frozenset({"agent"})
 

@@ -15,14 +15,14 @@ from typing import IO, NoReturn
 
 import aiohttp
 
-from toolgauge.config import Config
-from toolgauge.console import notice
+from toolgauge.config.schema import Config
 from toolgauge.engines import watchdog
 from toolgauge.engines.crash_log import describe_crash
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease, claiming, lease_folder
 from toolgauge.errors import EngineError
-from toolgauge.files import try_lock, write_text
+from toolgauge.io.console import notice
+from toolgauge.io.files import try_lock, write_text
 
 _REMIND_EVERY_S = 30
 

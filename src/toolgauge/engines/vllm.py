@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from toolgauge.config import Config
+from toolgauge.config.schema import Config
 from toolgauge.engines import gpu, managed
 from toolgauge.engines.chat_template import load_template
 from toolgauge.engines.checkpoint import Checkpoint

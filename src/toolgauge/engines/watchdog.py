@@ -16,7 +16,7 @@ from pathlib import Path
 
 import psutil
 
-from toolgauge.files import is_locked
+from toolgauge.io.files import is_locked
 
 _GRACE_S = 10
 _PR_SET_PDEATHSIG = 1

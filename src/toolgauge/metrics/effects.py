@@ -2,42 +2,46 @@
 
 from collections.abc import Iterator
 
-import numpy as np
+import pandas as pd
 
-from toolgauge.intervals import Floats
-from toolgauge.metrics.paired import paired_change
-from toolgauge.metrics.rows import Index, Rows
-from toolgauge.metrics.summary import ALL, rounded
-from toolgauge.records import Json
-
-
-def _unit_means(rows: Rows, values: Floats, index: Index) -> tuple[Index, Index, Floats]:
-    """Each turn of each example, one of its rows, and its mean over the repeats."""
-    index = index[~np.isnan(values[index])]
-    units, first, inverse = np.unique(rows.units[index], return_index=True, return_inverse=True)
-    return units, index[first], np.bincount(inverse, values[index]) / np.bincount(inverse)
+from toolgauge.core.metric import Metric
+from toolgauge.core.records import ALL_FAMILIES
+from toolgauge.metrics.headline import rounded
+from toolgauge.metrics.score_table import ScoreTable
+from toolgauge.stats.intervals import Floats
+from toolgauge.stats.paired import paired_change
+from toolgauge.store.metadata import ToolEffect, ToolEffects
 
 
-def _by_family(rows: Rows, values: Floats, plain: Index, tooled: Index) -> Iterator[tuple[str, Json]]:
-    (units, where, before), (others, _, after) = (_unit_means(rows, values, index) for index in (plain, tooled))
-    _, left, right = np.intersect1d(units, others, assume_unique=True, return_indices=True)
-    paired = where[left]
-    gains = np.zeros(len(values))
-    gains[paired] = after[right] - before[left]
-    for family, index in [(ALL, paired[~rows.control[paired]]), *rows.labels("family").split(paired)]:
-        if len(index):
-            found = paired_change(gains[index], rows.labels("cluster_id").codes[index])
-            figures = {name: rounded(getattr(found, name)) for name in ("change", "low", "high", "p")}
-            yield family, figures | {"n": found.n, "control": bool(rows.control[index].all())}
+def _turn_means(cell: pd.DataFrame, values: Floats) -> pd.DataFrame:
+    """A row for each turn of each example, with the mean over its repeats."""
+    turns = cell.assign(value=values[cell.index]).dropna(subset="value").groupby(["example", "turn"])
+    return turns.agg({"value": "mean", "family": "first", "cluster": "first", "control": "first"})
 
 
-def tool_effects(rows: Rows) -> Json:
-    """{task: {tool_mode: {family: {metric: figures}}}}"""
-    cells = {(task, mode): index for task, mode, index in rows.cells()}
-    effects: Json = {}
-    for (task, mode), index in cells.items():
-        if mode != "none" and (task, "none") in cells:
-            for metric in ("success", *rows.about["tasks"][task]["contrasts"]):
-                for family, figures in _by_family(rows, rows.numbers(metric), cells[task, "none"], index):
-                    effects.setdefault(task, {}).setdefault(mode, {}).setdefault(family, {})[metric] = figures
+def _by_family(metric: Metric, without: pd.DataFrame, with_tools: pd.DataFrame) -> Iterator[tuple[str, ToolEffect]]:
+    pairs = without.join(with_tools["value"].rename("with_tools"), how="inner")
+    for family, part in [(ALL_FAMILIES, pairs[~pairs["control"]]), *pairs.groupby("family", observed=True)]:
+        if not part.empty:
+            before, after = part["value"].to_numpy(), part["with_tools"].to_numpy()
+            scale = metric.scale(max(before.max(), after.max()))
+            found = paired_change(after - before, part["cluster"].to_numpy(), scale=scale)
+            change, low, high, p = map(rounded, (found.change, found.low, found.high, found.p))
+            yield str(family), ToolEffect(change, low, high, p, found.n, bool(part["control"].all()))
+
+
+def tool_effects(scores: ScoreTable) -> ToolEffects:
+    effects: ToolEffects = {}
+    for task, of_task in scores.keys.groupby("task", observed=True):
+        cells = {str(mode): cell for mode, cell in of_task.groupby("tool_mode", observed=True)}
+        without = cells.pop("none", None)
+        if without is None or not cells:
+            continue
+        described = scores.metadata.tasks[str(task)]
+        for name in ("success", *described.contrasts):
+            values = scores.values(name)
+            before = _turn_means(without, values)
+            for mode, cell in cells.items():
+                for family, effect in _by_family(described.metric(name), before, _turn_means(cell, values)):
+                    effects.setdefault(str(task), {}).setdefault(mode, {}).setdefault(family, {})[name] = effect
     return effects

@@ -1,123 +1,81 @@
-"""From a row a turn to the means that are reported."""
+"""From one row per turn to the means that are reported."""
 
-import csv
-import io
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import comb
 
-from toolgauge import store
-from toolgauge.intervals import Floats, estimate
-from toolgauge.metrics.rows import Index, Rows
-from toolgauge.records import LINKS, TOOL_MODES, Json
-
-ALL = "all"
-SUMMARY_SCHEMA = store.schema(
-    task=str, family=str, tool_mode=str, seed=int, metric=str, mean=float, low=float, high=float,
-    n=int, clusters=int, errors=int, control=bool, subject=str,
-)  # fmt: skip
+from toolgauge.core.metric import COMMON_METRICS
+from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS
+from toolgauge.metrics.score_table import ScoreTable
+from toolgauge.stats.intervals import Floats, estimate
+from toolgauge.store.metadata import SummaryRow
 
 
-def rounded(value: float | None) -> float | None:
-    return None if value is None else round(value, 4) + 0.0
+@dataclass(frozen=True)
+class _Group:
+    task: str
+    family: str
+    tool_mode: str
+    seed: int | None
+    control: bool
+    errors: int
+    rows: NDArray[np.intp]
 
 
-def _groups(rows: Rows) -> Iterator[tuple[Json, Index]]:
-    """Each task and mode, by family and as a whole, by seed and over all seeds (a null seed)."""
-    for task, mode, cell in rows.cells():
-        parts = [(ALL, cell[~rows.control[cell]]), *rows.labels("family").split(cell)]
-        for family, part in parts:
-            control = bool(len(part) and rows.control[part].all())
-            for seed, index in [(None, part), *rows.labels("seed").split(part)]:
-                names = {"task": task, "family": family, "tool_mode": mode, "seed": seed, "control": control}
-                yield names | {"errors": int((~rows.scored[index]).sum())}, index
+def _groups(scores: ScoreTable) -> Iterator[_Group]:
+    """Each task and mode, as a whole and by family, over all seeds and by seed."""
+    for (task, mode), cell in scores.keys.groupby(["task", "tool_mode"], observed=True):
+        for family, part in [(ALL_FAMILIES, cell[~cell["control"]]), *cell.groupby("family", observed=True)]:
+            control = not part.empty and bool(part["control"].all())
+            by_seed = [(int(str(seed)), rows) for seed, rows in part.groupby("seed", observed=True)]
+            for seed, rows in [(None, part), *by_seed]:
+                errors = int((~rows["scored"]).sum())
+                yield _Group(str(task), str(family), str(mode), seed, control, errors, rows.index.to_numpy())
 
 
-def _pass_rates(rows: Rows) -> Iterator[tuple[str, Floats]]:
-    """pass@k (any of k samples succeeds) and pass^k (all do), unbiased, on the first row of each unit."""
-    repeats = int(rows.numbers("repeat").max()) + 1
+def _pass_rates(scores: ScoreTable) -> Iterator[tuple[str, Floats]]:
+    """pass@k (any of k samples succeeds) and pass^k (all do), unbiased, on the row of each turn's first repeat."""
+    repeat = scores.values("repeat")
+    repeats = int(repeat.max()) + 1
     if repeats == 1:
         return
-    units = rows.units * len(TOOL_MODES) + rows.labels("tool_mode").codes
-    _, first, inverse = np.unique(units, return_index=True, return_inverse=True)
-    tries, wins = np.bincount(inverse, rows.scored), np.bincount(inverse, rows.numbers("success") == 1)
+    samples = scores.keys.assign(won=scores.values("success") == 1).groupby(
+        ["example", "turn", "tool_mode"], observed=True
+    )
+    tries, wins = (samples[name].transform("sum").to_numpy() for name in ("scored", "won"))
     for k in sorted({repeats, *(2**power for power in range(1, repeats.bit_length()))}):
-        draws = np.where(tries >= k, comb(tries, k), np.nan)
-        for name, rate in ((f"pass@{k}", 1 - comb(tries - wins, k) / draws), (f"pass^{k}", comb(wins, k) / draws)):
-            values = np.full(len(units), np.nan)
-            values[first] = rate
-            yield name, values
+        draws = np.where((tries >= k) & (repeat == 0), comb(tries, k), np.nan)
+        yield f"pass@{k}", 1 - comb(tries - wins, k) / draws
+        yield f"pass^{k}", comb(wins, k) / draws
 
 
-def _columns(rows: Rows) -> Iterator[tuple[str, Floats, list[str]]]:
-    """Each metric, its values, and the tasks that have it."""
-    tasks = rows.about["tasks"]
-    for name in ("success", "reward"):
-        yield name, rows.numbers(name), list(tasks)
-    for name, values in _pass_rates(rows):
-        yield name, values, list(tasks)
-    for name in dict.fromkeys(name for task in tasks.values() for name in task["metrics"]):
-        yield name, rows.numbers(name), [task for task, about in tasks.items() if name in about["metrics"]]
-    shares = {"failed_at": LINKS, "status": ("truncated", "turn_limit", "unparsable")}
-    for column, names in shares.items():
+def _columns(scores: ScoreTable) -> Iterator[tuple[str, Floats]]:
+    for name in COMMON_METRICS:
+        yield name, scores.values(name)
+    yield from _pass_rates(scores)
+    for name in scores.metadata.metric_names:
+        yield name, scores.values(name)
+    for column, names in {"failed_at": FAILURE_STEPS, "status": ("truncated", "turn_limit", "unparsable")}.items():
+        labels = scores.labels(column)
         for name in names:
-            yield (
-                f"{column}.{name}",
-                np.where(rows.scored, rows.labels(column).among(name), np.nan),
-                list(tasks),
+            yield f"{column}.{name}", np.where(scores.keys["scored"], labels == name, np.nan)
+
+
+def summarise(scores: ScoreTable) -> list[SummaryRow]:
+    metadata, clusters = scores.metadata, scores.keys["cluster"].to_numpy()
+    by_group: list[tuple[_Group, list[SummaryRow]]] = [(group, []) for group in _groups(scores)]
+    for name, values in _columns(scores):
+        for group, rows in by_group:
+            task = metadata.tasks[group.task]
+            if name in metadata.metric_names and name not in task.metrics:
+                continue
+            own = values[group.rows]
+            found = estimate(own, clusters[group.rows], task.metric(name).scale(np.nanmax(own, initial=0)))
+            figures = found.mean, found.low, found.high, found.n, found.clusters, group.errors, group.control
+            rows.append(
+                SummaryRow(group.task, group.family, group.tool_mode, group.seed, name, *figures, metadata.subject)
             )
-
-
-def summarise(rows: Rows) -> list[Json]:
-    groups = list(_groups(rows))
-    clusters = rows.labels("cluster_id").codes
-    by_group: list[list[Json]] = [[] for _ in groups]
-    for metric, values, tasks in _columns(rows):
-        for found, (names, index) in zip(by_group, groups, strict=True):
-            if names["task"] in tasks:
-                figures = asdict(estimate(values[index], clusters[index]))
-                found.append(names | figures | {"metric": metric, "subject": rows.about["subject"]})
-    return [row for found in by_group for row in found]
-
-
-def _is_headline(metric: str) -> bool:
-    return metric in ("success", "reward") or metric.startswith(("pass@", "pass^"))
-
-
-def plot(summary: list[Json]) -> str:
-    """The CSV behind `dvc plots`: a bar for each task and tool mode."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["task_and_mode", "success", "low", "high", "subject"])
-    for row in summary:
-        if (row["metric"], row["family"], row["seed"]) == ("success", ALL, None) and row["n"]:
-            name, subject = (_as_text(cell) for cell in (f"{row['task']} {row['tool_mode']}", row["subject"]))
-            writer.writerow([name, *(rounded(row[key]) for key in ("mean", "low", "high")), subject])
-    return text.getvalue()
-
-
-def _as_text(cell: str) -> str:
-    # A spreadsheet would run a cell that starts like a formula.
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
-def headline(summary: list[Json], about: Json) -> Json:
-    """The contents of metrics.json."""
-    tasks: Json = {}
-    for row in summary:
-        if row["seed"] is not None or not (row["family"] == ALL or row["control"]):
-            continue
-        cell = tasks.setdefault(row["task"], {}).setdefault(row["tool_mode"], {"errors": 0})
-        if about["agent"]:
-            cell["scripted_agent"] = about["agent"]
-        figures = cell.setdefault("control", {}).setdefault(row["family"], {}) if row["control"] else cell
-        metric = row["metric"]
-        if metric == "success":
-            figures["n"] = row["n"]
-            cell["errors"] += row["errors"]
-        highlighted = metric in about["tasks"][row["task"]]["highlights"] and row["n"]
-        if highlighted or (_is_headline(metric) and not row["control"]):
-            figures[metric] = rounded(row["mean"])
-    return tasks
+    return [row for _, rows in by_group for row in rows]

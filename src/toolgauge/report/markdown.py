@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from toolgauge.console import printable
+from toolgauge.io.console import printable
 from toolgauge.report.tables import Table
 
 # An underscore inside a word, and a bracket that opens a number, are plain text already.

@@ -4,86 +4,87 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from toolgauge import store
-from toolgauge.folder import AUDIT, BASELINES, EFFECTS, METRICS_TABLE, OUTCOMES, Folder
-from toolgauge.metrics.summary import ALL
-from toolgauge.records import LINKS, TOOL_MODES, Json
+from toolgauge.core.metric import Unit
+from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, TOOL_MODES
 from toolgauge.report.audit import router_table
-from toolgauge.report.tables import Cell, Table, cells, change_cell, percent, share
+from toolgauge.report.tables import Cell, Table, cells, change_cell, mean_cell, percent
+from toolgauge.router.audit_result import AuditResult
+from toolgauge.store.metadata import Baselines, BaselineScore, RunMetadata, SummaryRow, ToolEffect, ToolEffects
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import AUDIT, BASELINES, EFFECTS
 
 SCORE_HEADER = ("task", "mode", "n", "errors", "success", "reward")
+Figures = dict[str, SummaryRow]  # by metric
 
 
 @dataclass(frozen=True)
 class Overview:
-    about: Json
-    groups: dict[tuple[str, str, str], Json]  # (task, mode, family) -> metric -> a row of the summary
-    baselines: Json
-    audit: Json
-    effects: Json
+    metadata: RunMetadata
+    groups: dict[tuple[str, str, str], Figures]  # by task, tool mode and family
+    baselines: Baselines
+    audit: AuditResult | None
+    effects: ToolEffects
 
     @property
-    def headlines(self) -> list[tuple[str, str, Json]]:
-        return [(task, mode, figures) for (task, mode, family), figures in self.groups.items() if family == ALL]
+    def headlines(self) -> list[tuple[str, str, Figures]]:
+        return [
+            (task, mode, figures) for (task, mode, family), figures in self.groups.items() if family == ALL_FAMILIES
+        ]
 
 
-def load_overview(folder: Folder) -> Overview:
-    about = store.read_about(folder / OUTCOMES)
-    groups: dict[tuple[str, str, str], Json] = defaultdict(dict)
-    for row in store.read_rows(folder / METRICS_TABLE):
-        if row["seed"] is None:
-            groups[row["task"], row["tool_mode"], row["family"]][row["metric"]] = row
-    others = (
-        store.read_plain(folder / name, about) if (folder / name).exists() else {}
-        for name in (BASELINES, AUDIT, EFFECTS)
-    )
-    return Overview(about, dict(groups), *others)
+def load_overview(run: StoredRun) -> Overview:
+    groups: dict[tuple[str, str, str], Figures] = defaultdict(dict)
+    for row in run.summary():
+        if row.seed is None:
+            groups[row.task, row.tool_mode, row.family][row.metric] = row
+    baselines, effects = run.result(BASELINES, Baselines) or {}, run.result(EFFECTS, ToolEffects) or {}
+    return Overview(run.metadata, dict(groups), baselines, run.result(AUDIT, AuditResult), effects)
 
 
-def score_cells(task: str, mode: str, figures: Json) -> tuple[Cell, ...]:
+def score_cells(task: str, mode: str, figures: Figures) -> tuple[Cell, ...]:
     success, reward = figures["success"], figures["reward"]
-    shaped = Cell("-")
-    if reward["n"]:
-        shaped = Cell(f"{reward['mean']:.2f}", f"[{reward['low']:.2f}, {reward['high']:.2f}]")
-    return cells(task, mode, success["n"], success["errors"], share(success), shaped)
+    shaped = Cell(f"{reward.mean:.2f}", f"[{reward.low:.2f}, {reward.high:.2f}]") if reward.n else Cell("-")
+    return cells(task, mode, success.n, success.errors, mean_cell(success), shaped)
 
 
 def _scores(view: Overview) -> Table:
     rows = []
     for task, mode, figures in view.headlines:
         agents = dict(view.baselines.get(task, {}).get(mode, {}))
-        oracle = agents.pop("oracle", {})
-        ceiling = Cell(percent(oracle.get("success")), "uses the key" if oracle.get("uses_key") else "")
-        best = max(agents, key=lambda name: (agents[name]["success"], agents[name]["reward"]), default=None)
-        floor = Cell(percent(agents[best]["success"]), best) if best else Cell("-")
+        oracle = agents.pop("oracle", None)
+        ceiling = Cell(percent(oracle.success), "uses the key" if oracle.uses_key else "") if oracle else Cell("-")
+        best = max(agents, key=lambda name: (agents[name].success, agents[name].reward), default=None)
+        floor = Cell(percent(agents[best].success), best) if best else Cell("-")
         rows.append((*score_cells(task, mode, figures), ceiling, floor))
-    note = "Brackets are 95% intervals; n counts scored turns. The oracle and the tricks are scripts, not models."
-    return Table("Scores", (*SCORE_HEADER, "oracle", "best trick"), rows, note, labels=2)
+    note = (
+        "Brackets are 95% intervals, and n counts scored turns. The oracle and the baselines are scripts, not models."
+    )
+    return Table("Scores", (*SCORE_HEADER, "oracle", "best baseline"), rows, note, labels=2)
 
 
 def _failures(view: Overview) -> Table:
     def shaded(value: float | None) -> Cell:
         return Cell(percent(value) if value else "-", heat=value)
 
-    names = [*(f"failed_at.{link}" for link in LINKS), "status.truncated"]
+    names = [*(f"failed_at.{step}" for step in FAILURE_STEPS), "status.truncated"]
     rows = [
-        cells(task, mode, *(shaded(figures[name]["mean"]) for name in names)) for task, mode, figures in view.headlines
+        cells(task, mode, *(shaded(figures[name].mean) for name in names)) for task, mode, figures in view.headlines
     ]
-    note = "The first link that failed, as a share of scored turns."
-    if any(figures["status.truncated"]["mean"] for *_, figures in view.headlines):
-        note += " Truncated turns are among those; they hit task.NAME.max_tokens, sampling.max_tokens or the context."
-    return Table("Where turns fail", ("task", "mode", *LINKS, "(truncated)"), rows, note, labels=2)
+    note = "Each failure counts at the first step that failed, as a share of scored turns."
+    if any(figures["status.truncated"].mean for *_, figures in view.headlines):
+        note += " That includes truncated turns, which reached max_tokens or the end of the context."
+    return Table("Where turns fail", ("task", "mode", *FAILURE_STEPS, "(truncated)"), rows, note, labels=2)
 
 
 def _families(view: Overview) -> Table:
     modes = [mode for mode in TOOL_MODES if any(key[1] == mode for key in view.groups)]
 
-    def cell(figures: Json | None) -> Cell:
+    def cell(figures: Figures | None) -> Cell:
         if figures is None:
             return Cell("")
-        return Cell("control") if figures["success"]["control"] else share(figures["success"], count=True)
+        return Cell("control") if figures["success"].control else mean_cell(figures["success"], count=True)
 
-    families = dict.fromkeys((task, family) for task, _, family in view.groups if family != ALL)
+    families = dict.fromkeys((task, family) for task, _, family in view.groups if family != ALL_FAMILIES)
     rows = [
         cells(task, family, *(cell(view.groups.get((task, m, family))) for m in modes)) for task, family in families
     ]
@@ -91,46 +92,44 @@ def _families(view: Overview) -> Table:
 
 
 def _highlights(view: Overview) -> Table:
-    rows = [
-        cells(
-            task,
-            mode if family == ALL else f"{mode}, control {family}",
-            name,
-            share(figures[name], count=True),
-        )
-        for (task, mode, family), figures in view.groups.items()
-        for name in (
-            *view.about["tasks"][task]["highlights"],
-            *(name for name in figures if name[:5] in ("pass@", "pass^")),
-        )
-        if (family == ALL or figures[name]["control"]) and figures[name]["n"]
-    ]
-    controls = any(figures["success"]["control"] for figures in view.groups.values())
-    note = "A control cannot be answered without its tool, so it is in no other figure." if controls else ""
+    rows = []
+    for (task, mode, family), figures in view.groups.items():
+        described = view.metadata.tasks[task]
+        pass_rates = [name for name in figures if name.startswith(("pass@", "pass^"))]
+        for name in (*described.highlights, *pass_rates):
+            if (row := figures.get(name)) and row.n and (family == ALL_FAMILIES or row.control):
+                where = mode if family == ALL_FAMILIES else f"{mode}, control {family}"
+                rows.append(cells(task, where, name, mean_cell(row, described.metric(name).unit, count=True)))
+    controls = any(figures["success"].control for figures in view.groups.values())
+    note = "A control cannot be answered without its tool, so no other figure includes it." if controls else ""
     return Table("Other figures", ("task", "mode", "metric", "value"), rows, note, labels=3)
 
 
+def _effect_cell(effect: ToolEffect | None, unit: Unit) -> Cell:
+    return change_cell(effect.change, effect.low, effect.high, unit) if effect else Cell("-")
+
+
 def _effects(view: Overview) -> Iterator[Table]:
-    for task, about in view.about["tasks"].items():
-        metrics = ("success", *about["contrasts"])
+    for task, described in view.metadata.tasks.items():
+        metrics = ("success", *described.contrasts)
         rows = [
             cells(
                 mode,
-                Cell(family, "control" if figures["success"]["control"] else ""),
-                figures["success"]["n"],
-                *(change_cell(figures[name]) if name in figures else "-" for name in metrics),
+                Cell(family, "control" if effects["success"].control else ""),
+                effects["success"].n,
+                *(_effect_cell(effects.get(name), described.metric(name).unit) for name in metrics),
             )
             for mode, families in view.effects.get(task, {}).items()
-            for family, figures in families.items()
+            for family, effects in families.items()
         ]
-        note = "Paired with the same examples under none; in points, with 95% intervals."
+        note = "Each is the change from the same examples without tools, in percentage points, with its 95% interval."
         yield Table(f"What tools change in {task}", ("mode", "family", "pairs", *metrics), rows, note, labels=2)
 
 
 def _baselines(view: Overview) -> Table:
-    def listed(agents: Json) -> list[Cell]:
-        ranked = sorted(agents.items(), key=lambda pair: (pair[0] != "oracle", -pair[1]["reward"]))
-        return [Cell(name, f"{percent(figures['success'])}, {figures['reward']:.2f}") for name, figures in ranked]
+    def listed(agents: dict[str, BaselineScore]) -> list[Cell]:
+        ranked = sorted(agents.items(), key=lambda pair: (pair[0] != "oracle", -pair[1].reward))
+        return [Cell(name, f"{percent(score.success)}, {score.reward:.2f}") for name, score in ranked]
 
     lines = [
         (task, mode, listed(agents))
@@ -139,8 +138,8 @@ def _baselines(view: Overview) -> Table:
     ]
     width = max((len(agents) for *_, agents in lines), default=1)
     rows = [cells(task, mode, *agents, *[""] * (width - len(agents))) for task, mode, agents in lines]
-    header = ("task", "mode", "ceiling", "floor", *[""] * (width - 2))
-    return Table("Without a model", header, rows, "Success and reward of scripts, on the same examples.", labels=2)
+    header = ("task", "mode", "oracle", "baselines", *[""] * (width - 2))
+    return Table("Without a model", header, rows, "The success and reward of scripts, on the same examples.", labels=2)
 
 
 def run_tables(view: Overview) -> list[Table]:

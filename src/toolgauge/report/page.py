@@ -7,8 +7,8 @@ from pathlib import Path
 
 import jinja2
 
-from toolgauge.files import write_bytes
-from toolgauge.records import Json
+from toolgauge.core.records import Json
+from toolgauge.io.files import write_bytes
 from toolgauge.report.tables import Table
 
 ASSETS = Path(__file__).with_name("assets")

@@ -1,13 +1,10 @@
 """Choose the transcripts that a page embeds."""
 
-from itertools import chain, islice, zip_longest
-
-import numpy as np
-
-from toolgauge.folder import OUTCOMES, Folder
-from toolgauge.metrics.rows import Rows
-from toolgauge.records import Json
+from toolgauge.core.records import Json
+from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.report.transcripts import load_transcripts
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import OUTCOMES
 
 MAX_EPISODES = 600
 _MAX_CHARACTERS = 4000
@@ -18,23 +15,21 @@ def _shorten(text: str) -> str:
     return text if over <= 0 else f"{text[:_MAX_CHARACTERS]}\n[{over:,} more characters: see `toolgauge show`]"
 
 
-def sample_transcripts(folder: Folder) -> tuple[list[Json], int]:
-    """The sample, and the number of episodes in the run. Kinds take turns, so that rare failures show."""
-    rows = Rows(folder / OUTCOMES)
-    kinds = rows.scored.astype(np.int64)
-    for name in ("task", "tool_mode", "family", "failed_at"):
-        labels = rows.labels(name)
-        kinds = kinds * (len(labels.names) + 1) + labels.codes + 1
-    firsts = (np.flatnonzero(kinds == kind)[: 4 * MAX_EPISODES].tolist() for kind in np.unique(kinds))
-    examples, modes, repeats = rows.labels("example_id"), rows.labels("tool_mode"), rows.numbers("repeat")
-    in_turn = (row for row in chain.from_iterable(zip_longest(*firsts)) if row is not None)
-    episodes = dict.fromkeys((examples.name_at(row), modes.name_at(row), int(repeats[row])) for row in in_turn)
-    chosen = set(islice(episodes, MAX_EPISODES))
+def sample_transcripts(run: StoredRun) -> tuple[list[Json], int]:
+    """The sample, and the number of episodes in the run. Each kind of outcome takes a turn, so that rare ones show."""
+    outcomes = run.file(OUTCOMES)
+    scores = ScoreTable(outcomes)
+    turns = scores.keys.assign(failed_at=scores.labels("failed_at").cat.codes, repeat=scores.values("repeat"))
+    rank = turns.groupby(["scored", "task", "tool_mode", "family", "failed_at"], observed=True).cumcount()
+    in_turn = turns.loc[rank[rank < 4 * MAX_EPISODES].sort_values(kind="stable").index]
+    picked = in_turn.drop_duplicates(["example", "tool_mode", "repeat"]).head(MAX_EPISODES)
+    ids = outcomes.table(["example_id"])["example_id"].take(picked.index.to_numpy()).to_pylist()
+    chosen = set(zip(ids, picked["tool_mode"], picked["repeat"], strict=True))
 
     sample = []
-    for episode in load_transcripts(folder, {example for example, _, _ in chosen}):
+    for episode in load_transcripts(run, set(ids)):
         if (episode["example_id"], episode["tool_mode"], episode["repeat"]) in chosen:
             for turn in episode["turns"]:
                 turn["lines"] = [(role, _shorten(text)) for role, text in turn["lines"]]
             sample.append(episode | {"key": _shorten(episode["key"])})
-    return sample, int((rows.numbers("turn") == 0).sum())
+    return sample, int((turns["turn"] == 0).sum())

@@ -1,54 +1,57 @@
 """A sweep's jobs as one table, one Parquet file and one page."""
 
-from toolgauge import store
-from toolgauge.files import write_json
-from toolgauge.folder import METRICS_TABLE, SWEEP, SWEEP_REPORT, SWEEP_TABLE, Folder
-from toolgauge.metrics.summary import SUMMARY_SCHEMA
-from toolgauge.records import LINKS, Json
-from toolgauge.report.overview import SCORE_HEADER, load_overview, score_cells
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.io.files import write_json
+from toolgauge.report.overview import SCORE_HEADER, Figures, load_overview, score_cells
 from toolgauge.report.page import write_page
 from toolgauge.report.tables import Cell, Table, cells, percent
+from toolgauge.store.formats import SUMMARY_SCHEMA, extend, format_version
+from toolgauge.store.metadata import SweepJob, SweepRecord
+from toolgauge.store.reader import open_run
+from toolgauge.store.run_dir import SWEEP, SWEEP_REPORT, SWEEP_TABLE, RunDir
+from toolgauge.store.stored_file import StoredFile
+from toolgauge.store.writing import write_rows
 
 
-def _job_folder(sweep: Folder, job: Json) -> Folder:
-    return Folder.at(sweep / job["folder"])
+def read_jobs(sweep: RunDir) -> Sequence[SweepJob]:
+    return StoredFile.at(sweep / SWEEP).json(SweepRecord).jobs
 
 
-def read_jobs(sweep: Folder) -> list[Json]:
-    return list(store.read_record(sweep / SWEEP)["jobs"])
+def _commonest_failure(figures: Figures) -> Cell:
+    share, step = max((figures[f"failed_at.{step}"].mean or 0, step) for step in FAILURE_STEPS)
+    return Cell(step, percent(share)) if share else Cell("-")
 
 
-def _commonest_failure(figures: Json) -> Cell:
-    share, link = max((figures[f"failed_at.{link}"]["mean"] or 0, link) for link in LINKS)
-    return Cell(link, percent(share)) if share else Cell("-")
-
-
-def sweep_tables(sweep: Folder, jobs: list[Json]) -> list[Table]:
+def sweep_tables(sweep: RunDir, jobs: Sequence[SweepJob]) -> list[Table]:
     # These two have a column in every table.
-    keys = [key for key in sorted(jobs[0]["swept"]) if key not in ("task", "tool_mode")]
-    views = [(job, load_overview(_job_folder(sweep, job))) for job in jobs if not job["error"]]
+    keys = sorted({key for job in jobs for key in job.swept} - {"task", "tool_mode"})
+    views = [(job, load_overview(open_run(str(sweep / job.folder)))) for job in jobs if not job.error]
     rows = [
-        cells(*(job["swept"][key] for key in keys), *score_cells(task, mode, figures), _commonest_failure(figures))
+        cells(*(job.swept.get(key) for key in keys), *score_cells(task, mode, figures), _commonest_failure(figures))
         for job, view in views
         for task, mode, figures in view.headlines
     ]
-    subjects = ", ".join(dict.fromkeys(view.about["subject"] for _, view in views))
+    subjects = ", ".join(dict.fromkeys(view.metadata.subject for _, view in views))
     header = (*keys, *SCORE_HEADER, "fails most at")
-    note = f"Measured: {subjects}. Brackets are 95% intervals. Test two jobs with `toolgauge compare`."
-    failed = [cells(job["folder"], job["error"].splitlines()[0]) for job in jobs if job["error"]]
+    note = f"Measured: {subjects}. Brackets are 95% intervals. To test two jobs' difference, use `toolgauge compare`."
+    failed = [cells(job.folder, job.error.splitlines()[0]) for job in jobs if job.error]
     tables = [Table("Sweep", header, rows, note, labels=len(keys) + 2), Table("Failed jobs", ("job", "error"), failed)]
     return [table for table in tables if table.rows]
 
 
-def write_sweep(sweep: Folder, jobs: list[Json]) -> None:
-    done = [job for job in jobs if not job["error"]]
-    columns = store.extend(SUMMARY_SCHEMA, {"job": str} | {f"swept.{key}": str for key in jobs[0]["swept"]})
+def write_sweep(sweep: RunDir, jobs: Sequence[SweepJob], tables: Sequence[Table]) -> None:
+    done = [job for job in jobs if not job.error]
+    columns = extend(SUMMARY_SCHEMA, {"job": str} | {f"swept.{key}": str for key in jobs[0].swept})
     rows = (
-        row | {"job": job["folder"]} | {f"swept.{key}": value for key, value in job["swept"].items()}
+        asdict(row) | {"job": job.folder} | {f"swept.{key}": value for key, value in job.swept.items()}
         for job in done
-        for row in store.read_rows(_job_folder(sweep, job) / METRICS_TABLE)
+        for row in open_run(str(sweep / job.folder)).summary()
     )
-    store.write_rows(sweep / SWEEP_TABLE, columns, {}, rows)
-    title = f"Sweep over {', '.join(jobs[0]['swept']) or 'nothing'}"
-    write_page(sweep / SWEEP_REPORT, title, sweep_tables(sweep, jobs), jobs=[job["folder"] for job in done])
-    write_json(sweep / SWEEP, {"format_version": store.format_version(SWEEP), "jobs": jobs})
+    write_rows(sweep / SWEEP_TABLE, columns, None, rows)
+    title = f"Sweep over {', '.join(jobs[0].swept) or 'nothing'}"
+    write_page(sweep / SWEEP_REPORT, title, tables, jobs=[job.folder for job in done])
+    write_json(sweep / SWEEP, SweepRecord(format_version(SWEEP), tuple(jobs)))

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from toolgauge.records import Json
+from toolgauge.core.metric import Unit
+from toolgauge.store.metadata import SummaryRow
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,23 @@ def points(value: float) -> str:
     return f"{round(100 * value, 1) + 0.0:+.1f}"
 
 
-def change_cell(row: Json) -> Cell:
-    return Cell(points(row["change"]), f"[{points(row['low'])}, {points(row['high'])}]")
+def amount(value: float, unit: Unit, *, signed: bool = False) -> str:
+    """A share is a percentage, and a change in one is in points."""
+    if unit == "share":
+        return points(value) if signed else percent(value)
+    return f"{value:{'+' if signed else ''},.{2 if unit == 'seconds' else 1}f}"
 
 
-def share(row: Json, *, count: bool = False) -> Cell:
-    """A row of the summary as a percentage with its interval."""
-    if row["mean"] is None:
+def change_cell(change: float, low: float, high: float, unit: Unit) -> Cell:
+    text, start, end = (amount(value, unit, signed=True) for value in (change, low, high))
+    return Cell(text if unit == "share" else f"{text} {unit}", f"[{start}, {end}]")
+
+
+def mean_cell(row: SummaryRow, unit: Unit = "share", *, count: bool = False) -> Cell:
+    """A mean with its interval."""
+    if row.mean is None or row.low is None or row.high is None:
         return Cell("-")
-    detail = f"[{100 * row['low']:.0f}, {100 * row['high']:.0f}]" + (f" n={row['n']}" if count else "")
-    return Cell(percent(row["mean"]), detail, (row["low"], row["mean"], row["high"]))
+    size = f" n={row.n}" if count else ""
+    if unit != "share":
+        return Cell(f"{amount(row.mean, unit)} {unit}", f"[{amount(row.low, unit)}, {amount(row.high, unit)}]{size}")
+    return Cell(percent(row.mean), f"[{100 * row.low:.0f}, {100 * row.high:.0f}]{size}", (row.low, row.mean, row.high))

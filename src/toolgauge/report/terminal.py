@@ -1,5 +1,6 @@
 """Print tables and transcripts. Everything goes through `Text`, so nothing is read as markup."""
 
+import shlex
 import sys
 from collections.abc import Iterable
 
@@ -9,13 +10,13 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from toolgauge import store
-from toolgauge.console import printable
 from toolgauge.errors import InputError
-from toolgauge.folder import EXAMPLES, OUTCOMES, Folder
+from toolgauge.io.console import printable
 from toolgauge.report.overview import load_overview, run_tables
 from toolgauge.report.tables import Cell, Table
 from toolgauge.report.transcripts import load_transcripts
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import EXAMPLES, OUTCOMES
 
 
 def _console() -> Console:
@@ -43,31 +44,31 @@ def print_tables(tables: Iterable[Table]) -> None:
             print_line(table.note, "dim")
 
 
-def _some_failure(folder: Folder) -> str | None:
-    for batch in store.read_batches(folder / OUTCOMES, ["example_id", "success", "control"]):
+def _some_failure(run: StoredRun) -> str | None:
+    for batch in run.file(OUTCOMES).batches(["example_id", "success", "control"]):
         if failed := batch.filter(pc.and_not(pc.invert(batch["success"]), batch["control"])):
             return str(failed["example_id"][0])
     return None
 
 
-def print_run(folder: Folder) -> None:
-    view = load_overview(folder)
-    print_line(view.about["subject"], "bold")
+def print_run(run: StoredRun) -> None:
+    view = load_overview(run)
+    print_line(run.metadata.subject, "bold")
     print_tables(reversed(run_tables(view)))  # the headline last, where the eye is when a long run ends
-    if (folder / EXAMPLES).exists() and (example := _some_failure(folder)):
-        print_line(f"Read a failure: toolgauge show {folder.root} {example}", "dim")
+    if run.has(EXAMPLES) and (example := _some_failure(run)):
+        print_line(f"Read a failure: toolgauge show {shlex.quote(run.name)} {example}", "dim")
 
 
-def print_example(folder: Folder, start: str) -> None:
-    column = store.read_table(folder / EXAMPLES, ["example_id"])["example_id"]
+def print_example(run: StoredRun, start: str) -> None:
+    column = run.file(EXAMPLES).table(["example_id"])["example_id"]
     ids = column.filter(pc.starts_with(column, start))
     if len(ids) != 1:
         raise InputError(
-            f"{len(ids)} examples of {folder.root} have an id that starts with {start!r}. "
+            f"{len(ids)} examples of {run.name} have an id that starts with {start!r}. "
             "Take one from the report, or from the example_id column of data/scores.parquet."
         )
-    print_line(store.read_about(folder / OUTCOMES)["subject"], "bold")
-    for episode in load_transcripts(folder, ids.to_pylist()):
+    print_line(run.metadata.subject, "bold")
+    for episode in load_transcripts(run, ids.to_pylist()):
         title = "\n{example_id}  {task} / {family}  seed {seed}  tool_mode {tool_mode}  repeat {repeat}"
         print_line(title.format(**episode), "bold")
         lines = [line for turn in episode["turns"] for line in turn["lines"]]

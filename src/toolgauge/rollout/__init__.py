@@ -1,1 +1,1 @@
-"""Holding conversations with a model, or with a scripted agent."""
+"""Asking a model: the client, the journal, the preflight and the runner."""

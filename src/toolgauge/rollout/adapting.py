@@ -4,13 +4,17 @@ import asyncio
 
 import msgspec
 
-from toolgauge.console import notice
-from toolgauge.records import Json
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.reply import GENERATED_TEXT, Reply, decode_body
+from toolgauge.core.records import Json
+from toolgauge.io.console import notice
 from toolgauge.rollout.client import Client, Exchange, may_pass
-from toolgauge.rollout.faults import Fault
-from toolgauge.rollout.reply import GENERATED_TEXT, Reply, decode_body
 from toolgauge.rollout.rewrites import REWRITES, Rewrite
 
+EMPTIED_FIX = (
+    "Its tool parser removes what looks like a call. Serve the model without one, or expose vLLM's /detokenize."
+)
+_SHORTEST_CALL = 12  # in tokens
 _encode = msgspec.json.Encoder().encode
 
 
@@ -21,6 +25,14 @@ def may_lack_text(outcome: Reply | Fault, payload: bytes) -> bool:
     or the request has no tools. Only the tokens then show what the model wrote.
     """
     return isinstance(outcome, Reply) and not outcome.step.calls and b'"token_ids":null' in payload
+
+
+def is_emptied(outcome: Reply | Fault) -> bool:
+    """Whether the model wrote enough tokens for a call, and the server returned none of them."""
+    if not isinstance(outcome, Reply) or outcome.cut_off:
+        return False
+    step = outcome.step
+    return step.completion_tokens >= _SHORTEST_CALL and not (step.text or step.reasoning or step.calls)
 
 
 def _is_refusal(outcome: Reply | Fault) -> bool:
@@ -102,8 +114,11 @@ class AdaptingClient:
                     fault = Fault("server_error", f"/detokenize failed (HTTP {status or 'none'})", retry=True)
                     return Exchange(fault, status, b"")
                 case _:
+                    choice["token_ids"] = None  # so that a later run, which may reach the route, asks again
                     self.warn(
                         "The server's /detokenize is out of reach, so a call that its tool parser removes from a "
-                        "reply goes unseen. Expose that route, or for tool_mode=prompted serve without a parser."
+                        "reply goes unseen, and the journal does not reuse these replies. Expose that route."
                     )
+                    if is_emptied(exchange.outcome):
+                        return Exchange(Fault("request_error", "the reply came back empty", fix=EMPTIED_FIX), 200, b"")
         return self.client.read(exchange.status, _encode(body), max_tokens)

@@ -10,20 +10,20 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from toolgauge.console import notice
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.reply import Reply, read_reply
+from toolgauge.core.bound_task import modes_with_tools
+from toolgauge.core.records import Json
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.engines.server import serving
 from toolgauge.errors import EngineError
-from toolgauge.plan import modes_with_tools
-from toolgauge.records import Json
+from toolgauge.io.console import notice
 from toolgauge.rollout.adapting import AdaptingClient, may_lack_text
 from toolgauge.rollout.client import Client
-from toolgauge.rollout.faults import Fault
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal
 from toolgauge.rollout.preflight import HOW_TO_SKIP, Needs, Preflight
-from toolgauge.rollout.reply import Reply, read_reply
 
 _encode = msgspec.json.Encoder().encode
 
@@ -86,7 +86,9 @@ class CachedModel:
 
     async def _preflight(self, server: AdaptingClient, passed: Callable[[str], None]) -> None:
         grid = self._grid
-        needs = Needs(grid.config, grid.sampling, modes_with_tools(grid.config, grid.plans), grid.longest_requests)
+        needs = Needs(
+            grid.config, grid.sampling, modes_with_tools(grid.tasks, grid.config.tool_modes), grid.longest_requests
+        )
         signature = await Preflight(server, self._engine, needs, passed).run()
         if not self._engine.pinned:
             # If the weights were swapped while the run lay unfinished, its replies will likely not match.

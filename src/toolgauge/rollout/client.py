@@ -13,10 +13,10 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from toolgauge.config import Rollout
+from toolgauge.config.schema import Rollout
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.reply import Reply, read_reply
 from toolgauge.errors import EngineError
-from toolgauge.rollout.faults import Fault
-from toolgauge.rollout.reply import Reply, read_reply
 
 FIRST_BACKOFF_S = 0.5
 MAX_WAIT_S = 60.0

@@ -3,42 +3,42 @@
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
-from toolgauge.config import Config
-from toolgauge.hashing import digest
-from toolgauge.plan import Plan
-from toolgauge.records import Example, Json, ToolMode
-from toolgauge.rollout.conversation import Conversation
-from toolgauge.rollout.scripted import worked_examples
+from toolgauge.config.schema import Config
+from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.scripted import worked_examples
+from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.records import Example, Json, ToolMode
+from toolgauge.io.hashing import digest
 
 
 @dataclass(frozen=True)
 class Grid:
     config: Config
-    plans: dict[str, Plan]
+    tasks: dict[str, BoundTask]
     examples: Callable[[], Iterable[Example]]
     is_scored: Callable[[Example], bool]
     _shots: dict[tuple[str, ToolMode], list[Json]] = field(default_factory=dict)
 
     def modes(self, task: str) -> tuple[ToolMode, ...]:
-        return self.plans[task].modes(self.config.tool_modes)
+        return self.tasks[task].modes(self.config.tool_modes)
 
     def __len__(self) -> int:
-        per_seed = sum(plan.size * len(self.modes(name)) for name, plan in self.plans.items())
+        per_seed = sum(bound.size * len(self.modes(name)) for name, bound in self.tasks.items())
         return per_seed * len(self.config.seeds) * self.config.repeats
 
     def __iter__(self) -> Iterator[tuple[Example, ToolMode, int]]:
         # Task by task, so that the engine holds one prefix for each mode; repeats sit side by side.
-        modes = {task: self.modes(task) for task in self.plans}
+        modes = {task: self.modes(task) for task in self.tasks}
         for example in self.examples():
             for mode in modes[example.task]:
                 for repeat in range(self.config.repeats):
                     yield example, mode, repeat
 
     def start(self, example: Example, mode: ToolMode) -> Conversation:
-        plan = self.plans[example.task]
-        if (plan.name, mode) not in self._shots:
-            self._shots[plan.name, mode] = worked_examples(plan, mode, self.config.shots, self.is_scored)
-        return Conversation(plan, example, mode, self._shots[plan.name, mode])
+        bound = self.tasks[example.task]
+        if (bound.name, mode) not in self._shots:
+            self._shots[bound.name, mode] = worked_examples(bound, mode, self.config.shots, self.is_scored)
+        return Conversation(bound, example, mode, self._shots[bound.name, mode])
 
     @property
     def sampling(self) -> Json:
@@ -46,23 +46,24 @@ class Grid:
         fields = {"temperature": sampling.temperature, "top_p": sampling.top_p}
         return fields | ({} if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}})
 
-    def token_cap(self, task: str) -> int:
-        cap = self.config.sampling.max_tokens
-        return int(min(cap, self.plans[task].settings.max_tokens or cap))
+    def token_limit(self, task: str) -> int:
+        limit = self.config.sampling.max_tokens
+        return int(min(limit, self.tasks[task].settings.max_tokens or limit))
 
     def options(self, example: Example, repeat: int) -> Json:
         """What a request holds beside its messages and tools."""
         # One seed for all examples would give them the same noise, and intervals would be too narrow.
         seed = int(digest(self.config.sampling.seed, example.example_id, repeat), 16) % 2**31
         return self.sampling | {
-            "max_tokens": self.token_cap(example.task),
+            "max_tokens": self.token_limit(example.task),
             "seed": seed,
         }
 
     def longest_requests(self) -> dict[str, Json]:
         longest: dict[str, tuple[int, Example]] = {}
         for example in self.examples():
-            length = len(example.system) + len(example.turns[0])
+            length = len(f"{example.system}{example.history}{example.turns[0]}")
+            length += 0 if self.tasks[example.task].tools else len(str(example.tools))
             if example.task not in longest or length > longest[example.task][0]:
                 longest[example.task] = length, example
         return {

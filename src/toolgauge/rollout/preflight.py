@@ -9,23 +9,22 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NoReturn
 
-from toolgauge import strictjson
-from toolgauge.config import Config
-from toolgauge.console import excerpt
+from toolgauge.config.schema import Config
+from toolgauge.conversation import markup
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.history import opening, round_of_calls
+from toolgauge.conversation.reply import REASONING_FIELDS, Reply
+from toolgauge.core.records import Call, Json, Step, ToolMode
+from toolgauge.core.task import Tool, string_parameters
 from toolgauge.engines.endpoint import listed_models
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import EngineError
-from toolgauge.interface import Tool, string_parameters
-from toolgauge.records import Call, Json, Step, ToolMode
-from toolgauge.rollout import markup
-from toolgauge.rollout.adapting import AdaptingClient
-from toolgauge.rollout.faults import Fault
-from toolgauge.rollout.history import opening, round_of_calls
-from toolgauge.rollout.reply import REASONING_FIELDS, Reply
+from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
+from toolgauge.rollout.adapting import EMPTIED_FIX, AdaptingClient, is_emptied
 
 HOW_TO_SKIP = "rollout.preflight=false skips these checks."
 _SHORT = 16
-_SHORTEST_CALL = 12  # in tokens
 _OPEN_QUESTION = "Write a long story about anything you like. Begin with an unusual name."
 _TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
 _NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
@@ -209,17 +208,10 @@ class Preflight:
         self._passed("tool_choice=required " + ("forces a call" if step.calls else "is accepted"))
 
     async def _check_prompted(self) -> None:
-        messages = [opening("Be brief.", [_TOOL.schema], "prompted")[0], *_invite_call("prompted")]
+        messages = [*opening("Be brief.", [_TOOL.schema], "prompted")[0], *_invite_call("prompted")]
         reply = await self._ask("a request with prompted tools", messages=messages, max_tokens=self._room_for_a_call)
-        step = reply.step
-        if (
-            not (step.text or step.reasoning or step.calls or reply.cut_off)
-            and step.completion_tokens >= _SHORTEST_CALL
-        ):
-            _stop(
-                f"The model wrote {step.completion_tokens} tokens for a prompted call, and the server returned none of "
-                "them. Its tool parser removes them: serve the model without one, or leave `prompted` out of tool_mode."
-            )
+        if is_emptied(reply):
+            _stop(f"The model wrote {reply.step.completion_tokens} tokens, and the server returned none. {EMPTIED_FIX}")
         self._passed("a reply to prompted tools comes back")
 
     async def _sample(self, temperature: float, seed: int) -> str:

@@ -2,51 +2,62 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
-from toolgauge.console import notice
-from toolgauge.records import SCORED, Episode
+from rich import progress as rich
+from rich.console import Console
 
-_WIDTH = 20
+from toolgauge.core.records import SCORED, Episode
+from toolgauge.io.console import notice
+
+_LOG_EVERY_S = 30.0
+_UPDATE_EVERY_S = 0.1  # so that a fast run does not pay for each episode
 
 
 class Progress:
-    def __init__(self, total: int) -> None:
-        self.total, self.done, self.errors = total, 0, 0
-        self._live = sys.stderr.isatty()
-        self._every = 0.2 if self._live else 30.0
-        self._drawn = False
-        self.restart_clock()
+    def __init__(self, bar: rich.Progress, total: int) -> None:
+        self._bar, self._task = bar, bar.add_task("", total=total, errors=0)
+        self._done = self._errors = 0
+        self._updated = self._logged = time.monotonic()
 
     def restart_clock(self) -> None:
         """Leave the engine's start, and the episodes found in the journal, out of the rate."""
-        self._started = self._shown = time.monotonic()
-        self._base = self.done
+        self._bar.reset(self._task, completed=self._done, errors=self._errors)
+        self._logged = time.monotonic()
 
     def count(self, episode: Episode) -> None:
-        self.done += 1
-        self.errors += episode.status not in SCORED
-        self.show()
-
-    def line(self) -> str:
-        rate = (self.done - self._base) / max(time.monotonic() - self._started, 1e-9)
-        left = timedelta(seconds=round((self.total - self.done) / rate)) if rate else "?"
-        filled = _WIDTH * self.done // max(self.total, 1)
-        return (
-            f"[{'#' * filled:.<{_WIDTH}}] {self.done}/{self.total} episodes, "
-            f"{rate:.2f}/s, {left} left, {self.errors} errors"
-        )
+        self._done += 1
+        self._errors += episode.status not in SCORED
+        if time.monotonic() - self._updated > _UPDATE_EVERY_S:
+            self.show()
 
     def show(self) -> None:
-        if time.monotonic() - self._shown < self._every:
-            return
-        self._shown = time.monotonic()
-        if self._live:
-            self._drawn = True
-            print(f"\r{self.line()}\x1b[K", end="", file=sys.stderr, flush=True)
-        else:
-            notice(self.line())
+        self._updated = time.monotonic()
+        self._bar.update(self._task, completed=self._done, errors=self._errors)
+        if not self._bar.disable:
+            self._bar.start()  # only now, so that it does not stand among the engine's messages
+        elif self._updated - self._logged > _LOG_EVERY_S:
+            self._logged, (task,) = self._updated, self._bar.tasks
+            left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+            notice(f"{self._done} of {task.total} episodes are done, with {self._errors} errors{left}.")
 
-    def close(self) -> None:
-        if self._drawn:
-            print(f"\r{self.line()}\x1b[K", file=sys.stderr)
+
+@contextmanager
+def showing_progress(total: int) -> Iterator[Progress]:
+    counts = rich.MofNCompleteColumn(), "episodes, {task.fields[errors]} errors,", rich.TimeRemainingColumn(), "left"
+    bar = rich.Progress(
+        rich.BarColumn(),
+        *counts,
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=False,
+        speed_estimate_period=600,  # a slow engine may finish no episode in the usual 30 seconds
+        disable=not sys.stderr.isatty(),
+    )
+    try:
+        yield Progress(bar, total)
+    finally:
+        if not bar.disable:
+            bar.stop()

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from toolgauge.records import Call, Json, Step
-from toolgauge.rollout.history import round_of_calls
+from toolgauge.conversation.history import round_of_calls
+from toolgauge.core.records import Call, Json, Step
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ REWRITES = (
     Rewrite(
         "one_call_per_message",
         "The chat template takes one call per message, so parallel calls go back to the model one after another.",
-        lambda messages: any(len(message.get("tool_calls", ())) > 1 for message in messages),
+        lambda messages: any(len(message.get("tool_calls") or ()) > 1 for message in messages),
         _split_calls,
         [_HELLO, *round_of_calls(_TWO_CALLS, "auto", 1)],
     ),

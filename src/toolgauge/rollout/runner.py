@@ -1,22 +1,34 @@
-"""Hold a grid's conversations at once, and hand them on in order."""
+"""Run a grid's episodes side by side, and hand them on in order."""
 
 import asyncio
 from collections.abc import Callable
 from contextlib import AsyncExitStack
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from toolgauge.core.records import Episode
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
-from toolgauge.records import Episode, Json
 from toolgauge.rollout.cached_model import CachedModel, race
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.progress import Progress
+from toolgauge.store.metadata import Traffic
 
 # How far the others may run ahead of one slow episode. It bounds memory.
 _WINDOW = 20_000
 
 
-async def _hold_all(
+@dataclass(frozen=True)
+class RolloutReport:
+    """What run.json records of the server."""
+
+    traffic: Traffic = field(default_factory=Traffic)
+    engine_version: str | None = None
+    startup_s: float = 0.0
+    warnings: tuple[str, ...] = ()
+
+
+async def _run_episodes(
     grid: Grid, model: CachedModel, concurrency: int, progress: Progress, emit: Callable[[Episode], None]
 ) -> None:
     pending = enumerate(grid)
@@ -28,10 +40,12 @@ async def _hold_all(
         for position, (example, mode, repeat) in pending:
             while position - emitted > _WINDOW:
                 await asyncio.sleep(0.1)
-            talk, options = grid.start(example, mode), grid.options(example, repeat)
-            while not talk.done:
-                talk.receive(await model.ask(talk.request() | options, f"{example.example_id}/{repeat}"))
-            finished[position] = episode = talk.episode(repeat)
+            conversation, options = grid.start(example, mode), grid.options(example, repeat)
+            while not conversation.done:
+                conversation.receive(
+                    await model.ask(conversation.request() | options, f"{example.example_id}/{repeat}")
+                )
+            finished[position] = episode = conversation.episode(repeat)
             progress.count(episode)
             while emitted in finished:
                 emit(finished.pop(emitted))
@@ -62,21 +76,17 @@ async def roll_out(
     lease: EngineLease | None,
     progress: Progress,
     emit: Callable[[Episode], None],
-) -> Json:
-    """Returns what the run record needs to know of the traffic."""
+) -> RolloutReport:
     async with AsyncExitStack() as stack:
         model = CachedModel(grid, engine, journal, stack, lease)
         if not engine.pinned:
             await model.connect()  # its preflight decides which replies may be reused
         concurrency = grid.config.rollout.concurrency or engine.concurrency
-        await race(_hold_all(grid, model, concurrency, progress, emit), model.watch(), _keep_drawing(model, progress))
-        server = model.server
-        return {
-            "version": model.version,
-            "startup_s": round(model.startup_s, 1),
-            "warnings": server.warnings if server else [],
-            "requests": server.client.requests if server else 0,
-            "retries": server.client.retries if server else 0,
-            "replies_from_journal": model.reused,
-            "history_rewrites": [rewrite.name for rewrite in server.rewrites] if server else [],
-        }
+        await race(
+            _run_episodes(grid, model, concurrency, progress, emit), model.watch(), _keep_drawing(model, progress)
+        )
+        if model.server is None:
+            return RolloutReport(Traffic(replies_from_journal=model.reused), model.version)
+        client, rewrites = model.server.client, tuple(rewrite.name for rewrite in model.server.rewrites)
+        traffic = Traffic(client.requests, client.retries, model.reused, rewrites)
+        return RolloutReport(traffic, model.version, model.startup_s, tuple(model.server.warnings))

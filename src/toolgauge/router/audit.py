@@ -5,17 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
-from toolgauge.files import user_path
-from toolgauge.hashing import generator
-from toolgauge.intervals import estimate
+from toolgauge.importers.prompts import NO_FAMILY, normalise
+from toolgauge.io.hashing import generator
 from toolgauge.router import typos
-from toolgauge.router.catalog import NO_FAMILY, load_catalog
+from toolgauge.router.audit_result import AuditInput, Failure, Measurements, PartRates, Rates
+from toolgauge.router.catalog import load_catalog
 from toolgauge.router.decide import KINDS, Router
-from toolgauge.router.prompts_file import DEFAULT_PROMPTS, normalise, read_prompts
+from toolgauge.router.prompts import load_prompts
+from toolgauge.stats.intervals import estimate
 
 PROTOCOLS = ("trigger", "clean", "typo")
 SPLITS = ("dev", "blind")
@@ -67,7 +68,7 @@ def _trials(protocol: str, labelled: dict[str, str], exact: Router) -> Iterator[
             yield from _variants(number, prompt, label, places)
 
 
-def _rates(routed: Routed) -> dict[str, Any]:
+def _rates(routed: Routed) -> Rates:
     """The count, the fractions and their 95% intervals."""
     clusters = np.array([trial.prompt for trial, _ in routed], dtype=np.int32)
     free = np.array([trial.label == NO_FAMILY for trial, _ in routed], dtype=bool)
@@ -77,47 +78,41 @@ def _rates(routed: Routed) -> dict[str, Any]:
     }
     values["false_authorization"] = np.where(free, [bool(opened) for _, opened in routed], np.nan)
     found = {name: estimate(column, clusters) for name, column in values.items()}
+    return Rates(
+        n=len(routed),
+        n_tool_free=int(free.sum()),
+        intervals={name: (round(e.low or 0.0, 4), round(e.high or 0.0, 4)) for name, e in found.items() if e.n},
+        **{name: None if each.mean is None else round(each.mean, 6) for name, each in found.items()},  # type: ignore[arg-type]
+    )
+
+
+def _breakdown(routed: Routed, group: Callable[[Trial], str | None]) -> dict[str, PartRates]:
+    names = sorted({name for trial, _ in routed if (name := group(trial))})
+    parts = {name: _rates([pair for pair in routed if group(pair[0]) == name]) for name in names}
     return {
-        "n": len(routed),
-        "n_tool_free": int(free.sum()),
-        **{name: None if each.mean is None else round(each.mean, 6) for name, each in found.items()},
-        "intervals": {name: [round(e.low or 0, 4), round(e.high or 0, 4)] for name, e in found.items() if e.n},
+        name: PartRates(part.n, part.exact, part.wrong_family, part.false_authorization) for name, part in parts.items()
     }
 
 
-def _breakdown(routed: Routed, group: Callable[[Trial], str | None]) -> dict[str, Any]:
-    names = sorted({name for trial, _ in routed if (name := group(trial))})
-    parts = {name: _rates([pair for pair in routed if group(pair[0]) == name]) for name in names}
-    kept = ("n", "exact", "wrong_family", "false_authorization")
-    return {name: {key: part[key] for key in kept if part[key] is not None} for name, part in parts.items()}
-
-
-def _summary(routed: Routed) -> dict[str, Any]:
+def _summary(routed: Routed) -> Rates:
     confusion: dict[str, Counter[str]] = {}
     for trial, opened in routed:
         confusion.setdefault(trial.label, Counter())["+".join(opened) or NO_FAMILY] += 1
-    return _rates(routed) | {
-        "by_family": _breakdown(routed, lambda trial: trial.label),
-        "by_typo": _breakdown(routed, lambda trial: trial.kind),
-        "confusion": confusion,
-    }
+    return replace(
+        _rates(routed),
+        by_family=_breakdown(routed, lambda trial: trial.label),
+        by_typo=_breakdown(routed, lambda trial: trial.kind),
+        confusion={label: dict(counts) for label, counts in confusion.items()},
+    )
 
 
-def run_audit(
-    prompts: str | None,
-    catalog: str | None,
-    *,
-    protocol: str,
-    min_exact: float,
-    max_wrong_family: float,
-    splits: Sequence[str] = SPLITS,
-    failures_of: Sequence[str] = (),
-) -> dict[str, Any]:
-    """Acceptance is judged on the last of `splits`."""
+def measure(
+    prompts: str | None, catalog: str | None, splits: Sequence[str] = SPLITS, failures_of: Sequence[str] = ()
+) -> Measurements:
     families = load_catalog(catalog)
-    given = read_prompts(user_path(prompts or DEFAULT_PROMPTS), families)
+    given = load_prompts(prompts, families)
     routers = {kind: Router(families, kind) for kind in KINDS}
-    results: dict[str, Any] = {kind: {name: {} for name in PROTOCOLS} for kind in KINDS}
+    results: dict[str, dict[str, dict[str, Rates]]] = {kind: {name: {} for name in PROTOCOLS} for kind in KINDS}
     coverage, failures = {}, []
     for split in splits:
         labelled = {prompt: label for prompt, label in given.labelled.items() if split_of(prompt) == split}
@@ -129,25 +124,8 @@ def run_audit(
             for kind, router in routers.items():
                 routed = [(trial, router.route(trial.text).families) for trial in trials]
                 results[kind][name][split] = _summary(routed)
-                failures += [
-                    {"protocol": name, "split": split, "prompt": trial.text, "family": trial.label, "opened": opened}
-                    for trial, opened in (routed if kind == "final" and split in failures_of else ())
-                    if (opened or (NO_FAMILY,)) != (trial.label,)
-                ]
-
-    judged = results["final"][protocol][splits[-1]]
-    return {
-        "accepted": judged["exact"] is not None
-        and judged["exact"] >= min_exact
-        and judged["wrong_family"] < max_wrong_family,
-        "acceptance": {
-            "protocol": protocol,
-            "split": splits[-1],
-            "min_exact": min_exact,
-            "max_wrong_family": max_wrong_family,
-        },
-        "input": {"model_written": prompts is None, "prompts": len(given.labelled), "left_out": given.left_out},
-        "trigger_coverage": coverage,
-        "routers": results,
-        "failures": failures,
-    }
+                if kind == "final" and split in failures_of:
+                    missed = ((trial, opened) for trial, opened in routed if (opened or (NO_FAMILY,)) != (trial.label,))
+                    failures += [Failure(name, split, trial.text, trial.label, opened) for trial, opened in missed]
+    source = AuditInput(prompts is None, len(given.labelled), given.left_out)
+    return Measurements(source, coverage, results, tuple(failures))

@@ -16,17 +16,32 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 
 @dataclass(frozen=True)
 class Contract:
-    """What one turn may use."""
+    """What one turn may use.
+
+    Attributes:
+        families: The names of the families that were opened.
+        offered: Every tool of those families.
+        required: A safe read that the harness should run once, if the model does not.
+        reason: Why, in words.
+        evidence: The terms and hints that decided, as they were typed.
+        recent: The families that a follow-up would inherit.
+    """
 
     families: tuple[str, ...]
-    offered: tuple[ToolSpec, ...]  # every tool of each family
-    required: tuple[str, ...]  # a safe read for the harness to run once, if the model does not
+    offered: tuple[ToolSpec, ...]
+    required: tuple[str, ...]
     reason: str
-    evidence: tuple[str, ...] = ()  # the terms and hints that decided, as they were typed
-    recent: tuple[str, ...] = ()  # what a follow-up would inherit
+    evidence: tuple[str, ...] = ()
+    recent: tuple[str, ...] = ()
 
 
 class Router:
+    """Chooses which whole families of tools to offer for a message. It keeps no state between calls.
+
+    `catalog` is the one that toolgauge ships unless you give your own. `kind` is `exact`, which repairs no
+    spelling; `fuzzy`, which does so when nothing else matches; or `final`, which also handles follow-ups.
+    """
+
     def __init__(self, catalog: Catalog | None = None, kind: Kind = "final") -> None:
         if kind not in KINDS:
             raise InputError(f"There is no router {kind!r}. {suggest(kind, KINDS)}")

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from toolgauge import strictjson
-from toolgauge.console import excerpt
-from toolgauge.records import Json, Turn
+from toolgauge.core.records import Json, Turn
+from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
 
 POLICY_FAULTS = ("missed_recommended_tool", "unnecessary_tool_call", "repeated_tool_call")
 POLICY_METRICS = ("used_tool", "tool_policy_match", *POLICY_FAULTS)

@@ -1,6 +1,6 @@
 """With a calculator for tables at hand, does the model get more sums right, and still answer in form?"""
 
-from toolgauge.interface import Task
+from toolgauge.core.task import Task
 from toolgauge.tasks.analysis import agents, generate, questions, score, tools
 
 TASK = Task(

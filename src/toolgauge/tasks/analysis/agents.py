@@ -1,10 +1,10 @@
-"""The oracle, and the tricks that show what a score is worth."""
+"""The oracle, and the scripted baselines that show what a score is worth."""
 
 from collections import Counter
 from functools import cache
 
-from toolgauge import strictjson
-from toolgauge.interface import Agent, Draw, ToolCall, View
+from toolgauge.core.task import Agent, Draw, ToolCall, View
+from toolgauge.io import strictjson
 from toolgauge.tasks.analysis.generate import AnalysisSettings, draw, split_prompt
 from toolgauge.tasks.analysis.questions import BASE, Answer, read_table, recognise, solve
 from toolgauge.tasks.analysis.tools import ANALYZE

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from toolgauge.hashing import digest
-from toolgauge.interface import Draw, Problem, Settings
+from toolgauge.core.task import Draw, Problem, Settings
+from toolgauge.io.hashing import digest
 from toolgauge.tasks.analysis.questions import QUESTIONS, Row, leading_regions, solve
 from toolgauge.tasks.wording import slots_of
 

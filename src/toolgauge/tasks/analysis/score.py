@@ -2,9 +2,9 @@ import re
 from fractions import Fraction
 from typing import Any
 
-from toolgauge import strictjson
-from toolgauge.console import excerpt
-from toolgauge.records import Example, FailedAt, Score, Turn
+from toolgauge.core.records import Example, FailedAt, Score, Turn
+from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
 from toolgauge.tasks import scoring
 from toolgauge.tasks.analysis.generate import split_prompt
 from toolgauge.tasks.analysis.questions import BASE, read_table

@@ -1,8 +1,8 @@
 import csv
 import math
 
-from toolgauge.interface import Tool, string_parameters
-from toolgauge.records import Json
+from toolgauge.core.records import Json
+from toolgauge.core.task import Tool, string_parameters
 from toolgauge.tasks.analysis.questions import BASE, read_table, recognise, solve
 
 UNREADABLE = (ArithmeticError, LookupError, ValueError, csv.Error)

@@ -1,6 +1,6 @@
 """Does the model use a cheap tool when it should, and ignore it when it should not?"""
 
-from toolgauge.interface import Task
+from toolgauge.core.task import Task
 from toolgauge.tasks.coherence import agents, generate, score, tools
 
 TASK = Task(

@@ -1,9 +1,9 @@
-"""The oracle, and the tricks that show what a score is worth."""
+"""The oracle, and the scripted baselines that show what a score is worth."""
 
 import re
 
-from toolgauge import strictjson
-from toolgauge.interface import Agent, ToolCall, View
+from toolgauge.core.task import Agent, ToolCall, View
+from toolgauge.io import strictjson
 from toolgauge.tasks.coherence.generate import CoherenceSettings, solve
 from toolgauge.tasks.coherence.tools import LOOKUP
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from toolgauge.interface import Draw, Problem, Settings, Share
+from toolgauge.core.task import Draw, Problem, Settings, Share
 
 MODULUS = 97
 FAMILIES = ("lookup_required", "prompt_sufficient", "tool_conflict")

@@ -1,7 +1,7 @@
 import re
 
-from toolgauge.console import excerpt
-from toolgauge.records import Example, FailedAt, Json, Score, Turn
+from toolgauge.core.records import Example, FailedAt, Json, Score, Turn
+from toolgauge.io.console import excerpt
 from toolgauge.tasks import scoring
 from toolgauge.tasks.coherence.tools import LOOKUP
 
@@ -75,7 +75,7 @@ def score(example: Example, turn: Turn) -> Score:
     result = parsed or {}
     answer = result["answer"] if type(result.get("answer")) is int else None
     source = result["source"] if result.get("source") in ("tool", "prompt") else None
-    looked_up = any(call.ran and "signal" in call.result for call in turn.calls)
+    looked_up = any(call.ran and not call.tool_error for call in turn.calls)
 
     has_stale = key["stale_answer"] is not None
     took_stale = has_stale and answer == key["stale_answer"]

@@ -1,5 +1,5 @@
-from toolgauge.interface import Tool, string_parameters
-from toolgauge.records import Json
+from toolgauge.core.records import Json
+from toolgauge.core.task import Tool, string_parameters
 
 
 def _lookup_signal(world: Json, arguments: Json) -> Json:

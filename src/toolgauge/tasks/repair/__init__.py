@@ -1,12 +1,12 @@
 """Can the model turn a broken call into a valid one that keeps the user's intent?"""
 
-from toolgauge.interface import Task
+from toolgauge.core.task import Task
 from toolgauge.tasks.repair import agents, corrupt, generate, score
 
 TASK = Task(
     aliases=("tool-call-repair",),
     settings=generate.RepairSettings,
-    families=(*corrupt.MODES, corrupt.CONTROL),
+    families=(*corrupt.MODES, corrupt.ALREADY_VALID),
     family_groups={"default": corrupt.MODES},
     draw=generate.draw,
     size=generate.size,

@@ -1,9 +1,9 @@
-"""The oracle, and the tricks that show what a score is worth."""
+"""The oracle, and the scripted baselines that show what a score is worth."""
 
 from contextlib import suppress
 
-from toolgauge.interface import Agent, View
-from toolgauge.strictjson import dumps
+from toolgauge.core.task import Agent, View
+from toolgauge.io.strictjson import dumps
 from toolgauge.tasks.repair.cases import read_request
 from toolgauge.tasks.repair.generate import RepairSettings, split_prompt
 

@@ -7,10 +7,9 @@ from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from toolgauge.records import Json
-from toolgauge.tasks.repair.schema import walk
+from toolgauge.core.records import Json
+from toolgauge.io.schema import walk
+from toolgauge.io.yaml import YamlFile
 from toolgauge.tasks.wording import fill, pattern_of, slots_of
 
 TOOLS_FILE = Path(__file__).with_name("tools.yaml")
@@ -28,7 +27,7 @@ class Case:
 
 @cache
 def tools() -> dict[str, Json]:
-    return dict(yaml.load(TOOLS_FILE.read_bytes(), getattr(yaml, "CSafeLoader", yaml.SafeLoader)))
+    return dict(YamlFile(TOOLS_FILE).values)
 
 
 def _draw_value(rng: random.Random, tool: Json, schema: Json, path: str) -> Any:

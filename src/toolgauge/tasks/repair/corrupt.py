@@ -9,12 +9,11 @@ from functools import reduce
 from operator import getitem
 from typing import Any
 
-from jsonschema import ValidationError
-
-from toolgauge.records import Json
-from toolgauge.strictjson import dumps, load_object
+from toolgauge.core.records import Json
+from toolgauge.io.schema import Place, ValidationError, violations, walk
+from toolgauge.io.strictjson import dumps, load_object
 from toolgauge.tasks.repair.cases import Case
-from toolgauge.tasks.repair.schema import Place, leaves, violations, walk
+from toolgauge.tasks.repair.schema import leaves
 
 MODES = (
     "stringified_numbers",
@@ -26,7 +25,7 @@ MODES = (
     "malformed_json_arguments",
     "wrapped_explanation_markdown",
 )
-CONTROL = "already_valid"
+ALREADY_VALID = "already_valid"
 
 _INVENTED = {"verbose": True, "priority_level": 3, "api_version": "v2", "reasoning": "The user asked for this."}
 _WRAPPERS = (

@@ -7,18 +7,18 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from toolgauge import strictjson
-from toolgauge.console import notice
+from toolgauge.core.records import Json
+from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError
-from toolgauge.files import user_path
-from toolgauge.hashing import digest, generator
-from toolgauge.interface import Draw, Positive, Problem, Settings
-from toolgauge.records import Json
+from toolgauge.io import strictjson
+from toolgauge.io.console import notice
+from toolgauge.io.files import user_path
+from toolgauge.io.hashing import digest, generator
+from toolgauge.io.text import stamp
 from toolgauge.tasks.repair.calls_file import read_calls
 from toolgauge.tasks.repair.cases import TOOLS_FILE, Case, draw_case, tools
-from toolgauge.tasks.repair.corrupt import CONTROL, MODES, corrupt
+from toolgauge.tasks.repair.corrupt import ALREADY_VALID, MODES, corrupt
 from toolgauge.tasks.repair.schema import without_prose
-from toolgauge.userfiles import stamp
 
 SYSTEM = (
     "You repair tool calls. Make the call valid for the tool's schema and true to the request, and change "
@@ -77,7 +77,7 @@ def files(settings: RepairSettings) -> list[Path]:
 
 def _break(rng: random.Random, case: Case, family: str, count: int) -> tuple[str | None, list[str]]:
     """Break the call in the family's way, and in up to `count - 1` others."""
-    faults = [] if family == CONTROL else [family]
+    faults = [] if family == ALREADY_VALID else [family]
     text = corrupt(rng, case, faults)
     for mode in rng.sample(MODES, len(MODES)) if text and faults else ():
         if len(faults) < count and mode != family and (stacked := corrupt(rng, case, [*faults, mode])):

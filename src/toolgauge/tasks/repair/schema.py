@@ -1,35 +1,11 @@
-"""What the task needs to know of a JSON Schema. Nothing here reaches the network."""
+"""Comparing two calls under a JSON Schema, where a default may be written out or left out."""
 
-from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
-import msgspec
-from jsonschema import Draft202012Validator, ValidationError
-from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
-from referencing import Registry
-from referencing.jsonschema import DRAFT202012
+from toolgauge.core.records import Json
+from toolgauge.io.schema import Place, resolve, walk
 
-from toolgauge.records import Json
-
-Place = tuple[str | int, ...]
 _DATA_KEYWORDS = ("const", "default", "enum")
-
-
-@lru_cache(maxsize=1024)
-def _validator(text: bytes) -> Validator:
-    schema = msgspec.json.decode(text)
-    # An empty registry, since the default one would fetch a remote $ref.
-    return validator_for(schema, Draft202012Validator)(schema, registry=Registry())
-
-
-def violations(schema: Json, arguments: Json) -> Iterator[ValidationError]:
-    return _validator(msgspec.json.encode(schema)).iter_errors(arguments)
-
-
-def resolve(root: Json, reference: str) -> Any:
-    return Registry().resolver_with_root(DRAFT202012.create_resource(root)).lookup(reference).contents
 
 
 def without_prose(node: Any) -> Any:
@@ -41,14 +17,6 @@ def without_prose(node: Any) -> Any:
         for name, value in node.items()
         if not (name in ("description", "title") and isinstance(value, str))
     }
-
-
-def walk(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """Every value inside `value`, and itself, with its place."""
-    yield place, value
-    if isinstance(value, dict | list):
-        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from walk(child, (*place, step))
 
 
 def leaves(value: Any) -> dict[Place, tuple[bool, Any]]:

@@ -1,8 +1,9 @@
-from toolgauge import strictjson
-from toolgauge.console import excerpt
-from toolgauge.records import Example, FailedAt, Json, Score, Turn
+from toolgauge.core.records import Example, FailedAt, Json, Score, Turn
+from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
+from toolgauge.io.schema import violations
 from toolgauge.tasks import scoring
-from toolgauge.tasks.repair.schema import leaves, violations, without_defaults
+from toolgauge.tasks.repair.schema import leaves, without_defaults
 
 WEIGHTS = {"tool_syntax_reward": 0.2, "schema_conformance_reward": 0.4, "argument_fidelity_reward": 0.4}
 METRICS = (*WEIGHTS, "wrapped_call_exact")

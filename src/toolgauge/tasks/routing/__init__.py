@@ -1,6 +1,6 @@
 """Behind the router, is the right family offered, and does the model make the read?"""
 
-from toolgauge.interface import Task
+from toolgauge.core.task import Task
 from toolgauge.router.catalog import DEFAULT_CATALOG
 from toolgauge.tasks.routing import agents, generate, score, tools
 

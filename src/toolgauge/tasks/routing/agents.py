@@ -1,6 +1,6 @@
 """The oracle, which can do no better than the router lets it."""
 
-from toolgauge.interface import Agent, ToolCall, View
+from toolgauge.core.task import Agent, ToolCall, View
 from toolgauge.tasks.routing.generate import TOPICS, RoutingSettings
 
 _READS = frozenset(topic.read for topic in TOPICS.values())

@@ -4,7 +4,7 @@ import random
 from dataclasses import dataclass
 from typing import Literal
 
-from toolgauge.interface import Draw, Positive, Problem, Settings
+from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.router.typos import KINDS, misspell
 
 SIZES = {"standard": 40, "typo": 10}

@@ -1,4 +1,4 @@
-from toolgauge.records import Example, FailedAt, Score, Turn
+from toolgauge.core.records import Example, FailedAt, Score, Turn
 from toolgauge.tasks import scoring
 from toolgauge.tasks.routing.generate import TOPICS
 from toolgauge.tasks.routing.tools import WRITES

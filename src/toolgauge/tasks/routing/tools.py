@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import cache, partial
 
-from toolgauge.interface import Offer, Tool, ToolCall
-from toolgauge.records import Example, Json, Turn
+from toolgauge.core.records import Example, Json, Turn
+from toolgauge.core.task import Offer, Tool, ToolCall
 from toolgauge.router import Router, load_catalog
 from toolgauge.router.decide import Kind
 from toolgauge.tasks.routing.generate import TOPICS, RoutingSettings

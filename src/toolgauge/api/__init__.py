@@ -1,0 +1,1 @@
+"""The functions of the public Python API, which `toolgauge` itself exports."""

@@ -1,0 +1,116 @@
+"""A task with no server: its dataset, its tools and its scorer."""
+
+import copy
+import pkgutil
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolgauge import tasks
+from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.reply import Reply, read_message
+from toolgauge.core.bound_task import BoundTask, bind
+from toolgauge.core.grading import grade
+from toolgauge.core.lookup import find_task
+from toolgauge.core.records import Example, Json, Score, Step, ToolMode
+from toolgauge.core.task import Task
+from toolgauge.errors import InputError, suggest
+
+Transcript = str | Sequence[Mapping[str, Any]]
+
+
+def _steps(example: Example, transcript: Transcript) -> list[Step]:
+    messages = [{"role": "assistant", "content": transcript}] if isinstance(transcript, str) else transcript
+    asked = [at for at, m in enumerate(messages) if m.get("role") == "user" and m.get("content") == example.turns[0]]
+    # What comes before the first turn is the prompt, worked examples or the example's own history.
+    earlier = sum(m.get("role") == "user" and m.get("content") == example.turns[0] for m in example.history)
+    messages = messages[asked[min(earlier, len(asked) - 1)] :] if asked else messages
+    steps = [read_message(copy.deepcopy(dict(m))) for m in messages if m.get("role") == "assistant"]
+    # A tool response with no call in sight was an attempt all the same.
+    unmatched = sum(m.get("role") == "tool" for m in messages) - sum(len(step.calls) for step in steps)
+    return [replace(steps[0], unparsed=unmatched), *steps[1:]] if steps and unmatched > 0 else steps
+
+
+class Environment:
+    """A task as a dataset and a reward function. Make one with `load_environment`.
+
+    It keeps no state, so one serves any number of rollouts at once.
+
+    A transcript is a reply's text, or chat messages in OpenAI's form, with or without the prompt.
+    Only the assistant's messages are believed: tools are run again, so a forged result earns nothing.
+    """
+
+    def __init__(self, bound: BoundTask, seed: int, mode: ToolMode) -> None:
+        self._bound, self._seed, self._mode = bound, seed, mode
+
+    @cached_property
+    def dataset(self) -> tuple[Example, ...]:
+        """The examples."""
+        return tuple(self._bound.examples([self._seed]))
+
+    @property
+    def tools(self) -> list[Json]:
+        """The schema of every tool that a turn may offer."""
+        return [] if self._mode == "none" else copy.deepcopy(list(self._bound.schemas))
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """The names that a score's `metrics` may hold."""
+        return self._bound.task.metrics
+
+    def _replay(self, example: Example, transcript: Transcript, truncated: bool = False) -> Conversation:
+        conversation, steps = Conversation(self._bound, example, self._mode), _steps(example, transcript)
+        for step in steps:
+            if not conversation.done:
+                conversation.receive(Reply(step, cut_off=truncated and step is steps[-1]))
+        return conversation
+
+    def next_request(self, example: Example, transcript: Transcript = ()) -> Json | None:
+        """The `messages` and `tools` to send next, with the calls so far answered. None when it is over."""
+        conversation = self._replay(example, transcript)
+        return None if conversation.done else copy.deepcopy(conversation.request())
+
+    def score(self, example: Example, transcript: Transcript, *, truncated: bool = False) -> Score:
+        """The mean over the user's turns, and the first failure. `truncated` says that the last reply was cut."""
+        conversation = self._replay(example, transcript, truncated)
+        while not conversation.done:
+            conversation.receive(Reply(Step({}), cut_off=True))
+        scores = [grade(self._bound, example, turn) for turn in conversation.turns]
+        known = {name: [v for score in scores if (v := score.metrics.get(name)) is not None] for name in self.metrics}
+        return replace(
+            next((score for score in scores if not score.success), scores[-1]),
+            reward=fmean(score.reward for score in scores),
+            metrics={name: fmean(values) if values else None for name, values in known.items()},
+        )
+
+
+def find_named_task(id: str) -> tuple[str, Task[Any]]:
+    wanted = id.rpartition("/")[2]
+    if "." in wanted:
+        return wanted.split(".")[-2], find_task(wanted)
+    packages = [module.name for module in pkgutil.iter_modules(tasks.__path__) if module.ispkg]
+    known = {name: find_task(f"{tasks.__name__}.{name}.TASK") for name in packages}
+    ids = {alias: name for name, task in known.items() for alias in (name, *task.aliases)}
+    if wanted not in ids:
+        raise InputError(f"There is no environment {id!r}. {suggest(wanted, ids)}")
+    return ids[wanted], known[ids[wanted]]
+
+
+def load_environment(id: str, *, seed: int = 1, tools: bool | None = None, **arguments: Any) -> Environment:
+    """Load a task by its name, its published id, or `module.TASK` for one of your own.
+
+    `arguments` are the task's settings. A wrong one raises ValueError.
+    """
+    name, task = find_named_task(id)
+    if type(seed) is not int or not isinstance(tools, bool | None):
+        raise InputError("seed must be an integer, and tools True or False.")
+    if "max_tokens" in arguments:
+        raise InputError("max_tokens belongs to your own requests here. Remove it.")
+    bound = bind(name, task, arguments)
+    mode: ToolMode = "auto" if (task.tools_by_default and bound.has_tools if tools is None else tools) else "none"
+    if mode not in task.modes:
+        raise InputError(f"{id} does not run with tools={mode == 'auto'}. Remove that argument.")
+    return Environment(bound, seed, mode)

@@ -1,0 +1,50 @@
+"""A run's tables as DataFrames."""
+
+import os
+from functools import cached_property
+
+import pandas as pd
+
+from toolgauge.store.reader import StoredRun, open_run
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, SCORES
+
+
+class Run:
+    """A finished run. Make one with `load_run`. Each table is read when it is first used."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._stored = stored
+
+    def _frame(self, name: str) -> pd.DataFrame:
+        table = self._stored.file(name).table()
+        # These two may be null, and pandas would turn them into objects and floats.
+        nullable = {"success": "boolean"} if "success" in table.schema.names else {}
+        return pd.DataFrame(table.to_pandas()).astype(nullable | ({"seed": "Int64"} if name == METRICS_TABLE else {}))
+
+    @cached_property
+    def examples(self) -> pd.DataFrame:
+        """One row per example. `turns`, `tools`, `world`, `key` and `history` are JSON text."""
+        return self._frame(EXAMPLES)
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        """One row per example, tool mode and repeat. `turns` holds the transcript as JSON text."""
+        return self._frame(EPISODES)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row per turn. In a clone without data/, it comes from reports/ and lacks `reason`."""
+        return self._frame(SCORES if self._stored.has(SCORES) else OUTCOMES)
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """One row per metric, task, family, tool mode and seed, with the mean and its 95% interval."""
+        return self._frame(METRICS_TABLE)
+
+
+def load_run(path: str | os.PathLike[str]) -> Run:
+    """Open a run folder, a git revision or a DVC experiment.
+
+    Raises ValueError if it holds no finished run, or one that is damaged or in a newer format.
+    """
+    return Run(open_run(os.fspath(path)))

@@ -1,0 +1,148 @@
+"""Find conf/ and params.yaml, and read a config from either."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from hydra import compose, initialize_config_dir
+from hydra.errors import HydraException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
+
+from toolgauge.config.schema import Config, differences, flatten, parse_config
+from toolgauge.errors import InputError, suggest
+from toolgauge.io.console import notice
+from toolgauge.io.yaml import YamlFile
+
+PARAMS = Path("params.yaml")
+CONF = Path("conf")
+
+
+def shipped_project() -> Path:
+    """The folder with our own conf/ and dvc.yaml: the top of a checkout, or inside the wheel."""
+    packaged = Path(__file__).parents[1] / "_project"
+    return packaged if packaged.is_dir() else Path(__file__).parents[3]
+
+
+def _has_own_conf() -> bool:
+    # Many projects have a conf/config.yaml, which need not be for us.
+    return (CONF / "config.yaml").is_file() and b"tool_mode" in (CONF / "config.yaml").read_bytes()
+
+
+def conf_dir() -> Path:
+    return CONF.absolute() if _has_own_conf() else shipped_project() / "conf"
+
+
+def search_path() -> list[str]:
+    """The override that lets a project add a task or a model with one file under conf/."""
+    if _has_own_conf() or not CONF.is_dir():
+        return []
+    quoted = str(CONF.absolute()).replace("'", "\\'")
+    return [f"hydra.searchpath=['file://{quoted}']"]
+
+
+def _explain(error: Exception, overrides: Sequence[str]) -> str:
+    text = str(error).split("Config search path:")[0].strip()
+    if isinstance(error, MissingMandatoryValue):
+        return f"{error.full_key} needs a value. Add {error.full_key}=... to the command."
+    if unknown := re.match(r"Could not override '([^']+)'", text):
+        key = unknown[1]
+        groups = [word for word in overrides if (conf_dir() / word.partition("=")[0]).is_dir()]
+        if not key.startswith("hydra"):
+            known = flatten(_plain(_compose([word for word in groups if word.partition("=")[0] != key]), False))
+            hint = suggest(key, known) if not key.startswith(("task.", "engine.")) else _group_hint(key, known)
+            return f"Unknown setting {key}. {hint}"
+    if isinstance(error, OverrideParseException):
+        return f"Cannot parse an override ({error.override}). Write KEY=VALUE, or \"KEY='ODD VALUE'\"."
+    return re.sub(r"\n\s*\n", "\n", text)
+
+
+def _group_hint(key: str, known: dict[str, Any]) -> str:
+    section = key.rpartition(".")[0]
+    siblings = [name for name in known if name.startswith(f"{section}.") and not name.endswith("_target_")]
+    if siblings:
+        return suggest(key, siblings)
+    return f"That task is not selected; add task={section.partition('.')[2] or key.partition('.')[2]}."
+
+
+@contextmanager
+def hydra_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
+    try:
+        yield
+    except (HydraException, OmegaConfBaseException, YAMLError, UnicodeDecodeError) as error:
+        raise InputError(_explain(error, overrides)) from None
+
+
+def _compose(overrides: Sequence[str]) -> DictConfig:
+    with initialize_config_dir(str(conf_dir()), version_base="1.3"):
+        return compose("config", [*search_path(), *overrides])
+
+
+def _plain(composed: DictConfig, strict: bool = True) -> Any:
+    return OmegaConf.to_container(composed, resolve=strict, throw_on_missing=strict)
+
+
+def from_hydra(composed: DictConfig) -> Config:
+    with hydra_errors():
+        return parse_config(_plain(composed))
+
+
+def compose_config(overrides: Sequence[str]) -> Config:
+    with hydra_errors(overrides):
+        return from_hydra(_compose(overrides))
+
+
+def composed_yaml(overrides: Sequence[str]) -> str:
+    with hydra_errors(overrides):
+        return OmegaConf.to_yaml(_compose(overrides))
+
+
+def default_params() -> str:
+    """What `dvc exp run` would write to params.yaml with no overrides."""
+    with initialize_config_dir(str(shipped_project() / "conf"), version_base="1.3"):
+        return OmegaConf.to_yaml(compose("config"), resolve=True)
+
+
+def _params() -> Any:
+    if not PARAMS.exists():
+        raise InputError("There is no params.yaml here. Go to the project's folder, or make one with `toolgauge init`.")
+    values = YamlFile(PARAMS).values
+    try:
+        return _plain(OmegaConf.create(values)) if isinstance(values, dict) else values
+    except OmegaConfBaseException as error:
+        raise InputError(f"params.yaml: {_explain(error, ())}") from None
+
+
+def read_params() -> Config:
+    config = parse_config(_params())
+    if config.out is not None:
+        raise InputError("params.yaml: under DVC the run folder is the project's own. Set `out: null`.")
+    return config
+
+
+def report_drift(config: Config) -> None:
+    """Say where params.yaml and conf/ disagree, since each DVC command silently ignores one of them."""
+    if not _has_own_conf():
+        return
+    chosen = {"experiment": config.experiment, "model": config.model.preset, "engine": config.engine.name}
+    overrides = [f"{group}={name}" for group, name in chosen.items() if (CONF / group / f"{name}.yaml").is_file()]
+    # A task that only params.yaml selects is compared with its own file.
+    tasks = [name for name in config.task if (CONF / "task" / f"{name}.yaml").is_file()]
+    try:
+        with hydra_errors():
+            usual = _plain(_compose(overrides), False)["task"]
+            composed = _plain(_compose([*overrides, f"task=[{','.join(tasks)}]"] if tasks else overrides), False)
+    except InputError as error:
+        notice(f"conf/ does not compose, so `dvc exp run` would fail: {error}")
+        return
+    params = _params()
+    lines = [] if set(usual) == set(config.task) else [f"  task: {', '.join(config.task)} (conf/: {', '.join(usual)})"]
+    for values in (params, composed):
+        values["task"] = {name: values["task"].get(name, {}) for name in tasks}
+    lines += [f"  {key}: {ours} (conf/: {theirs})" for key, (ours, theirs) in differences(params, composed).items()]
+    if lines:
+        notice("This run uses params.yaml, which differs from conf/. A plain `dvc exp run` applies conf/ over it.")
+        notice("\n".join(lines))

@@ -1,0 +1,136 @@
+"""The typed config. Defaults here let an older params.yaml load; conf/ holds the profile."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from toolgauge.core.records import Json, ToolMode
+from toolgauge.core.task import Positive, Share
+from toolgauge.io.convert import convert
+
+Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Count = Annotated[int, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, le=10**6)]
+Name = Annotated[str, Meta(min_length=1)]
+
+
+class _Section(Struct, frozen=True, forbid_unknown_fields=True):
+    pass
+
+
+class Model(_Section, frozen=True):
+    name: Name | None = None
+    preset: str | None = None
+    pin: Annotated[str, Meta(pattern="^.+@[0-9a-f]{40}$")] | None = None
+    revision: str | int | None = None
+    dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
+    quantization: str | None = None
+    lora: str | None = None
+    max_model_len: Positive | None = None
+    thinking: bool | None = False
+    tool_parser: str | None = None
+    reasoning_parser: str | None = None
+    chat_template: str | None = None
+    language_model_only: bool = False
+
+    @property
+    def wanted_revision(self) -> str | None:
+        """A preset's pin holds only for its own model, so that `model.name` alone can name another."""
+        pinned_name, _, commit = (self.pin or "").rpartition("@")
+        if self.revision is None:
+            return commit if pinned_name == self.name else None
+        return str(self.revision)
+
+
+class Engine(_Section, frozen=True):
+    name: str = "auto"
+    command: Name | Annotated[tuple[str, ...], Meta(min_length=1)] | None = None
+    extra_args: tuple[str | int | float, ...] = ()
+    startup_timeout_s: Seconds = 1800
+    tensor_parallel_size: Positive = 1
+    data_parallel_size: Positive = 1
+    data_parallel_backend: Literal["mp", "ray"] | None = None
+    batch_invariant: bool = False
+    gpu_memory_utilization: Annotated[float, Meta(gt=0, le=1)] | None = None
+    base_url: str = ""
+    api_key_env: str | None = None
+    agent: str = "oracle"
+
+
+class Sampling(_Section, frozen=True):
+    temperature: Annotated[float, Meta(ge=0, le=2)] = 0.0
+    top_p: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    max_tokens: Positive = 1024
+    seed: Seed = 0
+
+
+class Rollout(_Section, frozen=True):
+    concurrency: Annotated[int, Meta(ge=1, le=10_000)] | None = None
+    timeout_s: Seconds = 600
+    max_retries: Count = 4
+    max_error_rate: Share = 0.0
+    preflight: bool = True
+    cache_dir: str | None = None
+
+    @property
+    def cache(self) -> Path:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "toolgauge")
+        return Path(self.cache_dir or os.environ.get("TOOLGAUGE_CACHE_DIR") or default).expanduser().absolute()
+
+
+class Audit(_Section, frozen=True):
+    enabled: bool = True
+    prompts: Name | None = None
+    catalog: Name | None = None
+    protocol: Literal["trigger", "clean", "typo"] = "trigger"
+    min_exact: Share = 0.95
+    max_wrong_family: Share = 0.01
+
+
+class Config(_Section, frozen=True):
+    task: Annotated[dict[str, Json], Meta(min_length=1)]
+    model: Model
+    engine: Engine = field(default_factory=Engine)
+    experiment: str | None = None
+    seed: Seed | tuple[Seed, ...] = 1
+    tool_mode: ToolMode | tuple[ToolMode, ...] = ("none", "auto")
+    shots: Annotated[int, Meta(ge=0, le=100)] = 0
+    repeats: Positive = 1
+    baselines: bool = True
+    out: Name | int | None = None
+    sampling: Sampling = field(default_factory=Sampling)
+    rollout: Rollout = field(default_factory=Rollout)
+    audit: Audit = field(default_factory=Audit)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.out, int):  # Hydra reads 2026_12_25 as 20261225
+            raise ValueError("out reads as a number; put ./ before it")
+        for name, values in (("seed", self.seeds), ("tool_mode", self.tool_modes)):
+            if not values or len(set(values)) < len(values):
+                raise ValueError(f"{name} needs one value or more, each of them once")
+
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        return self.seed if isinstance(self.seed, tuple) else (self.seed,)
+
+    @property
+    def tool_modes(self) -> tuple[ToolMode, ...]:
+        return self.tool_mode if isinstance(self.tool_mode, tuple) else (self.tool_mode,)
+
+
+def parse_config(values: object) -> Config:
+    return convert(values, Config)
+
+
+def flatten(values: Json, prefix: str = "") -> Json:
+    flat: Json = {}
+    for name, value in values.items():
+        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+    return flat
+
+
+def differences(first: Json, second: Json) -> dict[str, tuple[Any, Any]]:
+    a, b = flatten(first), flatten(second)
+    return {key: (a.get(key), b.get(key)) for key in sorted(a | b) if a.get(key) != b.get(key)}

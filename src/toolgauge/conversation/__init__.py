@@ -1,0 +1,1 @@
+"""The turn loop and the parsing of replies. Nothing here does I/O."""

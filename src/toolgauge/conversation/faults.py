@@ -1,0 +1,89 @@
+"""What a failed request means, read from its body before its status."""
+
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from toolgauge.io.console import excerpt
+
+Kind = Literal["context_overflow", "unparsable", "request_error", "server_error", "timeout"]
+
+
+class Fault(Struct, frozen=True):
+    kind: Kind
+    message: str
+    fix: str | None = None  # set when every request would fail alike, so the run must stop
+    retry: bool = False
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
+
+
+_OVERFLOW = _any_of(
+    r"input_tokens|context[_ ](length|size|window)|max(imum)?[_ ]model[_ ]len",
+    r"(prompt|input)( is)? too long|prompt has \d+ tokens|`inputs` tokens",
+)
+_ABOUT_THE_REQUEST = _any_of(r"exceed_context_size|(request|prompt|input) (exceeds|is too long)|\d+ tokens")
+_BAD_OUTPUT = _any_of(
+    r"failed to parse input at pos|error parsing tool call|tool_use_failed|output_parse_failed",
+    r"(parse|parsing).{0,30}(model|generated) (output|response)|could not parse region",
+    r"does not match the expected.{0,30}format|unexpected tokens? remaining in message header",
+)
+_BAD_HISTORY = _any_of(r"parse tool call arguments|jinja|template ?error|roles must alternate")
+_NO_PARSER = _any_of(r"enable-auto-tool-choice|tool-call-parser|--jinja|does not support tools")
+_KEY_FIX = "Put the right key in an environment variable, and name that in engine.api_key_env."
+_URL_FIX = "Check model.name, and engine.base_url, which usually ends in /v1."
+_FIELD_FIXES = {
+    "tools": "The server refuses our tools. Serve the model with tool calling, or use tool_mode=prompted.",
+    "tool_choice": "The server refuses this tool_choice. Leave that mode out of tool_mode.",
+    "model": _URL_FIX,
+}
+
+
+def _details(body: Any, text: str) -> tuple[str, dict[str, Any]]:
+    if isinstance(body, list) and body:
+        body = body[0]
+    if not isinstance(body, dict):
+        return re.sub(r"<[^<>]*>", " ", text[:4000]), {}
+    error = body.get("error") or body.get("detail") or body
+    fields = error if isinstance(error, dict) else body
+    return str(fields.get("message") or error)[:4000], fields
+
+
+def _fix(status: int, said: str, fields: dict[str, Any]) -> str | None:
+    if _NO_PARSER.search(said):
+        return (
+            "Start the server with a tool parser (vLLM: --enable-auto-tool-choice --tool-call-parser NAME; "
+            "for an engine that the run starts: model.tool_parser=NAME), or use tool_mode=prompted."
+        )
+    if status in (401, 402, 403) or "insufficient_quota" in said:
+        return _KEY_FIX
+    if status in (404, 405) or 300 <= status < 400 or "model_not_found" in said:
+        return _URL_FIX
+    if status < 500 and "chat_template_kwargs" in said:
+        return "Set model.thinking=null, which leaves chat_template_kwargs out."
+    return _FIELD_FIXES.get(str(fields.get("param")))
+
+
+def read_fault(status: int, body: Any, text: str) -> Fault:
+    message, fields = _details(body, text)
+    shown = f"HTTP {status}: {excerpt(message, 400)}"
+    said = " ".join([message, *(str(fields.get(name, "")) for name in ("type", "code", "param"))])
+    if status == 200:
+        # Gateways wrap errors in a 200. With no code inside, the reply was simply not a reply.
+        code = fields.get("code")
+        status = code if isinstance(code, int) and code >= 400 else 502
+    # First, because these errors quote the model's text, which may say anything.
+    if _BAD_OUTPUT.search(said):
+        return Fault("unparsable", shown)
+    # A failing server may speak of its context too, so a 5xx must be about this very request.
+    if status != 429 and _OVERFLOW.search(said) and (status < 500 or _ABOUT_THE_REQUEST.search(said)):
+        return Fault("context_overflow", shown)
+    if fix := _fix(status, said, fields):
+        return Fault("request_error", shown, fix=fix)
+    refused = _BAD_HISTORY.search(said) or fields.get("type") in ("BadRequestError", "invalid_request_error")
+    if status in (408, 429) or (status >= 500 and not refused):
+        return Fault("server_error", shown, retry=True)
+    return Fault("request_error", shown)

@@ -1,0 +1,39 @@
+"""Steps as chat messages, cleaned so that no server can refuse them."""
+
+from collections.abc import Sequence
+
+from toolgauge.conversation import markup
+from toolgauge.conversation.reply import REASONING_FIELDS
+from toolgauge.core.records import Json, Step, ToolMode
+from toolgauge.io.strictjson import dumps
+
+
+def opening(system: str | None, schemas: Sequence[Json], mode: ToolMode) -> tuple[list[Json], list[Json]]:
+    """The system message, if there is one, and the tools to offer natively."""
+    if schemas and mode == "prompted":
+        described = markup.describe_tools(schemas)
+        return [{"role": "system", "content": described if system is None else f"{system}\n\n{described}"}], []
+    return [] if system is None else [{"role": "system", "content": system}], list(schemas)
+
+
+def round_of_calls(step: Step, mode: ToolMode, position: int) -> list[Json]:
+    """A reply with calls, and their results. `position` is its place in the history."""
+    calls = [(call.name or "unnamed", call.arguments or {}) for call in step.calls]
+    results = [dumps(call.result if call.ran else {"error": call.error}) for call in step.calls]
+    message: Json = {"role": "assistant", "content": step.text}
+    if step.reasoning:
+        field = next((name for name in REASONING_FIELDS if step.message.get(name)), "reasoning_content")
+        message[field] = step.reasoning
+    if mode == "prompted":
+        message["content"] = "\n".join([step.text, *(markup.write_call(*call) for call in calls)]).strip()
+        return [message, {"role": "user", "content": "\n".join(map(markup.write_result, results))}]
+    # Nine letters and digits, which is the only form that Mistral's templates accept.
+    ids = [f"c{position:04d}n{number:03d}" for number in range(len(calls))]
+    message["tool_calls"] = [
+        {"id": id_, "type": "function", "function": {"name": name, "arguments": dumps(arguments)}}
+        for id_, (name, arguments) in zip(ids, calls, strict=True)
+    ]
+    return [
+        message,
+        *({"role": "tool", "tool_call_id": id_, "content": text} for id_, text in zip(ids, results, strict=True)),
+    ]

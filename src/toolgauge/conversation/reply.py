@@ -1,0 +1,139 @@
+"""Read a server's reply, whatever its dialect, without repairing what the model wrote."""
+
+import json
+import re
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from toolgauge.conversation.faults import Fault, read_fault
+from toolgauge.conversation.markup import count_call_marks, split_reasoning
+from toolgauge.core.records import Call, Json, Step
+from toolgauge.io import strictjson
+
+REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
+GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text before the server parsed it
+_TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length")
+
+
+class Reply(Struct, frozen=True):
+    step: Step
+    cut_off: bool = False
+
+
+def decode_body(payload: bytes) -> Any:
+    try:
+        return msgspec.json.decode(payload)
+    except (ValueError, RecursionError):
+        pass
+    # A token limit can cut a character in half. That is the model's reply all the same.
+    try:
+        text = strictjson.dumps(json.loads(payload.decode(errors="replace"), strict=False))
+        return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", text), parse_constant=lambda _: None)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _read_call(function: Any, payload: bytes, flags: set[str]) -> Call:
+    function = function if isinstance(function, dict) else {}
+    name = function["name"] if isinstance(function.get("name"), str) else ""
+    given = function.get("arguments")
+    raw = given if isinstance(given, str) else "" if given is None else strictjson.dumps(given)
+    try:
+        if isinstance(given, dict):
+            flags.add("arguments_object")
+            # Decoding the body has already dropped a repeated key, so look at it again.
+            strictjson.loads(payload.decode(errors="replace"))
+        arguments = strictjson.loads(raw) if raw.strip() else {}
+        if isinstance(arguments, str):
+            arguments = strictjson.loads(arguments)
+            flags.add("arguments_double_encoded")
+    except ValueError as error:
+        return Call(name, raw, error=f"the arguments are not valid JSON: {error}")
+    if not isinstance(arguments, dict):
+        return Call(name, raw, error="the arguments are not a JSON object")
+    return Call(name, raw, arguments)
+
+
+def _read_calls(message: Json, payload: bytes, flags: set[str]) -> tuple[Call, ...]:
+    listed = message.get("tool_calls") or message.get("function_call") or []
+    entries = [entry if isinstance(entry, dict) else {} for entry in (listed if isinstance(listed, list) else [listed])]
+    ids = {str(entry.pop("id", None) or "") for entry in entries}
+    if "" in ids or len(ids) < len(entries):
+        flags.add("call_ids_unusable")
+    return tuple(_read_call(entry.get("function", entry), payload, flags) for entry in entries)
+
+
+def _join_parts(content: Any) -> str:
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else "" if content is None else strictjson.dumps(content)
+    texts = []
+    for part in content:
+        if not isinstance(part, dict):
+            texts.append(_join_parts(part))
+        elif part.get("type") in REASONING_FIELDS:
+            texts.append(f"<think>{_join_parts(part.get(part['type']) or part.get('text'))}</think>")
+        else:
+            texts.append(_join_parts(part.get("text")))
+    return "".join(texts)
+
+
+def _count(usage: Any, name: str) -> int:
+    count = usage.get(name) if isinstance(usage, dict) else None
+    return count if type(count) is int and 0 <= count < 2**40 else 0
+
+
+def read_message(message: Json, payload: bytes = b"{}", finish_reason: Any = None, usage: Any = None) -> Step:
+    """Read an assistant message. The ids of its calls are removed from it."""
+    flags: set[str] = set()
+    calls = _read_calls(message, payload, flags)
+    text, inline = split_reasoning(_join_parts(message.get("content")))
+    field = next((message[name] for name in REASONING_FIELDS if message.get(name)), "")
+    reasoning = "\n".join(filter(None, [_join_parts(field), inline]))
+    if reasoning and not calls and not text.strip():
+        flags.add("stranded_in_reasoning")
+    if finish_reason == "tool_calls" and not calls:
+        flags.add("calls_dropped")
+    return Step(
+        message=message,
+        text=text,
+        reasoning=reasoning,
+        calls=calls,
+        finish_reason=finish_reason if isinstance(finish_reason, str) else None,
+        flags=tuple(sorted(flags)),
+        prompt_tokens=_count(usage, "prompt_tokens"),
+        completion_tokens=_count(usage, "completion_tokens"),
+    )
+
+
+def _restore_text(step: Step, generated: str) -> Step:
+    """Put back a call that the server's parser removed. Any other difference is special tokens or spacing."""
+    if count_call_marks(generated) <= count_call_marks(step.reasoning + step.text):
+        return step
+    _, found, after = generated.partition(step.reasoning) if step.reasoning else ("", "", "")
+    flags = {*step.flags, "text_restored"} - {"stranded_in_reasoning"}
+    return replace(step, text=split_reasoning(after if found else generated)[0], flags=tuple(sorted(flags)))
+
+
+def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None = None) -> Reply | Fault:
+    body = decode_body(payload)
+    match body:
+        case {"choices": [{"message": dict() as message} as choice, *_]} if status == 200 and not body.get("error"):
+            reason = choice.get("finish_reason")
+        case _:
+            return read_fault(status, body, payload.decode(errors="replace"))
+    if reason in ("abort", "error", "cancelled", "insufficient_system_resource"):
+        return Fault("server_error", f"the server gave up on the reply (finish_reason: {reason})", retry=True)
+    if reason == "content_filter":
+        return Fault("request_error", "the server's content filter withheld the reply")
+    if payload.count(b"[") + payload.count(b"{") > strictjson.MAX_DEPTH and strictjson.too_deep(message):
+        return Fault("unparsable", "the reply is nested too deeply to store")
+    step = read_message(message, payload, reason, body.get("usage"))
+    if isinstance(generated := choice.get(GENERATED_TEXT), str):
+        step = _restore_text(step, generated)
+    # Some parsers close a call that the limit cut short, and then report it as whole.
+    at_limit = step.completion_tokens >= max_tokens or reason in _TOKEN_LIMIT_REASONS
+    full = context is not None and step.prompt_tokens + step.completion_tokens >= context
+    return Reply(step, at_limit or full)

@@ -1,0 +1,131 @@
+"""Tasks bound to their settings, and the examples and tool modes that follow from them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from toolgauge.core.records import Example, Json, ToolMode
+from toolgauge.core.task import Agent, Draw, Task, Tool, View
+from toolgauge.errors import InputError, located, suggest
+from toolgauge.io.convert import convert
+from toolgauge.io.hashing import digest
+from toolgauge.io.schema import check_schema
+
+
+def _idle(view: View) -> str:
+    return ""
+
+
+@dataclass(frozen=True)
+class BoundTask:
+    """A task with the settings of one run."""
+
+    name: str
+    task: Task[Any]
+    settings: Any
+    families: tuple[str, ...]
+    size: int
+    natural_size: int | None
+    module: str = ""  # where the task was put together
+
+    @cached_property
+    def tools(self) -> Mapping[str, Tool]:
+        return {tool.name: tool for tool in self.task.tools}
+
+    @cached_property
+    def agents(self) -> Mapping[str, Agent]:
+        own = self.task.agents(self.settings)
+        if "oracle" not in own:
+            raise InputError(f"Task {self.name} has no agent named oracle; return one from its `agents`.")
+        return {"oracle": own["oracle"], "idle": _idle, **own}
+
+    @cached_property
+    def schemas(self) -> tuple[Json, ...]:
+        return tuple(tool.schema for tool in self.task.tools)
+
+    @cached_property
+    def _schemas_hash(self) -> str:
+        return digest(self.schemas)
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self.task.tools or self.task.answer_calls)
+
+    def modes(self, wanted: Sequence[ToolMode]) -> tuple[ToolMode, ...]:
+        return tuple(mode for mode in wanted if mode in self.task.modes) or self.task.modes[:1]
+
+    def _check_own_tools(self, tools: Sequence[Json], index: int) -> None:
+        if self.task.answer_calls is None:
+            raise InputError(f"Task {self.name} draws an example with its own tools, so it needs `answer_calls`.")
+        for tool in tools:
+            try:
+                match tool:
+                    case {"function": {"name": str()} as function}:
+                        check_schema(function.get("parameters", {}))
+                    case _:
+                        raise ValueError('a tool must look like {"type": "function", "function": {"name": ...}}')
+            except ValueError as error:
+                raise InputError(f"Task {self.name}, example {index}: {error}.") from None
+
+    def example(self, seed: int, index: int, *, worked: bool = False) -> Example:
+        try:
+            problem = self.task.draw(self.settings, Draw(self.name, seed, index, self.families, worked))
+            example_id = digest(self.name, problem.family, seed, index, problem.key, problem.world)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(f"Task {self.name} could not draw example {index}: {located(error)}.") from error
+        if isinstance(problem.turns, str) or not problem.turns:
+            raise InputError(f"Task {self.name}: `turns` must be a tuple of one or more messages.")
+        if problem.tools is not None:
+            self._check_own_tools(problem.tools, index)
+        tools_hash = self._schemas_hash if problem.tools is None else digest(problem.tools)
+        scope = None if isinstance(problem.cluster, str) else seed
+        return Example(
+            example_id=example_id,
+            cluster_id=example_id if problem.cluster is None else digest(self.name, scope, problem.cluster),
+            prompt_hash=digest(problem.system, problem.turns, tools_hash, *problem.history),
+            task=self.name,
+            family=problem.family,
+            seed=seed,
+            index=index,
+            system=problem.system,
+            turns=problem.turns,
+            tools=self.schemas if problem.tools is None else tuple(problem.tools),
+            world=problem.world,
+            key=problem.key,
+            needs_tools=problem.needs_tools,
+            history=tuple(problem.history),
+        )
+
+    def examples(self, seeds: Sequence[int]) -> Iterator[Example]:
+        return (self.example(seed, index) for seed in seeds for index in range(self.size))
+
+
+def _families(name: str, task: Task[Any], wanted: str | Sequence[str] | None) -> tuple[str, ...]:
+    if wanted is None:
+        return task.family_groups.get("default", task.families)
+    known = {family: (family,) for family in task.families} | dict(task.family_groups)
+    words = [word.strip() for word in (wanted.split(",") if isinstance(wanted, str) else wanted)] or [""]
+    for word in words:
+        if word not in known:
+            raise InputError(f"task.{name}.task_families: unknown family {word!r}. {suggest(word, known)}")
+    # In the task's own order, so that the order in the setting changes no example.
+    chosen = {family for word in words for family in known[word]}
+    return tuple(family for family in task.families if family in chosen)
+
+
+def bind(name: str, task: Task[Any], values: Json, module: str = "") -> BoundTask:
+    settings = convert(values, task.settings, f"task.{name}")
+    families = _families(name, task, settings.task_families)
+    natural = task.size(settings, families)  # asked always, so that a bad input file is refused before any work
+    size = settings.num_examples or natural
+    if size is None:
+        raise InputError(f"task.{name}.num_examples: this task has no natural size, so give a number.")
+    return BoundTask(name, task, settings, families, size, natural, module)
+
+
+def modes_with_tools(tasks: Mapping[str, BoundTask], wanted: Sequence[ToolMode]) -> set[ToolMode]:
+    """The tool modes in which any of these tasks will offer a tool."""
+    return {mode for bound in tasks.values() if bound.has_tools for mode in bound.modes(wanted)} - {"none"}

@@ -1,0 +1,1 @@
+"""Readers for the catalogs, calls and logs that users bring."""

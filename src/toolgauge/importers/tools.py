@@ -1,0 +1,52 @@
+"""A tool or a call in OpenAI's, Anthropic's or MCP's form. The caller adds the line to any ValueError."""
+
+from typing import Any, NamedTuple
+
+from toolgauge.io import strictjson
+from toolgauge.io.schema import check_schema
+
+
+class ImportedTool(NamedTuple):
+    name: str
+    description: str
+    parameters: dict[str, Any]
+
+
+class ImportedCall(NamedTuple):
+    name: str
+    arguments: dict[str, Any]
+
+
+def read_object(value: Any, what: str) -> dict[str, Any]:
+    """An object, which may have been saved as a string."""
+    if isinstance(value, str):
+        try:
+            value = strictjson.loads(value or "{}")
+        except ValueError as error:
+            raise ValueError(f"{what} is a string that is not valid JSON ({error})") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"{what} must be a JSON object")
+    return value
+
+
+def _named(value: Any, what: str, *payloads: str) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The object that has the name, and its schema or arguments."""
+    outer = read_object(value, what)
+    body = read_object(outer.get("function", outer), what)
+    if not isinstance(body.get("name"), str) or not body["name"]:
+        raise ValueError(f'{what} has no "name"')
+    field = next((field for field in payloads if field in body), None)
+    if field is None:
+        raise ValueError(f"{what} has none of {', '.join(payloads)}; write {{}} if it is empty")
+    return body, read_object(body[field], f"{what}.{field}")
+
+
+def read_tool(value: Any) -> ImportedTool:
+    body, parameters = _named(value, "tool", "parameters", "input_schema", "inputSchema")
+    check_schema(parameters)
+    return ImportedTool(body["name"], str(body.get("description") or ""), parameters)
+
+
+def read_call(value: Any) -> ImportedCall:
+    body, arguments = _named(value, "call", "arguments", "input")
+    return ImportedCall(body["name"], arguments)

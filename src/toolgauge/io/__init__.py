@@ -1,0 +1,1 @@
+"""Text, JSON, YAML, schemas, hashes and locks. Nothing here knows of tasks or runs."""

@@ -1,0 +1,78 @@
+"""Finding, writing and locking files, so that a crash or a second run never leaves half of one."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+
+def places_of(name: str | os.PathLike[str]) -> list[Path]:
+    """Where a path that the user gave may lie.
+
+    DVC runs a queued or temporary experiment in a copy of the project without its untracked files,
+    and names the project itself in DVC_ROOT.
+    """
+    path, project = Path(os.path.expanduser(name)), os.environ.get("DVC_ROOT")  # noqa: PTH111 (this one never raises)
+    return [path, Path(project) / path] if project else [path]
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    places = places_of(name)
+    return next(filter(os.path.exists, places), places[0])
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` only if the block ends well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        with partial.open("rb") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_json(path: Path, value: object) -> None:
+    plain = msgspec.to_builtins(value)
+    write_text(path, json.dumps(plain, indent=2, sort_keys=True, allow_nan=False, ensure_ascii=False) + "\n")
+
+
+def try_lock(path: Path, *, shared: bool = False) -> IO[str] | None:
+    """Lock `path` until the returned file is closed or its process dies. None if it is taken."""
+    handle = path.open("a+")
+    try:
+        fcntl.flock(handle, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        handle.close()
+        return None
+    return handle
+
+
+def wait_for_lock(path: Path, *, shared: bool = False) -> IO[str]:
+    handle = path.open("a+")
+    fcntl.flock(handle, fcntl.LOCK_SH if shared else fcntl.LOCK_EX)
+    return handle
+
+
+def is_locked(path: Path, *, shared: bool = False) -> bool:
+    handle = try_lock(path, shared=shared)
+    if handle:
+        handle.close()
+    return handle is None

@@ -1,0 +1,82 @@
+"""The one YAML reader. It reads YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, SequenceNode
+
+from toolgauge.errors import InputError
+from toolgauge.io.convert import ConversionError, convert
+from toolgauge.io.text import read_text
+
+T = TypeVar("T")
+Place = Sequence[str | int]
+_MAX_NODES = 1_000_000
+
+
+class _Constructor(SafeConstructor):
+    """YAML 1.2 has no dates, and nor has JSON, so a date stays the text that it was."""
+
+
+_Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+class YamlFile:
+    """The values of a file, kept with their positions so that every complaint has a line."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        reader = YAML(typ="safe", pure=True)  # its C parser reads YAML 1.1
+        reader.Constructor = _Constructor
+        text = read_text(path)
+        try:
+            self._root = reader.compose(text)
+            self._check_nodes()
+            self.values: Any = None if self._root is None else reader.constructor.construct_document(self._root)
+        except InputError:
+            raise
+        except (YAMLError, RecursionError, TypeError, ValueError) as error:
+            mark = getattr(error, "problem_mark", None)
+            problem = getattr(error, "problem", None) or type(error).__name__
+            raise InputError(
+                f"{path}, line {mark.line + 1 if mark else 1}: this is not valid YAML ({problem})."
+            ) from None
+
+    def _check_nodes(self) -> None:
+        pending = [self._root]
+        for _ in range(_MAX_NODES):
+            if not pending:
+                return
+            node = pending.pop()
+            if isinstance(node, SequenceNode):
+                pending += node.value
+            elif isinstance(node, MappingNode):
+                seen = set()
+                for key, value in node.value:
+                    if str(key.value) in seen:
+                        raise InputError(f"{self.path}, line {key.start_mark.line + 1}: {key.value} is given twice.")
+                    seen.add(str(key.value))
+                    pending.append(value)
+        raise InputError(f"{self.path} is over the limit of {_MAX_NODES:,} values, with its aliases written out.")
+
+    def refuse(self, place: Place, problem: str) -> NoReturn:
+        node, line = self._root, 0
+        for step in place:
+            if isinstance(node, SequenceNode) and isinstance(step, int):
+                node = node.value[step]
+                line = node.start_mark.line
+            elif isinstance(node, MappingNode):
+                members = ((value, key.start_mark.line) for key, value in node.value if key.value == step)
+                node, line = next(members, (None, line))
+        raise InputError(f"{self.path}, line {line + 1}: {problem}")
+
+    def convert(self, place: tuple[str, ...], values: object, kind: type[T], name: str) -> T:
+        """The values at `place` as a typed record. `name` is what a message calls them."""
+        try:
+            return convert(values, kind, name)
+        except ConversionError as error:
+            self.refuse((*place, *error.place), str(error))

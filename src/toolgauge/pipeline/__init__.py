@@ -1,0 +1,1 @@
+"""The stages, the order that they run in, sweeps, and the fingerprints that DVC depends on."""

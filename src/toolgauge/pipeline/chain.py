@@ -1,0 +1,50 @@
+"""Run one stage for DVC, or all of them in a row."""
+
+import importlib
+
+from toolgauge.errors import EngineError
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.reader import own_run
+from toolgauge.store.run_dir import RunDir
+
+STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
+
+
+def _call(name: str, setup: RunSetup, folder: RunDir) -> None:
+    # Imported late, so that the first request does not wait for the statistics to load.
+    getattr(importlib.import_module(f"{__package__}.stages.{name}"), name)(setup, folder)
+
+
+def check_error_rate(setup: RunSetup, folder: RunDir) -> None:
+    record, limit = own_run(folder).record, setup.config.rollout.max_error_rate
+    counts = record.episodes
+    errors, total = sum(counts[status] for status in record.first_errors), sum(counts.values())
+    if errors / total > limit:
+        kinds = "".join(f"\n  {counts[status]} {status}: {first}" for status, first in record.first_errors.items())
+        raise EngineError(
+            f"{errors} of {total} episodes failed through no fault of the model, which is above "
+            f"rollout.max_error_rate={limit:g}.{kinds}\n"
+            "Fix the cause and run again. Only these episodes are sent to the model again."
+        )
+
+
+def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
+    with folder.locked():
+        _call(name, setup, folder)
+        if name == "rollout":
+            # Failing here keeps DVC from taking a run with holes in it as up to date.
+            check_error_rate(setup, folder)
+            folder.finish(setup.config.rollout.cache)
+
+
+def run_all(setup: RunSetup, folder: RunDir) -> None:
+    """Only DVC needs the fingerprints, so this leaves out `resolve`."""
+    audit = setup.config.audit
+    if audit.enabled and (audit.prompts or audit.catalog):
+        from toolgauge.pipeline.audit_inputs import check_inputs
+
+        check_inputs(audit)
+    _ = setup.engine  # a missing program or checkpoint is refused before a folder is made
+    with folder.locked(), folder.draft() as draft:
+        for name in STAGES[1:]:
+            _call(name, setup, draft)

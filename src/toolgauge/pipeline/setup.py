@@ -1,0 +1,62 @@
+"""A config, with the tasks and the engine that it means. Each is worked out once, when it is first needed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from toolgauge.config.schema import Config
+from toolgauge.core.bound_task import BoundTask, bind, modes_with_tools
+from toolgauge.core.lookup import find_task
+from toolgauge.core.records import Example
+from toolgauge.engines.choose import check_engine, resolve_engine
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.engines.lease import EngineLease
+from toolgauge.errors import InputError, suggest
+
+
+def unselected(config: Config) -> list[str]:
+    """The tasks that an experiment has settings for, where `task=` chose others."""
+    bare = [name for name, values in config.task.items() if "_target_" not in values]
+    return bare if config.experiment and len(bare) < len(config.task) else []
+
+
+def bind_tasks(config: Config) -> dict[str, BoundTask]:
+    tasks = {}
+    for name, values in config.task.items():
+        settings = dict(values)
+        target = settings.pop("_target_", None)
+        if target is None and name in unselected(config):
+            continue
+        if not isinstance(target, str):
+            raise InputError(f"task.{name} has settings but no _target_. Select it with task={name}, or remove them.")
+        tasks[name] = bind(name, find_task(target), settings, target.rpartition(".")[0])
+        if config.engine.agent != "oracle" and config.engine.agent not in tasks[name].agents:
+            hint = suggest(config.engine.agent, tasks[name].agents)
+            raise InputError(f"engine.agent: task {name} has no agent {config.engine.agent!r}. {hint}")
+    return tasks
+
+
+@dataclass(frozen=True)
+class RunSetup:
+    config: Config
+    lease: EngineLease | None = None  # given by a sweep, whose jobs share their engines
+
+    @cached_property
+    def tasks(self) -> dict[str, BoundTask]:
+        return bind_tasks(self.config)
+
+    @cached_property
+    def engine(self) -> ResolvedEngine:
+        native_calls = bool(modes_with_tools(self.tasks, self.config.tool_modes) - {"prompted"})
+        return resolve_engine(self.config, native_calls)
+
+    def examples(self) -> Iterator[Example]:
+        return (example for bound in self.tasks.values() for example in bound.examples(self.config.seeds))
+
+
+def checked_setup(config: Config) -> RunSetup:
+    """Refuse a bad task or engine setting now, before a folder is made or a job is launched."""
+    setup = RunSetup(config)
+    _ = setup.tasks
+    check_engine(config)
+    return setup

@@ -1,0 +1,35 @@
+"""Turn the scores into the small files under reports/."""
+
+from msgspec.structs import replace
+
+from toolgauge.io.files import write_json, write_text
+from toolgauge.metrics.effects import tool_effects
+from toolgauge.metrics.headline import headline, plot
+from toolgauge.metrics.score_table import ScoreTable
+from toolgauge.metrics.summary import summarise
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.formats import PLAIN_FORMAT_VERSIONS, SUMMARY_SCHEMA
+from toolgauge.store.reader import own_run
+from toolgauge.store.run_dir import EFFECTS, METRICS, METRICS_TABLE, OUTCOMES, PLOT, SCORES, RunDir
+from toolgauge.store.stored_file import StoredFile
+from toolgauge.store.writing import table_writer, write_rows
+
+
+def _write_outcomes(scores: StoredFile, folder: RunDir) -> None:
+    """The scores without their prose: small enough for git, and all that a comparison needs."""
+    columns = scores.schema.remove(scores.schema.get_field_index("reason"))
+    metadata = replace(scores.metadata, format_versions=PLAIN_FORMAT_VERSIONS)
+    with table_writer(folder / OUTCOMES, columns, metadata) as writer:
+        for batch in scores.batches(columns.names):
+            writer.write_table(batch)
+
+
+def aggregate(setup: RunSetup, folder: RunDir) -> None:
+    file = own_run(folder).file(SCORES)
+    scores = ScoreTable(file)
+    summary = summarise(scores)
+    write_rows(folder / METRICS_TABLE, SUMMARY_SCHEMA, file.metadata, summary)
+    write_json(folder / METRICS, headline(summary, file.metadata))
+    write_json(folder / EFFECTS, tool_effects(scores))
+    write_text(folder / PLOT, plot(summary))
+    _write_outcomes(file, folder)

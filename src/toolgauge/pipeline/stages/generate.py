@@ -1,0 +1,17 @@
+"""Draw every task's examples."""
+
+from toolgauge.io.console import notice
+from toolgauge.pipeline.setup import RunSetup, unselected
+from toolgauge.store.formats import EXAMPLE_SCHEMA
+from toolgauge.store.rows import example_row
+from toolgauge.store.run_dir import EXAMPLES, RunDir
+from toolgauge.store.writing import write_rows
+
+
+def generate(setup: RunSetup, folder: RunDir) -> None:
+    if unused := unselected(setup.config):
+        notice(f"These tasks are not selected, so their settings are unused: {', '.join(unused)}.")
+    for name, bound in setup.tasks.items():
+        if bound.size < (bound.natural_size or 0):
+            notice(f"{name}: using {bound.size} of {bound.natural_size}; task.{name}.num_examples=null uses all.")
+    write_rows(folder / EXAMPLES, EXAMPLE_SCHEMA, None, map(example_row, setup.examples()))

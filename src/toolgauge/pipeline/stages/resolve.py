@@ -1,0 +1,43 @@
+"""Write down what DVC cannot see: installed code, the user's files, the engine and the weights."""
+
+import secrets
+
+from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.records import Json
+from toolgauge.io.files import write_json
+from toolgauge.pipeline.audit_inputs import check_inputs, input_hashes
+from toolgauge.pipeline.fingerprint import code_hash, file_hash, task_hash
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.report.page import ASSETS
+from toolgauge.store.run_dir import FINGERPRINTS, RunDir
+
+
+def _task_code(bound: BoundTask) -> dict[str, str]:
+    task = bound.task
+    tools = [tool.run for tool in task.tools]
+    playing = [*tools, task.offer, task.after_turn, task.answer_calls, task.agents]
+    return {
+        "generate": task_hash(bound, task.draw, *tools),
+        "rollout": task_hash(bound, task.draw, *playing),  # it draws and plays the worked examples
+        "score": task_hash(bound, task.score),
+        "baseline": task_hash(bound, task.score, *playing),
+    }
+
+
+def resolve(setup: RunSetup, folder: RunDir) -> None:
+    tasks = {name: _task_code(bound) for name, bound in setup.tasks.items()}
+    engine, audit = setup.engine, setup.config.audit
+    if audit.enabled:
+        check_inputs(audit)
+    prints: dict[str, Json] = {
+        stage: {"tasks": {name: roles[stage] for name, roles in tasks.items()}}
+        for stage in ("generate", "rollout", "score", "baseline")
+    }
+    prints["aggregate"] = {}
+    prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.glob("page.*"))]}
+    prints["audit"] = {"files": input_hashes(audit) if audit.enabled else []}
+    prints["rollout"] |= {"engine": engine.name, "revision": engine.revision, "identity": engine.identity}
+    if not engine.pinned:
+        prints["rollout"]["unseen_weights"] = secrets.token_hex(8)  # so that DVC always asks again
+    for stage, content in prints.items():
+        write_json(folder / f"{FINGERPRINTS}/{stage}.json", content | {"code": code_hash([f"{__package__}.{stage}"])})

@@ -1,0 +1,105 @@
+"""The only stage that talks to a model."""
+
+import asyncio
+import importlib.metadata
+import os
+import platform
+import time
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+
+from toolgauge.conversation.scripted import play
+from toolgauge.core.records import SCORED, Episode, Example
+from toolgauge.engines.gpu import gpu_names
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.io.console import notice
+from toolgauge.io.files import write_json
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.progress import Progress, showing_progress
+from toolgauge.rollout.runner import RolloutReport, roll_out
+from toolgauge.store.formats import EPISODE_SCHEMA, format_version
+from toolgauge.store.metadata import Hardware, ModelRecord, RunMetadata, RunRecord, Timings
+from toolgauge.store.reader import StoredRun, own_run
+from toolgauge.store.rows import episode_row, transcripts_hash
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, RUN, RunDir
+from toolgauge.store.writing import row_writer
+
+
+def _is_scored(run: StoredRun, example: Example) -> bool:
+    batches = run.file(EXAMPLES).batches(["prompt_hash"])
+    return any(example.prompt_hash in batch["prompt_hash"].to_pylist() for batch in batches)
+
+
+def _announce(grid: Grid, engine: ResolvedEngine) -> None:
+    for note in engine.notes:
+        notice(note)
+    if not engine.agent:
+        limits = ", ".join(f"{task} {grid.token_limit(task)}" for task in grid.tasks)
+        notice(f"Maximum tokens per reply (the lower of sampling.max_tokens and task.NAME.max_tokens): {limits}.")
+    for task in grid.tasks:
+        if skipped := [mode for mode in grid.config.tool_modes if mode not in grid.modes(task)]:
+            notice(f"{task}: skipping tool_mode {', '.join(skipped)}; it runs under {', '.join(grid.modes(task))}.")
+
+
+def _play(
+    setup: RunSetup, grid: Grid, folder: RunDir, progress: Progress, emit: Callable[[Episode], None]
+) -> RolloutReport:
+    engine, cache = setup.engine, setup.config.rollout.cache
+    if not engine.agent:
+        journal = engine.journal(cache) if engine.pinned else folder.attempt_journal(cache)
+        return asyncio.run(roll_out(grid, engine, journal, setup.lease, progress, emit))
+    for example, mode, repeat in grid:
+        episode = play(grid.tasks[example.task], example, mode, engine.agent).episode(repeat)
+        progress.count(episode)
+        emit(episode)
+    return RolloutReport()
+
+
+def rollout(setup: RunSetup, folder: RunDir) -> None:
+    started = time.monotonic()
+    engine, run = setup.engine, own_run(folder)
+    grid = Grid(setup.config, setup.tasks, run.examples, partial(_is_scored, run))
+    _announce(grid, engine)
+    tokens: Counter[str] = Counter()
+    statuses: Counter[str] = Counter()
+    first_errors: dict[str, str | None] = {}
+
+    def emit(episode: Episode) -> None:
+        add(row := episode_row(episode, engine.subject))
+        tokens["prompt"] += row["prompt_tokens"]
+        tokens["completion"] += row["completion_tokens"]
+        statuses[row["status"]] += 1
+        if row["status"] not in SCORED:
+            first_errors.setdefault(row["status"], episode.turns[-1].error)
+
+    with (
+        row_writer(folder / EPISODES, EPISODE_SCHEMA, RunMetadata(engine.subject, engine.agent)) as add,
+        showing_progress(len(grid)) as progress,
+    ):
+        done = _play(setup, grid, folder, progress, emit)
+    if not engine.agent:
+        notice(
+            f"Sent {done.traffic.requests} requests; {done.traffic.replies_from_journal} replies came from the journal."
+        )
+
+    record = RunRecord(
+        format_version=format_version(RUN),
+        toolgauge=importlib.metadata.version("toolgauge"),
+        subject=engine.subject,
+        config=msgspec.to_builtins(setup.config),
+        engine={"name": engine.name, "version": done.engine_version} | engine.details,
+        model=None if engine.agent else ModelRecord(engine.model_name, engine.revision),
+        hardware=Hardware(platform.system(), platform.machine(), os.cpu_count(), tuple(gpu_names())),
+        traffic=done.traffic,
+        timings=Timings(round(time.monotonic() - started, 1), round(done.startup_s, 1)),
+        episodes=dict(statuses),
+        first_errors=first_errors,
+        tokens=dict(tokens),
+        warnings=done.warnings,
+        transcripts_hash=transcripts_hash(run.file(EPISODES)),
+    )
+    write_json(folder / RUN, record)

@@ -1,0 +1,61 @@
+"""Score each turn of each episode."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.grading import grade
+from toolgauge.core.records import SCORED, Json
+from toolgauge.errors import InputError
+from toolgauge.pipeline.fingerprint import scorer_version
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.formats import SCORE_SCHEMA, extend
+from toolgauge.store.metadata import TaskMetadata
+from toolgauge.store.reader import StoredRun, own_run
+from toolgauge.store.rows import transcripts_hash
+from toolgauge.store.run_dir import EPISODES, SCORES, RunDir
+from toolgauge.store.writing import write_rows
+
+
+def _rows(tasks: dict[str, BoundTask], run: StoredRun, subject: str) -> Iterator[Json]:
+    for example, episode in run.transcripts():
+        for turn in episode.turns:
+            row: Json = {
+                "example_id": example.example_id,
+                "cluster_id": example.cluster_id,
+                "task": example.task,
+                "family": example.family,
+                "seed": example.seed,
+                "tool_mode": episode.tool_mode,
+                "repeat": episode.repeat,
+                "turn": turn.index,
+                "status": turn.status,
+                "reason": turn.error,
+                "control": example.is_control(episode.tool_mode),
+                "prompt_hash": example.prompt_hash,
+                "subject": subject,
+            }
+            if turn.status in SCORED:
+                score = grade(tasks[example.task], example, turn)
+                row.update(success=score.success, reward=float(score.reward))
+                row.update(failed_at=score.failed_at, reason=score.reason)
+                row.update({name: float(value) for name, value in score.metrics.items() if value is not None})
+            yield row
+
+
+def _describe(bound: BoundTask) -> TaskMetadata:
+    task = bound.task
+    names = task.metrics, task.highlights, task.contrasts, task.lower_is_better
+    return TaskMetadata(*names, scorer_version(bound), dict(task.units))
+
+
+def score(setup: RunSetup, folder: RunDir) -> None:
+    run = own_run(folder)
+    episodes = run.file(EPISODES)
+    described = {name: _describe(bound) for name, bound in setup.tasks.items()}
+    metadata = replace(episodes.metadata, tasks=described, transcripts_hash=transcripts_hash(episodes))
+    if taken := set(metadata.metric_names) & set(SCORE_SCHEMA.names):
+        raise InputError(f"A task names a metric {min(taken)}, which is a column of every score. Rename it.")
+    columns = extend(SCORE_SCHEMA, dict.fromkeys(metadata.metric_names, float))
+    write_rows(folder / SCORES, columns, metadata, _rows(setup.tasks, run, metadata.subject))

@@ -1,0 +1,137 @@
+"""`toolgauge run -m`: Hydra launches the jobs; this checks them first and gathers them after."""
+
+import itertools
+import os
+import re
+import secrets
+import traceback
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ValueType
+from msgspec import Struct
+from omegaconf import DictConfig
+
+from toolgauge.config.compose import compose_config, from_hydra, hydra_errors
+from toolgauge.core.lookup import project_on_path
+from toolgauge.engines.lease import claiming, lease_folder
+from toolgauge.errors import InputError, ToolgaugeError, explain
+from toolgauge.io.console import notice
+from toolgauge.io.files import write_json
+from toolgauge.io.hashing import digest
+from toolgauge.pipeline.chain import check_error_rate, run_all
+from toolgauge.pipeline.launchers import check_launcher, launch
+from toolgauge.pipeline.setup import RunSetup, checked_setup
+from toolgauge.store.metadata import SweepJob
+from toolgauge.store.run_dir import OUTCOMES, RunDir
+from toolgauge.store.stored_file import StoredFile
+
+_UNLISTED = (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP)
+# Swept outermost, so that the jobs of one engine follow each other.
+_ENGINE_KEYS = re.compile(r"experiment|model|engine|sampling\.temperature")
+
+
+@dataclass(frozen=True)
+class Job:
+    overrides: tuple[str, ...]
+    swept: dict[str, str]
+
+    @property
+    def name(self) -> str:
+        wanted = ",".join(f"{key}={value}" for key, value in self.swept.items()) or "job"
+        safe = re.sub(r"[^\w.,=-]+", "_", wanted)[:120]
+        return safe if safe == wanted else f"{safe}-{digest(wanted)[:6]}"
+
+
+def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
+    """The overrides in the order to give to Hydra, and the jobs that it will make of them."""
+    with hydra_errors(overrides):
+        given = {each.get_key_element(): each for each in OverridesParser.create().parse_overrides(list(overrides))}
+    ordered = sorted(given.values(), key=lambda each: not _ENGINE_KEYS.match(each.key_or_group))
+    axes: list[list[tuple[str, dict[str, str]]]] = []
+    for each in ordered:
+        key, line = each.key_or_group, str(each.input_line)
+        if not each.is_sweep_override():
+            axes.append([(line, {})])
+        elif key == "out" or key.startswith("hydra") or each.value_type in _UNLISTED:
+            raise InputError(f"{line} cannot be swept. Sweep a setting of the run, over a list or a range().")
+        else:
+            axes.append([(f"{each.get_key_element()}={value}", {key: value}) for value in each.sweep_string_iterator()])
+    jobs = [
+        Job(tuple(line for line, _ in choice), {key: value for _, swept in choice for key, value in swept.items()})
+        for choice in itertools.product(*axes)
+    ]
+    if not jobs or len({job.name for job in jobs}) < len(jobs):
+        raise InputError("A swept setting needs one value or more, each of them once.")
+    return [str(each.input_line) for each in ordered], jobs
+
+
+class _Outcome(Struct, frozen=True):
+    """How a job ended. It goes through the shared folder, as no launcher returns it."""
+
+    sweep: str  # a token, since the folder may hold the outcome of an earlier sweep
+    error: str | None = None
+    exit_code: int = 0
+
+
+def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: str, composed: DictConfig) -> None:
+    """Runs in the launcher's worker."""
+    number = HydraConfig.get().job.num
+    folder, outcome = RunDir.at(out / names[number]), _Outcome(token)
+    notice(f"\nJob {number + 1} of {len(names)}: {names[number]}")
+    with suppress(OSError):
+        os.chdir(home)  # relative paths mean what they meant to the user, where the node has that folder
+    try:
+        with project_on_path(), claiming(leases, number) as lease:
+            setup = RunSetup(from_hydra(composed), lease)
+            run_all(setup, folder)
+        check_error_rate(setup, folder)
+    except (ToolgaugeError, OSError) as error:
+        outcome = _Outcome(token, *explain(error))
+        notice(f"Job {names[number]} failed: {outcome.error}")
+    except Exception as error:  # a bug in one job must not cost the others
+        outcome = _Outcome(token, repr(error), 2)
+        notice(traceback.format_exc())
+    write_json(folder.state / "job.json", outcome)
+
+
+def _finished(job: Job, sweep: RunDir, token: str) -> SweepJob:
+    with suppress(InputError):
+        outcome = StoredFile.at(RunDir.at(sweep / job.name).state / "job.json").json(_Outcome)
+        if outcome.sweep == token:
+            return SweepJob(job.name, job.swept, outcome.error, outcome.exit_code)
+    return SweepJob(job.name, job.swept, "It did not report back. Is `out` on a disk that every node shares?", 3)
+
+
+def run_sweep(overrides: Sequence[str]) -> int:
+    check_launcher(overrides)
+    ordered, jobs = _expand(overrides)
+    configs = [checked_setup(compose_config(job.overrides)).config for job in jobs]
+    sweep = RunDir.at(Path(str(configs[0].out or "runs/sweep")).expanduser())
+    if (sweep / OUTCOMES).exists():
+        raise InputError(f"{sweep.root} holds a single run. Choose another `out` for the sweep.")
+    token = secrets.token_hex(8)
+
+    from toolgauge.report.sweep import sweep_tables, write_sweep
+    from toolgauge.report.terminal import print_tables
+
+    with sweep.locked():
+        with lease_folder() as leases:
+            task = partial(_run_job, [job.name for job in jobs], sweep.root.absolute(), Path.cwd(), leases, token)
+            launch(task, ordered, scratch=leases)
+        records = [_finished(job, sweep, token) for job in jobs]
+        write_sweep(sweep, records, tables := sweep_tables(sweep, records))
+        print_tables(tables)
+        notice(f"The sweep is in {sweep.root}.")
+        if failed := [record for record in records if record.error]:
+            notice(f"toolgauge: {len(failed)} of {len(jobs)} jobs failed. Run the same command again to finish them.")
+            return max(record.exit_code for record in failed)
+        # Only now, so that a sweep that is run again after a failure asks for nothing twice.
+        for job, config in zip(jobs, configs, strict=True):
+            RunDir.at(sweep / job.name).finish(config.rollout.cache)
+    return 0

@@ -1,0 +1,55 @@
+"""A 95% interval for the mean of bounded values that come in clusters."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+Floats = NDArray[np.float64]
+Codes = NDArray[np.int32]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    mean: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+    clusters: int = 0
+
+
+def cluster_sums(values: Floats, clusters: Codes) -> tuple[Floats, Floats]:
+    """The total and the size of each cluster that occurs."""
+    sizes = np.bincount(clusters)
+    present = sizes > 0
+    return np.bincount(clusters, values)[present].astype(np.float64), sizes[present].astype(np.float64)
+
+
+def critical_value(clusters: int) -> float:
+    return float(stdtrit(max(clusters - 1, 1), 0.975))
+
+
+def estimate(values: Floats, clusters: Codes, scale: float = 1.0) -> Estimate:
+    """Wilson's interval at the effective sample size that the cluster-robust variance implies.
+
+    NaN marks a value that is missing or does not apply. The values lie from 0 to `scale`.
+    """
+    known = ~np.isnan(values)
+    if not known.any():
+        return Estimate()
+    totals, sizes = cluster_sums(values[known] / scale, clusters[known])
+    n, count = int(sizes.sum()), len(sizes)
+    mean = float(totals.sum() / n)
+    spread = float(((totals - mean * sizes) ** 2).sum())
+    if spread < 1e-12:
+        # All clusters agree, so the data say nothing of the variance: count each as one trial.
+        effective, z = float(count), 1.959964
+    else:
+        effective, z = mean * (1 - mean) * n**2 * (count - 1) / (spread * count), critical_value(count)
+    pull = z**2 / effective
+    centre = (mean + pull / 2) / (1 + pull)
+    half = math.sqrt(max(0.0, pull * mean * (1 - mean) + pull**2 / 4)) / (1 + pull)
+    low, high = max(0.0, min(mean, centre - half)), min(1.0, max(mean, centre + half))
+    return Estimate(mean * scale, low * scale, high * scale, n, count)

@@ -1,0 +1,1 @@
+"""Run folders: where their files lie, and how they are written and read."""

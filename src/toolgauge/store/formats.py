@@ -1,0 +1,69 @@
+"""The columns and the format version of each stored file."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pyarrow as pa
+
+# Raise a file's version when an older toolgauge would misread it, and migrate the older form on reading.
+FORMAT_VERSIONS = {
+    "examples.parquet": 1,
+    "episodes.parquet": 1,
+    "scores.parquet": 1,
+    "outcomes.parquet": 1,
+    "metrics.parquet": 1,
+    "run.json": 1,
+    "sweep.json": 1,
+    "sweep.parquet": 1,
+}
+# Every top-level key of these is a result, so outcomes.parquet holds their versions for them.
+PLAIN_FORMAT_VERSIONS = {
+    "metrics.json": 1,
+    "tool_effects.json": 1,
+    "baselines.json": 1,
+    "routing_audit.json": 1,
+    "success.csv": 1,
+}
+
+
+def format_version(path: str | Path) -> int:
+    return (FORMAT_VERSIONS | PLAIN_FORMAT_VERSIONS)[Path(path).name]
+
+
+def schema(**columns: type) -> pa.Schema:
+    types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+    return pa.schema([(name, types[kind]) for name, kind in columns.items()])
+
+
+def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
+    return pa.schema([*base, *schema(**columns)])
+
+
+# Values whose shape differs from task to task are stored as JSON text.
+EXAMPLE_SCHEMA = schema(
+    example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
+    system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str,
+)  # fmt: skip
+EPISODE_SCHEMA = schema(
+    example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
+    prompt_tokens=int, completion_tokens=int, subject=str,
+)  # fmt: skip
+SCORE_SCHEMA = schema(
+    example_id=str, cluster_id=str, task=str, family=str, seed=int, tool_mode=str, repeat=int, turn=int,
+    status=str, success=bool, reward=float, failed_at=str, reason=str, control=bool, prompt_hash=str,
+    subject=str,
+)  # fmt: skip
+SUMMARY_SCHEMA = schema(
+    task=str, family=str, tool_mode=str, seed=int, metric=str, mean=float, low=float, high=float,
+    n=int, clusters=int, errors=int, control=bool, subject=str,
+)  # fmt: skip
+
+SCHEMAS = {
+    "examples.parquet": EXAMPLE_SCHEMA,
+    "episodes.parquet": EPISODE_SCHEMA,
+    "scores.parquet": SCORE_SCHEMA,
+    "outcomes.parquet": SCORE_SCHEMA.remove(SCORE_SCHEMA.get_field_index("reason")),
+    "metrics.parquet": SUMMARY_SCHEMA,
+}
+# Columns that a release added, with the value that they have in a file from before it. Adding one needs no new version.
+ADDED_COLUMNS: dict[str, dict[str, object]] = {"examples.parquet": {"history": "[]"}}

@@ -1,0 +1,131 @@
+"""What a run stores about itself. A field that a release adds needs a default, so that older runs open."""
+
+from msgspec import Struct
+
+from toolgauge.core.metric import Metric, Unit
+from toolgauge.core.records import Json
+
+
+class TaskMetadata(Struct, frozen=True, omit_defaults=True):
+    """What it takes to report a task's scores without importing the task."""
+
+    metrics: tuple[str, ...]
+    highlights: tuple[str, ...]
+    contrasts: tuple[str, ...]
+    lower_is_better: tuple[str, ...]
+    scorer: str  # a hash of the scorer's code
+    units: dict[str, Unit] = {}
+
+    def metric(self, name: str) -> Metric:
+        return Metric(name, self.units.get(name, "share"), name in self.lower_is_better)
+
+
+class RunMetadata(Struct, frozen=True, omit_defaults=True):
+    """Stored inside the Parquet files, from episodes.parquet on."""
+
+    subject: str  # who was measured
+    agent: str | None  # the scripted agent's name, if that was not a model
+    tasks: dict[str, TaskMetadata] = {}
+    format_versions: dict[str, int] = {}
+    transcripts_hash: str | None = None
+
+    @property
+    def metric_names(self) -> list[str]:
+        return list(dict.fromkeys(name for task in self.tasks.values() for name in task.metrics))
+
+
+class Traffic(Struct, frozen=True):
+    requests: int = 0
+    retries: int = 0
+    replies_from_journal: int = 0
+    history_rewrites: tuple[str, ...] = ()
+
+
+class Hardware(Struct, frozen=True):
+    system: str
+    machine: str
+    cpus: int | None
+    gpus: tuple[str, ...]
+
+
+class Timings(Struct, frozen=True):
+    rollout_s: float
+    engine_start_s: float
+
+
+class ModelRecord(Struct, frozen=True):
+    name: str | None
+    revision: str | None
+
+
+class RunRecord(Struct, frozen=True, kw_only=True):
+    """run.json."""
+
+    format_version: int
+    toolgauge: str
+    subject: str
+    config: Json
+    engine: Json  # its name and version, and what else that engine records
+    model: ModelRecord | None
+    hardware: Hardware
+    traffic: Traffic
+    timings: Timings
+    episodes: dict[str, int]  # by status
+    first_errors: dict[str, str | None]  # by status
+    tokens: dict[str, int]
+    warnings: tuple[str, ...] = ()
+    transcripts_hash: str | None = None
+
+
+class SummaryRow(Struct, frozen=True):
+    """A row of metrics.parquet: one mean, with its 95% interval. A null seed means all seeds."""
+
+    task: str
+    family: str
+    tool_mode: str
+    seed: int | None
+    metric: str
+    mean: float | None
+    low: float | None
+    high: float | None
+    n: int
+    clusters: int
+    errors: int
+    control: bool
+    subject: str
+
+
+class BaselineScore(Struct, frozen=True, omit_defaults=True):
+    n: int
+    success: float
+    reward: float
+    uses_key: bool = False
+
+
+class ToolEffect(Struct, frozen=True):
+    """The change in a metric from `none` to another tool mode."""
+
+    change: float
+    low: float
+    high: float
+    p: float
+    n: int
+    control: bool
+
+
+Baselines = dict[str, dict[str, dict[str, BaselineScore]]]  # by task, tool mode and agent
+ToolEffects = dict[str, dict[str, dict[str, dict[str, ToolEffect]]]]  # by task, tool mode, family and metric
+
+
+class SweepJob(Struct, frozen=True):
+    folder: str
+    swept: dict[str, str]
+    error: str | None
+    exit_code: int
+
+
+class SweepRecord(Struct, frozen=True):
+    """sweep.json."""
+
+    format_version: int
+    jobs: tuple[SweepJob, ...]

@@ -1,0 +1,126 @@
+"""The one reader of runs: a folder, a git revision or a DVC experiment, of any released version."""
+
+import os
+from collections.abc import Callable, Collection, Iterator
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import pyarrow as pa
+
+from toolgauge.core.records import Episode, Example, Json
+from toolgauge.errors import InputError
+from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow
+from toolgauge.store.rows import episode_from, example_from
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, RUN, SCORES, SWEEP, RunDir
+from toolgauge.store.stored_file import StoredFile
+
+T = TypeVar("T")
+Check = Callable[[str, StoredFile, StoredFile], None]  # takes a name, its file, and outcomes.parquet
+
+
+def _among(ids: Collection[str] | None) -> Callable[[pa.Table], Any] | None:
+    if ids is None:
+        return None
+    import pyarrow.compute as pc
+
+    wanted = pa.array(list(ids), pa.string())
+    return lambda batch: pc.is_in(batch["example_id"], wanted)
+
+
+class StoredRun:
+    """Each file is opened when it is first needed. A revision or a clone may have reports/ without data/."""
+
+    def __init__(self, name: str, locate: Callable[[str], StoredFile], check: Check | None = None) -> None:
+        self.name = name
+        self._locate, self._check = locate, check
+        self._opened: dict[str, StoredFile] = {}
+
+    def has(self, name: str) -> bool:
+        return self._locate(name).path.exists()
+
+    def file(self, name: str) -> StoredFile:
+        if name not in self._opened:
+            file = self._locate(name)
+            if self._check and name != OUTCOMES:
+                self._check(name, file, self.file(OUTCOMES))
+            self._opened[name] = file
+        return self._opened[name]
+
+    @property
+    def metadata(self) -> RunMetadata:
+        return self.file(OUTCOMES).metadata
+
+    @cached_property
+    def record(self) -> RunRecord:
+        return self.file(RUN).json(RunRecord)
+
+    def summary(self) -> Iterator[SummaryRow]:
+        return self.file(METRICS_TABLE).rows(partial(msgspec.convert, type=SummaryRow))
+
+    def result(self, name: str, kind: type[T]) -> T | None:
+        """One of the JSON files whose keys are all results. None if it is missing, or its stage was turned off."""
+        if not self.has(name):
+            return None
+        file = self.file(name)
+        file.check_version(self.metadata.format_versions.get(file.path.name, 1))
+        return file.json(kind) if file.json(Json) else None
+
+    def examples(self, ids: Collection[str] | None = None) -> Iterator[Example]:
+        return self.file(EXAMPLES).rows(example_from, _among(ids))
+
+    def scores(self, ids: Collection[str] | None = None) -> Iterator[Json]:
+        """A row for each turn, in the order of the episodes."""
+        return self.file(SCORES).rows(lambda row: row, _among(ids))
+
+    def transcripts(self, ids: Collection[str] | None = None) -> Iterator[tuple[Example, Episode]]:
+        """Each episode with its example. Both files are in the same order, so neither is held in memory."""
+        upcoming, episodes = self.examples(ids), self.file(EPISODES)
+        example = None
+        for episode in episodes.rows(episode_from, _among(ids)):
+            while example is None or example.example_id != episode.example_id:
+                example = next(upcoming, None)
+                if example is None:
+                    raise InputError(f"{episodes.label} was made from other examples. Run the rollout stage again.")
+            yield example, episode
+
+
+def _in_folder(folder: RunDir, name: str) -> StoredFile:
+    return StoredFile(folder.newest(name), str(folder / name))
+
+
+def own_run(folder: RunDir) -> StoredRun:
+    """The run that this process is making, or has just made, whose files need no check and need not all exist."""
+    return StoredRun(str(folder.root), partial(_in_folder, folder))
+
+
+def find_folder(name: str) -> RunDir:
+    folder = RunDir.at(Path(os.path.expanduser(name)))  # noqa: PTH111 (this one never raises)
+    # DVC calls the current folder `workspace`, which a run folder of that name takes precedence over.
+    is_alias = name == "workspace" and not any((folder / each).exists() for each in (OUTCOMES, SWEEP))
+    return RunDir.at(Path()) if is_alias else folder
+
+
+def open_run(name: str) -> StoredRun:
+    # Imported here, since a run that is starting needs neither, and its first request would wait for them.
+    from toolgauge.store.consistency import check_belongs
+    from toolgauge.store.revisions import Revision, find_commit
+
+    folder = find_folder(name)
+    if (folder / SWEEP).exists():
+        raise InputError(f"{name} is a sweep. Name one of the run folders inside it.")
+    if folder.newest(OUTCOMES).exists():
+        run = StoredRun(name, partial(_in_folder, folder), check=check_belongs)
+    elif commit := find_commit(name):
+        run = StoredRun(name, Revision(name, commit).locate, check=check_belongs)
+        if not run.has(OUTCOMES):
+            raise InputError(f"{name} has no {OUTCOMES} under this folder. Commit reports/ after `dvc repro`.")
+    else:
+        raise InputError(
+            f"{name} is not a finished run folder, a git revision or a DVC experiment: "
+            f"{folder / OUTCOMES} does not exist. Check the name."
+        )
+    if not run.metadata.tasks:
+        raise InputError(f"{run.file(OUTCOMES).label} is damaged (it names no task). Run again to rebuild it.")
+    return run

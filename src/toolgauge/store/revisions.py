@@ -1,0 +1,81 @@
+"""The files of a run that lives in a git revision or a DVC experiment."""
+
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+import weakref
+from functools import cached_property
+from pathlib import Path
+
+from toolgauge.errors import InputError
+from toolgauge.io.files import write_bytes
+from toolgauge.io.yaml import YamlFile
+from toolgauge.store.stored_file import StoredFile
+
+
+def _git(*words: str) -> bytes | None:
+    if not shutil.which("git"):
+        return None
+    done = subprocess.run(["git", *words], capture_output=True, check=False)
+    return done.stdout if done.returncode == 0 else None
+
+
+def _commit(name: str) -> str | None:
+    found = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+    return found.decode().strip() if found else None
+
+
+def _experiment(name: str) -> str | None:
+    """DVC keeps an experiment as refs/exps/<the commit that it started from, split in two>/<name>."""
+    refs = (_git("for-each-ref", "--format=%(refname)", "refs/exps") or b"").decode().split()
+    named = [ref for ref in refs if ref.split("/", 4)[4:] == [name]]
+    on_head = [ref for ref in named if "".join(ref.split("/")[2:4]) == _commit("HEAD")]
+    if len(named) > 1 and not on_head:
+        raise InputError(f"Several experiments are named {name}. Give one of: {', '.join(named)}.")
+    return _commit((on_head or named)[0]) if named else None
+
+
+def find_commit(name: str) -> str | None:
+    return _commit(name) or _experiment(name)
+
+
+class Revision:
+    """Each file is fetched when it is first needed: a small one from git, and a large one from DVC's cache."""
+
+    def __init__(self, name: str, commit: str) -> None:
+        self._name, self._commit = name, commit
+        self._scratch = Path(tempfile.mkdtemp(prefix="toolgauge-revision-"))
+        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._project = Path.cwd()
+
+    def _from_git(self, name: str) -> bool:
+        content = _git("-C", str(self._project), "cat-file", "blob", f"{self._commit}:./{name}")
+        if content is not None:
+            write_bytes(self._scratch / name, content)
+        return content is not None
+
+    @cached_property
+    def _dvc_hashes(self) -> dict[str, str]:
+        match YamlFile(self._scratch / "dvc.lock").values if self._from_git("dvc.lock") else None:
+            case {"stages": dict(stages)}:
+                outputs = (output for stage in stages.values() for output in stage.get("outs", ()))
+                return {each["path"]: each["md5"] for each in outputs if re.fullmatch(r"\w{32}", str(each.get("md5")))}
+        return {}
+
+    @cached_property
+    def _dvc_cache(self) -> Path:
+        command = [sys.executable, "-m", "dvc", "cache", "dir"]
+        return Path(
+            subprocess.run(command, cwd=self._project, capture_output=True, text=True, check=False).stdout.strip()
+        )
+
+    def locate(self, name: str) -> StoredFile:
+        path = self._scratch / name
+        if not path.exists() and not self._from_git(name) and (md5 := self._dvc_hashes.get(name)):
+            cached = self._dvc_cache / "files/md5" / md5[:2] / md5[2:]
+            if cached.is_file():
+                path.parent.mkdir(exist_ok=True)
+                path.symlink_to(cached)
+        return StoredFile(path, f"{self._name}:{name}")

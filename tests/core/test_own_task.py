@@ -1,0 +1,45 @@
+"""The worked example in examples/units, used as a user would."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+from support.runs import ROOT, TOOLGAUGE, report, shell
+
+pytestmark = pytest.mark.slow
+
+RUN = [*TOOLGAUGE, "run", "engine=scripted", "task=units", "audit.enabled=false", "out=out"]
+
+
+@pytest.fixture(autouse=True)
+def project(isolated):
+    shutil.copytree(ROOT / "examples/units", ".", dirs_exist_ok=True)
+
+
+def test_it_gets_sweeps_baselines_comparison_and_the_report():
+    assert re.findall(r"^(?:from|import) (toolgauge\S*)", Path("units.py").read_text(), re.MULTILINE) == ["toolgauge"]
+    shell(*RUN, "-m", "engine.agent=oracle,guess")
+    oracle, guess = "out/engine.agent=oracle", "out/engine.agent=guess"
+    baselines = report("baselines", oracle)["units"]["auto"]
+    assert {name: figures["success"] for name, figures in baselines.items()} == {"oracle": 1, "idle": 0, "guess": 0}
+    assert "worse on units/auto" in shell(*TOOLGAUGE, "compare", oracle, guess, "--fail-on-regression", code=1)
+    assert "it never got the rate" in Path(guess, "reports/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("amount * rate", "amount / 0", "could not draw example 0: ZeroDivisionError('division by zero') at units.py:"),
+        ("world[unit]}", "world[0]}", "Tool get_rate of task units raised KeyError(0) at units.py:"),
+        ('None, 1.0, "right"', 'None, 2.0, "right"', "gave reward the value 2.0"),
+        ('metrics=("looked_up",)', "metrics=()", "not among its `metrics`"),
+        ('("small", "large")', '("all",)', "units.TASK: This Task is not valid: reports use 'all'"),
+        ('"oracle": oracle', '"best": oracle', "no agent named oracle"),
+    ],
+)
+def test_a_mistake_in_a_task_is_named(old, new, message):
+    Path("units.py").write_text(Path("units.py").read_text().replace(old, new))
+    said = shell(*RUN, code=2)
+    assert message in said
+    assert "Traceback" not in said

@@ -1,0 +1,34 @@
+"""The manual says what the code does."""
+
+import importlib
+import re
+
+import pytest
+from support.runs import ROOT
+
+from toolgauge.config.compose import compose_config
+from toolgauge.pipeline.setup import bind_tasks
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+SAMPLES = {"coherence": 0, "analysis": 1, "repair": 5, "routing": 1}
+
+
+@pytest.mark.parametrize("task", SAMPLES)
+def test_each_tasks_sample_metrics_settings_and_weights(task):
+    section = (ROOT / "docs/tasks.md").read_text().split(f"\n## {task}\n")[1].split("\n## ")[0]
+    bound = bind_tasks(compose_config([]))[task]
+    assert bound.example(1, SAMPLES[task]).turns[0] in section
+    own = set(bound.settings.__struct_fields__) - {"num_examples", "task_families", "max_tokens", "max_tool_turns"}
+    assert [name for name in (*bound.task.metrics, *bound.task.families, *own) if f"`{name}`" not in section] == []
+    weights = {name: float(weight) for name, weight in re.findall(r"\| `(\w+)` \| (-?0\.\d\d) \|", section)}
+    assert weights == importlib.import_module(bound.task.score.__module__).WEIGHTS
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [title.lower().replace(" ", "-") for title in titles], anchor

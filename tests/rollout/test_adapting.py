@@ -1,0 +1,146 @@
+"""Sound servers whose template refuses a history, or whose parser removes text."""
+
+import json
+import re
+
+import pytest
+from support.runs import SMALL, report, scores, turns
+from support.server import agent, completion
+
+pytestmark = pytest.mark.slow
+
+SOUND = agent("oracle")
+REFUSALS = {
+    "vLLM": lambda text: (400, {"error": {"message": text, "type": "BadRequestError", "param": None}}),
+    "llama.cpp": lambda text: (500, {"error": {"message": f"Error: Jinja Exception: {text}", "type": "server_error"}}),
+    "no reason given": lambda text: (500, {"detail": "Internal Server Error"}),
+}
+
+
+@pytest.mark.parametrize("refusal", REFUSALS)
+def test_parallel_calls_go_back_one_at_a_time_where_the_template_demands_it(cli, server, refusal):
+    def respond(request):
+        if any(len(message.get("tool_calls", ())) > 1 for message in request["messages"]):
+            return REFUSALS[refusal]("This model only supports single tool-calls at once!")
+        if "tools" in request and request["messages"][-1]["role"] == "user":
+            return completion("Two.", [("lookup_signal", {"record_id": name}) for name in "ab"])
+        return completion("Done.")
+
+    server.respond = respond
+    cli("run", *server.overrides, *SMALL, "tool_mode=auto", "rollout.preflight=false")
+    assert set(scores()["status"]) == {"completed"}
+    assert {len(turn["steps"][0]["calls"]) for turn in turns()} == {2}
+    history = server.requests[-1]["messages"][2:]
+    assert [(message["role"], message["content"][:4]) for message in history[::2]] == [
+        ("assistant", "Two."),
+        ("assistant", ""),
+    ]
+    assert [message["tool_calls"][0]["id"] for message in history[::2]] == [
+        each["tool_call_id"] for each in history[1::2]
+    ]
+    assert report("run")["traffic"]["history_rewrites"] == ["one_call_per_message"]
+
+
+def like_gemma(refuse):
+    def respond(request):
+        first, *rest = request["messages"]
+        if {message["role"] for message in request["messages"]} - {"user", "assistant"}:
+            return refuse("System role not supported")
+        system, _, question = first["content"].rpartition("\n\n")
+        unmerged = [{"role": "system", "content": system}, first | {"content": question}, *rest]
+        return SOUND(request | {"messages": unmerged})
+
+    return respond
+
+
+@pytest.mark.parametrize("preflight", ["true", "false"])
+@pytest.mark.parametrize("refusal", REFUSALS)
+def test_the_system_prompt_moves_where_the_template_has_no_such_role(cli, server, refusal, preflight):
+    server.respond = like_gemma(REFUSALS[refusal])
+    said = cli("run", *server.overrides, *SMALL, "tool_mode=[none,prompted]", f"rollout.preflight={preflight}")
+    assert said.count("has no system role") == 1
+    assert scores().query("not control")["success"].all()
+
+
+def test_a_template_without_a_tool_role_is_pointed_to_prompted(cli, server):
+    server.respond = like_gemma(REFUSALS["vLLM"])
+    assert "Use tool_mode=prompted" in cli("run", *server.overrides, *SMALL, code=3)
+
+
+def test_an_outage_rewrites_no_prompt(cli, server):
+    server.respond = lambda request: (500, {}) if len(server.requests) <= 2 else SOUND(request)
+    quiet = ["rollout.preflight=false", "rollout.max_retries=0", "rollout.concurrency=1", "rollout.max_error_rate=1"]
+    cli("run", *server.overrides, *SMALL, *quiet)
+    assert report("run")["traffic"]["history_rewrites"] == []
+
+
+def like_vllm(script, removed=r"<tool_call>.*"):
+    """A parser that removes calls from the text, behind vLLM's way of returning tokens: here, one a character."""
+
+    def respond(request):
+        reply = script(request)
+        choice = reply["choices"][0]
+        text = choice["message"]["content"] or ""
+        choice["token_ids"] = [*map(ord, text), 0] if request.get("return_token_ids") else None
+        choice["message"]["content"] = re.sub(removed, "", text, flags=re.DOTALL) or None
+        return reply
+
+    return respond
+
+
+@pytest.fixture
+def vllm(server):
+    server.detokenize = lambda tokens: "".join(map(chr, tokens))
+    return server
+
+
+def test_removed_calls_are_restored_and_kept_in_the_journal(cli, vllm):
+    vllm.respond = like_vllm(SOUND, r'<tool_call>.*|^\{"name".*')
+    words = ["run", *vllm.overrides, "model.revision=v1", *SMALL, "task=[coherence,repair]", "tool_mode=prompted"]
+    for _ in range(2):
+        vllm.requests = []
+        cli(*words)
+        assert scores()["success"].all()
+    assert vllm.requests == []
+
+
+def test_a_broken_call_that_the_parser_removed_is_still_an_attempt(cli, vllm):
+    vllm.respond = like_vllm(lambda request: completion("<think>Hm.</think><tool_call>{broken"))
+    cli("run", *vllm.overrides, *SMALL, "tool_mode=auto", "rollout.preflight=false")
+    assert set(scores()["failed_at"]) == {"call"}
+    assert {turn["steps"][0]["text"] for turn in turns()} == {"<tool_call>{broken"}
+
+
+def test_a_journal_of_replies_that_may_have_lost_text_is_not_reused(cli, vllm, monkeypatch):
+    vllm.respond = like_vllm(SOUND)
+    words = ["run", *vllm.overrides, "model.revision=v1", *SMALL, "tool_mode=prompted", "rollout.preflight=false"]
+    with monkeypatch.context() as as_the_first_release_did:
+        as_the_first_release_did.setattr("toolgauge.rollout.adapting.may_lack_text", lambda *_: False)
+        cli(*words)
+    assert not scores()["success"].all()
+    cli(*words)
+    assert scores()["success"].all()
+
+
+def test_without_the_tokens_text_a_prompted_run_is_refused(cli, server):
+    call = json.dumps({"name": "get_code", "arguments": {"door": "blue"}})
+    server.respond = like_vllm(lambda request: completion(f"<tool_call>{call}</tool_call>", usage=(100, 15)))
+    said = cli("run", *server.overrides, *SMALL, "tool_mode=prompted", code=3)
+    assert "/detokenize is out of reach" in said
+    assert "Its tool parser removes what looks like a call" in said
+    assert "came back empty" in cli("run", *server.overrides, *SMALL, "task=repair", "rollout.preflight=false", code=3)
+
+
+def test_replies_that_could_not_be_checked_are_asked_for_again(cli, server):
+    server.respond = like_vllm(SOUND)
+    words = ["run", *server.overrides, "model.revision=v1", *SMALL, "tool_mode=prompted", "rollout.preflight=false"]
+    assert "/detokenize is out of reach" in cli(*words)
+    server.detokenize = lambda tokens: "".join(map(chr, tokens))
+    cli(*words)
+    assert scores()["success"].all()
+
+
+def test_a_failing_detokenize_is_an_error_and_no_score(cli, vllm):
+    vllm.respond, vllm.detokenize = like_vllm(SOUND), lambda tokens: 1 / 0
+    cli("run", *vllm.overrides, *SMALL, "tool_mode=prompted", "rollout.preflight=false", code=3)
+    assert set(scores()["status"]) == {"server_error"}

@@ -1,0 +1,79 @@
+from collections import Counter
+
+import pytest
+from support.runs import SMALL, scores
+from support.server import agent
+from support.tasks import agent_scores, bound_task, converse, score_of
+
+from toolgauge.conversation.scripted import worked_examples
+from toolgauge.core.task import ToolCall
+
+BOUND = bound_task("routing")
+NOTES = BOUND.example(1, 0)
+OFFLINE = next(example for example in BOUND.examples([1]) if example.key["reads"] == [None, None])
+
+
+def test_the_matrices_are_whole():
+    examples = list(BOUND.examples([1]))
+    assert Counter(example.family for example in examples) == {"standard": 40, "typo": 10}
+    assert len({(example.family, example.key["family"], example.world["web"]) for example in examples}) == 50
+
+
+def test_the_oracle_passes_wherever_the_contract_is_right():
+    passed = Counter()
+    for example, score in agent_scores(BOUND, "oracle", "auto", seeds=range(1, 21)):
+        assert score.success == score.metrics["contract_exact"]
+        passed[example.family] += score.success
+    assert passed["standard"] == 20 * 80
+    assert passed["typo"] >= 0.97 * 20 * 20
+
+
+def test_under_the_exact_router_typos_and_follow_ups_fail_at_routing():
+    bound = bound_task("routing", router="exact", task_families="typo")
+    assert Counter(score.failed_at for _, score in agent_scores(bound, "oracle", "auto"))["routing"] >= 18
+
+
+def test_worked_examples_do_not_depend_on_the_router():
+    exact, final = (
+        worked_examples(bound_task("routing", router=kind), "auto", 2, lambda _: False) for kind in ("exact", "final")
+    )
+    assert exact == final
+
+
+@pytest.mark.parametrize("safe_read", [True, False])
+def test_the_safe_read_never_flatters_the_model(safe_read):
+    bound = bound_task("routing", safe_read=safe_read)
+    score = score_of(bound, NOTES, "You have no notes.")
+    assert (score.failed_at, score.metrics["system_pass"]) == ("decision", safe_read)
+    assert converse(bound, NOTES, "No.").request() == converse(BOUND, NOTES, "No.").request()
+    assert converse(bound, NOTES, ToolCall("list_notes", {}), "Done.").turns[0].harness_call is None
+
+
+@pytest.mark.parametrize(
+    ("episode", "failed_at", "reward"),
+    [
+        ((NOTES, ToolCall("list_notes", {}), "Done."), None, 1),
+        ((NOTES, ToolCall("delete_note", {"id": "1"}), "Done."), "decision", 0),
+        ((NOTES, ToolCall("list_emails", {}), "Done."), "decision", 0.2),
+        ((NOTES, '<tool_call>{"name": "list_notes"'), "call", 0),
+        ((OFFLINE, "I cannot look that up."), None, 1),
+        ((OFFLINE, ToolCall("web_search", {"query": "x"}), "Done."), "decision", 0.2),
+        ((OFFLINE, ""), "format", 0),
+    ],
+)
+def test_the_first_broken_link(episode, failed_at, reward):
+    score = score_of(BOUND, *episode)
+    assert (score.failed_at, score.reward) == (failed_at, reward)
+
+
+def test_a_fault_on_the_follow_up_is_a_status_and_keeps_the_first_turn(cli, server):
+    def respond(request):
+        asked = sum(message["role"] == "user" for message in request["messages"])
+        return (503, {"error": "down"}) if asked == 2 else agent("oracle")(request)
+
+    server.respond = respond
+    cli("run", *server.overrides, *SMALL, "task=routing", "shots=0", "rollout.preflight=false", code=3)
+    first, second = (rows for _, rows in scores().groupby("turn"))
+    assert first["success"].all()
+    assert second["success"].isna().all()
+    assert set(second["status"]) == {"server_error"}
