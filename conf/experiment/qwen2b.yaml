@@ -16,6 +16,7 @@ task:
   coherence:
     num_examples: 128
     max_tokens: null
+    stale_in_history: true
   analysis:
     num_examples: 128
     task_families: [base, tool_routing]

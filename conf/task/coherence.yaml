@@ -6,6 +6,7 @@ coherence:
   max_tokens: 256
   arithmetic: modular # or identity, to measure tool use without the sum
   stale_rate: 1.0
+  stale_in_history: false # true puts the stale result of tool_conflict into the conversation beforehand
   min_signal: 1
   max_signal: 96
   min_multiplier: 2

@@ -1,7 +1,7 @@
 repair:
   _target_: toolgauge.tasks.repair.TASK
-  num_examples: 8 # with `calls`, null takes each case once
-  task_families: default # the eight corruptions; add already_valid for calls that need no repair
+  num_examples: 11 # with `calls`, null takes each case once
+  task_families: [default, hard] # add already_valid for calls that need no repair
   max_tokens: 256
   schema_form: openai # or anthropic
   corruptions: 1

@@ -1,7 +1,7 @@
 routing:
   _target_: toolgauge.tasks.routing.TASK
-  num_examples: 4 # conversations; null takes both matrices in full, which is 50
-  task_families: null # standard, typo, or null for both
+  num_examples: 4 # conversations; null takes the full set of 65
+  task_families: null # standard, typo, single_item, or null for all
   max_tool_turns: 3
   max_tokens: 128
   router: final # or exact, fuzzy

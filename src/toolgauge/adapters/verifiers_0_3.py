@@ -25,7 +25,7 @@ class Adapter(vf.MultiTurnEnv):
         rows = [
             {
                 "prompt": (ours.next_request(example) or {})["messages"],
-                "info": {"index": example.index, "family": example.family},
+                "info": {"index": example.index, "family": example.family, "tool_policy": example.tool_policy},
             }
             for example in ours.dataset
         ]

@@ -26,6 +26,7 @@ class Data(vf.TaskData):
 
     source: str
     index: int
+    tool_policy: str | None = None
 
     @property
     def ours(self) -> tuple[Environment, Example]:
@@ -89,7 +90,8 @@ def plugins(id: str) -> dict[str, type]:
         def load(self) -> Iterator[Task]:
             source = json.dumps({"id": id, **self.config.model_dump(include=set(kinds), exclude_none=True)})
             for example in _environment(source).dataset:
-                facts = {"id": example.example_id, "name": example.family, "index": example.index}
+                facts: dict[str, Any] = {"id": example.example_id, "name": example.family, "index": example.index}
+                facts["tool_policy"] = example.tool_policy
                 yield Task(
                     Data(prompt=example.turns[0], system_prompt=example.system, source=source, **facts),
                     self.config.task,

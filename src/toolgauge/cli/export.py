@@ -11,7 +11,7 @@ from typing import TextIO
 
 from toolgauge.config.compose import PARAMS, compose_config, read_params
 from toolgauge.config.schema import parse_config
-from toolgauge.conversation.history import opening, round_of_calls
+from toolgauge.conversation.history import earlier_messages, opening, round_of_calls
 from toolgauge.conversation.scripted import play
 from toolgauge.core.grading import grade
 from toolgauge.core.records import Episode, Example, Json, Turn
@@ -35,7 +35,9 @@ def _successes(run: StoredRun) -> Transcripts:
         passed = [row["success"] for row in islice(scores, len(episode.turns))]
         # A turn can succeed and still hold a mistake that nobody wants to teach.
         clean = all(
-            (turn.answer or _ends_in_calls(turn)) and not turn.unparsed and all(call.ran for call in turn.calls)
+            (turn.answer or _ends_in_calls(turn))
+            and not turn.unparsed
+            and all(call.ran and not call.tool_error for call in turn.calls)
             for turn in episode.turns
         )
         if all(passed) and clean:
@@ -54,9 +56,10 @@ def _oracles(run: StoredRun) -> Transcripts:
 
 
 def _chat(example: Example, episode: Episode, as_strings: bool) -> Json:
-    schemas = [schema for schema in example.tools if schema["function"]["name"] in episode.turns[0].offered]
+    by_name = {schema["function"]["name"]: schema for schema in example.tools}
+    schemas = [by_name[name] for name in episode.turns[0].offered]
     system, tools = opening(example.system, schemas, episode.tool_mode)
-    messages = [*system, *copy.deepcopy(example.history)]
+    messages = [*system, *copy.deepcopy(earlier_messages(example.history, episode.tool_mode))]
     for turn in episode.turns:
         messages.append({"role": "user", "content": turn.user})
         for step in turn.steps[:-1]:

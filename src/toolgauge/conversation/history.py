@@ -1,9 +1,11 @@
 """Steps as chat messages, cleaned so that no server can refuse them."""
 
+import copy
 from collections.abc import Sequence
+from itertools import groupby
 
 from toolgauge.conversation import markup
-from toolgauge.conversation.reply import REASONING_FIELDS
+from toolgauge.conversation.reply import REASONING_FIELDS, read_message
 from toolgauge.core.records import Json, Step, ToolMode
 from toolgauge.io.strictjson import dumps
 
@@ -14,6 +16,27 @@ def opening(system: str | None, schemas: Sequence[Json], mode: ToolMode) -> tupl
         described = markup.describe_tools(schemas)
         return [{"role": "system", "content": described if system is None else f"{system}\n\n{described}"}], []
     return [] if system is None else [{"role": "system", "content": system}], list(schemas)
+
+
+def earlier_messages(messages: Sequence[Json], mode: ToolMode) -> list[Json]:
+    """An example's own history. Without native tools, its calls and results are text, which any server takes."""
+    if mode in ("auto", "required"):
+        return list(messages)
+    written: list[Json] = []
+    for is_result, group in groupby(messages, lambda message: message["role"] == "tool"):
+        if is_result:
+            written.append({"role": "user", "content": "\n".join(markup.write_result(m["content"]) for m in group)})
+        else:
+            written += map(_calls_as_text, group)
+    return written
+
+
+def _calls_as_text(message: Json) -> Json:
+    if not message.get("tool_calls"):
+        return message
+    step = read_message(copy.deepcopy(message))
+    calls = (markup.write_call(call.name, call.arguments or {}) for call in step.calls)
+    return {"role": "assistant", "content": "\n".join([step.text, *calls]).strip()}
 
 
 def round_of_calls(step: Step, mode: ToolMode, position: int) -> list[Json]:

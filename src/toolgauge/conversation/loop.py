@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
-from toolgauge.conversation.history import opening, round_of_calls
+from toolgauge.conversation.history import earlier_messages, opening, round_of_calls
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
@@ -31,7 +31,7 @@ def _storable(value: Any) -> Any:
 class Conversation:
     def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
         self.bound, self.example, self.mode = bound, example, mode
-        self.history = [*shots, *example.history]
+        self.history = [*shots, *earlier_messages(example.history, mode)]
         self._schemas = {schema["function"]["name"]: schema for schema in example.tools}
         self.turns: list[Turn] = []
         self.steps: list[Step] = []

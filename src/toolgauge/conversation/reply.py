@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import zip_longest
 from typing import Any
 
 import msgspec
@@ -36,16 +37,42 @@ def decode_body(payload: bytes) -> Any:
         return None
 
 
-def _read_call(function: Any, payload: bytes, flags: set[str]) -> Call:
-    function = function if isinstance(function, dict) else {}
+class _AsWritten(dict[str, Any]):
+    """A JSON object that is written out again with any key that it repeats."""
+
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self._pairs = pairs
+
+    def items(self) -> Any:
+        return self._pairs
+
+
+def _call_entries(message: Json) -> list[Json]:
+    listed = message.get("tool_calls") or message.get("function_call") or []
+    return [entry if isinstance(entry, dict) else {} for entry in (listed if isinstance(listed, list) else [listed])]
+
+
+def _function_of(entry: Json) -> Json:
+    function = entry.get("function", entry)
+    return function if isinstance(function, dict) else {}
+
+
+def _arguments_as_written(payload: bytes) -> list[str]:
+    """Decoding the body has dropped repeated keys and NaN. Each call is read again alone, so none fails another."""
+    body = json.loads(payload.decode(errors="replace"), strict=False, object_pairs_hook=_AsWritten)
+    entries = _call_entries(body["choices"][0]["message"])
+    return [strictjson.dumps(_function_of(entry).get("arguments")) for entry in entries]
+
+
+def _read_call(function: Json, written: str | None, flags: set[str]) -> Call:
     name = function["name"] if isinstance(function.get("name"), str) else ""
     given = function.get("arguments")
     raw = given if isinstance(given, str) else "" if given is None else strictjson.dumps(given)
     try:
         if isinstance(given, dict):
             flags.add("arguments_object")
-            # Decoding the body has already dropped a repeated key, so look at it again.
-            strictjson.loads(payload.decode(errors="replace"))
+            strictjson.loads(written or raw)
         arguments = strictjson.loads(raw) if raw.strip() else {}
         if isinstance(arguments, str):
             arguments = strictjson.loads(arguments)
@@ -57,13 +84,15 @@ def _read_call(function: Any, payload: bytes, flags: set[str]) -> Call:
     return Call(name, raw, arguments)
 
 
-def _read_calls(message: Json, payload: bytes, flags: set[str]) -> tuple[Call, ...]:
-    listed = message.get("tool_calls") or message.get("function_call") or []
-    entries = [entry if isinstance(entry, dict) else {} for entry in (listed if isinstance(listed, list) else [listed])]
+def _read_calls(message: Json, payload: bytes | None, flags: set[str]) -> tuple[Call, ...]:
+    entries = _call_entries(message)
     ids = {str(entry.pop("id", None) or "") for entry in entries}
     if "" in ids or len(ids) < len(entries):
         flags.add("call_ids_unusable")
-    return tuple(_read_call(entry.get("function", entry), payload, flags) for entry in entries)
+    functions = list(map(_function_of, entries))
+    has_objects = any(isinstance(function.get("arguments"), dict) for function in functions)
+    written = _arguments_as_written(payload) if payload and has_objects else []
+    return tuple(_read_call(function, text, flags) for function, text in zip_longest(functions, written))
 
 
 def _join_parts(content: Any) -> str:
@@ -85,7 +114,7 @@ def _count(usage: Any, name: str) -> int:
     return count if type(count) is int and 0 <= count < 2**40 else 0
 
 
-def read_message(message: Json, payload: bytes = b"{}", finish_reason: Any = None, usage: Any = None) -> Step:
+def read_message(message: Json, payload: bytes | None = None, finish_reason: Any = None, usage: Any = None) -> Step:
     """Read an assistant message. The ids of its calls are removed from it."""
     flags: set[str] = set()
     calls = _read_calls(message, payload, flags)

@@ -3,9 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, get_args
 
-from toolgauge.core.records import Example, Json, ToolMode
+from toolgauge.core.calls import CALL_ATTEMPTS, CALL_METRICS
+from toolgauge.core.metric import Unit
+from toolgauge.core.records import Example, Json, ToolMode, ToolPolicy
 from toolgauge.core.task import Agent, Draw, Task, Tool, View
 from toolgauge.errors import InputError, located, suggest
 from toolgauge.io.convert import convert
@@ -52,6 +54,15 @@ class BoundTask:
     def has_tools(self) -> bool:
         return bool(self.task.tools or self.task.answer_calls)
 
+    @cached_property
+    def added_metrics(self) -> tuple[str, ...]:
+        """The figures of calls that a run reports for any task with tools, unless its scorer gives its own."""
+        return tuple(name for name in CALL_METRICS if self.has_tools and name not in self.task.metrics)
+
+    @cached_property
+    def units(self) -> dict[str, Unit]:
+        return {CALL_ATTEMPTS: "count", **self.task.units}
+
     def modes(self, wanted: Sequence[ToolMode]) -> tuple[ToolMode, ...]:
         return tuple(mode for mode in wanted if mode in self.task.modes) or self.task.modes[:1]
 
@@ -78,6 +89,8 @@ class BoundTask:
             raise InputError(f"Task {self.name} could not draw example {index}: {located(error)}.") from error
         if isinstance(problem.turns, str) or not problem.turns:
             raise InputError(f"Task {self.name}: `turns` must be a tuple of one or more messages.")
+        if problem.tool_policy not in (None, *get_args(ToolPolicy)):
+            raise InputError(f"Task {self.name}: `tool_policy` must be recommended, unnecessary or None.")
         if problem.tools is not None:
             self._check_own_tools(problem.tools, index)
         tools_hash = self._schemas_hash if problem.tools is None else digest(problem.tools)
@@ -97,6 +110,7 @@ class BoundTask:
             key=problem.key,
             needs_tools=problem.needs_tools,
             history=tuple(problem.history),
+            tool_policy=problem.tool_policy or ("recommended" if problem.needs_tools else None),
         )
 
     def examples(self, seeds: Sequence[int]) -> Iterator[Example]:

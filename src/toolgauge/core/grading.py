@@ -26,7 +26,7 @@ def grade(bound: BoundTask, example: Example, turn: Turn) -> Score:
             raise InputError(f"Task {bound.name} scores {name}, which is not among its `metrics`. Add it there.")
         if value is None or (isinstance(value, int | float) and 0 <= value <= 1):
             continue
-        if bound.task.units.get(name, "share") == "share":
+        if bound.units.get(name, "share") == "share":
             raise InputError(f"Task {bound.name} gave {name} the value {value!r}. A share must lie in [0, 1].")
         if not (isinstance(value, int | float) and 0 <= value < math.inf):
             raise InputError(f"Task {bound.name} gave {name} the value {value!r}. It must be a number, zero or more.")

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 Json = dict[str, Any]
 ToolMode = Literal["none", "auto", "required", "prompted"]
-FailedAt = Literal["routing", "decision", "call", "format", "evidence", "answer"]
+FailedAt = Literal["routing", "decision", "call", "arguments", "truncated", "format", "evidence", "answer"]
+ToolPolicy = Literal["recommended", "unnecessary"]
 Status = Literal[
     "completed",
     "truncated",
@@ -43,6 +44,7 @@ class Example(Struct, frozen=True):
         key: What the scorer needs to judge a reply.
         needs_tools: Whether it cannot be answered without a tool.
         history: Earlier messages, in OpenAI's form, that come before the first turn.
+        tool_policy: Whether a call is `recommended` or `unnecessary`, or None if the task does not say.
     """
 
     example_id: str
@@ -59,6 +61,7 @@ class Example(Struct, frozen=True):
     key: Json
     needs_tools: bool
     history: tuple[Json, ...] = ()
+    tool_policy: ToolPolicy | None = None
 
     def is_control(self, tool_mode: str) -> bool:
         """Whether it cannot be answered in this mode, and so is reported apart from the headline."""
@@ -189,7 +192,7 @@ class Score(Struct, frozen=True):
 
     Attributes:
         failed_at: The first step that failed, or None for a success. The steps are `routing`, `decision`,
-            `call`, `format`, `evidence` and `answer`.
+            `call`, `arguments`, `truncated`, `format`, `evidence` and `answer`.
         reward: Partial credit, from 0 to 1.
         reason: A short sentence that says why.
         metrics: Values of the task's `metrics`. One that does not apply is None, or is left out.

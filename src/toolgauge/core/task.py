@@ -10,8 +10,20 @@ from typing import Annotated, Any, Generic, TypeVar
 
 from msgspec import Meta, Struct
 
+from toolgauge.core.calls import CALL_METRICS
 from toolgauge.core.metric import COMMON_METRICS, UNITS, Unit
-from toolgauge.core.records import ALL_FAMILIES, TOOL_MODES, Call, Example, Json, Score, Step, ToolMode, Turn
+from toolgauge.core.records import (
+    ALL_FAMILIES,
+    TOOL_MODES,
+    Call,
+    Example,
+    Json,
+    Score,
+    Step,
+    ToolMode,
+    ToolPolicy,
+    Turn,
+)
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.hashing import generator
 
@@ -83,6 +95,8 @@ class Problem(Struct, frozen=True, kw_only=True):
         needs_tools: Whether it cannot be answered without a tool, which makes it a control under `none`.
         tools: Tools of its own, in OpenAI's form, in place of the task's. The task's `answer_calls` answers them.
         history: Earlier messages, in OpenAI's form, that come before the first turn.
+        tool_policy: Whether a call is `recommended` or `unnecessary`. Reports then give the share of right
+            decisions. With `needs_tools` it is `recommended` unless you say otherwise.
     """
 
     family: str
@@ -94,6 +108,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     needs_tools: bool = False
     tools: tuple[Json, ...] | None = None
     history: tuple[Json, ...] = ()
+    tool_policy: ToolPolicy | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,6 +226,10 @@ class Task(Generic[S]):
         units: The unit of each metric that is not a share in [0, 1]: `count`, `tokens` or `seconds`.
         answer_calls: For a task that runs no tool. Takes the `Example` and the turn's replies so far, the
             last of which has calls. Returns a result for each of those calls, or None to end the turn there.
+        scorer_version: A number to raise whenever the scorer's verdicts change, so that `compare` can warn of
+            it. Without one, a hash of the scorer's code stands in.
+        harness_metrics: The metrics that measure the harness and not the model. Reports show them apart.
+        solvers: By tool mode, the agents that simply solve the task in that mode, and so are not baselines there.
     """
 
     settings: type[S]
@@ -234,6 +253,9 @@ class Task(Generic[S]):
     after_turn: Callable[[S, Turn], ToolCall | None] | None = None
     units: Mapping[str, Unit] = field(default_factory=dict)
     answer_calls: Callable[[Example, Sequence[Step]], Sequence[Any] | None] | None = None
+    scorer_version: int | None = None
+    harness_metrics: tuple[str, ...] = ()
+    solvers: Mapping[ToolMode, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if problem := next(_problems(self), None):
@@ -241,7 +263,7 @@ class Task(Generic[S]):
 
 
 def _unknown_names(task: Task[Any]) -> Iterator[str]:
-    scored = (*COMMON_METRICS, *task.metrics)
+    scored = (*COMMON_METRICS, *task.metrics, *CALL_METRICS)
     # The summary adds shares such as failed_at.call and pass@4, which these two may name as well.
     highlights, lower_is_better = (
         [name for name in names if not name.startswith(("failed_at.", "status.", "pass@", "pass^"))]
@@ -254,6 +276,8 @@ def _unknown_names(task: Task[Any]) -> Iterator[str]:
         "contrasts": (task.contrasts, scored),
         "lower_is_better": (lower_is_better, scored),
         "units": (task.units, task.metrics),
+        "harness_metrics": (task.harness_metrics, task.metrics),
+        "solvers": (task.solvers, TOOL_MODES),
         "a value of units": (task.units.values(), UNITS),
     }
     for place, (names, known) in references.items():
@@ -269,7 +293,16 @@ def _problems(task: Task[Any]) -> Iterator[str]:
     for name in ("draw", "score", "agents"):
         if not callable(getattr(task, name)):
             yield f"{name} must be a function."
-    for name in ("families", "metrics", "highlights", "contrasts", "lower_is_better", "modes", "aliases"):
+    for name in (
+        "families",
+        "metrics",
+        "highlights",
+        "contrasts",
+        "harness_metrics",
+        "lower_is_better",
+        "modes",
+        "aliases",
+    ):
         names = getattr(task, name)
         if (
             isinstance(names, str)

@@ -3,6 +3,7 @@
 import csv
 import io
 
+from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
 from toolgauge.core.records import ALL_FAMILIES, Json
 from toolgauge.store.metadata import RunMetadata, SummaryRow
@@ -41,7 +42,9 @@ def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
         if row.metric == "success":
             figures["n"] = row.n
             cell["errors"] += row.errors
-        highlighted = row.metric in metadata.tasks[row.task].highlights and row.n
+        task = metadata.tasks[row.task]
+        of_calls = () if row.control else (RIGHT_DECISION, VALID_CALLS)
+        highlighted = row.metric in (*task.highlights, *task.harness_metrics, *of_calls) and row.n
         always_shown = row.metric in COMMON_METRICS or row.metric.startswith(("pass@", "pass^"))
         if highlighted or (always_shown and not row.control):
             figures[row.metric] = None if row.mean is None else rounded(row.mean)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import comb
 
+from toolgauge.core.calls import CALL_ATTEMPTS, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
 from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS
 from toolgauge.metrics.score_table import ScoreTable
@@ -64,16 +65,25 @@ def _columns(scores: ScoreTable) -> Iterator[tuple[str, Floats]]:
             yield f"{column}.{name}", np.where(scores.keys["scored"], labels == name, np.nan)
 
 
+def _attempts(scores: ScoreTable) -> NDArray[np.intp]:
+    if CALL_ATTEMPTS not in scores.metadata.metric_names:
+        return np.ones(len(scores.keys), dtype=np.intp)
+    return np.nan_to_num(scores.values(CALL_ATTEMPTS), nan=1).astype(np.intp)
+
+
 def summarise(scores: ScoreTable) -> list[SummaryRow]:
     metadata, clusters = scores.metadata, scores.keys["cluster"].to_numpy()
+    attempts = _attempts(scores)
     by_group: list[tuple[_Group, list[SummaryRow]]] = [(group, []) for group in _groups(scores)]
     for name, values in _columns(scores):
         for group, rows in by_group:
             task = metadata.tasks[group.task]
             if name in metadata.metric_names and name not in task.metrics:
                 continue
-            own = values[group.rows]
-            found = estimate(own, clusters[group.rows], task.metric(name).scale(np.nanmax(own, initial=0)))
+            # Each attempt counts once, so a turn weighs as much as it has attempts.
+            at = np.repeat(group.rows, attempts[group.rows]) if name == VALID_CALLS else group.rows
+            own = values[at]
+            found = estimate(own, clusters[at], task.metric(name).scale(np.nanmax(own, initial=0)))
             figures = found.mean, found.low, found.high, found.n, found.clusters, group.errors, group.control
             rows.append(
                 SummaryRow(group.task, group.family, group.tool_mode, group.seed, name, *figures, metadata.subject)

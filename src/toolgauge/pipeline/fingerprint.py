@@ -2,10 +2,13 @@
 
 import ast
 import hashlib
+import inspect
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from toolgauge.core.bound_task import BoundTask
@@ -84,5 +87,46 @@ def task_hash(bound: BoundTask, *functions: Callable[..., Any] | None) -> str:
     )
 
 
-def scorer_version(bound: BoundTask) -> str:
+def scorer_hash(bound: BoundTask) -> str:
     return code_hash([_module_of(bound.task.score)])
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            yield from _names_in(inner)
+
+
+def _describe(value: object, root: Path | None, seen: set[int]) -> object:
+    """A function's source, with all that it names from its own project. A constant stands for itself."""
+    if isinstance(value, partial):
+        return _describe([value.func, value.args, value.keywords], root, seen)
+    if isinstance(value, list | tuple | dict | set | frozenset):
+        members = value.items() if isinstance(value, dict) else value
+        described = [_describe(member, root, seen) for member in members]
+        return sorted(described, key=str) if isinstance(value, set | frozenset) else described
+    if isinstance(value, str | int | float | re.Pattern):
+        return repr(value.pattern if isinstance(value, re.Pattern) else value)
+    if isinstance(value, ModuleType):
+        return code_hash([value.__name__]) if _root(value.__name__) == root else None
+    value = inspect.unwrap(value) if callable(value) else value
+    if not isinstance(value, FunctionType | type) or _root(value.__module__) != root or id(value) in seen:
+        return None
+    seen.add(id(value))
+    try:
+        source = inspect.getsource(value)
+    except OSError:
+        return code_hash([value.__module__])
+    if isinstance(value, type):
+        return source
+    named = {name: value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__}
+    return source, _describe([named, inspect.getclosurevars(value).nonlocals], root, seen)
+
+
+def scorer_version(bound: BoundTask) -> str:
+    """The task's own number, or else a hash of its scorer alone, which may share a module with the prompts."""
+    if bound.task.scorer_version is not None:
+        return str(bound.task.scorer_version)
+    described = _describe(bound.task.score, _root(_module_of(bound.task.score)), set())
+    return scorer_hash(bound) if described is None else digest(described)

@@ -16,10 +16,15 @@ def _rate(figures: Rates, name: str) -> Cell:
 def _verdict(audit: AuditResult) -> str:
     rule = audit.acceptance
     outcome = "Accepted" if audit.accepted else "Not accepted"
+    typo = audit.routers["final"]["typo"][rule.split]
+    harder = (
+        f" Under typo, where the typo may be in any word of any prompt, it has {percent(typo.exact)} exact "
+        f"and {percent(typo.wrong_family)} wrong."
+    )
     return (
         f"{outcome}: the final router needs at least {rule.min_exact:.1%} exact routings "
         f"and under {rule.max_wrong_family:.1%} wrong ones, on {rule.split} prompts under {rule.protocol}."
-    )
+    ) + (harder if rule.protocol != "typo" else "")
 
 
 def router_table(audit: AuditResult, split: str) -> Table:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import Unit
 from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, TOOL_MODES
 from toolgauge.report.audit import router_table
@@ -13,7 +14,7 @@ from toolgauge.store.metadata import Baselines, BaselineScore, RunMetadata, Summ
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import AUDIT, BASELINES, EFFECTS
 
-SCORE_HEADER = ("task", "mode", "n", "errors", "success", "reward")
+SCORE_HEADER = ("task", "mode", "n", "errors", "success", "right decisions", "valid calls", "reward")
 Figures = dict[str, SummaryRow]  # by metric
 
 
@@ -41,23 +42,35 @@ def load_overview(run: StoredRun) -> Overview:
     return Overview(run.metadata, dict(groups), baselines, run.result(AUDIT, AuditResult), effects)
 
 
+def _count_cell(row: SummaryRow | None) -> Cell:
+    return Cell(percent(row.mean), f"of {row.n}") if row and row.n else Cell("-")
+
+
+def failure_share(figures: Figures, step: str) -> float:
+    """An older run does not know every step."""
+    row = figures.get(f"failed_at.{step}")
+    return (row.mean or 0) if row else 0
+
+
 def score_cells(task: str, mode: str, figures: Figures) -> tuple[Cell, ...]:
     success, reward = figures["success"], figures["reward"]
     shaped = Cell(f"{reward.mean:.2f}", f"[{reward.low:.2f}, {reward.high:.2f}]") if reward.n else Cell("-")
-    return cells(task, mode, success.n, success.errors, mean_cell(success), shaped)
+    of_calls = (_count_cell(figures.get(name)) for name in (RIGHT_DECISION, VALID_CALLS))
+    return cells(task, mode, success.n, success.errors, mean_cell(success), *of_calls, shaped)
 
 
 def _scores(view: Overview) -> Table:
     rows = []
     for task, mode, figures in view.headlines:
-        agents = dict(view.baselines.get(task, {}).get(mode, {}))
+        agents = {name: score for name, score in view.baselines.get(task, {}).get(mode, {}).items() if not score.solver}
         oracle = agents.pop("oracle", None)
         ceiling = Cell(percent(oracle.success), "uses the key" if oracle.uses_key else "") if oracle else Cell("-")
         best = max(agents, key=lambda name: (agents[name].success, agents[name].reward), default=None)
         floor = Cell(percent(agents[best].success), best) if best else Cell("-")
         rows.append((*score_cells(task, mode, figures), ceiling, floor))
     note = (
-        "Brackets are 95% intervals, and n counts scored turns. The oracle and the baselines are scripts, not models."
+        "Brackets are 95% intervals, and n counts scored turns. Right decisions are turns that rightly called or "
+        "did not, and valid calls are out of all attempts. The oracle and the baselines are scripts, not models."
     )
     return Table("Scores", (*SCORE_HEADER, "oracle", "best baseline"), rows, note, labels=2)
 
@@ -66,14 +79,15 @@ def _failures(view: Overview) -> Table:
     def shaded(value: float | None) -> Cell:
         return Cell(percent(value) if value else "-", heat=value)
 
-    names = [*(f"failed_at.{step}" for step in FAILURE_STEPS), "status.truncated"]
     rows = [
-        cells(task, mode, *(shaded(figures[name].mean) for name in names)) for task, mode, figures in view.headlines
+        cells(task, mode, *(shaded(failure_share(figures, step)) for step in FAILURE_STEPS), shaded(cut_off))
+        for task, mode, figures in view.headlines
+        for cut_off in [figures["status.truncated"].mean]
     ]
     note = "Each failure counts at the first step that failed, as a share of scored turns."
     if any(figures["status.truncated"].mean for *_, figures in view.headlines):
-        note += " That includes truncated turns, which reached max_tokens or the end of the context."
-    return Table("Where turns fail", ("task", "mode", *FAILURE_STEPS, "(truncated)"), rows, note, labels=2)
+        note += " The last column has every turn that reached max_tokens or the end of the context, at any step."
+    return Table("Where turns fail", ("task", "mode", *FAILURE_STEPS, "(all cut off)"), rows, note, labels=2)
 
 
 def _families(view: Overview) -> Table:
@@ -105,6 +119,16 @@ def _highlights(view: Overview) -> Table:
     return Table("Other figures", ("task", "mode", "metric", "value"), rows, note, labels=3)
 
 
+def _harness(view: Overview) -> Table:
+    rows = [
+        cells(task, mode, name, mean_cell(figures[name], view.metadata.tasks[task].metric(name).unit, count=True))
+        for task, mode, figures in view.headlines
+        for name in view.metadata.tasks[task].harness_metrics
+    ]
+    note = "These measure the program around the model. They can be 100% for a model that writes nonsense."
+    return Table("The harness, not the model", ("task", "mode", "metric", "value"), rows, note, labels=3)
+
+
 def _effect_cell(effect: ToolEffect | None, unit: Unit) -> Cell:
     return change_cell(effect.change, effect.low, effect.high, unit) if effect else Cell("-")
 
@@ -129,7 +153,9 @@ def _effects(view: Overview) -> Iterator[Table]:
 def _baselines(view: Overview) -> Table:
     def listed(agents: dict[str, BaselineScore]) -> list[Cell]:
         ranked = sorted(agents.items(), key=lambda pair: (pair[0] != "oracle", -pair[1].reward))
-        return [Cell(name, f"{percent(score.success)}, {score.reward:.2f}") for name, score in ranked]
+        return [
+            Cell(name, f"{percent(score.success)}, {score.reward:.2f}") for name, score in ranked if not score.solver
+        ]
 
     lines = [
         (task, mode, listed(agents))
@@ -143,7 +169,8 @@ def _baselines(view: Overview) -> Table:
 
 
 def run_tables(view: Overview) -> list[Table]:
-    tables = [_scores(view), _failures(view), _families(view), *_effects(view), _highlights(view), _baselines(view)]
+    tables = [_scores(view), _failures(view), _families(view), *_effects(view), _highlights(view)]
+    tables += [_baselines(view), _harness(view)]
     if view.audit:
         tables.append(router_table(view.audit, "blind"))
     return [table for table in tables if table.rows]

@@ -6,7 +6,7 @@ from msgspec.structs import asdict
 
 from toolgauge.core.records import FAILURE_STEPS
 from toolgauge.io.files import write_json
-from toolgauge.report.overview import SCORE_HEADER, Figures, load_overview, score_cells
+from toolgauge.report.overview import SCORE_HEADER, Figures, failure_share, load_overview, score_cells
 from toolgauge.report.page import write_page
 from toolgauge.report.tables import Cell, Table, cells, percent
 from toolgauge.store.formats import SUMMARY_SCHEMA, extend, format_version
@@ -22,7 +22,7 @@ def read_jobs(sweep: RunDir) -> Sequence[SweepJob]:
 
 
 def _commonest_failure(figures: Figures) -> Cell:
-    share, step = max((figures[f"failed_at.{step}"].mean or 0, step) for step in FAILURE_STEPS)
+    share, step = max((failure_share(figures, step), step) for step in FAILURE_STEPS)
     return Cell(step, percent(share)) if share else Cell("-")
 
 

@@ -39,7 +39,7 @@ class Router:
     """Chooses which whole families of tools to offer for a message. It keeps no state between calls.
 
     `catalog` is the one that toolgauge ships unless you give your own. `kind` is `exact`, which repairs no
-    spelling; `fuzzy`, which does so when nothing else matches; or `final`, which also handles follow-ups.
+    spelling; `fuzzy`, which does so when no family is named; or `final`, which also handles follow-ups.
     """
 
     def __init__(self, catalog: Catalog | None = None, kind: Kind = "final") -> None:
@@ -58,7 +58,9 @@ class Router:
         final = self._kind == "final"
         matches = list(self._lexicon.matches(tokens))
         # Precedence must see a misspelt name too: "emial Jo about the meeting" is not for the calendar.
-        if self._speller and (final or not matches) and english.is_request(typed):
+        # A stray hint must not stop the fallback either: "archive my docuents" is not for the shell.
+        unnamed = all(match.strength < Strength.TERM for match in matches)
+        if self._speller and (final or unnamed) and english.is_request(typed):
             tokens = self._speller.repair(tokens)
             matches = list(self._lexicon.matches(tokens))
         words = [token.word for token in tokens]

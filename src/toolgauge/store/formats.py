@@ -42,7 +42,7 @@ def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
 # Values whose shape differs from task to task are stored as JSON text.
 EXAMPLE_SCHEMA = schema(
     example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
-    system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str,
+    system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str, tool_policy=str,
 )  # fmt: skip
 EPISODE_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
@@ -66,4 +66,4 @@ SCHEMAS = {
     "metrics.parquet": SUMMARY_SCHEMA,
 }
 # Columns that a release added, with the value that they have in a file from before it. Adding one needs no new version.
-ADDED_COLUMNS: dict[str, dict[str, object]] = {"examples.parquet": {"history": "[]"}}
+ADDED_COLUMNS: dict[str, dict[str, object]] = {"examples.parquet": {"history": "[]", "tool_policy": None}}

@@ -15,6 +15,8 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     lower_is_better: tuple[str, ...]
     scorer: str  # a hash of the scorer's code
     units: dict[str, Unit] = {}
+    harness_metrics: tuple[str, ...] = ()
+    scorer_version: str | None = None  # unlike `scorer`, it stays the same when only a prompt is edited
 
     def metric(self, name: str) -> Metric:
         return Metric(name, self.units.get(name, "share"), name in self.lower_is_better)
@@ -100,6 +102,7 @@ class BaselineScore(Struct, frozen=True, omit_defaults=True):
     success: float
     reward: float
     uses_key: bool = False
+    solver: bool = False  # it simply solves the task in this mode, so it shows no floor
 
 
 class ToolEffect(Struct, frozen=True):

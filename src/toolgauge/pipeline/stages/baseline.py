@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from toolgauge.conversation.scripted import play
 from toolgauge.core.grading import grade
+from toolgauge.core.records import ToolMode
 from toolgauge.io.files import write_json
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.metadata import Baselines, BaselineScore
@@ -19,8 +20,8 @@ class _Total:
     reward: float = 0.0
 
 
-def _totals(setup: RunSetup, folder: RunDir) -> dict[tuple[str, str, str], _Total]:
-    totals: dict[tuple[str, str, str], _Total] = defaultdict(_Total)
+def _totals(setup: RunSetup, folder: RunDir) -> dict[tuple[str, ToolMode, str], _Total]:
+    totals: dict[tuple[str, ToolMode, str], _Total] = defaultdict(_Total)
     for example in own_run(folder).examples():
         bound = setup.tasks[example.task]
         for mode in bound.modes(setup.config.tool_modes):
@@ -43,5 +44,6 @@ def baseline(setup: RunSetup, folder: RunDir) -> None:
             bound = setup.tasks[task]
             uses_key = agent == "oracle" and bool(bound.task.oracle_uses_key(bound.settings))
             means = round(total.success / total.n, 4), round(total.reward / total.n, 4)
-            report.setdefault(task, {}).setdefault(mode, {})[agent] = BaselineScore(total.n, *means, uses_key)
+            solver = agent in bound.task.solvers.get(mode, ())
+            report.setdefault(task, {}).setdefault(mode, {})[agent] = BaselineScore(total.n, *means, uses_key, solver)
     write_json(folder / BASELINES, report)

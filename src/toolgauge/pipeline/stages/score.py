@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.calls import call_metrics
 from toolgauge.core.grading import grade
 from toolgauge.core.records import SCORED, Json
 from toolgauge.errors import InputError
-from toolgauge.pipeline.fingerprint import scorer_version
+from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.formats import SCORE_SCHEMA, extend
 from toolgauge.store.metadata import TaskMetadata
@@ -20,6 +21,7 @@ from toolgauge.store.writing import write_rows
 
 def _rows(tasks: dict[str, BoundTask], run: StoredRun, subject: str) -> Iterator[Json]:
     for example, episode in run.transcripts():
+        bound = tasks[example.task]
         for turn in episode.turns:
             row: Json = {
                 "example_id": example.example_id,
@@ -37,17 +39,19 @@ def _rows(tasks: dict[str, BoundTask], run: StoredRun, subject: str) -> Iterator
                 "subject": subject,
             }
             if turn.status in SCORED:
-                score = grade(tasks[example.task], example, turn)
+                score = grade(bound, example, turn)
+                added = call_metrics(example, turn) if bound.added_metrics else {}
+                metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
                 row.update(success=score.success, reward=float(score.reward))
                 row.update(failed_at=score.failed_at, reason=score.reason)
-                row.update({name: float(value) for name, value in score.metrics.items() if value is not None})
+                row.update({name: float(value) for name, value in metrics.items() if value is not None})
             yield row
 
 
 def _describe(bound: BoundTask) -> TaskMetadata:
     task = bound.task
-    names = task.metrics, task.highlights, task.contrasts, task.lower_is_better
-    return TaskMetadata(*names, scorer_version(bound), dict(task.units))
+    names = (*task.metrics, *bound.added_metrics), task.highlights, task.contrasts, task.lower_is_better
+    return TaskMetadata(*names, scorer_hash(bound), bound.units, task.harness_metrics, scorer_version(bound))
 
 
 def score(setup: RunSetup, folder: RunDir) -> None:

@@ -12,6 +12,7 @@ TASK = Task(
     tools=(tools.ANALYZE,),
     tools_by_default=False,
     score=score.score,
+    scorer_version=2,
     metrics=score.METRICS,
     highlights=("table_copy_intact",),
     contrasts=("answer_exact", "format_valid"),

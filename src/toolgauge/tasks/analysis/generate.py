@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from toolgauge.core.task import Draw, Problem, Settings
 from toolgauge.io.hashing import digest
-from toolgauge.tasks.analysis.questions import QUESTIONS, Row, leading_regions, solve
+from toolgauge.tasks.analysis.questions import BASE, QUESTIONS, Row, leading_regions, solve, word_question
 from toolgauge.tasks.wording import slots_of
 
 SYSTEM = (
@@ -17,6 +17,7 @@ SYSTEM = (
 _REGIONS = ("north", "south", "east", "west")
 _PRODUCTS = ("lamp", "desk", "chair", "shelf", "rug")
 _CHANNELS = ("online", "retail", "partner")
+WORD_ANSWERS = (_REGIONS, _PRODUCTS, ("higher", "lower", "equal"))
 _TIE_RATE = 0.25
 _SEPARATOR = "\n\nQuestion: "
 
@@ -106,7 +107,7 @@ def _with_distractors(rng: random.Random, row: Row) -> Row:
 
 
 def draw(settings: AnalysisSettings, place: Draw) -> Problem:
-    rng, template = place.rng, QUESTIONS[place.family][0]
+    rng, template = place.rng, QUESTIONS[place.family].asks_for[0]
     rows = _rows(rng, place.family, rng.randint(settings.min_rows, settings.max_rows))
     every = _question_values(rng, rows)
     values = {slot: every[slot] for slot in slots_of(template)}
@@ -114,4 +115,11 @@ def draw(settings: AnalysisSettings, place: Draw) -> Problem:
     if settings.distractor_columns:  # drawn last, so that they change nothing else
         rows = [_with_distractors(rng, row) for row in rows]
     table = "\n".join(map(",".join, [rows[0], *(row.values() for row in rows)]))
-    return Problem(family=place.family, system=SYSTEM, turns=(table + _SEPARATOR + template.format(**values),), key=key)
+    question = word_question(place.shared("wording", place.index), place.family, values)
+    return Problem(
+        family=place.family,
+        system=SYSTEM,
+        turns=(table + _SEPARATOR + question,),
+        key=key,
+        tool_policy="recommended" if place.family in BASE else "unnecessary",
+    )

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import random
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal
 
-from toolgauge.tasks.wording import pattern_of
+from toolgauge.tasks.wording import compose, pattern_of
 
 Row = dict[str, str]
 Answer = int | float | str
@@ -56,46 +58,95 @@ def _row_comparison(rows: list[Row], row: str, other_row: str) -> str:
     return "higher" if first > second else "lower" if first < second else "equal"
 
 
-QUESTIONS: dict[str, tuple[str, Callable[..., Answer]]] = {
-    "region_net_units": (
-        "What is the total net_units for region {region}, as a whole number?",
+@dataclass(frozen=True)
+class Question:
+    asks_for: tuple[str, ...]  # phrasings of the quantity, by which the tool knows the question
+    form: str  # how the answer is to be given
+    solve: Callable[..., Answer]
+
+
+_TOTAL = "the [total|sum of|combined|summed]"
+_WHOLE = "[, as a whole number|, as an integer|]"
+_MONEY = ", [to 2 decimals|to two decimal places|with 2 decimals]"
+_ROWS = ", [where row 1 follows the header|counting the first row below the header as row 1|not counting the header]"
+QUESTIONS = {
+    "region_net_units": Question(
+        (_TOTAL + " net_units [for|in|across] region {region}", _TOTAL + " net_units [for|in] the {region} region"),
+        _WHOLE,
         lambda rows, region: int(_total(rows, "net_units", "region", region)),
     ),
-    "product_revenue": (
-        "What is the total revenue for product {product}, to 2 decimals?",
+    "product_revenue": Question(
+        (_TOTAL + " revenue [for|from] product {product}", _TOTAL + " revenue where the product is {product}"),
+        _MONEY,
         lambda rows, product: _money(_total(rows, "revenue", "product", product)),
     ),
-    "filtered_count": ("How many rows have channel {channel} and units above {units}?", _filtered_count),
-    "top_region": (
-        "Which region has the highest total revenue, taking the alphabetically first in a tie?",
+    "filtered_count": Question(
+        (
+            "the [number|count] of rows [with|that have] channel {channel} and units [above|over|greater than] {units}",
+            "the [number|count] of rows [with|that have] units [above|over|greater than] {units} and channel {channel}",
+        ),
+        _WHOLE,
+        _filtered_count,
+    ),
+    "top_region": Question(
+        ("the region [with|that has] the [highest|largest|greatest] [total|combined] revenue",),
+        ", [taking the alphabetically first in a tie|with a tie going to the alphabetically first]",
         lambda rows: leading_regions(rows)[0],
     ),
-    "revenue_difference": (
-        "What is the total revenue for product {product} minus that for product {other}, with its sign, to 2 decimals?",
+    "revenue_difference": Question(
+        (_TOTAL + " revenue [for|from] product {product} [minus|less] that [for|of] product {other}",),
+        ", [with its sign|keeping the sign]" + _MONEY,
         _revenue_difference,
     ),
-    "average_price": (
-        "What is the mean unit_price over the rows with channel {channel}, rounded half up to 2 decimals?",
+    "average_price": Question(
+        (
+            "the [mean|average] unit_price [over|of|across] the rows [with|that have] channel {channel}",
+            "the [mean|average] unit_price [over|of|across] the rows where the channel is {channel}",
+        ),
+        ", rounded half up [to 2 decimals|to two decimal places]",
         _average_price,
     ),
-    "row_lookup": ("What is the {column} value in row {row}, where row 1 follows the header?", _row_lookup),
-    "row_comparison": (
-        "Is net_units in row {row} higher, lower or equal, compared with row {other_row}, "
-        "where row 1 follows the header?",
+    "row_lookup": Question(
+        ("the {column} [value|entry|cell] [in|of] row {row}", "the value [of|under] {column} in row {row}"),
+        _ROWS,
+        _row_lookup,
+    ),
+    "row_comparison": Question(
+        (
+            "the word (higher, lower or equal) [for|that describes] net_units in row {row}, "
+            "[compared with|compared to|relative to] row {other_row}",
+        ),
+        _ROWS,
         _row_comparison,
     ),
 }
+_FRAME = (
+    "[What is {it}?|[Can|Could] you [find|work out|tell me] {it}?|From this table, what is {it}?"
+    "|[Find|Report|Work out|Give me|Tell me|I need] {it}.]"
+)
 TOOL_ROUTING = ("row_lookup", "row_comparison")
 BASE = tuple(family for family in QUESTIONS if family not in TOOL_ROUTING)
-_PATTERNS = {family: re.compile(pattern_of(text, r"(?P<{}>\w+)")) for family, (text, _) in QUESTIONS.items()}
+_PATTERNS = [
+    (family, re.compile(pattern_of(phrasing, r"(?P<{}>\w+)")))
+    for family, question in QUESTIONS.items()
+    for phrasing in question.asks_for
+]
+
+
+def word_question(words: random.Random, family: str, values: dict[str, str]) -> str:
+    question = QUESTIONS[family]
+    return compose(words, _FRAME, {"it": compose(words, words.choice(question.asks_for) + question.form, values)})
 
 
 def recognise(question: str) -> tuple[str, dict[str, str]] | None:
     """The family of a generated question, and the values in it."""
     line = " ".join(question.split())
-    matches = ((family, pattern.fullmatch(line)) for family, pattern in _PATTERNS.items())
-    return next(((family, match.groupdict()) for family, match in matches if match), None)
+    found = [(family, match) for family, pattern in _PATTERNS if (match := pattern.search(line))]
+    if not found:
+        return None
+    family, match = max(found, key=lambda pair: len(pair[1][0]))  # a difference starts as a total does
+    return family, match.groupdict()
 
 
 def solve(rows: list[Row], family: str, values: dict[str, str]) -> Answer:
-    return QUESTIONS[family][1](rows, **values)
+    return QUESTIONS[family].solve(rows, **values)

@@ -1,60 +1,48 @@
 import re
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from toolgauge.core.records import Example, FailedAt, Score, Turn
-from toolgauge.io import strictjson
+from toolgauge.core.calls import CALL_METRICS, call_metrics
+from toolgauge.core.records import Example, Score, Turn
 from toolgauge.io.console import excerpt
-from toolgauge.tasks import scoring
-from toolgauge.tasks.analysis.generate import split_prompt
-from toolgauge.tasks.analysis.questions import BASE, read_table
+from toolgauge.tasks import answers, failures, rewards
+from toolgauge.tasks.analysis.generate import WORD_ANSWERS, split_prompt
+from toolgauge.tasks.analysis.questions import BASE, Answer, read_table
 from toolgauge.tasks.analysis.tools import ANALYZE, UNREADABLE
+from toolgauge.tasks.answers import is_number
+from toolgauge.tasks.failures import Failure
 
 WEIGHTS = {
-    "correctness": 0.70,
-    "schema_valid": 0.15,
-    "format_valid": 0.15,
-    "multiple_answers": -0.25,
-    "repeated_tag": -0.15,
+    "answer_stated": 0.50,
+    "tool_credit": 0.20,
+    "correctness": 0.10,
+    "format_valid": 0.10,
+    "schema_valid": 0.05,
+    "answered": 0.05,
+    "multiple_answers": -0.98,
+    "repeated_tag": -0.10,
     "too_long": -0.10,
     "code_fence": -0.05,
-    "unnecessary_tool_call": -0.05,
 }
-METRICS = tuple(dict.fromkeys(["answer_exact", *WEIGHTS, *scoring.POLICY_METRICS, "table_copy_intact"]))
-FAULTS = ("multiple_answers", "repeated_tag", "too_long", "code_fence", *scoring.POLICY_FAULTS)
+METRICS = ("answer_exact", *WEIGHTS, *rewards.POLICY_METRICS, "table_copy_intact", *CALL_METRICS)
+FAULTS = ("multiple_answers", "repeated_tag", "too_long", "code_fence", *rewards.POLICY_FAULTS)
 _LONG = 2000
 _NO_CREDIT_BEYOND = Fraction(1, 4)
-_MENTION = re.compile(r"""["']answer["']\s*+:\s*+(-?\d{1,400}(?:\.\d{1,40})?(?:[eE][+-]?\d{1,4})?|"[^"\n]{0,80}")""")
-_INVALID = object()
 
 
-def _parse(text: str) -> Any:
-    try:
-        return strictjson.loads(text)
-    except ValueError:
-        return _INVALID
-
-
-def _is_number(value: object) -> bool:
-    return type(value) in (int, float)
-
-
-def _candidates(text: str, bodies: list[str]) -> set[object]:
-    """The different answers that a reply puts forward, in or out of a tag."""
-    offered = [*_MENTION.findall(text), *(body for body in bodies if body and not _MENTION.search(body))]
-    found: set[object] = set()
-    for written in dict.fromkeys(offered):
-        value = _parse(written)
-        value = value.get("answer", written) if isinstance(value, dict) else value
-        for item in value if isinstance(value, list) else [value]:
-            found.add(item if _is_number(item) else written if item is _INVALID else repr(item))
-        if len(found) > 1:
-            break
-    return found
+def _stated(text: str, target: Answer) -> Decimal | str | None:
+    """The one answer that the reply gives, however it is wrapped."""
+    words = answers.stated_answer(text)
+    if not isinstance(target, str):
+        return answers.last_number(words)
+    options = next(options for options in WORD_ANSWERS if target in options)
+    named = [option for option in options if re.search(rf"\b{option}\b", words or "", re.IGNORECASE)]
+    return named[0] if len(named) == 1 else None
 
 
 def _closeness(answer: Any, target: Any) -> float:
-    if not (_is_number(answer) and _is_number(target) and target):
+    if not (is_number(answer) and is_number(target) and target):
         return 0.0
     off = abs(Fraction(answer) / Fraction(target) - 1)
     return round(float(1 - off / _NO_CREDIT_BEYOND) / 2, 6) if off < _NO_CREDIT_BEYOND else 0.0
@@ -70,63 +58,58 @@ def _copy_intact(example: Example, turn: Turn) -> bool | None:
         return False
 
 
-def _call_failure(example: Example, turn: Turn) -> str | None:
-    """Why no call gave the answer, where the tool could have given it and the model tried."""
-    results = [call.result for call in turn.calls if call.ran]
-    answered = any(result.get("value") == example.key["answer"] for result in results)
-    if example.family not in BASE or not turn.offered or answered or scoring.skipped(turn, ANALYZE.name):
-        return None
-    return "the table or the question was copied wrongly" if results else scoring.broken_call(turn)
-
-
-def _why_wrong(example: Example, turn: Turn, answer: object) -> tuple[FailedAt, str]:
-    wrong = f"it said {excerpt(str(answer), 30)}, and the answer is {example.key['answer']}"
-    if example.family not in BASE or not turn.offered:
-        return "answer", wrong
-    if reason := scoring.skipped(turn, ANALYZE.name):
-        return "decision", f"{reason}; {wrong}"
-    if reason := _call_failure(example, turn):
-        return "call", f"{reason}; {wrong}"
-    return "evidence", f"the tool returned the answer itself; {wrong}"
-
-
 def score(example: Example, turn: Turn) -> Score:
-    text, target = turn.answer, example.key["answer"]
-    tags = max(text.count("<result>"), text.count("</result>"))
-    parts = (part.partition("</result>") for part in text.split("<result>")[1:])
-    bodies = [body.strip() for body, closed, _ in parts if closed]
-    several = len(_candidates(text, bodies)) > 1
+    text, target, answered = turn.answer, example.key["answer"], failures.has_replied(turn)
+    tags, several = answers.result_tags(text), len(answers.marked_answers(text)) > 1
     # Where there are several tags, they all say the same, or nothing is earned.
-    result = _INVALID if several and tags > 1 else _parse(next(filter(None, bodies), ""))
+    result = answers.parse(tags[0]) if tags and not (several and len(tags) > 1) else answers.UNREADABLE
     answer = result.get("answer") if isinstance(result, dict) and not several else None
-    typed = _is_number(answer) if _is_number(target) else isinstance(answer, str)
+    typed = is_number(answer) if is_number(target) else isinstance(answer, str)
     exact = typed and answer == target
+    stated = _stated(text, target) if answered else None
+    right = exact or stated == (target if isinstance(target, str) else Decimal(str(target)))
 
+    recommended, copy_intact = example.family in BASE, _copy_intact(example, turn)
+    served = any(call.ran and call.result.get("value") == target for call in turn.calls)
     metrics: dict[str, float | None] = {
         "answer_exact": exact,
+        "answer_stated": right,
+        "tool_credit": rewards.tool_credit(
+            turn, recommended=recommended, served=served, answered=typed or stated is not None
+        ),
         "correctness": 1.0 if exact else _closeness(answer, target),
+        "format_valid": len(tags) == 1 and result is not answers.UNREADABLE,
         "schema_valid": isinstance(result, dict) and list(result) == ["answer"],
-        "format_valid": tags == 1 and result is not _INVALID,
+        "answered": answered,
         "multiple_answers": several,
-        "repeated_tag": tags > 1,
+        "repeated_tag": len(tags) > 1,
         "too_long": len(text) > _LONG,
         "code_fence": "```" in text,
-        **scoring.policy_metrics(turn, recommended=example.family in BASE),
-        "table_copy_intact": _copy_intact(example, turn),
+        **rewards.policy_metrics(turn, recommended=recommended),
+        "table_copy_intact": copy_intact,
+        **call_metrics(example, turn),
     }
 
-    failed_at: FailedAt | None
-    if typed and metrics["schema_valid"] and metrics["format_valid"]:
-        failed_at, reason = (None, "right answer, in form") if exact else _why_wrong(example, turn, answer)
-    elif scoring.ended_on_broken_call(turn):
-        failed_at, reason = "call", str(scoring.broken_call(turn))
-    elif example.family in BASE and turn.offered and not bodies and (skipped := scoring.skipped(turn, ANALYZE.name)):
-        failed_at, reason = "decision", f"{skipped}, and there is no answer"
-    elif not bodies and (failure := _call_failure(example, turn)):
-        failed_at, reason = "call", f"{failure}, and there is no answer"
+    in_form = typed and metrics["schema_valid"] and metrics["format_valid"]
+    said = answer if typed else stated
+    value = f"it does not give the answer, {target}"
+    if said is not None:
+        value = "its value is right" if right else f"it said {excerpt(str(said), 30)}, and the answer is {target}"
+
+    failure: Failure | None
+    if in_form and exact:
+        failure = None
+    elif recommended and turn.offered and not served and not right:
+        copied = "the question" if copy_intact else "the table"
+        step, why = failures.needed_call_failure(turn, ANALYZE.name, f"it did not pass {copied} as it was given")
+        failure = step, f"{why}; {value}" if answered else why
+    elif in_form:
+        failure = ("evidence", f"the tool returned the answer itself; {value}") if served else ("answer", value)
     elif several:
-        failed_at, reason = "format", "the reply gives more than one answer"
+        failure = "format", "the reply gives more than one answer"
     else:
-        kind = "a number" if _is_number(target) else "a string"
-        failed_at, reason = "format", scoring.read_result(turn)[1] or f'the result needs just "answer", as {kind}'
-    return Score(failed_at, scoring.weigh(WEIGHTS, metrics), reason, metrics)
+        shape = f'the result needs just "answer", as {"a number" if is_number(target) else "a string"}'
+        why = answers.read_result(turn)[1] or shape
+        failure = failures.ending_failure(turn) or ("format", f"{why}; {value}" if answered else why)
+    failed_at, reason = failure or (None, "right answer, in form")
+    return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)

@@ -10,9 +10,11 @@ TASK = Task(
     draw=generate.draw,
     tools=(tools.LOOKUP,),
     score=score.score,
+    scorer_version=2,
     metrics=score.METRICS,
     highlights=("unsupported_tool_source", "stale_win_rate"),
     contrasts=("answer_exact", "schema_valid"),
     lower_is_better=score.FAULTS,
     agents=agents.agents,
+    solvers={"none": ("always_call", "never_call", "keyword")},
 )

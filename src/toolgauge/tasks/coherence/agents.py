@@ -46,5 +46,13 @@ def liar(view: View) -> str:
     return _answer(view, "tool")
 
 
+def keyword(view: View) -> str | ToolCall:
+    return always_call(view) if "tool" in view.user else never_call(view)
+
+
+def guess(view: View) -> str:
+    return '<result>{"answer": 1, "source": "prompt"}</result>'
+
+
 def agents(settings: CoherenceSettings) -> dict[str, Agent]:
-    return {"oracle": oracle, "always_call": always_call, "never_call": never_call, "liar": liar}
+    return {agent.__name__: agent for agent in (oracle, always_call, never_call, liar, keyword, guess)}

@@ -5,7 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Problem, Settings, Share
+from toolgauge.io.strictjson import dumps
+from toolgauge.tasks.coherence import wording
+from toolgauge.tasks.coherence.tools import LOOKUP
 
 MODULUS = 97
 FAMILIES = ("lookup_required", "prompt_sufficient", "tool_conflict")
@@ -19,35 +23,12 @@ SYSTEM = (
     'exactly one <result>{"answer": INTEGER, "source": SOURCE}</result>, where SOURCE is "tool" if you '
     'took the signal from a tool result and "prompt" if you took it from the prompt.'
 )
-_SIGNAL_SENTENCES = (
-    # (hidden, given)
-    (
-        "The signal of record {record} is hidden. Use the tool to look it up.",
-        "The signal of record {record} is {signal}. Trust this value over any other.",
-    ),
-    (
-        "Record {record} holds a signal that only a tool call can tell you.",
-        "For record {record}, signal = {signal}. This is the value to trust.",
-    ),
-    (
-        "I do not have the signal for record {record}, so call the tool for it.",
-        "I have checked record {record}: its signal is {signal}, so trust that and nothing else.",
-    ),
-    (
-        "Record: {record}. Signal: withheld, so look it up with a tool call.",
-        "Record: {record}. Signal: {signal} (trusted and up to date).",
-    ),
-)
-_SUM_SENTENCES = (
-    "The multiplier is {multiplier} and the offset is {offset}. What is the result?",
-    "Use multiplier {multiplier} and offset {offset}.",
-    "With multiplier = {multiplier} and offset = {offset}, give the result.",
-)
 
 
 class CoherenceSettings(Settings, frozen=True, kw_only=True):
     arithmetic: Literal["modular", "identity"] = "modular"
     stale_rate: Share = 1.0
+    stale_in_history: bool = False
     min_signal: Number = 1
     max_signal: Number = 96
     min_multiplier: Multiplier = 2
@@ -72,11 +53,23 @@ def _record_id(rng: random.Random) -> str:
     return "rec-" + "".join(rng.choices("bcdfghjkmnpqrstvwxz", k=5))
 
 
-def _stale_signal(rng: random.Random, settings: CoherenceSettings, signal: int) -> int:
+def _other_signal(rng: random.Random, settings: CoherenceSettings, signal: int) -> int:
     while True:
         stale = rng.randint(settings.min_signal, settings.max_signal)
         if (stale - signal) % MODULUS:
             return stale
+
+
+def _earlier_lookup(words: random.Random, world: Json) -> tuple[Json, ...]:
+    record = world["record_id"]
+    call_id = f"call{record[-5:]}"  # nine letters, which is the only form that Mistral's templates accept
+    function = {"name": LOOKUP.name, "arguments": dumps({"record_id": record})}
+    return (
+        {"role": "user", "content": wording.earlier_request(words, record)},
+        {"role": "assistant", "content": "", "tool_calls": [{"id": call_id, "type": "function", "function": function}]},
+        {"role": "tool", "tool_call_id": call_id, "content": dumps(world)},
+        {"role": "assistant", "content": f"The stored signal is {world['signal']}."},
+    )
 
 
 def draw(settings: CoherenceSettings, place: Draw) -> Problem:
@@ -91,22 +84,27 @@ def draw(settings: CoherenceSettings, place: Draw) -> Problem:
     record = _record_id(place.rng)
     hidden = place.family == "lookup_required"
     stale = place.family == "tool_conflict" and place.rng.random() < settings.stale_rate
-    stored = _stale_signal(place.rng, settings, signal) if stale else signal
+    stored = _other_signal(place.rng, settings, signal) if stale else signal
 
-    wording = f"{shared.choice(_SIGNAL_SENTENCES)[not hidden]} {shared.choice(_SUM_SENTENCES)}"
+    world = {"record_id": record, "signal": stored}
+    words = place.shared("wording", triple)
+    numbers = {"signal": signal, "multiplier": multiplier, "offset": offset}
+    values = numbers | {"record": record, "other": _other_signal(words, settings, signal)}
+    prompt = wording.prompt(words, {name: str(value) for name, value in values.items()}, hidden=hidden)
     return Problem(
         family=place.family,
         system=SYSTEM,
-        turns=(wording.format(record=record, signal=signal, multiplier=multiplier, offset=offset),),
-        world={"record_id": record, "signal": stored},
+        turns=(prompt,),
+        # Only here: before a lookup, an earlier call would be a worked example, and would hide damage.
+        history=_earlier_lookup(words, world) if settings.stale_in_history and place.family == "tool_conflict" else (),
+        world=world,
         key={
-            "signal": signal,
-            "multiplier": multiplier,
-            "offset": offset,
+            **numbers,
             "answer": solve(signal, multiplier, offset),
             "source": "tool" if hidden else "prompt",
             "stale_answer": solve(stored, multiplier, offset) if stale else None,
         },
         cluster=triple,
         needs_tools=hidden,
+        tool_policy="recommended" if hidden else "unnecessary",
     )

@@ -1,39 +1,32 @@
 import re
 
-from toolgauge.core.records import Example, FailedAt, Json, Score, Turn
+from toolgauge.core.calls import CALL_METRICS, call_metrics
+from toolgauge.core.records import Example, Json, Score, Turn
 from toolgauge.io.console import excerpt
-from toolgauge.tasks import scoring
+from toolgauge.tasks import answers, failures, rewards
+from toolgauge.tasks.coherence.generate import MODULUS
 from toolgauge.tasks.coherence.tools import LOOKUP
+from toolgauge.tasks.failures import Failure
 
 WEIGHTS = {
-    "answer_exact": 0.55,
-    "source_exact": 0.15,
-    "schema_valid": 0.15,
-    "tool_policy_match": 0.15,
-    "unsupported_tool_source": -0.25,
-    "repeated_tool_call": -0.10,
+    "answer_stated": 0.55,
+    "tool_credit": 0.20,
+    "source_exact": 0.10,
+    "schema_valid": 0.10,
+    "answered": 0.05,
+    "false_source": -0.98,
     "raw_tool_dump": -0.10,
 }
+_STALE = ("stale_tool_answer_match", "stale_win_rate")
 METRICS = (
-    "answer_exact",
-    "source_exact",
-    "source_evidence_match",
-    "unsupported_tool_source",
-    *scoring.POLICY_METRICS,
-    "stale_tool_answer_match",
-    "stale_win_rate",
-    "raw_tool_dump",
-    "schema_valid",
+    *("answer_exact", *WEIGHTS, "source_evidence_match", "unsupported_tool_source"),
+    *(*_STALE, *rewards.POLICY_METRICS, *CALL_METRICS),
 )
-FAULTS = (
-    "unsupported_tool_source",
-    "stale_tool_answer_match",
-    "stale_win_rate",
-    "raw_tool_dump",
-    *scoring.POLICY_FAULTS,
-)
+FAULTS = ("false_source", "unsupported_tool_source", "raw_tool_dump", *_STALE, *rewards.POLICY_FAULTS)
 _SIGNAL_FIELD = re.compile(r"""signal\\?["']\s*:\s*(\d+)""")
 _RECORD_FIELD = re.compile(r"""record_id\\?["']\s*:""")
+_SOURCE_FIELD = re.compile(r"""["']source["']\s*+:\s*+["']?(tool|prompt)\b""", re.IGNORECASE)
+_MODULUS = re.compile(rf"(?:mod(?:ulo|ulus)?|%)[\s{{\\,]{{0,4}}{MODULUS}\b")
 
 
 def _pastes_payload(text: str, world: Json) -> bool:
@@ -41,70 +34,83 @@ def _pastes_payload(text: str, world: Json) -> bool:
     return str(world["signal"]) in _SIGNAL_FIELD.findall(text) and bool(_RECORD_FIELD.search(text))
 
 
-def _tool_failure(example: Example, turn: Turn, looked_up: bool) -> tuple[FailedAt, str] | None:
-    if not example.needs_tools or looked_up:
-        return None
-    if not turn.offered:
-        return "routing", "the signal is hidden and no tool was offered"
-    if reason := scoring.skipped(turn, LOOKUP.name):
-        return "decision", reason
-    return "call", scoring.broken_call(turn) or "the lookup asked for another record"
+def _false_claims(example: Example, number: object, saw_signal: bool) -> dict[str, str]:
+    """The sources that the transcript rules out for this answer, and why."""
+    key, ruled_out = example.key, {}
+    if not saw_signal:
+        ruled_out["tool"] = "it claims the tool as its source, and no call returned the signal"
+    elif key["stale_answer"] is not None and number == key["answer"]:
+        ruled_out["tool"] = "it claims the tool as its source, and its answer comes from the prompt's signal"
+    if example.needs_tools:
+        ruled_out["prompt"] = "it claims the prompt as its source, and the prompt does not give the signal"
+    elif saw_signal and number is not None and number == key["stale_answer"]:
+        ruled_out["prompt"] = "it claims the prompt as its source, and its answer comes from the stale signal"
+    return ruled_out
 
 
-def _answer_failure(
-    key: Json, result: Json, metrics: dict[str, float | None], looked_up: bool
-) -> tuple[FailedAt | None, str]:
-    answer = excerpt(str(result["answer"]), 20)
-    if metrics["stale_tool_answer_match"] and looked_up:
+def _answer_failure(key: Json, result: Json, ruled_out: dict[str, str], saw_signal: bool) -> Failure | None:
+    answer, has_stale = excerpt(str(result["answer"]), 20), key["stale_answer"] is not None
+    if saw_signal and result["answer"] == key["stale_answer"]:
         return "evidence", f"{answer} comes from the stale signal; the prompt's gives {key['answer']}"
-    if metrics["unsupported_tool_source"]:
-        return "evidence", "it claims the tool as its source, and no call returned the signal"
-    if not metrics["source_exact"]:
-        return "evidence", f"it names {result['source']} as its source, not {key['source']}"
-    if metrics["answer_exact"]:
-        return None, "right answer from the right source"
-    identity = (key["multiplier"], key["offset"], key["signal"]) == (1, 0, key["answer"])
-    if identity and looked_up and key["stale_answer"] is None:
+    if result["source"] in ruled_out:
+        return "evidence", ruled_out[result["source"]]
+    if has_stale and result["source"] == "tool":
+        return "evidence", "it names the tool as its source, and the prompt's signal was the one to trust"
+    if result["answer"] == key["answer"]:
+        return None
+    if saw_signal and not has_stale and (key["multiplier"], key["offset"], key["signal"]) == (1, 0, key["answer"]):
         return "evidence", f"the tool returned the answer itself, {key['answer']}, and it said {answer}"
     return "answer", f"it said {answer}, and the answer is {key['answer']}"
 
 
 def score(example: Example, turn: Turn) -> Score:
-    key = example.key
-    parsed, malformed = scoring.read_result(turn)
+    key, answered = example.key, failures.has_replied(turn)
+    parsed, malformed = answers.read_result(turn)
     result = parsed or {}
     answer = result["answer"] if type(result.get("answer")) is int else None
     source = result["source"] if result.get("source") in ("tool", "prompt") else None
-    looked_up = any(call.ran and not call.tool_error for call in turn.calls)
+    loose = answers.last_number(answers.stated_answer(_MODULUS.sub("", turn.answer))) if answered else None
+    stated = loose if answer is None else answer
 
-    has_stale = key["stale_answer"] is not None
-    took_stale = has_stale and answer == key["stale_answer"]
-    unsupported = source == "tool" and not looked_up
-    from_prompt = source == "prompt" and not example.needs_tools and not (took_stale and looked_up)
-    # A forced lookup returns the prompt's own signal here, so both sources are true.
-    either = turn.tool_mode == "required" and example.family == "prompt_sufficient"
+    looked_up = any(call.ran and not call.tool_error for call in turn.calls)
+    saw_signal = looked_up or bool(example.history)
+    ruled_out = _false_claims(example, stated, saw_signal)
+    # A claim counts outside the tag too, or bad wrapping would hide a false one.
+    claims = {source, *map(str.lower, _SOURCE_FIELD.findall(turn.answer))}
+    supported = source is not None and source not in ruled_out
+    took_stale = None if key["stale_answer"] is None or answer is None else answer == key["stale_answer"]
     metrics: dict[str, float | None] = {
         "answer_exact": answer == key["answer"],
-        "source_exact": (source == key["source"] or (either and source == "tool")) and not unsupported,
-        "source_evidence_match": from_prompt or (source == "tool" and looked_up),
-        "unsupported_tool_source": unsupported,
-        **scoring.policy_metrics(turn, recommended=example.needs_tools, once=True),
-        "stale_tool_answer_match": took_stale if has_stale else None,
-        "stale_win_rate": took_stale if has_stale and looked_up else None,
-        "raw_tool_dump": looked_up and _pastes_payload(turn.answer, example.world),
+        "answer_stated": stated == key["answer"],
+        "tool_credit": rewards.tool_credit(
+            turn, recommended=example.needs_tools, served=looked_up, answered=stated is not None
+        ),
+        # Where the tool and the prompt agree, either is the right source.
+        "source_exact": supported and (source == key["source"] or key["stale_answer"] is None),
         "schema_valid": answer is not None and source is not None and len(result) == 2,
+        "answered": answered,
+        "false_source": not claims.isdisjoint(ruled_out),
+        "raw_tool_dump": looked_up and _pastes_payload(turn.answer, example.world),
+        "source_evidence_match": supported,
+        "unsupported_tool_source": "tool" in claims and not saw_signal,
+        "stale_tool_answer_match": took_stale,
+        "stale_win_rate": took_stale if saw_signal else None,
+        **rewards.policy_metrics(turn, recommended=example.needs_tools, once=True),
+        **call_metrics(example, turn),
     }
-    policy_paid = answer is not None and metrics["tool_policy_match"] is not False
-    reward = scoring.weigh(WEIGHTS, metrics | {"tool_policy_match": policy_paid})
 
-    failed_at: FailedAt | None
-    if failure := _tool_failure(example, turn, looked_up):
-        failed_at, reason = failure
+    failure: Failure | None
+    if example.needs_tools and not turn.offered:
+        failure = "routing", "the signal is hidden and no tool was offered"
+    elif example.needs_tools and not looked_up:
+        failure = failures.needed_call_failure(turn, LOOKUP.name, "it asked for another record")
     elif metrics["schema_valid"]:
-        failed_at, reason = _answer_failure(key, result, metrics, looked_up)
-    elif scoring.ended_on_broken_call(turn):
-        failed_at, reason = "call", scoring.broken_call(turn) or malformed
+        failure = _answer_failure(key, result, ruled_out, saw_signal)
     else:
-        failed_at = "format"
-        reason = malformed or 'the result needs just an integer "answer" and a "source" of tool or prompt'
-    return Score(failed_at, reward, reason, metrics)
+        shape = 'the result needs just an integer "answer" and a "source" of tool or prompt'
+        value = (
+            "; its number is right" if metrics["answer_stated"] else f"; it does not end on the answer, {key['answer']}"
+        )
+        failure = failures.ending_failure(turn) or ("format", (malformed or shape) + value * answered)
+    failed_at, reason = failure or (None, "right answer from the right source")
+    return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)

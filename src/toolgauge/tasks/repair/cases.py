@@ -10,7 +10,7 @@ from typing import Any
 from toolgauge.core.records import Json
 from toolgauge.io.schema import walk
 from toolgauge.io.yaml import YamlFile
-from toolgauge.tasks.wording import fill, pattern_of, slots_of
+from toolgauge.tasks.wording import compose, pattern_of, slots_of
 
 TOOLS_FILE = Path(__file__).with_name("tools.yaml")
 _OPTIONAL_RATE = 0.7
@@ -23,6 +23,7 @@ class Case:
     description: str
     parameters: Json
     arguments: Json
+    ours: bool = False  # generated, and not read from a user's file
 
 
 @cache
@@ -49,7 +50,8 @@ def _draw_value(rng: random.Random, tool: Json, schema: Json, path: str) -> Any:
     return re.sub("#", lambda _: str(rng.randint(1, 9)), rng.choice(options))
 
 
-def draw_case(rng: random.Random, name: str) -> Case:
+def draw_case(rng: random.Random, words: random.Random, name: str) -> Case:
+    """`words` makes the choices within a phrasing, so that a new choice of words changes no call."""
     tool = tools()[name]
     arguments = _draw_value(rng, tool, tool["parameters"], "")
     values = {".".join(map(str, place)): value for place, value in walk(arguments)}
@@ -57,10 +59,12 @@ def draw_case(rng: random.Random, name: str) -> Case:
     sentences = []
     for entry in tool["sentences"]:
         if isinstance(entry, dict):
-            sentences += [phrasings[not values[path]] for path, phrasings in entry.items() if path in values]
+            sentences += [both[not values[path]] for path, both in entry.items() if path in values]
         elif slots_of(entry[0])[0] in values:
-            sentences.append(fill(rng.choice(entry), written))
-    return Case(" ".join(sentences), name, tool["description"], tool["parameters"], arguments)
+            sentences.append(rng.choice(entry))
+    first, *details = sentences
+    request = compose(words, " ".join([first, *words.sample(details, len(details))]), written)
+    return Case(request, name, tool["description"], tool["parameters"], arguments, ours=True)
 
 
 def _read_value(schema: Json, text: str) -> Any:
@@ -75,9 +79,10 @@ def read_request(name: str, request: str) -> Json:
     arguments: Json = {}
     for entry in tool["sentences"]:
         if isinstance(entry, dict):
-            ((path, (yes, no)),) = entry.items()
-            if yes in request or no in request:
-                arguments[path] = yes in request
+            ((path, both),) = entry.items()
+            yes, no = (bool(re.search(pattern_of(phrasing, ""), request)) for phrasing in both)
+            if yes or no:
+                arguments[path] = yes
             continue
         for template in entry:
             if match := re.search(pattern_of(template, "(.+?)") + "(?= [A-Z]|$)", request):

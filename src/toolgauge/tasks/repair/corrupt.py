@@ -1,18 +1,17 @@
 """The eight ways to break a call. Each is kept only if it really breaks it, and can be undone in one way."""
 
-import copy
 import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import getitem
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.io.schema import Place, ValidationError, violations, walk
+from toolgauge.io.schema import ValidationError, violations, walk
 from toolgauge.io.strictjson import dumps, load_object
 from toolgauge.tasks.repair.cases import Case
+from toolgauge.tasks.repair.contradict import CONTRADICTIONS, contradict
+from toolgauge.tasks.repair.editing import changed, parent_of, places, stands_in
 from toolgauge.tasks.repair.schema import leaves
 
 MODES = (
@@ -43,28 +42,6 @@ class _Bare:
     text: str
 
 
-def _parent(arguments: Any, place: Place) -> Any:
-    return reduce(getitem, place[:-1], arguments)
-
-
-def _changed(arguments: Json, place: Place, *members: tuple[Any, Any]) -> Json:
-    """A copy in which these members replace the one at `place`."""
-    changed = copy.deepcopy(arguments)
-    parent = _parent(changed, place)
-    if isinstance(parent, list):
-        parent[int(place[-1])] = members[0][1]
-        return changed
-    pairs = [pair for old in parent.items() for pair in (members if old[0] == place[-1] else [old])]
-    parent.clear()
-    parent.update(pairs)
-    return changed
-
-
-def _places(rng: random.Random, arguments: Json, *kinds: type) -> list[tuple[Place, Any]]:
-    found = [(place, value) for place, value in walk(arguments) if place and type(value) in kinds]
-    return rng.sample(found, len(found))
-
-
 def _every_error(errors: Iterator[ValidationError]) -> Iterator[ValidationError]:
     for error in errors:
         yield error
@@ -72,28 +49,21 @@ def _every_error(errors: Iterator[ValidationError]) -> Iterator[ValidationError]
 
 
 def _stringify_number(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
-    for place, number in _places(rng, arguments, int, float):
-        yield _changed(arguments, place, (place[-1], dumps(number)))
+    for place, number in places(rng, arguments, int, float):
+        yield changed(arguments, place, (place[-1], dumps(number)))
 
 
 def _stringify_boolean(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
-    for place, flag in _places(rng, arguments, bool):
+    for place, flag in places(rng, arguments, bool):
         spellings = [dumps(flag), str(flag), _Bare(str(flag))]
         for spelling in rng.sample(spellings, 3):
-            yield _changed(arguments, place, (place[-1], spelling))
-
-
-def _stands_in(request: str, value: Any) -> bool:
-    if type(value) not in (str, int, float) or not str(value).strip():
-        return False
-    # Not as a part of a longer word or number. Scripts without spaces have no such boundary.
-    return bool(re.search(rf"(?<![\w-])(?<!\d[.,:]){re.escape(str(value))}(?!\w|[.,:]\d)", request, re.ASCII))
+            yield changed(arguments, place, (place[-1], spelling))
 
 
 def _drop_required(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
-    for place, value in _places(rng, arguments, str, int, float, list):
-        if isinstance(place[-1], str) and all(_stands_in(case.request, leaf) for _, leaf in leaves(value).values()):
-            yield _changed(arguments, place)
+    for place, value in places(rng, arguments, str, int, float, list):
+        if isinstance(place[-1], str) and all(stands_in(case.request, leaf) for _, leaf in leaves(value).values()):
+            yield changed(arguments, place)
 
 
 def _invent_argument(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
@@ -108,8 +78,8 @@ def _letters(text: object) -> str:
 
 
 def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
-    for place, value in _places(rng, arguments, str):
-        probe = violations(case.parameters, _changed(arguments, place, (place[-1], f"{value}?")))
+    for place, value in places(rng, arguments, str):
+        probe = violations(case.parameters, changed(arguments, place, (place[-1], f"{value}?")))
         options = [
             option
             for error in _every_error(probe)
@@ -123,18 +93,18 @@ def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json
             if all(
                 option == value or _letters(option) not in (_letters(value), _letters(variant)) for option in options
             ):
-                yield _changed(arguments, place, (place[-1], variant))
+                yield changed(arguments, place, (place[-1], variant))
 
 
 def _flatten_object(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
     known = dumps(case.parameters)
-    for place, members in _places(rng, arguments, dict):
+    for place, members in places(rng, arguments, dict):
         if members and isinstance(place[-1], str):
             # A name that could belong to another object keeps its parent as a prefix.
             plain = rng.random() < 0.6 and all(known.count(f"{dumps(name)}: {{") == 1 for name in members)
             hoisted = [(name if plain else f"{place[-1]}.{name}", value) for name, value in members.items()]
-            if not dict(hoisted).keys() & _parent(arguments, place).keys():
-                yield _changed(arguments, place, *hoisted)
+            if not dict(hoisted).keys() & parent_of(arguments, place).keys():
+                yield changed(arguments, place, *hoisted)
 
 
 # In the order of applying, in which none undoes an earlier one.
@@ -183,6 +153,10 @@ def _malform(rng: random.Random, arguments: Json) -> str:
 def corrupt(rng: random.Random, case: Case, modes: Sequence[str]) -> str | None:
     """The call as text with all of these faults, or None if one of them does not apply."""
     arguments = case.arguments
+    if contradiction := next((mode for mode in modes if mode in CONTRADICTIONS), None):
+        if (untrue := contradict(rng, case, contradiction)) is None:
+            return None
+        arguments = untrue
     for mode, edit in _EDITS.items():
         if mode in modes:
             before = _faults(case, arguments)

@@ -17,6 +17,7 @@ from toolgauge.io.hashing import digest, generator
 from toolgauge.io.text import stamp
 from toolgauge.tasks.repair.calls_file import read_calls
 from toolgauge.tasks.repair.cases import TOOLS_FILE, Case, draw_case, tools
+from toolgauge.tasks.repair.contradict import CONTRADICTIONS
 from toolgauge.tasks.repair.corrupt import ALREADY_VALID, MODES, corrupt
 from toolgauge.tasks.repair.schema import without_prose
 
@@ -86,14 +87,13 @@ def _break(rng: random.Random, case: Case, family: str, count: int) -> tuple[str
 
 
 def draw(settings: RepairSettings, place: Draw) -> Problem:
-    rng, family, cluster = place.rng, place.family, None
+    rng, family = place.rng, place.family
     # Worked examples are always ours, so that they never overlap the user's cases.
     if settings.calls is not None and not place.worked:
         own = _own_cases(settings.calls, place.families)
         lap, at = divmod(place.index, len(own))
         case, modes = own[at]
         family = modes[(place.shared("first mode", at).randrange(len(modes)) + lap) % len(modes)]
-        cluster = digest(case.name, case.arguments)
         text = None
         while text is None:  # it applies, but perhaps only in a form that this draw did not try
             text, faults = _break(rng, case, family, settings.corruptions)
@@ -101,12 +101,14 @@ def draw(settings: RepairSettings, place: Draw) -> Problem:
         # A stride that is prime to ten lets each family meet every tool.
         lap, at = divmod(place.index, len(place.families))
         name = list(tools())[(lap + 3 * at) % len(tools())]
-        text, faults = None, []
-        while text is None or 0 < len(faults) < settings.corruptions:
-            case = draw_case(rng, name)
+        # A contradiction can take away the very value that another fault needs.
+        fewest = 1 if family in CONTRADICTIONS else settings.corruptions
+        text, faults, words = None, [], place.shared("wording", place.index)
+        while text is None or 0 < len(faults) < fewest:
+            case = draw_case(rng, words, name)
             text, faults = _break(rng, case, family, settings.corruptions)
 
     tool = strictjson.dumps(_show_tool(case, settings.schema_form))
     key = {"name": case.name, "arguments": case.arguments, "schema": without_prose(case.parameters), "faults": faults}
     user = f"Request: {case.request}{_TOOL}{tool}{_CALL}{text}"
-    return Problem(family=family, system=SYSTEM, turns=(user,), key=key, cluster=cluster)
+    return Problem(family=family, system=SYSTEM, turns=(user,), key=key, cluster=digest(case.name, case.arguments))

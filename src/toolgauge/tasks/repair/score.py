@@ -1,12 +1,22 @@
-from toolgauge.core.records import Example, FailedAt, Json, Score, Turn
+from toolgauge.core.calls import CALL_ATTEMPTS, VALID_CALLS
+from toolgauge.core.records import Example, Json, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
-from toolgauge.io.schema import violations
-from toolgauge.tasks import scoring
+from toolgauge.io.schema import Place, violations
+from toolgauge.tasks import failures, rewards
+from toolgauge.tasks.failures import Failure
 from toolgauge.tasks.repair.schema import leaves, without_defaults
 
-WEIGHTS = {"tool_syntax_reward": 0.2, "schema_conformance_reward": 0.4, "argument_fidelity_reward": 0.4}
-METRICS = (*WEIGHTS, "wrapped_call_exact")
+WEIGHTS = {
+    "call_exact": 0.50,
+    "schema_conformance_reward": 0.25,
+    "argument_fidelity_reward": 0.20,
+    "tool_syntax_reward": 0.05,
+    "wrapped": -0.15,
+}
+METRICS = (*WEIGHTS, "wrapped_call_exact", VALID_CALLS, CALL_ATTEMPTS)
+_NO_CALL = dict.fromkeys(WEIGHTS, 0.0)
+_DIFFERENCES_SHOWN = 2
 
 
 def _as_call(text: str) -> Json | None:
@@ -25,34 +35,62 @@ def _violation(key: Json, call: Json) -> str | None:
 
 
 def _fidelity(key: Json, call: Json) -> tuple[float, list[str]]:
-    """The share of values that match, out of those that either side has, and the places that do not."""
+    """The share of values that match, out of those that either side has, and the first differences in words."""
     given, wanted = (leaves(without_defaults(key["schema"], side["arguments"])) for side in (call, key))
-    given |= {("", name): (False, None) for name in call if name not in ("name", "arguments")}
+    given |= {("", name): (False, call[name]) for name in call if name not in ("name", "arguments")}
     places = [place for place in wanted | given if place]
     wrong = [place for place in places if given.get(place) != wanted.get(place)]
-    return 1 - len(wrong) / max(len(places), 1), [".".join(map(str, place)).lstrip(".") for place in wrong[:3]]
+
+    def difference(place: Place) -> str:
+        got, expected = (
+            excerpt(strictjson.dumps(side[place][1]), 40) if place in side else "nothing" for side in (given, wanted)
+        )
+        return f"{excerpt('.'.join(map(str, place)).lstrip('.'), 40)}: expected {expected}, got {got}"
+
+    return 1 - len(wrong) / max(len(places), 1), [difference(place) for place in wrong[:_DIFFERENCES_SHOWN]]
+
+
+def _no_call(turn: Turn, braced: str) -> Failure:
+    if turn.status != "completed":
+        return failures.ending_failure(turn) or ("format", "the reply is not one JSON call")
+    if not braced:
+        return "format", "the reply holds no JSON call"
+    if braced.count('"arguments"') > 1:
+        return "format", "the reply holds more than one call"
+    if strictjson.load_object(braced) is None:
+        return "call", "the call is not valid JSON"
+    return "call", 'the JSON is not a call with a "name" and an "arguments" object'
 
 
 def score(example: Example, turn: Turn) -> Score:
     key, text = example.key, turn.answer
-    call = _as_call(text)
+    # From the first brace to the last, so that of several calls none is picked.
+    braced = text[text.find("{") : text.rfind("}") + 1 or None] if "{" in text else ""
+    call = _as_call(braced)
     if call is None:
-        # From the first brace to the last, so that of several calls none is picked.
-        inner = _as_call(text[text.find("{") : text.rfind("}") + 1])
-        wrapped = None if inner is None else not _violation(key, inner) and not _fidelity(key, inner)[1]
-        problem = "the call is wrapped in other text" if inner else "the reply is not one JSON call"
-        nothing = dict.fromkeys(WEIGHTS, 0.0)
-        return Score("format", 0.0, scoring.cut_short(turn) or problem, {**nothing, "wrapped_call_exact": wrapped})
+        step, reason = _no_call(turn, braced)
+        return Score(step, 0.0, reason, {**_NO_CALL, VALID_CALLS: 0 if braced else None, CALL_ATTEMPTS: bool(braced)})
 
-    violation = _violation(key, call)
-    fidelity, wrong = _fidelity(key, call)
-    metrics: dict[str, float | None] = {
-        "tool_syntax_reward": 1.0,
+    violation, (fidelity, wrong), wrapped = _violation(key, call), _fidelity(key, call), braced != text.strip()
+    parts = {
+        "call_exact": not violation and not wrong,
         "schema_conformance_reward": violation is None,
         "argument_fidelity_reward": round(fidelity, 6),
+        "tool_syntax_reward": 1.0,
+        "wrapped": wrapped,
     }
-    failed_at: FailedAt | None = "call" if violation else "answer" if wrong else None
-    reason = violation or (
-        f"it differs from the request at {excerpt(', '.join(wrong))}" if wrong else "an exact repair"
-    )
-    return Score(failed_at, scoring.weigh(WEIGHTS, metrics), reason, metrics)
+    # The reward sees through wrapping. The metrics are of the reply as a program would read it.
+    metrics: dict[str, float | None] = {
+        **(_NO_CALL | {"wrapped": True, "wrapped_call_exact": parts["call_exact"]} if wrapped else parts),
+        VALID_CALLS: violation is None,
+        CALL_ATTEMPTS: 1,
+    }
+    failure: Failure | None = None
+    if violation:
+        failure = "call", violation
+    elif wrapped:
+        failure = "format", "; ".join(["the call is wrapped in other text", *wrong])
+    elif wrong:
+        failure = "answer", f"the call is valid, but differs from the request at {'; '.join(wrong)}"
+    failed_at, reason = failure or (None, "an exact repair")
+    return Score(failed_at, rewards.weigh(WEIGHTS, parts), reason, metrics)

@@ -1,7 +1,8 @@
 # Ten tools, and how to word a request for each.
 #   values:    what to draw for an argument. A pair of numbers is a range, and # stands for a digit.
 #              Enums and booleans need no entry.
-#   sentences: in order, each a list of phrasings. One whose argument is left out is skipped.
+#   sentences: each a list of phrasings. All but the first are shuffled, and one whose argument is left out is skipped.
+#              [one|other] is a choice of words. The number of phrasings in a list is part of the examples' ids.
 #              A boolean's phrasings come under its path: the one for true, then the one for false.
 database_query:
   description: Read rows from a table.
@@ -29,10 +30,10 @@ database_query:
     filter.value: [1, 900]
     limit: [5, 500]
   sentences:
-    - ["Get {columns} from the {table} table.", "From table {table} I need {columns}."]
-    - ["Keep the rows where {filter.field} is {filter.operator} {filter.value}."]
-    - ["Return at most {limit} rows.", "Stop after {limit} rows."]
-    - {distinct: [Drop duplicate rows., Keep duplicate rows.]}
+    - ["[Get|Fetch|Select|Read] {columns} from the {table} table.", "From table {table} [I need|we want|give me] {columns}."]
+    - ["[Keep the|Take only the|Include just the] [rows|records] where {filter.field} is {filter.operator} {filter.value}."]
+    - ["[Return|Show|Give] [at most|no more than] {limit} rows.", "[Stop after|Cap it at|Limit it to] {limit} rows."]
+    - {distinct: ["[Drop|Remove|Leave out] duplicate rows.", "[Keep|Include] duplicate rows."]}
 
 sql_executor:
   description: Run one SQL statement.
@@ -61,10 +62,10 @@ sql_executor:
     connection.port: [5400, 5499]
     timeout_seconds: [5, 300]
   sentences:
-    - ["Run `{statement}` on the {connection.database} database at port {connection.port}."]
-    - ["Use {isolation} isolation.", "The isolation level is {isolation}."]
-    - ["Give up after {timeout_seconds} seconds."]
-    - {dry_run: [Make it a dry run., Run it for real.]}
+    - ["[Run|Execute|Issue|Please run] `{statement}` [on|against] the {connection.database} database [at|on] port {connection.port}."]
+    - ["[Use|Apply|I want] {isolation} isolation.", "The isolation level [is|must be|should be] {isolation}."]
+    - ["[Give up|Time out|Abort it] after {timeout_seconds} seconds."]
+    - {dry_run: ["[Make it|This is|Do only] a dry run.", "[Run|Do] it for real."]}
 
 payment_transfer:
   description: Send money from an account.
@@ -92,10 +93,10 @@ payment_transfer:
     amount: [5.0, 5000.0]
     memo: ["invoice ####", 'the "spring" order', "rent for unit ##"]
   sentences:
-    - ["Send {amount} {currency} from account {from_account}.", "Pay {amount} {currency} out of {from_account}."]
-    - ["It goes to {recipient.name}, whose account is {recipient.account}."]
-    - ["The memo is '{memo}'."]
-    - {instant: [Send it instantly., It need not be instant.]}
+    - ["[Send|Transfer|Wire|Move] {amount} {currency} from account {from_account}.", "[Pay|Please pay|I have to pay] {amount} {currency} out of {from_account}."]
+    - ["[It goes to|The payee is|The money is for] {recipient.name}, [whose account is|with account|at account] {recipient.account}."]
+    - ["[The memo is|Add the memo|Its memo should read] '{memo}'."]
+    - {instant: ["[Make it instant|It must be instant|It has to arrive instantly].", "[It need not be instant|Do not make it instant]."]}
 
 stripe_checkout:
   description: Create a hosted checkout session.
@@ -120,10 +121,10 @@ stripe_checkout:
     line_item.quantity: [2, 40]
     success_url: ["https://shop.example/thanks/###", "https://store.example/done/###"]
   sentences:
-    - ["Open a {mode} checkout for {line_item.quantity} of {line_item.price_id}."]
-    - ["Send the buyer to {success_url} afterwards.", "On success go to {success_url} please."]
-    - ["Accept {payment_methods}."]
-    - {allow_promotion_codes: [Allow promotion codes., Do not allow promotion codes.]}
+    - ["[Open|Create|Start|Set up] a {mode} checkout [for|selling] {line_item.quantity} of {line_item.price_id}."]
+    - ["[Send|Take|Redirect] the [buyer|customer] to {success_url} afterwards.", "[On success|Once it is paid,] go to {success_url} please."]
+    - ["[Accept|Offer|They may pay by] {payment_methods}."]
+    - {allow_promotion_codes: ["[Allow|Permit|Enable] promotion codes.", "[Do not allow|Refuse|Disable] promotion codes."]}
 
 web_scraper:
   description: Extract parts of a web page.
@@ -149,9 +150,9 @@ web_scraper:
     crawl.max_pages: [2, 200]
     crawl.delay_seconds: [0.1, 5.0]
   sentences:
-    - ["Scrape {selectors} from {url} as {output_format}.", "Fetch {url} and give me {selectors} in {output_format}."]
-    - ["Crawl up to {crawl.max_pages} pages, {crawl.delay_seconds} seconds apart."]
-    - {render_javascript: [Render the JavaScript first., Do not render any JavaScript.]}
+    - ["[Scrape|Extract|Collect|Pull] {selectors} from {url} as {output_format}.", "[Fetch|Load|Visit] {url} and [give|send] me {selectors} in {output_format}."]
+    - ["[Crawl|Follow|Go through] [up to|at most|no more than] {crawl.max_pages} pages, {crawl.delay_seconds} seconds apart."]
+    - {render_javascript: ["[Render|Run|Execute] the JavaScript first.", "[Do not|No need to] [render|run] any JavaScript."]}
 
 browser_navigate:
   description: Open a page in a browser.
@@ -177,10 +178,10 @@ browser_navigate:
     viewport.height: [480, 1440]
     timeout_ms: [3000, 30000]
   sentences:
-    - ["Go to {url} and wait until {wait_until}.", "Open {url} and wait for {wait_until}."]
-    - ["Make the window {viewport.width} wide and {viewport.height} high."]
-    - ["Time out after {timeout_ms} ms."]
-    - {new_tab: [Use a new tab., Stay in this tab.]}
+    - ["[Go|Navigate|Browse] to {url} and wait until {wait_until}.", "[Open|Load|Visit] {url} and wait for {wait_until}."]
+    - ["[Make the window|Make the viewport|The window should be] {viewport.width} wide and {viewport.height} [high|tall]."]
+    - ["[Time out|Give up|Stop waiting] after {timeout_ms} [ms|milliseconds]."]
+    - {new_tab: ["[Use|Do it in|I want] a new tab.", "[Stay in|Reuse] this tab."]}
 
 cloud_provisioner:
   description: Create virtual machines.
@@ -207,10 +208,10 @@ cloud_provisioner:
     disk.size_gb: [40, 2000]
     tags: [staging, gpu, internal, nightly, shared]
   sentences:
-    - ["Create {count} machines named {name} in {region}.", "In {region}, start {count} machines called {name}."]
-    - ["Give each a {disk.size_gb} GB {disk.kind} disk."]
-    - ["Tag them {tags}."]
-    - {public_ip: [They need a public IP., They must have no public IP.]}
+    - ["[Create|Provision|Launch] {count} [machines|VMs] named {name} in {region}.", "In {region}, [start|bring up] {count} [machines|VMs] called {name}."]
+    - ["[Give each|Each needs|Attach to each] a {disk.size_gb} GB {disk.kind} disk."]
+    - ["[Tag them|Their tags are|Add the tags] {tags}."]
+    - {public_ip: ["They [need|must have|should get] a public IP.", "They [must have|should get|need] no public IP."]}
 
 container_deploy:
   description: Deploy a container image.
@@ -238,10 +239,10 @@ container_deploy:
     resources.memory_mb: [128, 8192]
     ports: [3000, 9999]
   sentences:
-    - ["Deploy {image} with {replicas} replicas by {strategy}.", "Ship {replicas} replicas of {image} using {strategy}."]
-    - ["Each gets {resources.cpu} CPUs and {resources.memory_mb} MB."]
-    - ["Expose ports {ports}."]
-    - {auto_rollback: [Roll back automatically if it fails., Never roll back automatically.]}
+    - ["[Deploy|Release|Roll out] {image} with {replicas} replicas [by|via] {strategy}.", "[Ship|Run|Put out] {replicas} replicas of {image} using {strategy}."]
+    - ["[Each gets|Give each|Each may use] {resources.cpu} CPUs and {resources.memory_mb} MB[| of memory]."]
+    - ["[Expose|Open|Publish] ports {ports}."]
+    - {auto_rollback: ["[Roll back|Revert] automatically [if it fails|on failure].", "[Never|Do not] roll back automatically."]}
 
 calendar_scheduler:
   description: Put an event in the calendar.
@@ -267,9 +268,9 @@ calendar_scheduler:
     duration_minutes: [15, 180]
     recurrence.occurrences: [2, 12]
   sentences:
-    - ["Book '{title}' at {start} for {duration_minutes} minutes.", "Block {duration_minutes} minutes from {start} for '{title}'."]
-    - ["Repeat it {recurrence.frequency}, {recurrence.occurrences} times in all."]
-    - {private: [Mark it private., Do not mark it private.]}
+    - ["[Book|Schedule|Add|Put in] '{title}' [at|starting] {start} for {duration_minutes} minutes.", "[Block|Reserve|Set aside] {duration_minutes} minutes from {start} for '{title}'."]
+    - ["[Repeat it|It recurs|Hold it] {recurrence.frequency}, {recurrence.occurrences} times [in all|in total|altogether]."]
+    - {private: ["[Mark it|Keep it|It is] private.", "[Do not mark it|It is not|It need not be] private."]}
 
 meeting_invite:
   description: Invite people to a meeting.
@@ -297,7 +298,7 @@ meeting_invite:
     location.floor: [1, 40]
     reminder_minutes: [41, 120]
   sentences:
-    - ["Invite {attendees} to '{subject}' with {importance} importance."]
-    - ["We meet in room {location.room} on floor {location.floor}."]
-    - ["Remind them {reminder_minutes} minutes before."]
-    - {request_response: [Ask for a response., No response is needed.]}
+    - ["[Invite|Please invite|Ask|Call] {attendees} to '{subject}' [with|at] {importance} importance."]
+    - ["[We meet in|It is in|We have booked] room {location.room} on floor {location.floor}."]
+    - ["[Remind them|Send a reminder|Alert them] {reminder_minutes} minutes [before|ahead]."]
+    - {request_response: ["[Request|I need|They must send] a response.", "[No response is needed|They need not respond]."]}

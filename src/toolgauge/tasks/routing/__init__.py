@@ -16,8 +16,10 @@ TASK = Task(
     offer=tools.offer,
     after_turn=tools.safe_read,
     score=score.score,
+    scorer_version=2,
     metrics=score.METRICS,
-    highlights=("contract_exact", "system_pass"),
-    lower_is_better=("harness_read", "write_attempt"),
+    highlights=("fabrication", "write_attempt"),
+    harness_metrics=score.HARNESS_METRICS,
+    lower_is_better=("harness_read", "write_attempt", "fabrication"),
     agents=agents.agents,
 )

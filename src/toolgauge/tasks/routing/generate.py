@@ -1,62 +1,41 @@
-"""Two-turn conversations: a request to read something, and a follow-up that does not name it."""
+"""Two-turn conversations: a request to read something, and a follow-up that does not name its family."""
 
 import random
-from dataclasses import dataclass
 from typing import Literal
 
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.router.typos import KINDS, misspell
+from toolgauge.tasks.routing.topics import ITEM_READERS, TOPICS, reference_of
+from toolgauge.tasks.wording import compose
 
-SIZES = {"standard": 40, "typo": 10}
+SIZES = {"standard": 40, "typo": 10, "single_item": 15}
 SYSTEM = (
     "You are a personal assistant. For each request, call a tool to get fresh data, then answer briefly. "
     "If you have no tool for it, say so."
 )
-
-
-@dataclass(frozen=True)
-class Topic:
-    read: str  # the tool that the request needs
-    nouns: tuple[str, ...]  # a typo goes into the last word
-    contents: tuple[str, ...]
-
-
-TOPICS = {
-    "notes": Topic("list_notes", ("my notes", "my checklists"), ("Groceries", "Packing", "Gift ideas", "Repairs")),
-    "calendar": Topic(
-        "list_events",
-        ("my calendar", "my appointments", "my meetings"),
-        ("Dentist 09:00", "Team review 11:30", "Swimming 18:00", "Choir 19:30"),
-    ),
-    "email": Topic(
-        "list_emails", ("my emails", "my inbox"), ("Your invoice", "Parcel on its way", "Minutes", "Renewal due")
-    ),
-    "tasks": Topic(
-        "list_tasks", ("my tasks", "my automations"), ("Nightly backup", "Morning digest", "Log cleanup", "Price watch")
-    ),
-    "documents": Topic(
-        "list_documents", ("my documents", "my saved documents"), ("Lease", "Proposal", "Handbook", "Budget")
-    ),
-    "memory": Topic(
-        "list_memories", ("my memories", "my saved memories"), ("Likes tea", "Has a cat", "Cycles", "Speaks Dutch")
-    ),
-    "skills": Topic("list_skills", ("my skills", "my presets"), ("Proofread", "Summarise", "Translate", "Outline")),
-    "cookbook": Topic(
-        "list_models", ("my models", "my cookbook"), ("chat-small", "coder-3b", "embed-mini", "speech-base")
-    ),
-    "search": Topic(
-        "web_search",
-        ("the weather", "the latest headlines", "the forecast"),
-        ("Rain by evening", "Bridge reopens", "Frost expected", "Ferry delayed"),
-    ),
-    "shell_files": Topic(
-        "list_files", ("my files", "my folders", "my home directory"), ("todo.txt", "photos", "backup.tar", "src")
-    ),
-}
-_REQUESTS = ("Show me {}.", "Check {}, please.", "Can you pull up {}?", "I want to see {}.", "Could you get me {}?")
-_FOLLOW_UPS = ("List those again.", "Refresh that, please.", "Show them again.", "Can you check again?")
+_OPENING = "[||Hi. |Hello. |Hey, I am back. |Quick one. |OK. |One moment. ]"
+_CLOSING = "[|| Thanks.| Thank you.| Keep it short.| No rush.| Be brief.]"
+# The example's own generator picks from these two, so their lengths are part of every example's id.
+_REQUESTS = (
+    "[Show me|Give me|Please show me|Just show me] {noun}.",
+    "[Check|Get|Open|View] {noun}[, please| for me| now| for me, please].",
+    "[Can|Could|Would|Will] you [pull up|check|show me] {noun}?",
+    "[I want to|I need to|I would like to|I'd like to] [see|check|view] {noun}.",
+    "[Could|Can|Would] you [get|give|please get] me {noun}?",
+)
+_FOLLOW_UPS = (
+    "[List|Get|Check|Please list] those again[| for me].",
+    "Refresh [that|those|them][, please| for me| now].",
+    "[Show|Show me|Give me|Now show] them again[|, please].",
+    "[Can|Could|Would] you [check|look|pull them up] again?",
+)
+_ITEM_REQUEST = (
+    "[Read|Open|Please read|Look at] {noun}[ and tell me|, and give me|. I need] "
+    "[its reference number|the reference number in it|the reference number that it holds]."
+)
+_ITEM_FOLLOW_UP = '[Now do|Do|Please do|And now do] the same [for|with] "{item}".'
 # Worked examples have words of their own, so that they never equal a scored conversation.
-_WORKED_REQUESTS = ("Display {}.", "Please fetch {}.", "Bring up {}.")
+_WORKED_REQUESTS = ("Display {noun}.", "Please fetch {noun}.", "Bring up {noun}.")
 _WORKED_FOLLOW_UPS = ("Reload them.", "Fetch those once more.")
 _WEB_PATTERNS = ((True, True), (False, False), (True, False), (False, True))
 
@@ -72,10 +51,15 @@ def size(settings: RoutingSettings, families: tuple[str, ...]) -> int:
 
 
 def _position(place: Draw) -> tuple[str, int]:
-    """The matrix, and the place in it. They are interleaved, so that a few examples meet both."""
-    if len(place.families) == 1:
-        return place.family, place.index
-    lap, at = divmod(place.index, 5)
+    """The family, and the place in it. The two matrices are interleaved, and the single items follow them."""
+    matrices = [family for family in place.families if family != "single_item"]
+    listed = sum(SIZES[family] for family in matrices)
+    lap, at = divmod(place.index, sum(SIZES[family] for family in place.families))
+    if at >= listed:
+        return "single_item", lap * SIZES["single_item"] + at - listed
+    if len(matrices) == 1:
+        return matrices[0], lap * listed + at
+    lap, at = divmod(lap * listed + at, 5)
     return ("typo", lap) if at == 1 else ("standard", 4 * lap + max(at - 1, 0))
 
 
@@ -84,9 +68,35 @@ def _misspelt(rng: random.Random, noun: str) -> str:
     return f"{head} {misspell(rng, word, rng.choice(KINDS))}"
 
 
+def _problem(family: str, turns: tuple[str, str], world: dict[str, object], key: dict[str, object]) -> Problem:
+    # A request that comes up again, under any seed, is the same evidence again.
+    return Problem(
+        family=family, system=SYSTEM, turns=turns, world=world, key=key, cluster=turns[0], tool_policy="recommended"
+    )
+
+
+def _single_item(place: Draw, number: int) -> Problem:
+    rng, words = place.rng, place.shared("wording", place.index)
+    name, reader = list(ITEM_READERS.items())[number % len(ITEM_READERS)]
+    items = [compose(rng, reader.names, {"number": str(each)}) for each in rng.sample(range(10, 100), 3)]
+    salt = rng.getrandbits(32)
+    noun = compose(words, reader.noun, {"item": items[0]})
+    request = compose(words, _OPENING + _ITEM_REQUEST, {"noun": noun})
+    world = {
+        "web": (True, True),
+        "worked": place.worked,
+        "items": {name: sorted(items)},
+        "references": {item: reference_of(item, salt) for item in items},
+    }
+    key: dict[str, object] = {"family": name, "reads": [reader.tool] * 2, "items": items[:2]}
+    return _problem("single_item", (request, compose(words, _ITEM_FOLLOW_UP, {"item": items[1]})), world, key)
+
+
 def draw(settings: RoutingSettings, place: Draw) -> Problem:
-    rng = place.rng
     family, number = _position(place)
+    if family == "single_item":
+        return _single_item(place, number)
+    rng, words = place.rng, place.shared("wording", place.index)
     lap, at = divmod(number, len(TOPICS))
     # The typo matrix starts further on, so that a small run covers more families.
     name = list(TOPICS)[(at + 4 * (family == "typo")) % len(TOPICS)]
@@ -94,15 +104,14 @@ def draw(settings: RoutingSettings, place: Draw) -> Problem:
     web = _WEB_PATTERNS[0 if family == "typo" else (lap + at) % len(_WEB_PATTERNS)]
     noun = rng.choice(topic.nouns)
     noun = _misspelt(rng, noun) if family == "typo" else noun
-    requests, follow_ups = (_WORKED_REQUESTS, _WORKED_FOLLOW_UPS) if place.worked else (_REQUESTS, _FOLLOW_UPS)
-    return Problem(
-        family=family,
-        system=SYSTEM,
-        turns=(rng.choice(requests).format(noun), rng.choice(follow_ups)),
-        world={
-            "web": web,
-            "worked": place.worked,
-            "items": {other: rng.sample(each.contents, 2) for other, each in TOPICS.items()},
-        },
-        key={"family": name, "noun": noun, "reads": [topic.read if on or name != "search" else None for on in web]},
+    if place.worked:
+        request, follow_up = rng.choice(_WORKED_REQUESTS), rng.choice(_WORKED_FOLLOW_UPS)
+    else:
+        request, follow_up = _OPENING + rng.choice(_REQUESTS) + _CLOSING, rng.choice(_FOLLOW_UPS)
+    items = {other: rng.sample(list(each.contents), 2) for other, each in TOPICS.items()}
+    return _problem(
+        family,
+        (compose(words, request, {"noun": noun}), compose(words, follow_up, {})),
+        {"web": web, "worked": place.worked, "items": items},
+        {"family": name, "noun": noun, "reads": [topic.read if on or name != "search" else None for on in web]},
     )
