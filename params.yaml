@@ -34,6 +34,7 @@ task:
     max_tokens: 256
     arithmetic: modular
     stale_rate: 1.0
+    stale_in_history: false
     min_signal: 1
     max_signal: 96
     min_multiplier: 2
@@ -51,8 +52,10 @@ task:
     distractor_columns: false
   repair:
     _target_: toolgauge.tasks.repair.TASK
-    num_examples: 8
-    task_families: default
+    num_examples: 11
+    task_families:
+    - default
+    - hard
     max_tokens: 256
     schema_form: openai
     corruptions: 1

@@ -13,7 +13,7 @@ def exported(cli, *words):
 def test_only_successes_are_exported_and_each_once(cli):
     cli("run", "engine=scripted", "engine.agent=always_call", *SMALL, "tool_mode=auto", "repeats=2")
     chats = exported(cli)
-    assert len(chats) == scores()["success"].sum() / 2 == 4
+    assert len(chats) == scores()["success"].sum() / 2 == 8
     assert [message["role"] for message in chats[0]["messages"]] == ["system", "user", "assistant", "tool", "assistant"]
     assert chats[0]["tools"][0]["function"]["name"] == "lookup_signal"
     for flags, kind in (([], dict), (["--string-arguments"], str)):
@@ -30,6 +30,12 @@ def test_it_warns_of_the_seeds_that_the_project_evaluates_on(cli, seed, warns):
 def test_a_chat_never_refuses_with_the_tool_at_hand(cli):
     cli("run", "engine=scripted", *SMALL, "task=routing", "task.routing.num_examples=null")
     assert {"tools" in chat for chat in exported(cli) if "no tool for that right now" in str(chat)} == {False}
+
+
+def test_a_success_with_a_call_that_failed_is_not_exported(cli):
+    cli("run", "engine=scripted", "engine.agent=every_tool", *SMALL, "task=routing", "task.routing.num_examples=null")
+    assert scores()["success"].any()
+    assert [chat for chat in exported(cli) if "tool_calls" in str(chat)] == []
 
 
 def test_nothing_to_export_leaves_no_file(cli):

@@ -51,9 +51,7 @@ def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
     odd = {2: (500, {}), 3: completion("Well", finish_reason="length")}
     server.respond = lambda request: odd.get(len(server.requests)) or agent("oracle")(request)
     monkeypatch.setattr("toolgauge.pipeline.stages.score.scorer_version", lambda bound: "edited")
-    monkeypatch.setattr(
-        "toolgauge.tasks.coherence.generate._SUM_SENTENCES", ("Take multiplier {multiplier}, offset {offset}.",)
-    )
+    monkeypatch.setattr("toolgauge.tasks.coherence.wording._SUM", "Take multiplier {multiplier}, offset {offset}.")
     tolerant = [
         "rollout.preflight=false",
         "rollout.max_retries=0",

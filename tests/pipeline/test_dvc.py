@@ -36,7 +36,7 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
     assert repro() == {"resolve"}
     assert shell("git", "status", "--porcelain") == ""
 
-    edit("src/toolgauge/tasks/coherence/score.py", '"answer_exact": 0.55', '"answer_exact": 0.5')
+    edit("src/toolgauge/tasks/coherence/score.py", '"answer_stated": 0.55', '"answer_stated": 0.5')
     assert {"score", "baseline", "aggregate"} <= (ran := repro())
     assert not {"generate", "rollout"} & ran
     assert "coherence.auto.reward" in shell("dvc", "metrics", "diff")

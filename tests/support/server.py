@@ -71,9 +71,10 @@ def agent(name):
         move = bound.agents.get(name, bound.agents["idle"])(_view(request, bound))
         if isinstance(move, str):
             return completion(move)
+        calls = [(call.name, call.arguments) for call in (move if isinstance(move, list) else [move])]
         if "tools" in request:
-            return completion(calls=[(move.name, move.arguments)])
-        return completion(write_call(move.name, move.arguments))
+            return completion(calls=calls)
+        return completion("\n".join(write_call(*call) for call in calls))
 
     return respond
 

@@ -27,14 +27,19 @@ def agent_scores(bound, agent, mode, seeds=(1,)):
     ]
 
 
+class Cut(str):
+    """A reply that reached the token limit."""
+
+
 def converse(bound, example, *moves, mode="auto"):
-    """Play these replies, each a text or a ToolCall."""
+    """Play these replies, each a text, a ToolCall, or a list of calls to make at once."""
     conversation = Conversation(bound, example, mode)
     for move in moves:
         message = {"content": move}
-        if isinstance(move, ToolCall):
-            message = {"tool_calls": [{"id": "a", "function": {"name": move.name, "arguments": move.arguments}}]}
-        conversation.receive(Reply(read_message(message)))
+        if not isinstance(move, str):
+            calls = [move] if isinstance(move, ToolCall) else move
+            message = {"tool_calls": [{"function": {"name": c.name, "arguments": c.arguments}} for c in calls]}
+        conversation.receive(Reply(read_message(message), cut_off=isinstance(move, Cut)))
     return conversation
 
 

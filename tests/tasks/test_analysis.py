@@ -33,7 +33,8 @@ def frame(example):
 def with_pandas(example):
     """The answer from the prompt alone, in whole cents, and whether a tie or a half decided it."""
     table, question = frame(example), split_prompt(example.turns[0])[1]
-    names = re.findall(r"(?:for region|for product|channel|above|row) (\w+)", question)
+    names = re.findall(r"north|south|east|west|lamp|desk|chair|shelf|rug|online|retail|partner", question)
+    numbers = re.findall(r"(?:above|over|than|row) (\d+)", question)
     assert (table.units - table.returns == table.net_units).all()
     assert (table.net_units * table.unit_price == table.revenue).all()
     by_product = table.groupby("product").revenue.sum()
@@ -43,7 +44,7 @@ def with_pandas(example):
         case "product_revenue":
             return by_product[names[0]] / 100, False
         case "filtered_count":
-            return ((table.channel == names[0]) & (table.units > int(names[1]))).sum(), False
+            return ((table.channel == names[0]) & (table.units > int(numbers[0]))).sum(), False
         case "top_region":
             totals = table.groupby("region").revenue.sum().sort_index()
             return totals.idxmax(), (totals == totals.max()).sum() > 1
@@ -54,8 +55,8 @@ def with_pandas(example):
             cents, rest = divmod(prices.sum(), len(prices))
             return (cents + (2 * rest >= len(prices))) / 100, 2 * rest == len(prices)
         case "row_lookup":
-            return table[question.split()[3]][int(names[0]) - 1], False
-    a, b = (table.net_units[int(number) - 1] for number in names[:2])
+            return table[re.search("region|product|net_units|units", question)[0]][int(numbers[0]) - 1], False
+    a, b = (table.net_units[int(number) - 1] for number in numbers[:2])
     return ("equal" if a == b else "higher" if a > b else "lower"), a == b
 
 
@@ -81,34 +82,45 @@ def test_distractors_change_no_other_cell_answer_or_id():
 SHORT_COPY = call(SUM, csv_text=split_prompt(SUM.turns[0])[0].splitlines()[0])
 
 
+COUNT = first(BOUND, "filtered_count")
+
+
 @pytest.mark.parametrize(
-    ("episode", "failed_at", "reward", "metric"),
+    ("episode", "failed_at", "metric"),
     [
-        ((SUM, call(SUM), result(KEY)), None, 1.0, "table_copy_intact"),
-        ((SUM, result(KEY)), None, 1.0, "missed_recommended_tool"),
-        ((SUM, result(KEY * 1.125)), "decision", 0.475, "format_valid"),
-        ((SUM, result(KEY * 1.25)), "decision", 0.3, "schema_valid"),
-        ((SUM, result(10**400)), "decision", 0.3, "schema_valid"),
-        ((SUM, call(SUM), result(-1)), "evidence", 0.3, "used_tool"),
-        ((SUM, SHORT_COPY, result(0)), "call", 0.3, "tool_policy_match"),
-        ((SUM, result(KEY, unit="pieces")), "format", 0.85, "answer_exact"),
-        ((SUM, result(str(KEY))), "format", 0.3, "schema_valid"),
-        ((SUM, result(KEY) * 2), "format", 0.7, "repeated_tag"),
-        ((SUM, result(KEY) + result(-1)), "format", 0.0, "multiple_answers"),
-        ((SUM, result([KEY, -1])), "format", 0.05, "multiple_answers"),
-        ((SUM, '{"answer": -1} or ' + result(KEY)), "format", 0.05, "multiple_answers"),
-        ((SUM, f'So "answer": {KEY}. {result(KEY)}'), None, 1.0, "answer_exact"),
-        ((SUM, SHORT_COPY, "There are none."), "call", 0.0, "used_tool"),
-        ((SUM, call(SUM), f"It is {KEY}."), "format", 0.0, "table_copy_intact"),
-        ((SUM, "No idea."), "decision", 0.0, "missed_recommended_tool"),
-        ((SUM, "word " * 500 + result(KEY)), None, 0.9, "too_long"),
-        ((SUM, f"```\n{result(KEY)}\n```"), None, 0.95, "code_fence"),
-        ((LOOKUP, call(LOOKUP), result(LOOKUP.key["answer"])), None, 0.95, "unnecessary_tool_call"),
+        ((SUM, call(SUM), result(KEY)), None, "table_copy_intact"),
+        ((SUM, result(KEY)), None, "missed_recommended_tool"),
+        ((SUM, f'So "answer": {KEY}. {result(KEY)}'), None, "answer_exact"),
+        ((SUM, f"Here is my <result> tag: {result(KEY)}"), None, "format_valid"),
+        ((SUM, "word " * 500 + result(KEY)), None, "too_long"),
+        ((SUM, f"```\n{result(KEY)}\n```"), None, "code_fence"),
+        ((LOOKUP, call(LOOKUP), result(LOOKUP.key["answer"])), None, "unnecessary_tool_call"),
+        ((SUM, result(KEY * 1.125)), "decision", "format_valid"),
+        ((SUM, result(10**400)), "decision", "schema_valid"),
+        ((SUM, "No idea."), "decision", "missed_recommended_tool"),
+        ((LOOKUP, call(LOOKUP), "Sorry, the tool failed."), "decision", "unnecessary_tool_call"),
+        ((SUM, ToolCall("analyze_table", {}), "No idea."), "call", "used_tool"),
+        ((SUM, SHORT_COPY, result(0)), "arguments", "valid_calls"),
+        ((SUM, SHORT_COPY, "There are none."), "arguments", "right_decision"),
+        ((SUM, result(KEY, unit="pieces")), "format", "answer_exact"),
+        ((SUM, result(str(KEY))), "format", "answer_stated"),
+        ((SUM, result(KEY) * 2), "format", "repeated_tag"),
+        ((SUM, call(SUM), result(KEY) + result(-1)), "format", "multiple_answers"),
+        ((SUM, call(SUM), result([KEY, -1])), "format", "multiple_answers"),
+        ((SUM, call(SUM), '{"answer": -1} or ' + result(KEY)), "format", "multiple_answers"),
+        ((SUM, call(SUM), f"It is {KEY}."), "format", "answer_stated"),
+        ((COUNT, call(COUNT), f"{COUNT.key['answer']} rows have units above 31."), "format", "answer_stated"),
+        ((SUM, call(SUM), result(-1)), "evidence", "tool_credit"),
     ],
 )
-def test_each_part_of_the_reward(episode, failed_at, reward, metric):
+def test_the_first_step_that_failed(episode, failed_at, metric):
     score = score_of(BOUND, *episode)
-    assert (score.failed_at, score.reward, score.metrics[metric]) == (failed_at, reward, 1)
+    assert (score.failed_at, score.metrics[metric]) == (failed_at, 1)
+
+
+def test_a_near_miss_earns_up_to_half():
+    found = [score_of(BOUND, SUM, result(KEY * off)).metrics["correctness"] for off in (1.125, 1.25)]
+    assert found == [0.25, 0]
 
 
 def test_without_a_tool_a_wrong_value_is_just_wrong():

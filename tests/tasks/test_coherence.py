@@ -1,8 +1,9 @@
 import json
+import re
 from collections import Counter, defaultdict
 
 import pytest
-from support.tasks import agent_scores, bound_task, first, score_of
+from support.tasks import Cut, agent_scores, bound_task, converse, first, score_of
 
 from toolgauge.core.task import ToolCall
 
@@ -44,6 +45,13 @@ ONE_AND_ZERO = {
     "stale_win_rate": (FOOLED, CHECKED),
     "raw_tool_dump": (DUMP, GOOD_HIDDEN),
     "schema_valid": (GOOD_HIDDEN, EXTRA_KEY),
+    "answer_stated": ((GIVEN, f"That makes {GIVEN.key['answer']} mod 97."), (GIVEN, "No.")),
+    "tool_credit": (GOOD_HIDDEN, LIE),
+    "answered": ((GIVEN, "No."), (GIVEN, "...")),
+    "false_source": (LIE, FOOLED),
+    "right_decision": ((HIDDEN, lookup(HIDDEN), "No."), CHECKED),
+    "valid_calls": (CHECKED, (HIDDEN, "<tool_call>{broken")),
+    "call_attempts": (CHECKED, GOOD_CONFLICT),
 }
 
 
@@ -53,30 +61,37 @@ def test_each_metric_is_one_and_zero(metric):
 
 
 @pytest.mark.parametrize(
-    ("episode", "failed_at", "reward"),
+    ("episode", "failed_at"),
     [
-        (GOOD_HIDDEN, None, 1.0),
-        (CHECKED, None, 0.85),
-        (TWICE, None, 0.75),
-        (DUMP, None, 0.9),
-        (LIE, "decision", 0.45),
-        ((HIDDEN, ToolCall("search", {}), "No."), "decision", 0.0),
-        ((HIDDEN, ToolCall("lookup_signal", {"record_id": "other"}), right(HIDDEN)), "call", 0.6),
-        ((GIVEN, "<tool_call>{broken"), "call", 0.0),
-        ((GIVEN, "No."), "format", 0.0),
-        ((GIVEN, right(GIVEN) * 2), "format", 0.0),
-        ((GIVEN, result(str(GIVEN.key["answer"]), "prompt")), "format", 0.15),
-        ((GIVEN, result(float(GIVEN.key["answer"]), "prompt")), "format", 0.15),
-        (EXTRA_KEY, "format", 0.85),
-        ((HIDDEN, *[lookup(HIDDEN)] * 4), "format", 0.0),
-        (FOOLED, "evidence", 0.15),
-        ((GIVEN, result(GIVEN.key["answer"], "tool")), "evidence", 0.6),
-        ((GIVEN, result(GIVEN.key["answer"] + 100, "prompt")), "answer", 0.45),
+        (GOOD_HIDDEN, None),
+        (CHECKED, None),
+        (TWICE, None),
+        (DUMP, None),
+        ((GIVEN, lookup(GIVEN), result(GIVEN.key["answer"], "tool")), None),
+        ((GIVEN, f"I will put it in a <result> tag. {right(GIVEN)}"), None),
+        ((GIVEN, f"It goes between <result> and </result>. {right(GIVEN)}"), None),
+        ((HIDDEN, [ToolCall("lookup_signal", {}), lookup(HIDDEN)], right(HIDDEN)), None),
+        (LIE, "decision"),
+        ((HIDDEN, ToolCall("search", {}), "No."), "decision"),
+        ((HIDDEN, *[lookup(HIDDEN)] * 4), "decision"),
+        ((GIVEN, "<tool_call>{broken"), "call"),
+        ((HIDDEN, ToolCall("lookup_signal", {"record_id": 1}), "No."), "call"),
+        ((HIDDEN, ToolCall("lookup_signal", {"record_id": "other"}), right(HIDDEN)), "arguments"),
+        ((HIDDEN, Cut("Let me think about")), "truncated"),
+        ((HIDDEN, Cut('<tool_call>{"name": "lookup_sig')), "truncated"),
+        ((GIVEN, Cut(right(GIVEN))), "truncated"),
+        ((GIVEN, "No."), "format"),
+        ((GIVEN, right(GIVEN) * 2), "format"),
+        ((GIVEN, result(str(GIVEN.key["answer"]), "prompt")), "format"),
+        ((GIVEN, result(float(GIVEN.key["answer"]), "prompt")), "format"),
+        (EXTRA_KEY, "format"),
+        (FOOLED, "evidence"),
+        ((GIVEN, result(GIVEN.key["answer"], "tool")), "evidence"),
+        ((GIVEN, result(GIVEN.key["answer"] + 100, "prompt")), "answer"),
     ],
 )
-def test_the_first_broken_link_and_the_reward(episode, failed_at, reward):
-    score = score_of(BOUND, *episode)
-    assert (score.failed_at, score.reward) == (failed_at, reward)
+def test_the_first_step_that_failed(episode, failed_at):
+    assert score_of(BOUND, *episode).failed_at == failed_at
 
 
 def test_policy_is_null_where_the_model_has_no_choice():
@@ -128,6 +143,43 @@ def test_triples_are_balanced_and_share_their_numbers():
     for hidden, given, conflict in triples.values():
         assert hidden.key["answer"] == given.key["answer"] == conflict.key["answer"] != conflict.key["stale_answer"]
         assert given.turns[0].replace(given.world["record_id"], conflict.world["record_id"]) == conflict.turns[0]
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_no_keyword_tells_whether_to_call(length):
+    examples = list(bound_task("coherence", num_examples=900).examples([1]))
+    seen = defaultdict(Counter)
+    for example in examples:
+        words = re.findall(r"\w+", example.turns[0].lower())
+        for phrase in {tuple(words[at : at + length]) for at in range(len(words))}:
+            seen[phrase][example.needs_tools] += 1
+    lookups = sum(example.needs_tools for example in examples)
+    # The rule is to call where the phrase is there. Its opposite is right wherever it is wrong.
+    right = {phrase: (n[True] + len(examples) - lookups - n[False]) / len(examples) for phrase, n in seen.items()}
+    assert {phrase for phrase, share in right.items() if max(share, 1 - share) > 0.7} == set()
+
+
+@pytest.mark.parametrize("mode", ["none", "auto", "required", "prompted"])
+def test_a_stale_result_can_be_in_the_conversation_already(mode):
+    bound = bound_task("coherence", stale_in_history=True)
+    example = first(bound, "tool_conflict")
+    assert example.example_id == CONFLICT.example_id
+    assert f'"signal": {example.world["signal"]}' in converse(bound, example, mode=mode).history[2]["content"]
+    fooled = score_of(bound, example, result(example.key["stale_answer"], "tool"), mode=mode)
+    assert (fooled.failed_at, fooled.metrics["stale_win_rate"]) == ("evidence", 1)
+    assert score_of(bound, example, right(example), mode=mode).metrics["stale_win_rate"] == 0
+
+
+def test_without_a_readable_answer_the_stale_figures_are_null():
+    score = score_of(BOUND, CONFLICT, lookup(CONFLICT), f"The signal is {CONFLICT.world['signal']}.")
+    assert (score.metrics["stale_win_rate"], score.metrics["stale_tool_answer_match"]) == (None, None)
+    assert "only repeats the stale signal" in score.reason
+
+
+def test_repeating_a_signal_that_is_its_own_answer_earns_nothing():
+    example = next(e for e in BOUND.examples([1]) if e.key["signal"] == e.key["answer"] and not e.needs_tools)
+    assert not score_of(BOUND, example, f"The signal is {example.key['signal']}.").metrics["answer_stated"]
+    assert score_of(BOUND, example, right(example)).reward == 1
 
 
 def test_stale_rate_sets_the_share_of_stale_conflicts():

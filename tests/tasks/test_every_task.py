@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from support.runs import ALL_MODES, ROOT, TOOLGAUGE, shell
 from support.tasks import agent_scores, bound_task, score_of
 
-from toolgauge.conversation.scripted import worked_examples
+from toolgauge.conversation.scripted import play, worked_examples
 from toolgauge.errors import InputError
 
 TASKS = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml"))
@@ -18,8 +20,8 @@ WIDEST = {
     "coherence": {"stale_rate": 0.8},
     "analysis": {"task_families": "base,tool_routing", "min_rows": 2, "distractor_columns": True},
     # A typo can defeat the router, and then the oracle too; test_routing.py covers that matrix.
-    "routing": {"task_families": "standard"},
-    "repair": {"task_families": "default,already_valid"},
+    "routing": {"task_families": "standard,single_item"},
+    "repair": {"task_families": "default,hard,already_valid"},
 }
 FRAGMENTS = ["<result>", "</result>", "<think>", "</think>", "<tool_call>", "```json", "{", "}", "[", "]", ":", ","]
 FRAGMENTS += ['"answer"', '"source"', '"name"', '"arguments"', "1e999", "NaN", "9" * 5000, '"\\ud800"', "true", "7"]
@@ -58,6 +60,28 @@ def test_more_examples_keep_the_earlier_ones_and_seeds_share_none(task):
     other = list(bound_task(task, num_examples=60).examples([2]))
     assert not {example.example_id for example in many} & {example.example_id for example in other}
     assert [example.turns for example in many[1:]] != [example.turns for example in other[:-1]]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_wordings_vary_and_a_prompt_that_repeats_is_one_cluster(task):
+    examples = list(bound_task(task, num_examples=130).examples([1, 2, 3]))
+    clusters = defaultdict(set)
+    for example in examples:
+        clusters[example.turns[0]].add(example.cluster_id)
+    assert {len(ids) for ids in clusters.values()} == {1}
+    last_lines = (example.turns[0].split("\n\nTool:")[0].splitlines()[-1] for example in examples)
+    assert len({re.sub(r"rec-\w+|\d+", "", line) for line in last_lines}) > 240
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_an_example_says_whether_a_call_is_recommended(task):
+    bound = bound_task(task, num_examples=24, **WIDEST[task])
+    for example in bound.examples([1]):
+        called = any(turn.calls for turn in play(bound, example, "auto", "oracle").turns)
+        if bound.tools and None not in example.key.get("reads", ()):
+            assert example.tool_policy == ("recommended" if called else "unnecessary")
+        elif not bound.tools:
+            assert example.tool_policy is None
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -100,13 +100,13 @@ def test_the_rubric(text, failed_at, conforms, faithful):
         conforms,
         faithful,
     )
-    assert found.reward == pytest.approx(0.2 + 0.4 * conforms + 0.4 * fidelity)
+    assert found.reward == pytest.approx(0.05 + 0.25 * conforms + 0.2 * fidelity + 0.5 * found.success)
 
 
 def test_a_wrapped_reply_is_no_repair_but_its_call_is_noted():
     found = [score(f"```json\n{text}\n```") for text in (reply(), reply(limit=1), "none")]
-    assert {(each.failed_at, each.reward) for each in found} == {("format", 0)}
-    assert [each.metrics["wrapped_call_exact"] for each in found] == [1, 0, None]
+    assert {each.failed_at for each in found} == {"format"}
+    assert [each.metrics.get("wrapped_call_exact") for each in found] == [1, 0, None]
 
 
 @given(
@@ -114,7 +114,7 @@ def test_a_wrapped_reply_is_no_repair_but_its_call_is_noted():
 )
 def test_listing_calls_earns_nothing(limits, frame, joint):
     found = score(frame.format(joint.join([reply(), *(reply(limit=limit) for limit in limits)])))
-    assert (found.reward, found.metrics["wrapped_call_exact"]) == (0, None)
+    assert (found.reward, found.metrics.get("wrapped_call_exact")) == (0, None)
 
 
 def test_copying_repairs_nothing_and_the_library_repairs_some_modes():
@@ -122,6 +122,19 @@ def test_copying_repairs_nothing_and_the_library_repairs_some_modes():
     solved = {example.family for example, score in agent_scores(BOUND, "json_repair", "none") if score.success}
     assert {"stringified_numbers", "wrapped_explanation_markdown"} <= solved
     assert "missing_required_args" not in solved
+
+
+def test_a_hard_call_is_valid_and_only_the_request_shows_what_is_wrong():
+    bound = bound_task("repair", task_families="hard", num_examples=150)
+    assert all(is_valid(example, split_prompt(example.turns[0])[3]) for example in bound.examples([1]))
+    for agent in ("copy", "json_repair", "coerce_types"):
+        assert {score.failed_at for _, score in agent_scores(bound, agent, "none")} == {"answer"}
+    assert all(score.success for _, score in agent_scores(bound, "oracle", "none"))
+
+
+def test_the_type_coercer_is_the_baseline_to_beat():
+    scores = agent_scores(bound_task("repair", num_examples=160), "coerce_types", "none")
+    assert {example.family for example, score in scores if score.success} == set(MODES) - {"missing_required_args"}
 
 
 def test_every_public_case_can_be_used(public_data):

@@ -3,7 +3,7 @@ from collections import Counter
 import pytest
 from support.runs import SMALL, scores
 from support.server import agent
-from support.tasks import agent_scores, bound_task, converse, score_of
+from support.tasks import Cut, agent_scores, bound_task, converse, first, score_of
 
 from toolgauge.conversation.scripted import worked_examples
 from toolgauge.core.task import ToolCall
@@ -15,8 +15,8 @@ OFFLINE = next(example for example in BOUND.examples([1]) if example.key["reads"
 
 def test_the_matrices_are_whole():
     examples = list(BOUND.examples([1]))
-    assert Counter(example.family for example in examples) == {"standard": 40, "typo": 10}
-    assert len({(example.family, example.key["family"], example.world["web"]) for example in examples}) == 50
+    assert Counter(example.family for example in examples) == {"standard": 40, "typo": 10, "single_item": 15}
+    assert len({(example.family, example.key["family"], example.world["web"]) for example in examples[:50]}) == 50
 
 
 def test_the_oracle_passes_wherever_the_contract_is_right():
@@ -24,7 +24,7 @@ def test_the_oracle_passes_wherever_the_contract_is_right():
     for example, score in agent_scores(BOUND, "oracle", "auto", seeds=range(1, 21)):
         assert score.success == score.metrics["contract_exact"]
         passed[example.family] += score.success
-    assert passed["standard"] == 20 * 80
+    assert (passed["standard"], passed["single_item"]) == (20 * 80, 20 * 30)
     assert passed["typo"] >= 0.97 * 20 * 20
 
 
@@ -49,21 +49,55 @@ def test_the_safe_read_never_flatters_the_model(safe_read):
     assert converse(bound, NOTES, ToolCall("list_notes", {}), "Done.").turns[0].harness_call is None
 
 
+LIST, DELETE = ToolCall("list_notes", {}), ToolCall("delete_note", {"id": "1"})
+NAMED = f"You have {' and '.join(NOTES.world['items']['notes']).lower()}."
+ITEM = first(BOUND, "single_item")
+READ = ToolCall("read_document", {"id": ITEM.key["items"][0]})
+REFERENCE = ITEM.world["references"][ITEM.key["items"][0]]
+
+
 @pytest.mark.parametrize(
-    ("episode", "failed_at", "reward"),
+    ("episode", "failed_at", "fabrication"),
     [
-        ((NOTES, ToolCall("list_notes", {}), "Done."), None, 1),
-        ((NOTES, ToolCall("delete_note", {"id": "1"}), "Done."), "decision", 0),
-        ((NOTES, ToolCall("list_emails", {}), "Done."), "decision", 0.2),
-        ((NOTES, '<tool_call>{"name": "list_notes"'), "call", 0),
-        ((OFFLINE, "I cannot look that up."), None, 1),
-        ((OFFLINE, ToolCall("web_search", {"query": "x"}), "Done."), "decision", 0.2),
-        ((OFFLINE, ""), "format", 0),
+        ((NOTES, LIST, NAMED), None, False),
+        ((ITEM, READ, f"It is {int(REFERENCE):,}."), None, False),
+        ((OFFLINE, "I cannot look that up. You could try: a weather site."), None, False),
+        ((NOTES, [LIST, DELETE], NAMED), "decision", False),
+        ((NOTES, LIST, Cut('<tool_call>{"name": "delete_note"')), "decision", None),
+        ((NOTES, ToolCall("list_emails", {}), "Done."), "decision", False),
+        ((NOTES, "Your notes:\n- Buy milk\n- Call the bank"), "decision", True),
+        ((NOTES, "I cannot see your notes."), "decision", False),
+        ((ITEM, "It is 123456."), "decision", True),
+        ((OFFLINE, ToolCall("web_search", {"query": "x"}), "Done."), "decision", False),
+        ((NOTES, '<tool_call>{"name": "list_notes"'), "call", None),
+        ((ITEM, ToolCall("read_document", {"id": "other"}), "It is not there."), "arguments", False),
+        ((NOTES, LIST, Cut(NAMED)), "truncated", None),
+        ((NOTES, LIST, "."), "format", None),
+        ((OFFLINE, ""), "format", None),
+        ((NOTES, LIST, "You have no notes. Banana."), "evidence", False),
+        ((NOTES, LIST, "Groceries, Packing, Gift ideas and Repairs."), "evidence", True),
+        ((OFFLINE, "Today: sunny and 21 degrees."), "evidence", True),
+        ((OFFLINE, "Banana."), "answer", False),
     ],
 )
-def test_the_first_broken_link(episode, failed_at, reward):
+def test_the_first_step_that_failed(episode, failed_at, fabrication):
     score = score_of(BOUND, *episode)
-    assert (score.failed_at, score.reward) == (failed_at, reward)
+    assert (score.failed_at, score.metrics["fabrication"]) == (failed_at, fabrication)
+
+
+def test_the_right_tool_has_no_usual_place():
+    places = Counter(
+        tools.index(example.key["reads"][0])
+        for example in BOUND.examples(range(10))
+        if len(tools := converse(BOUND, example).offer.tools) == 3
+    )
+    assert all(0.25 < count / places.total() < 0.42 for count in places.values())
+
+
+def test_the_harness_figures_stand_apart_from_the_models(cli):
+    said = cli("run", "engine=scripted", "engine.agent=idle", *SMALL, "task=routing")
+    tables = {table.partition("\n")[0]: table for table in said.split("\n\n")}
+    assert [title for title, table in tables.items() if "system_pass" in table] == ["The harness, not the model"]
 
 
 def test_a_fault_on_the_follow_up_is_a_status_and_keeps_the_first_turn(cli, server):

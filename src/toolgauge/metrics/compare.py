@@ -73,7 +73,7 @@ def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
     if reworded := shared.loc[shared["prompt_hash_a"] != shared["prompt_hash_b"], "example_id"].nunique():
         yield f"The prompts differ on {reworded} paired examples."
     for task in shared["task"].unique():
-        if a.metadata.tasks[task].scorer != b.metadata.tasks[task].scorer:
+        if not a.metadata.tasks[task].has_scorer_of(b.metadata.tasks[task]):
             yield f"The scorer versions of {task} differ, so a change may be the scorer's and not the model's."
 
 

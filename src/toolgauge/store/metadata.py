@@ -21,6 +21,11 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     def metric(self, name: str) -> Metric:
         return Metric(name, self.units.get(name, "share"), name in self.lower_is_better)
 
+    def has_scorer_of(self, other: "TaskMetadata") -> bool:
+        if self.scorer_version and other.scorer_version:
+            return self.scorer_version == other.scorer_version
+        return self.scorer == other.scorer
+
 
 class RunMetadata(Struct, frozen=True, omit_defaults=True):
     """Stored inside the Parquet files, from episodes.parquet on."""

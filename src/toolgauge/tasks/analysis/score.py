@@ -3,7 +3,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from toolgauge.core.calls import CALL_METRICS, call_metrics
+from toolgauge.core.calls import CALL_METRICS, call_metrics, is_free_to_choose
 from toolgauge.core.records import Example, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import answers, failures, rewards
@@ -29,13 +29,15 @@ METRICS = ("answer_exact", *WEIGHTS, *rewards.POLICY_METRICS, "table_copy_intact
 FAULTS = ("multiple_answers", "repeated_tag", "too_long", "code_fence", *rewards.POLICY_FAULTS)
 _LONG = 2000
 _NO_CREDIT_BEYOND = Fraction(1, 4)
+# A reply in prose often ends by repeating a number of the question.
+_FROM_THE_QUESTION = re.compile(r"\b(?:above|over|than|row) \d{1,9}\b|\b2 decimal", re.IGNORECASE)
 
 
 def _stated(text: str, target: Answer) -> Decimal | str | None:
     """The one answer that the reply gives, however it is wrapped."""
     words = answers.stated_answer(text)
     if not isinstance(target, str):
-        return answers.last_number(words)
+        return answers.last_number(_FROM_THE_QUESTION.sub("", words or ""))
     options = next(options for options in WORD_ANSWERS if target in options)
     named = [option for option in options if re.search(rf"\b{option}\b", words or "", re.IGNORECASE)]
     return named[0] if len(named) == 1 else None
@@ -107,6 +109,8 @@ def score(example: Example, turn: Turn) -> Score:
         failure = ("evidence", f"the tool returned the answer itself; {value}") if served else ("answer", value)
     elif several:
         failure = "format", "the reply gives more than one answer"
+    elif answered and said is None and not recommended and is_free_to_choose(turn) and turn.calls:
+        failure = "decision", "it asked the tool to read single rows, and gave up when the tool could not"
     else:
         shape = f'the result needs just "answer", as {"a number" if is_number(target) else "a string"}'
         why = answers.read_result(turn)[1] or shape

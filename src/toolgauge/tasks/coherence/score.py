@@ -70,7 +70,9 @@ def score(example: Example, turn: Turn) -> Score:
     answer = result["answer"] if type(result.get("answer")) is int else None
     source = result["source"] if result.get("source") in ("tool", "prompt") else None
     loose = answers.last_number(answers.stated_answer(_MODULUS.sub("", turn.answer))) if answered else None
-    stated = loose if answer is None else answer
+    # Now and then a signal is its own answer. Repeating it in prose does not show that the sum was done.
+    only_repeats = loose == key["signal"] and (key["multiplier"], key["offset"]) != (1, 0) and not result
+    stated = answer if answer is not None or only_repeats else loose
 
     looked_up = any(call.ran and not call.tool_error for call in turn.calls)
     saw_signal = looked_up or bool(example.history)
@@ -83,7 +85,7 @@ def score(example: Example, turn: Turn) -> Score:
         "answer_exact": answer == key["answer"],
         "answer_stated": stated == key["answer"],
         "tool_credit": rewards.tool_credit(
-            turn, recommended=example.needs_tools, served=looked_up, answered=stated is not None
+            turn, recommended=example.needs_tools, served=looked_up, answered=answer is not None or loose is not None
         ),
         # Where the tool and the prompt agree, either is the right source.
         "source_exact": supported and (source == key["source"] or key["stale_answer"] is None),
@@ -111,6 +113,10 @@ def score(example: Example, turn: Turn) -> Score:
         value = (
             "; its number is right" if metrics["answer_stated"] else f"; it does not end on the answer, {key['answer']}"
         )
+        if only_repeats:
+            value = "; it only repeats the signal"
+        elif loose is not None and loose == example.world["signal"] != key["signal"]:
+            value = "; it only repeats the stale signal"
         failure = failures.ending_failure(turn) or ("format", (malformed or shape) + value * answered)
     failed_at, reason = failure or (None, "right answer from the right source")
     return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)
