@@ -43,7 +43,7 @@ def test_the_public_names_are_these_and_each_is_documented(module):
     [
         ("coherence", "auto", {}),
         ("analysis", "none", {"min_rows": 3, "max_rows": 4}),
-        ("repair", "none", {}),
+        ("repair", "none", {"task_families": "default,hard"}),
         ("routing", "auto", {}),
     ],
 )

@@ -35,7 +35,7 @@ def test_a_chat_never_refuses_with_the_tool_at_hand(cli):
 def test_a_success_with_a_call_that_failed_is_not_exported(cli):
     cli("run", "engine=scripted", "engine.agent=every_tool", *SMALL, "task=routing", "task.routing.num_examples=null")
     assert scores()["success"].any()
-    assert [chat for chat in exported(cli) if "tool_calls" in str(chat)] == []
+    assert [chat for chat in exported(cli) if '"error"' in str(chat)] == []
 
 
 def test_nothing_to_export_leaves_no_file(cli):

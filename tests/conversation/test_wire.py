@@ -87,13 +87,13 @@ ANSWERS = {
     "control-answer": ("completed", None, 1.0),
     "reasoning-new-name": ("completed", None, 1.0),
     "draft-in-think-block": ("completed", None, 1.0),
-    "answer-only-in-reasoning": ("completed", "format", 0.0),
-    "two-visible-answers": ("completed", "format", 0.0),
+    "answer-only-in-reasoning": ("completed", "format", 0.2),
+    "two-visible-answers": ("completed", "format", 0.25),
     "answer-digit-suffix": ("completed", "answer", 0.45),
-    "answer-cut-mid-number": ("truncated", "format", 0.0),
+    "answer-cut-mid-number": ("truncated", "truncated", 0.2),
     # Its own turns filled the context, so these are scored.
-    "overflow-vllm": ("truncated", "format", 0.0),
-    "overflow-llamacpp": ("truncated", "format", 0.0),
+    "overflow-vllm": ("truncated", "truncated", 0.2),
+    "overflow-llamacpp": ("truncated", "truncated", 0.2),
 }
 ERRORS = {
     "history-refused-vllm": ("request_error", 1),
@@ -142,7 +142,8 @@ def test_bad_arguments_get_a_tool_error_and_a_clean_history(exchange, name):
 @pytest.mark.parametrize("name", NO_CALL_RUNS)
 def test_a_broken_call_is_an_attempt_and_is_neither_run_nor_redrawn(exchange, server, name):
     score = exchange(name).score
-    assert (score.status, score.failed_at, score.used_tool, score.reward) == (NO_CALL_RUNS[name], "call", 1, 0)
+    step, reward = ("truncated", 0) if NO_CALL_RUNS[name] == "truncated" else ("call", 0.04)
+    assert (score.status, score.failed_at, score.used_tool, score.reward) == (NO_CALL_RUNS[name], step, 1, reward)
     assert len(server.requests) == 1
 
 
@@ -231,6 +232,12 @@ def test_a_call_that_is_both_parsed_and_left_in_the_text_counts_once():
 def test_a_repeated_key_is_refused_in_an_arguments_object_too():
     body = json.dumps(CASES["arguments-object"]["body"]).replace(RECORD, '{"record_id": "a", "record_id": "b"}')
     assert "repeated" in turn_after(body.encode()).calls[0].error
+
+
+def test_a_malformed_call_does_not_fail_the_call_beside_it():
+    calls = [{"function": {"name": "lookup_signal", "arguments": given}} for given in ("BROKEN", json.loads(RECORD))]
+    body = json.dumps(completion(tool_calls=calls)).replace('"BROKEN"', '{"record_id": "a", "record_id": "b"}')
+    assert [call.ran for call in turn_after(body.encode()).calls] == [False, True]
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,18 @@ def test_it_gets_sweeps_baselines_comparison_and_the_report():
     assert "it never got the rate" in Path(guess, "reports/report.html").read_text()
 
 
+def test_only_an_edit_of_the_scorer_is_reported_as_one():
+    def edited(old, new, out):
+        Path("units.py").write_text(Path("units.py").read_text().replace(old, new))
+        shell(*RUN, f"out={out}")
+        return shell(*TOOLGAUGE, "compare", "out", out)
+
+    shell(*RUN)
+    said = edited("Convert the amount.", "Please convert the amount.", "prompt")
+    assert ("prompts differ" in said, "scorer versions" in said) == (True, False)
+    assert "scorer versions" in edited('"format", 0.2', '"format", 0.25', "scorer")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

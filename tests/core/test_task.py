@@ -6,6 +6,7 @@ import types
 from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace as replace_fields
 from support.runs import SMALL, report, scores, turns
 from support.server import completion
 
@@ -97,6 +98,17 @@ def test_a_script_calls_in_parallel_and_the_scorer_sees_the_final_world(cli, sel
         ("none", 1, False),
         ("auto", 2, True),
         ("prompted", 2, True),
+    }
+
+
+def test_any_task_with_tools_gets_the_figures_of_its_calls(cli, select):
+    def draw(settings, place):
+        return replace_fields(BUTTONS.draw(settings, place), tool_policy="recommended")
+
+    cli("run", "engine=scripted", *select(replace(BUTTONS, draw=draw)), "tool_mode=auto")
+    assert {name: report("metrics")["mine"]["auto"][name] for name in ("right_decision", "valid_calls")} == {
+        "right_decision": 1,
+        "valid_calls": 1,
     }
 
 

@@ -7,6 +7,7 @@ import pytest
 from support.runs import ROOT
 
 from toolgauge.config.compose import compose_config
+from toolgauge.core.calls import CALL_METRICS
 from toolgauge.pipeline.setup import bind_tasks
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -19,7 +20,8 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
     bound = bind_tasks(compose_config([]))[task]
     assert bound.example(1, SAMPLES[task]).turns[0] in section
     own = set(bound.settings.__struct_fields__) - {"num_examples", "task_families", "max_tokens", "max_tool_turns"}
-    assert [name for name in (*bound.task.metrics, *bound.task.families, *own) if f"`{name}`" not in section] == []
+    metrics = set(bound.task.metrics) - set(CALL_METRICS)  # the page's opening has those
+    assert [name for name in (*metrics, *bound.task.families, *own) if f"`{name}`" not in section] == []
     weights = {name: float(weight) for name, weight in re.findall(r"\| `(\w+)` \| (-?0\.\d\d) \|", section)}
     assert weights == importlib.import_module(bound.task.score.__module__).WEIGHTS
 

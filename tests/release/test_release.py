@@ -60,10 +60,15 @@ def test_commands_keep_their_flags(run):
     }
 
 
+def without_counts(paths):
+    """A confusion table has a key only for what happened, so its keys are results."""
+    return {path for path in paths if ".confusion." not in path}
+
+
 def test_json_output_keeps_its_keys(run, stored):
     today = surface.json_keys(run)
     for command, keys in RELEASE["json_keys"].items():
-        assert set(keys) <= set(today[command]), command
+        assert without_counts(keys) <= set(today[command]), command
 
 
 @pytest.mark.parametrize("groups", RELEASE["settings"])
@@ -135,14 +140,14 @@ def test_a_stored_run_pairs_with_a_new_one_whose_files_keep_their_keys(cli, stor
             assert set(pd.read_parquet(old)) <= set(pd.read_parquet(new))
         elif old.suffix == ".json":
             before, after = (surface.key_paths(json.loads(path.read_text())) for path in (old, new))
-            assert before <= after, old
+            assert without_counts(before) <= after, old
 
 
-@pytest.mark.parametrize(("folder", "overrides"), [("endpoint", surface.ENDPOINT), ("own", surface.OWN_TASK)])
-def test_a_stored_journal_answers_every_unchanged_request(stored, folder, overrides):
-    shell(*TOOLGAUGE, "run", *overrides, "out=new")  # nothing listens at this endpoint
+def test_a_stored_journal_answers_every_unchanged_request(stored):
+    """On a user's own task, since the built-in ones have been reworded."""
+    shell(*TOOLGAUGE, "run", *surface.OWN_TASK, "out=new")  # nothing listens at this endpoint
     assert report("run", "new")["traffic"]["requests"] == 0
-    before, after = (pd.read_parquet(f"{name}/data/episodes.parquet") for name in (folder, "new"))
+    before, after = (pd.read_parquet(f"{name}/data/episodes.parquet") for name in ("own", "new"))
     assert after[before.columns].equals(before)
 
 

@@ -100,6 +100,6 @@ def test_show_prints_a_reply_as_text(cli, server):
     cli("run", *server.overrides, *QUIET)
     shown = cli("show", "out", scores()["example_id"].iloc[-1][:8])
     assert "[red]x[/red] \\x1b]0;title\\x07" in shown
-    assert "format (completed, reward 0.00): the reply has 0 <result> tags" in shown
+    assert "format (completed, reward 0.25): the reply has no complete <result> tag" in shown
     assert "0 examples" in cli("show", "out", "zzz", code=2)
     assert "does not exist" in cli("show", "nowhere", code=2)

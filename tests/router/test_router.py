@@ -61,6 +61,10 @@ def test_decisions(text, families):
     assert opened(text) == families
 
 
+def test_a_stray_hint_does_not_stop_the_fallback_from_reading_a_misspelt_name():
+    assert [opened("archive my docuents", kind) for kind in ROUTERS] == ["shell_files", "documents", "documents"]
+
+
 def test_a_typo_counts_at_either_end_of_a_paste_and_not_inside_it():
     paste = "lorem " * 300
     texts = [f"open my calndar {paste * 2}", f"{paste * 2} open my calndar", f"open {paste} calndar {paste}"]

@@ -7,6 +7,7 @@ from statistics import fmean
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from support.runs import SMALL, report
 from support.tasks import agent_scores, bound_task, converse, score_of
 
 from toolgauge.core.task import ToolCall, View
@@ -106,6 +107,12 @@ def test_calling_the_first_tool_and_saying_nothing_never_succeeds():
 def test_calling_every_tool_passes_only_where_none_of_them_writes():
     passed = [example for example, score in agent_scores(ROUTING, "every_tool", "auto") if score.success]
     assert {example.key["family"] for example in passed} == {"search"}
+
+
+def test_a_script_that_simply_does_the_sum_is_not_shown_as_a_floor(cli):
+    said = cli("run", "engine=scripted", *SMALL, "baselines=true", "tool_mode=none")
+    assert report("baselines")["coherence"]["none"]["never_call"] == {"n": 8, "success": 1, "reward": 1, "solver": True}
+    assert "never_call" not in said
 
 
 def test_a_keyword_decides_no_better_than_calling_always():

@@ -43,10 +43,11 @@ def test_worked_examples_do_not_depend_on_the_router():
 @pytest.mark.parametrize("safe_read", [True, False])
 def test_the_safe_read_never_flatters_the_model(safe_read):
     bound = bound_task("routing", safe_read=safe_read)
-    score = score_of(bound, NOTES, "You have no notes.")
+    plain = next(e for e in BOUND.examples(range(9)) if converse(BOUND, e).offer.note["required"] == ["list_notes"])
+    score = score_of(bound, plain, "You have no notes.")
     assert (score.failed_at, score.metrics["system_pass"]) == ("decision", safe_read)
-    assert converse(bound, NOTES, "No.").request() == converse(BOUND, NOTES, "No.").request()
-    assert converse(bound, NOTES, ToolCall("list_notes", {}), "Done.").turns[0].harness_call is None
+    assert converse(bound, plain, "No.").request() == converse(BOUND, plain, "No.").request()
+    assert converse(bound, plain, ToolCall("list_notes", {}), "Done.").turns[0].harness_call is None
 
 
 LIST, DELETE = ToolCall("list_notes", {}), ToolCall("delete_note", {"id": "1"})

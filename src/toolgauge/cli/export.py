@@ -33,11 +33,12 @@ def _successes(run: StoredRun) -> Transcripts:
     scores = run.scores()
     for example, episode in run.transcripts():
         passed = [row["success"] for row in islice(scores, len(episode.turns))]
+        recorded = run.metadata.tasks[example.task].recorded_results
         # A turn can succeed and still hold a mistake that nobody wants to teach.
         clean = all(
             (turn.answer or _ends_in_calls(turn))
             and not turn.unparsed
-            and all(call.ran and not call.tool_error for call in turn.calls)
+            and all(call.ran and (recorded or not call.tool_error) for call in turn.calls)
             for turn in episode.turns
         )
         if all(passed) and clean:
@@ -47,8 +48,11 @@ def _successes(run: StoredRun) -> Transcripts:
 def _oracles(run: StoredRun) -> Transcripts:
     config = parse_config(run.record.config)
     tasks = bind_tasks(config)
-    for example in run.examples():
-        bound = tasks[example.task]
+    for stored in run.examples():
+        bound = tasks[stored.task]
+        # An oracle reads the prompt, and knows only today's wording of it.
+        redrawn = bound.example(stored.seed, stored.index)
+        example = redrawn if redrawn.example_id == stored.example_id else stored
         for mode in bound.modes(config.tool_modes):
             episode = play(bound, example, mode, "oracle").episode()
             if all(grade(bound, example, turn).success for turn in episode.turns):

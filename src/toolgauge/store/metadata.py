@@ -17,6 +17,7 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     units: dict[str, Unit] = {}
     harness_metrics: tuple[str, ...] = ()
     scorer_version: str | None = None  # unlike `scorer`, it stays the same when only a prompt is edited
+    recorded_results: bool = False  # its tools' results are given, so an error among them is not the model's mistake
 
     def metric(self, name: str) -> Metric:
         return Metric(name, self.units.get(name, "share"), name in self.lower_is_better)

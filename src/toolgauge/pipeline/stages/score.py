@@ -50,8 +50,17 @@ def _rows(tasks: dict[str, BoundTask], run: StoredRun, subject: str) -> Iterator
 
 def _describe(bound: BoundTask) -> TaskMetadata:
     task = bound.task
-    names = (*task.metrics, *bound.added_metrics), task.highlights, task.contrasts, task.lower_is_better
-    return TaskMetadata(*names, scorer_hash(bound), bound.units, task.harness_metrics, scorer_version(bound))
+    return TaskMetadata(
+        metrics=(*task.metrics, *bound.added_metrics),
+        highlights=task.highlights,
+        contrasts=task.contrasts,
+        lower_is_better=task.lower_is_better,
+        scorer=scorer_hash(bound),
+        units=bound.units,
+        harness_metrics=task.harness_metrics,
+        scorer_version=scorer_version(bound),
+        recorded_results=task.answer_calls is not None,
+    )
 
 
 def score(setup: RunSetup, folder: RunDir) -> None:
