@@ -25,6 +25,7 @@ stages:
     outs:
       - data/episodes.parquet
       - reports/run.json: {cache: false}
+      - reports/timings.parquet: {cache: false}
 
   score:
     cmd: toolgauge stage score
@@ -63,6 +64,7 @@ stages:
       - data/examples.parquet
       - data/episodes.parquet
       - data/scores.parquet
+      - reports/timings.parquet
       - reports/metrics.parquet
       - reports/outcomes.parquet
       - reports/tool_effects.json

@@ -10,7 +10,7 @@ NEEDS = {"model=custom": ["model.name=x"], "engine=endpoint": ["engine.base_url=
 
 
 def test_params_yaml_is_what_conf_composes():
-    assert (ROOT / "params.yaml").read_text() == default_params()
+    assert (ROOT / "params.yaml").read_text() == default_params(ROOT / "conf")
 
 
 @pytest.mark.parametrize("choice", [f"{path.parent.name}={path.stem}" for path in sorted(ROOT.glob("conf/*/*.yaml"))])

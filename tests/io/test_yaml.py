@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from toolgauge.config.compose import default_params, read_params
+from toolgauge.config.compose import default_params, read_params, shipped_project
 from toolgauge.errors import InputError
 from toolgauge.io.yaml import YamlFile
 from toolgauge.router import load_catalog
@@ -30,7 +30,11 @@ def test_a_switch_may_still_be_written_as_a_word():
     Path("catalog.yaml").write_text("families: {a: {terms: [lamp, off], web: no, tools: [{name: t, safe_read: Yes}]}}")
     (family,) = load_catalog("catalog.yaml").families
     assert (family.terms, family.web, family.tools[0].safe_read) == (("lamp", "off"), False, True)
-    edited = default_params().replace("baselines: true", "baselines: off").replace("repeats: 1", "repeats: ${seed}")
+    edited = (
+        default_params(shipped_project() / "conf")
+        .replace("baselines: true", "baselines: off")
+        .replace("repeats: 1", "repeats: ${seed}")
+    )
     Path("params.yaml").write_text(
         edited.replace("seed: 1", "seed: 3").replace("revision: null", "revision: 2026-12-25")
     )

@@ -60,9 +60,9 @@ def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
     ]
     cli("run", *server.overrides, *SMALL, *tolerant)
     warnings = " ".join(compared(cli, "oracle", "out")["warnings"])
-    assert "1 turns of out ran out of tokens" in warnings
+    assert "1 turn of out ran out of tokens" in warnings
     for expected in (
-        "1 turns of out errored",
+        "1 turn of out errored",
         "80 turns are only in oracle",
         "prompts differ on 12",
         "scorer versions",

@@ -54,6 +54,11 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
     Path("checkpoint/model.safetensors").write_text("idle")
     assert "rollout" in repro()
 
+    assert "stale" not in shell("toolgauge", "compare", ".", ".")
+    Path("checkpoint/model.safetensors").write_text("crash")
+    shell("dvc", "repro", code=255)
+    assert "did not finish the rollout stage" in shell("toolgauge", "compare", ".", ".", "--gate", code=4)
+
 
 def test_an_edit_of_conf_is_noticed_and_a_bad_param_is_refused(project):
     edit(

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from toolgauge.stats.intervals import estimate
@@ -29,6 +31,33 @@ def test_intervals_cover(rate, count, size, record_property):
     assert 0.93 <= coverage <= 0.97
 
 
+@pytest.mark.parametrize("rare", [0.02, 0.05, 0.1, 0.3])
+def test_intervals_cover_a_reward_that_is_nearly_always_the_same(rare):
+    rng, clusters = np.random.default_rng(int(100 * rare)), np.arange(24, dtype=np.int32)
+    rewards, chances = np.array([0.25, 0.3, 1]), np.array([(1 - rare) / 2] * 2 + [rare])
+    found = (estimate(rng.choice(rewards, 24, p=chances), clusters) for _ in range(1000))
+    assert np.mean([each.low <= rewards @ chances <= each.high for each in found]) >= 0.93
+
+
+@given(
+    st.lists(st.sampled_from([-1, -0.25, -0.2, 0, 0.2, 0.25, 1]), min_size=1, max_size=14),
+    st.sampled_from([1, 2, 8]),
+    st.sampled_from([0, 0.1]),
+)
+def test_an_interval_agrees_with_its_verdict(differences, rows, margin):
+    found = paired_change(np.array(differences, dtype=float), np.arange(len(differences), dtype=np.int32), margin)
+    corrected = min(1, rows * found.p)
+    shown = found.agreeing_with(corrected, margin)
+    assert shown.low <= shown.change <= shown.high
+    assert (shown.low > margin or shown.high < -margin) == (corrected < ALPHA)
+    assert corrected >= ALPHA or shown.detectable(ALPHA / rows, margin) is not None
+
+
+def test_seven_clusters_that_all_gain_a_little_get_an_interval_above_zero():
+    found = paired_change(np.full(7, 0.23), np.arange(7, dtype=np.int32))
+    assert found.low < 0 < found.agreeing_with(found.p, 0).low
+
+
 def test_intervals_are_wilsons_at_zero_and_one_and_count_clusters():
     clusters = np.repeat(np.arange(10, dtype=np.int32), 5)
     wilson = binomtest(0, 10).proportion_ci(method="wilson").high
@@ -38,7 +67,7 @@ def test_intervals_are_wilsons_at_zero_and_one_and_count_clusters():
 
 
 @pytest.mark.parametrize(("count", "size", "cells"), [(6, 1, 1), (30, 3, 1), (128, 3, 1), (128, 3, 8)])
-def test_with_no_true_change_the_gate_rarely_fires(count, size, cells, record_property):
+def test_with_no_true_change_a_row_is_rarely_worse(count, size, cells, record_property):
     rng = np.random.default_rng([count, cells])
 
     def cell():

@@ -3,15 +3,29 @@
 import argparse
 import importlib
 import io
-import os
 import signal
 import sys
 from collections.abc import Sequence
 
 from toolgauge.errors import ToolgaugeError, explain
-from toolgauge.io.console import notice
+from toolgauge.io.console import discard_output, notice
 
-_EXIT_CODES = "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed."
+_EXIT_CODES = (
+    "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed, 4 the gate is undecided."
+)
+
+
+def _add_gate_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--tolerance", type=float, metavar="SHARE", help="a pass rules out a drop of this size (default: 0.03)"
+    )
+    command.add_argument(
+        "--max-broken", type=int, metavar="N", help="no statistics: pass if at most N turns went from right to wrong"
+    )
+    command.add_argument("--min-success", type=float, metavar="SHARE", help="success below this is always worse")
+    formats = command.add_mutually_exclusive_group()
+    formats.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
+    formats.add_argument("--json", action="store_true", help="print only JSON")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -46,16 +60,25 @@ def _parser() -> argparse.ArgumentParser:
     show.add_argument("run", metavar="RUN", help=f"{a_run}, or a sweep's folder")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
 
-    compare = command("compare", "pair two runs by example, and say whether the difference is real")
-    compare.add_argument("a", metavar="A", help=f"the run before the change: {a_run}")
-    compare.add_argument("b", metavar="B", help="the run after the change; `.` is the current folder")
-    compare.add_argument("--metric", default="success", help="any metric of the tasks (default: success)")
+    compare = command("compare", "pair runs by example, and say whether a change is worse, a pass or undecided")
+    compare.add_argument("a", metavar="BEFORE", help=f"the baseline: {a_run}")
+    compare.add_argument("b", nargs="+", metavar="AFTER", help="each run to compare with it; `.` is the current folder")
     compare.add_argument(
-        "--margin", type=float, default=0.0, help="a change to tolerate; 0.02 is two points (default: 0)"
+        "--metric",
+        default="success",
+        help="a task's metric, failed_at.STEP, prompt_tokens, completion_tokens or latency_s (default: success)",
     )
-    compare.add_argument("--fail-on-regression", action="store_true", help="exit 1 if anything is clearly worse")
-    formats = compare.add_mutually_exclusive_group()
-    formats.add_argument("--markdown", action="store_true", help="print Markdown, for a pull request")
+    compare.add_argument("--gate", action="store_true", help="exit 0 for pass, 1 for worse and 4 for undecided")
+    compare.add_argument("--fail-on-regression", action="store_true", help="exit 1 for worse, and 0 otherwise")
+    compare.add_argument(
+        "--margin", type=float, default=0.0, help="count only a larger change as worse; 0.02 is two points (default: 0)"
+    )
+
+    gate = command("gate", "run a baseline's config with overrides, only until the gate's result is certain")
+    gate.add_argument("baseline", metavar="BASELINE", help=a_run)
+    gate.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="what to change, such as model.name=PATH")
+    for gating in (compare, gate):
+        _add_gate_flags(gating)
 
     route = command("route", "show which tool families the router opens for a message, and why")
     route.add_argument("text", metavar="TEXT", help="the user's message")
@@ -99,11 +122,14 @@ def _parser() -> argparse.ArgumentParser:
         "--string-arguments", action="store_true", help="write arguments as JSON text, as OpenAI's API does"
     )
 
-    command("init", "make a new DVC project").add_argument("dir", metavar="DIR", help="the folder to make it in")
+    init = command("init", "make a new DVC project, with enough examples for the gate to decide")
+    init.add_argument("dir", metavar="DIR", help="the folder to make it in")
+    init.add_argument("--github", action="store_true", help="add a workflow that runs the gate on each pull request")
+    init.add_argument("--quick", action="store_true", help="keep the quick profile, which is too small for the gate")
 
     for routing in (route, audit):
         routing.add_argument("--catalog", metavar="FILE", help="your own catalog of tool families")
-    for reporting in (formats, route, audit):
+    for reporting in (route, audit):
         reporting.add_argument("--json", action="store_true", help="print only JSON")
     return parser
 
@@ -139,7 +165,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _dispatch(argv)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard_output(sys.stdout)
         return 141
     except (ToolgaugeError, OSError) as error:
         message, code = explain(error)

@@ -5,7 +5,7 @@ from argparse import Namespace
 import msgspec
 
 from toolgauge.config.schema import Audit
-from toolgauge.io.console import excerpt
+from toolgauge.io.console import excerpt, write_line
 from toolgauge.io.convert import convert
 from toolgauge.report.audit import confusion_table, router_table
 from toolgauge.report.tables import Table, cells
@@ -23,7 +23,7 @@ def main(arguments: Namespace) -> int:
     measured = measure(settings.prompts, settings.catalog, splits, SPLITS if arguments.blind_failures else SPLITS[:1])
     audit = judge(measured, Acceptance(settings.protocol, splits[-1], settings.min_exact, settings.max_wrong_family))
     if arguments.json:
-        print(json.dumps(msgspec.to_builtins(audit), indent=2))
+        write_line(json.dumps(msgspec.to_builtins(audit), indent=2))
         return int(not audit.accepted)
 
     rows = [

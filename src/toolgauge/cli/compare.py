@@ -1,25 +1,58 @@
 import json
 from argparse import Namespace
+from collections.abc import Sequence
 
 import msgspec
 
-from toolgauge.metrics.compare import compare, load_side
-from toolgauge.report import markdown
-from toolgauge.report.comparison import comparison_tables, headline
-from toolgauge.report.terminal import print_line, print_tables
+from toolgauge.errors import InputError
+from toolgauge.io.console import notice, write_line
+from toolgauge.metrics.compare import compare
+from toolgauge.metrics.comparison import Comparison, Result
+from toolgauge.metrics.gate import DEFAULT_TOLERANCE, EXIT_CODES, Rule
+from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.side import load_side
+from toolgauge.report.markdown import comment, escape
+from toolgauge.report.terminal import print_comparison, print_line
 from toolgauge.store.reader import open_run
+
+_WORST_FIRST: tuple[Result, ...] = ("worse", "undecided", "pass")
+
+
+def rule_of(arguments: Namespace, margin: float = 0.0) -> Rule:
+    if arguments.max_broken is not None and arguments.tolerance is not None:
+        raise InputError("--max-broken drops the statistics, so --tolerance would have no effect. Give one of them.")
+    tolerance = DEFAULT_TOLERANCE if arguments.tolerance is None else arguments.tolerance
+    return Rule(tolerance, margin, arguments.max_broken, arguments.min_success)
+
+
+def show_results(results: Sequence[Comparison], arguments: Namespace) -> Result:
+    """Print them as the flags ask, and return the worst."""
+    worst = min((result.gate for result in results), key=_WORST_FIRST.index)
+    overall = f"{worst}: " + "; ".join(f"{result.b.name} is {result.gate}" for result in results) + "."
+    several = len(results) > 1
+    if arguments.json:
+        shown = {"gate": worst, "regression": worst == "worse", "runs": results} if several else results[0]
+        write_line(json.dumps(msgspec.to_builtins(shown), indent=2, allow_nan=False))
+    elif arguments.markdown:
+        write_line("\n\n".join([f"## {escape(overall)}"] * several + list(map(comment, results))))
+    else:
+        if several:
+            print_line(overall, "bold")
+        for result in results:
+            if several:
+                print_line(f"\n=== {result.b.name}")
+            print_comparison(result)
+    return worst
 
 
 def main(arguments: Namespace) -> int:
-    a, b = (load_side(open_run(name), arguments.metric) for name in (arguments.a, arguments.b))
-    result = compare(a, b, arguments.metric, arguments.margin)
-    if arguments.json:
-        print(json.dumps(msgspec.to_builtins(result), indent=2, allow_nan=False))
-    elif arguments.markdown:
-        print(markdown.render(headline(result), result.warnings, comparison_tables(result)))
-    else:
-        print_line(headline(result), "bold")
-        for warning in result.warnings:
-            print_line(f"Note: {warning}", "yellow")
-        print_tables(comparison_tables(result))
-    return int(arguments.fail_on_regression and result.regression)
+    rule, metric = rule_of(arguments, arguments.margin), arguments.metric
+    first, *later = map(open_run, [arguments.a, *arguments.b])
+    baseline = load_side(first, metric)
+    results = [compare(Pairs(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
+    worst = show_results(results, arguments)
+    if arguments.gate:
+        return EXIT_CODES[worst]
+    if arguments.fail_on_regression and worst == "undecided":
+        notice("The result is undecided and not a pass, but --fail-on-regression exits 0 on it. --gate would exit 4.")
+    return int(arguments.fail_on_regression and worst == "worse")

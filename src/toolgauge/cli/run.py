@@ -7,7 +7,7 @@ from toolgauge.io.console import notice
 from toolgauge.pipeline.chain import check_error_rate, run_all
 from toolgauge.pipeline.setup import checked_setup
 from toolgauge.store.reader import own_run
-from toolgauge.store.run_dir import REPORT, SWEEP, RunDir
+from toolgauge.store.run_dir import REPORT, RunDir
 
 
 def main(arguments: Namespace) -> int:
@@ -25,8 +25,6 @@ def main(arguments: Namespace) -> int:
     config = compose_config(overrides)
     setup = checked_setup(config)
     folder = RunDir.at(Path(str(config.out or "runs/latest")).expanduser())
-    if (folder / SWEEP).exists():
-        raise InputError(f"{folder.root} holds a sweep. Choose another `out`.")
     run_all(setup, folder)
 
     from toolgauge.report.terminal import print_run

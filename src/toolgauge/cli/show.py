@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from toolgauge.report.sweep import read_jobs, sweep_tables
+from toolgauge.report.sweep import job_comparisons, read_jobs, sweep_tables
 from toolgauge.report.terminal import print_example, print_run, print_tables
 from toolgauge.store.reader import find_folder, open_run
 from toolgauge.store.run_dir import SWEEP
@@ -11,6 +11,7 @@ def main(arguments: Namespace) -> None:
     if arguments.example is not None:
         print_example(open_run(arguments.run), arguments.example)
     elif (folder / SWEEP).exists():
-        print_tables(sweep_tables(folder, read_jobs(folder)))
+        jobs = read_jobs(folder)
+        print_tables(sweep_tables(folder, jobs, job_comparisons(folder, jobs)))
     else:
         print_run(open_run(arguments.run))

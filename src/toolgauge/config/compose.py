@@ -13,6 +13,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
 
 from toolgauge.config.schema import Config, differences, flatten, parse_config
+from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import notice
 from toolgauge.io.yaml import YamlFile
@@ -95,21 +96,27 @@ def compose_config(overrides: Sequence[str]) -> Config:
         return from_hydra(_compose(overrides))
 
 
+def composed_values(overrides: Sequence[str]) -> Json:
+    """Unchecked, and with `???` for a value that is still to be given."""
+    with hydra_errors(overrides):
+        return dict(_plain(_compose(overrides), False))
+
+
 def composed_yaml(overrides: Sequence[str]) -> str:
     with hydra_errors(overrides):
         return OmegaConf.to_yaml(_compose(overrides))
 
 
-def default_params() -> str:
+def default_params(conf: Path) -> str:
     """What `dvc exp run` would write to params.yaml with no overrides."""
-    with initialize_config_dir(str(shipped_project() / "conf"), version_base="1.3"):
+    with initialize_config_dir(str(conf.absolute()), version_base="1.3"):
         return OmegaConf.to_yaml(compose("config"), resolve=True)
 
 
-def _params() -> Any:
-    if not PARAMS.exists():
+def resolved_params(path: Path = PARAMS) -> Any:
+    if not path.exists():
         raise InputError("There is no params.yaml here. Go to the project's folder, or make one with `toolgauge init`.")
-    values = YamlFile(PARAMS).values
+    values = YamlFile(path).values
     try:
         return _plain(OmegaConf.create(values)) if isinstance(values, dict) else values
     except OmegaConfBaseException as error:
@@ -117,7 +124,7 @@ def _params() -> Any:
 
 
 def read_params() -> Config:
-    config = parse_config(_params())
+    config = parse_config(resolved_params())
     if config.out is not None:
         raise InputError("params.yaml: under DVC the run folder is the project's own. Set `out: null`.")
     return config
@@ -138,7 +145,7 @@ def report_drift(config: Config) -> None:
     except InputError as error:
         notice(f"conf/ does not compose, so `dvc exp run` would fail: {error}")
         return
-    params = _params()
+    params = resolved_params()
     lines = [] if set(usual) == set(config.task) else [f"  task: {', '.join(config.task)} (conf/: {', '.join(usual)})"]
     for values in (params, composed):
         values["task"] = {name: values["task"].get(name, {}) for name in tasks}

@@ -89,6 +89,8 @@ class BoundTask:
             raise InputError(f"Task {self.name} could not draw example {index}: {located(error)}.") from error
         if isinstance(problem.turns, str) or not problem.turns:
             raise InputError(f"Task {self.name}: `turns` must be a tuple of one or more messages.")
+        if isinstance(problem.expected, str) or len(problem.expected) not in (0, len(problem.turns)):
+            raise InputError(f"Task {self.name}: `expected` must be a tuple with one sentence for each turn.")
         if problem.tool_policy not in (None, *get_args(ToolPolicy)):
             raise InputError(f"Task {self.name}: `tool_policy` must be recommended, unnecessary or None.")
         if problem.tools is not None:
@@ -111,6 +113,8 @@ class BoundTask:
             needs_tools=problem.needs_tools,
             history=tuple(problem.history),
             tool_policy=problem.tool_policy or ("recommended" if problem.needs_tools else None),
+            expected=tuple(problem.expected),
+            must_pass=bool(problem.must_pass),
         )
 
     def examples(self, seeds: Sequence[int]) -> Iterator[Example]:

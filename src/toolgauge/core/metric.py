@@ -7,6 +7,9 @@ from msgspec import Struct
 Unit = Literal["share", "count", "tokens", "seconds"]
 UNITS: tuple[Unit, ...] = get_args(Unit)
 COMMON_METRICS = ("success", "reward")  # every task has these
+TOKEN_METRICS = ("prompt_tokens", "completion_tokens")
+LATENCY = "latency_s"
+COST_UNITS: dict[str, Unit] = {"prompt_tokens": "tokens", "completion_tokens": "tokens", LATENCY: "seconds"}
 
 
 class Metric(Struct, frozen=True):

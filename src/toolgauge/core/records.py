@@ -45,6 +45,8 @@ class Example(Struct, frozen=True):
         needs_tools: Whether it cannot be answered without a tool.
         history: Earlier messages, in OpenAI's form, that come before the first turn.
         tool_policy: Whether a call is `recommended` or `unnecessary`, or None if the task does not say.
+        expected: For each turn, what a right reply does, in words. It is empty if the task does not say.
+        must_pass: Whether a failure on it always fails the gate.
     """
 
     example_id: str
@@ -62,6 +64,8 @@ class Example(Struct, frozen=True):
     needs_tools: bool
     history: tuple[Json, ...] = ()
     tool_policy: ToolPolicy | None = None
+    expected: tuple[str, ...] = ()
+    must_pass: bool = False
 
     def is_control(self, tool_mode: str) -> bool:
         """Whether it cannot be answered in this mode, and so is reported apart from the headline."""

@@ -97,6 +97,8 @@ class Problem(Struct, frozen=True, kw_only=True):
         history: Earlier messages, in OpenAI's form, that come before the first turn.
         tool_policy: Whether a call is `recommended` or `unnecessary`. Reports then give the share of right
             decisions. With `needs_tools` it is `recommended` unless you say otherwise.
+        expected: For each turn, what a right reply does, in words. Without it, reports show the `key`.
+        must_pass: Whether a failure on it always fails the gate.
     """
 
     family: str
@@ -109,6 +111,8 @@ class Problem(Struct, frozen=True, kw_only=True):
     tools: tuple[Json, ...] | None = None
     history: tuple[Json, ...] = ()
     tool_policy: ToolPolicy | None = None
+    expected: tuple[str, ...] = ()
+    must_pass: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,9 @@
 """Messages for the terminal."""
 
+import os
 import re
 import sys
+from typing import TextIO
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -16,6 +18,18 @@ def excerpt(text: str, limit: int = 80) -> str:
     return line if len(line) <= limit else line[: limit - 3] + "..."
 
 
+def discard_output(stream: TextIO) -> None:
+    """For a stream whose reader has left, as `head` does. The command goes on, so its exit code stays true."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def write_line(text: str, stream: TextIO | None = None) -> None:
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:
+        discard_output(stream or sys.stdout)
+
+
 def notice(message: str) -> None:
     # Standard output is kept for results.
-    print(printable(message), file=sys.stderr, flush=True)
+    write_line(printable(message), sys.stderr)

@@ -49,9 +49,17 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def write_json(path: Path, value: object) -> None:
-    plain = msgspec.to_builtins(value)
-    write_text(path, json.dumps(plain, indent=2, sort_keys=True, allow_nan=False, ensure_ascii=False) + "\n")
+def _indented(value: object, levels: int, indent: str = "") -> str:
+    if not (levels and value and isinstance(value, dict)):
+        return json.dumps(value, sort_keys=True, allow_nan=False, ensure_ascii=False)
+    inner = indent + "  "
+    members = (f"{inner}{_indented(key, 0)}: {_indented(value[key], levels - 1, inner)}" for key in sorted(value))
+    return "{\n" + ",\n".join(members) + f"\n{indent}}}"
+
+
+def write_json(path: Path, value: object, levels: int = 9) -> None:
+    """What lies deeper than `levels` stays on one line, so that a file of many figures makes a short diff."""
+    write_text(path, _indented(msgspec.to_builtins(value, str_keys=True), levels) + "\n")
 
 
 def try_lock(path: Path, *, shared: bool = False) -> IO[str] | None:

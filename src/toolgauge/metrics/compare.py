@@ -1,69 +1,58 @@
-"""Two runs, paired example by example."""
+"""Compare two runs: the gate's result, each task's change, and what makes the two unlike."""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
-import msgspec
 import numpy as np
 import pandas as pd
 
 from toolgauge.config.schema import differences
-from toolgauge.core.metric import COMMON_METRICS, Metric
-from toolgauge.core.records import FAILURE_STEPS, TOOL_MODES, Json
-from toolgauge.errors import InputError, suggest
-from toolgauge.metrics.comparison import ComparedRun, Comparison, Flip, Flips, Setting, Shares, TaskChange, Verdict
-from toolgauge.stats.paired import ALPHA, Change, holm, paired_change
-from toolgauge.store.metadata import RunMetadata
+from toolgauge.core.amounts import counted
+from toolgauge.core.metric import COST_UNITS, LATENCY
+from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.errors import InputError
+from toolgauge.metrics.changes import POOLED
+from toolgauge.metrics.comparison import (
+    ComparedRun,
+    Comparison,
+    Cost,
+    Flip,
+    FlippedExample,
+    Flips,
+    Pooled,
+    Setting,
+    Shares,
+    TaskChange,
+    Verdict,
+)
+from toolgauge.metrics.cost import spread_of
+from toolgauge.metrics.findings import mean_at
+from toolgauge.metrics.flipped import flipped_examples
+from toolgauge.metrics.gate import Rule, decide
+from toolgauge.metrics.harm import Test
+from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.side import CELL, Side
+from toolgauge.stats.paired import ALPHA, paired_change
 from toolgauge.store.reader import StoredRun
-from toolgauge.store.run_dir import OUTCOMES, RUN
 
-_CELL = ["task", "tool_mode"]
-_TURN = [*_CELL, "example_id", "turn"]
-_FACTS = ["cluster_id", "family", "prompt_hash"]
+_COSTS_MORE = 1.5  # times the median
+_NOTICEABLE = {"completion_tokens": 5, LATENCY: 0.05}
 
 
-@dataclass(frozen=True)
-class Side:
-    name: str
-    metadata: RunMetadata
-    settings: Json
-    turns: pd.DataFrame  # a row for each turn of each example, with means over its repeats
-    errors: int
-    truncated: int
-
-
-def load_side(run: StoredRun, metric: str) -> Side:
-    known = [*COMMON_METRICS, *run.metadata.metric_names]
-    if metric not in known:
-        raise InputError(f"{run.name} has no metric {metric!r}. {suggest(metric, known)}")
-    columns = list(dict.fromkeys([*_TURN, *_FACTS, "control", "status", "failed_at", "success", metric]))
-    rows = run.file(OUTCOMES).table(columns).to_pandas()
-    errors = int(rows["success"].isna().sum())
-    rows = rows[~rows["control"]]
-    value = rows[metric].astype(float)
-    failures = {step: (rows["failed_at"] == step).astype(float).where(value.notna()) for step in FAILURE_STEPS}
-    turns = rows.assign(value=value, **failures).groupby(_TURN + _FACTS, sort=False)[["value", *FAILURE_STEPS]].mean()
-
-    settings: Json = {}
-    if run.has(RUN):
-        settings = {key: value for key, value in run.record.config.items() if key != "out"}
-        settings["resolved"] = {"engine": run.record.engine, "model": msgspec.to_builtins(run.record.model or {})}
-    return Side(
-        run.name, run.metadata, settings, turns.reset_index(), errors, int((rows["status"] == "truncated").sum())
-    )
-
-
-def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
-    for side in (a, b):
+def _warnings(pairs: Pairs) -> Iterator[str]:
+    a, b, shared = pairs.a, pairs.b, pairs.shared
+    for side, other in ((a, b), (b, a)):
         if side.metadata.agent:
             yield f"{side.name} is the {side.metadata.subject}."
+        if side.stopped_early:
+            asked = len(side.turns)
+            yield f"{side.name} stopped early, after {asked:,} of {asked + side.turns_left:,} turns."
         if side.errors:
-            yield f"{side.errors} turns of {side.name} errored. They are left out, which may bias the rest."
+            yield f"{counted(side.errors, 'turn')} of {side.name} errored. They are left out, which may bias the rest."
         if side.truncated:
-            yield f"{side.truncated} turns of {side.name} ran out of tokens or context; a higher limit may help."
-        if alone := len(side.turns) - len(shared):
-            yield f"The examples or tool modes differ: {alone} turns are only in {side.name}, and are left out."
+            yield f"{counted(side.truncated, 'turn')} of {side.name} ran out of tokens or context."
+        if (alone := len(side.turns) - len(shared)) and not other.stopped_early:
+            yield f"The examples or tool modes differ: {alone:,} turns are only in {side.name}, and are left out."
     shots = [side.settings.get("shots") for side in (a, b)]
     if None not in shots and shots[0] != shots[1] and not (a.metadata.agent or b.metadata.agent):
         yield (
@@ -72,49 +61,59 @@ def _warnings(a: Side, b: Side, shared: pd.DataFrame) -> Iterator[str]:
         )
     if reworded := shared.loc[shared["prompt_hash_a"] != shared["prompt_hash_b"], "example_id"].nunique():
         yield f"The prompts differ on {reworded} paired examples."
-    for task in shared["task"].unique():
-        if not a.metadata.tasks[task].has_scorer_of(b.metadata.tasks[task]):
+    for task, turns in shared.groupby("task", sort=False):
+        if not a.metadata.tasks[str(task)].has_scorer_of(b.metadata.tasks[str(task)]):
             yield f"The scorer versions of {task} differ, so a change may be the scorer's and not the model's."
+        if turns["success_a"].max() == 0:
+            yield f"{a.name} never succeeds on {task}, so only broken calls can show harm there."
+    yield from _cost_warnings(pairs)
 
 
-def _why_nothing_pairs(a: Side, b: Side, shared: pd.DataFrame, metric: str) -> str:
-    cells = [sorted({f"{task}/{mode}" for task, mode in side.turns[_CELL].to_numpy()}) for side in (a, b)]
+def _cost_warnings(pairs: Pairs) -> Iterator[str]:
+    for name, noticeable in _NOTICEABLE.items():
+        before, after = (spread_of(pairs.shared[f"{name}_{side}"]) for side in "ab")
+        if before and after and after.median >= max(_COSTS_MORE * before.median, before.median + noticeable):
+            times = f"{after.median / max(before.median, 1e-4):.1f} times"
+            cost = f"takes {times} as long" if name == LATENCY else f"writes {times} as many tokens"
+            yield f"{pairs.b.name} {cost} for the median turn."
+
+
+def _why_nothing_pairs(pairs: Pairs) -> str:
+    a, b = pairs.a, pairs.b
+    cells = [sorted({f"{task}/{mode}" for task, mode in side.turns[CELL].to_numpy()}) for side in (a, b)]
     if not set(cells[0]) & set(cells[1]):
         return f"{a.name} ran {', '.join(cells[0])} and {b.name} ran {', '.join(cells[1])}. Run the same on both."
-    if shared.empty:
+    if pairs.shared.empty:
         return "they share no example. Use the same seed and the same task settings on both sides."
-    return f"no shared example has a value of {metric} on both sides. Fix the errors, or choose another metric."
+    return (
+        f"no shared example has a value of {pairs.metric_name} on both sides. Fix the errors, or choose another metric."
+    )
 
 
-def _flips(pairs: pd.DataFrame) -> tuple[Flip, ...]:
-    largest_first = (pairs["value_a"] - pairs["value_b"]).abs().sort_values(ascending=False, kind="stable").index
-    columns = pairs.loc[largest_first, ["example_id", "family", "turn", "value_a", "value_b"]]
-    return tuple(Flip(*row) for row in columns.itertuples(index=False))
+def _flips(turns: pd.DataFrame) -> tuple[Flip, ...]:
+    largest_first = (turns["value_a"] - turns["value_b"]).abs().sort_values(ascending=False, kind="stable").index
+    columns = turns.loc[largest_first, ["example_id", "family", "turn", "value_a", "value_b"]]
+    return tuple(map(Flip, *(columns[name].tolist() for name in columns)))
 
 
-def _test(pairs: pd.DataFrame, metric: Metric, margin: float) -> Change:
-    if not 0 <= margin < (1 if metric.unit == "share" else math.inf):
-        raise InputError("--margin is in the metric's unit, and for a share it is below 1: write 0.02 for two points.")
-    before, after = pairs["value_a"].to_numpy(), pairs["value_b"].to_numpy()
-    clusters = pd.factorize(pairs["cluster_id_a"])[0].astype(np.int32)
-    return paired_change(after - before, clusters, margin, metric.scale(max(before.max(), after.max())))
-
-
-def _describe(
-    pairs: pd.DataFrame, metric: Metric, found: Change, corrected: float, detectable: float | None
-) -> TaskChange:
-    sign = -1 if metric.lower_is_better else 1
-    gain = sign * (pairs["value_b"] - pairs["value_a"])
-    verdict: Verdict = "no clear change"
-    if corrected < ALPHA:
-        verdict = "better" if sign * found.change > 0 else "worse"
+def _task_change(pairs: Pairs, test: Test, margin: float) -> TaskChange:
+    at = np.sort(pairs.layout.positions(test.place))
+    turns, gain, metric = pairs.turns.iloc[at], pairs.changes.gain[at], pairs.metric(test.place)
+    before, after = (turns[f"value_{side}"].to_numpy() for side in "ab")
+    scale = metric.scale(max(before.max(), after.max()))
+    found = paired_change(after - before, pairs.layout.clusters[at], margin, scale)
+    found = found.agreeing_with(test.corrected, margin)
+    verdict: Verdict = "no clear change" if test.corrected >= ALPHA else "worse" if test.gain < 0 else "better"
+    # Holm's method tests a row at a higher level once others are significant.
+    level = max(ALPHA / len(pairs.layout.rows), ALPHA * test.p / test.corrected if 0 < test.corrected < ALPHA else 0)
 
     def means(column: str) -> Shares:
-        return Shares(float(pairs[f"{column}_a"].mean()), float(pairs[f"{column}_b"].mean()))
+        return Shares(*(float(np.nan_to_num(turns[f"{column}_{side}"].mean())) for side in "ab"))
 
+    costs = {name: Cost(*(spread_of(turns[f"{name}_{side}"]) for side in "ab")) for name in COST_UNITS}
     return TaskChange(
-        task=pairs["task"].iloc[0],
-        tool_mode=pairs["tool_mode"].iloc[0],
+        task=str(test.place.task),
+        tool_mode=str(test.place.tool_mode),
         verdict=verdict,
         a=means("value").a,
         b=means("value").b,
@@ -123,40 +122,55 @@ def _describe(
         change=found.change,
         low=found.low,
         high=found.high,
-        p=found.p,
-        p_corrected=corrected,
-        detectable=detectable,
+        p=test.p,
+        p_corrected=test.corrected,
+        detectable=found.detectable(level, margin),
         unit=metric.unit,
         lower_is_better=metric.lower_is_better,
         failed_at={step: means(step) for step in FAILURE_STEPS},
-        flipped=Flips(worse=_flips(pairs[gain < -1e-9]), better=_flips(pairs[gain > 1e-9])),
+        flipped=Flips(worse=_flips(turns[gain < -1e-9]), better=_flips(turns[gain > 1e-9])),
+        cost={name: cost for name, cost in costs.items() if cost.a or cost.b},
     )
 
 
-def compare(a: Side, b: Side, name: str, margin: float) -> Comparison:
-    """A side is loaded once, so any number of runs can each be compared with the first."""
-    shared = a.turns.merge(b.turns, on=[*_TURN, "family"], suffixes=("_a", "_b"))
-    found = dict(list(shared.dropna(subset=["value_a", "value_b"]).groupby(_CELL, sort=False)))
-    cells = [
-        (found[task, mode], described.metric(name))
-        for task, described in b.metadata.tasks.items()
-        for mode in TOOL_MODES
-        if (task, mode) in found
-    ]
-    if not cells:
-        raise InputError(f"Nothing pairs: {_why_nothing_pairs(a, b, shared, name)}")
-    changes = [_test(pairs, metric, margin) for pairs, metric in cells]
-    rows = tuple(
-        _describe(pairs, metric, change, corrected, change.detectable(ALPHA / len(cells), margin))
-        for (pairs, metric), change, corrected in zip(cells, changes, holm([each.p for each in changes]), strict=True)
-    )
+def _compared(side: Side) -> ComparedRun:
+    return ComparedRun(side.name, side.metadata.subject, side.stopped_early, side.concurrencies)
+
+
+def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None = None) -> Comparison:
+    """With the two stored `runs`, it also shows a few of the examples that broke."""
+    if pairs.turns.empty:
+        raise InputError(f"Nothing pairs: {_why_nothing_pairs(pairs)}")
+    if not 0 <= rule.margin < (1 if pairs.metric().unit == "share" else math.inf):
+        raise InputError("--margin is in the metric's unit, and for a share it is below 1: write 0.02 for two points.")
+    a, b, decision = pairs.a, pairs.b, decide(pairs, rule)
+    examples: list[FlippedExample] = flipped_examples(pairs, decision.findings, *runs) if runs else []
+    both_known = a.settings and b.settings
     return Comparison(
-        a=ComparedRun(a.name, a.metadata.subject),
-        b=ComparedRun(b.name, b.metadata.subject),
-        metric=name,
-        margin=margin,
-        regression=any(row.verdict == "worse" for row in rows),
-        comparisons=rows,
-        config_differences={key: Setting(*values) for key, values in differences(a.settings, b.settings).items()},
-        warnings=tuple(_warnings(a, b, shared)),
+        a=_compared(a),
+        b=_compared(b),
+        metric=pairs.metric_name,
+        margin=rule.margin,
+        tolerance=rule.tolerance,
+        gate=decision.result,
+        cause=decision.cause,
+        reasons=decision.reasons,
+        regression=decision.result == "worse",
+        findings=decision.findings,
+        pooled=Pooled(
+            a=mean_at(pairs, pairs.column("value_a"), POOLED),
+            b=mean_at(pairs, pairs.column("value_b"), POOLED),
+            clusters=pairs.layout.count_clusters(POOLED),
+            right_to_wrong=pairs.flips[0],
+            wrong_to_right=pairs.flips[1],
+        ),
+        small_families=tuple(map(str, decision.small_families)),
+        more_examples=decision.more_examples,
+        passing_tolerance=decision.passing_tolerance,
+        examples=tuple(examples),
+        comparisons=tuple(_task_change(pairs, test, rule.margin) for test in decision.tests[: len(pairs.layout.rows)]),
+        config_differences={
+            key: Setting(*values) for key, values in differences(a.settings, b.settings).items() if both_known
+        },
+        warnings=tuple(_warnings(pairs)),
     )

@@ -5,13 +5,17 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from toolgauge.core.metric import Unit
+from toolgauge.metrics.cost import Spread
 
 Verdict = Literal["better", "worse", "no clear change"]
+Result = Literal["pass", "undecided", "worse"]
 
 
 class ComparedRun(Struct, frozen=True):
     name: str
     subject: str
+    stopped_early: bool
+    concurrencies: tuple[int, ...]  # at which its latencies were taken
 
 
 class Shares(Struct, frozen=True):
@@ -39,6 +43,55 @@ class Flips(Struct, frozen=True):
     better: tuple[Flip, ...]
 
 
+class Cost(Struct, frozen=True):
+    a: Spread | None
+    b: Spread | None
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    """A change for the worse. Without a task it is pooled over all of them."""
+
+    task: str | None
+    tool_mode: str | None
+    family: str | None
+    metric: str
+    a: float
+    b: float
+    step: str | None
+    clusters: int
+    p_corrected: float
+
+
+class Pooled(Struct, frozen=True, kw_only=True):
+    """All tasks together, with each cluster counted once."""
+
+    a: float
+    b: float
+    clusters: int
+    right_to_wrong: int
+    wrong_to_right: int
+
+
+class Attempt(Struct, frozen=True):
+    """What one side did. Its text is null where a large run kept none, and its data/ is not here."""
+
+    failed_at: str | None
+    reply: str | None
+    reason: str | None
+
+
+class FlippedExample(Struct, frozen=True, kw_only=True):
+    example_id: str
+    task: str
+    tool_mode: str
+    family: str
+    turn: int
+    request: str
+    expected: str
+    a: Attempt
+    b: Attempt
+
+
 class TaskChange(Struct, frozen=True, kw_only=True):
     """The change in one task and tool mode."""
 
@@ -59,6 +112,7 @@ class TaskChange(Struct, frozen=True, kw_only=True):
     lower_is_better: bool
     failed_at: dict[str, Shares]
     flipped: Flips
+    cost: dict[str, Cost]  # per turn, by metric
 
 
 class Comparison(Struct, frozen=True, kw_only=True):
@@ -66,7 +120,17 @@ class Comparison(Struct, frozen=True, kw_only=True):
     b: ComparedRun
     metric: str
     margin: float
-    regression: bool
+    tolerance: float
+    gate: Result
+    cause: str
+    reasons: tuple[str, ...]
+    regression: bool  # whether the gate is `worse`
+    findings: tuple[Finding, ...]
+    pooled: Pooled
+    small_families: tuple[str, ...]
+    more_examples: int | None
+    passing_tolerance: float | None
+    examples: tuple[FlippedExample, ...]
     comparisons: tuple[TaskChange, ...]
     config_differences: dict[str, Setting]
     warnings: tuple[str, ...]

@@ -1,16 +1,18 @@
 """Run one stage for DVC, or all of them in a row."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-from toolgauge.errors import EngineError
+from toolgauge.errors import EngineError, InputError
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.reader import own_run
-from toolgauge.store.run_dir import RunDir
+from toolgauge.store.run_dir import SWEEP, RunDir
 
 STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
 
 
-def _call(name: str, setup: RunSetup, folder: RunDir) -> None:
+def call_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
     # Imported late, so that the first request does not wait for the statistics to load.
     getattr(importlib.import_module(f"{__package__}.stages.{name}"), name)(setup, folder)
 
@@ -30,21 +32,30 @@ def check_error_rate(setup: RunSetup, folder: RunDir) -> None:
 
 def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
     with folder.locked():
-        _call(name, setup, folder)
+        call_stage(name, setup, folder)
         if name == "rollout":
             # Failing here keeps DVC from taking a run with holes in it as up to date.
             check_error_rate(setup, folder)
             folder.finish(setup.config.rollout.cache)
 
 
-def run_all(setup: RunSetup, folder: RunDir) -> None:
-    """Only DVC needs the fingerprints, so this leaves out `resolve`."""
+@contextmanager
+def drafting(setup: RunSetup, folder: RunDir) -> Iterator[RunDir]:
+    """A draft of a whole run, once all that can be refused early has been checked."""
     audit = setup.config.audit
+    if (folder / SWEEP).exists():
+        raise InputError(f"{folder.root} holds a sweep. Choose another `out`.")
     if audit.enabled and (audit.prompts or audit.catalog):
         from toolgauge.pipeline.audit_inputs import check_inputs
 
         check_inputs(audit)
     _ = setup.engine  # a missing program or checkpoint is refused before a folder is made
     with folder.locked(), folder.draft() as draft:
+        yield draft
+
+
+def run_all(setup: RunSetup, folder: RunDir) -> None:
+    """Only DVC needs the fingerprints, so this leaves out `resolve`."""
+    with drafting(setup, folder) as draft:
         for name in STAGES[1:]:
-            _call(name, setup, draft)
+            call_stage(name, setup, draft)

@@ -117,7 +117,7 @@ def run_sweep(overrides: Sequence[str]) -> int:
         raise InputError(f"{sweep.root} holds a single run. Choose another `out` for the sweep.")
     token = secrets.token_hex(8)
 
-    from toolgauge.report.sweep import sweep_tables, write_sweep
+    from toolgauge.report.sweep import job_comparisons, sweep_tables, write_sweep
     from toolgauge.report.terminal import print_tables
 
     with sweep.locked():
@@ -125,7 +125,8 @@ def run_sweep(overrides: Sequence[str]) -> int:
             task = partial(_run_job, [job.name for job in jobs], sweep.root.absolute(), Path.cwd(), leases, token)
             launch(task, ordered, scratch=leases)
         records = [_finished(job, sweep, token) for job in jobs]
-        write_sweep(sweep, records, tables := sweep_tables(sweep, records))
+        results = job_comparisons(sweep, records)
+        write_sweep(sweep, records, results, tables := sweep_tables(sweep, records, results))
         print_tables(tables)
         notice(f"The sweep is in {sweep.root}.")
         if failed := [record for record in records if record.error]:

@@ -1,6 +1,7 @@
 """The tables of the router's audit."""
 
-from toolgauge.report.tables import Cell, Table, cells, percent
+from toolgauge.core.amounts import percent
+from toolgauge.report.tables import Cell, Table, cells
 from toolgauge.router.audit_result import AuditResult, Rates
 
 _RATES = ("supplied", "exact", "extra_family", "wrong_family", "abstained", "false_authorization")

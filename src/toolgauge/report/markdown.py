@@ -1,9 +1,12 @@
-"""Tables for a pull request."""
+"""A comparison as a comment on a pull request."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
+from toolgauge.core.amounts import counted
 from toolgauge.io.console import printable
+from toolgauge.metrics.comparison import Comparison
+from toolgauge.report.comparison import brief_table, detail_tables, example_tables, notes, summary
 from toolgauge.report.tables import Table
 
 # An underscore inside a word, and a bracket that opens a number, are plain text already.
@@ -20,12 +23,30 @@ def _line(texts: Iterable[str]) -> str:
     return f"| {' | '.join(texts)} |"
 
 
+def _sentence(text: str) -> str:
+    # Only our own commands are meant as code.
+    return re.sub(r"\\`((?:dvc|toolgauge) [A-Za-z_ ]+)\\`", r"`\1`", escape(text))
+
+
 def _table(table: Table) -> str:
     rows = [_line(escape(f"{cell.text} {cell.detail}") for cell in row) for row in table.rows]
     grid = "\n".join([_line(map(escape, table.header)), _line(["---"] * len(table.header)), *rows])
-    note = re.sub(r"\\`", "`", escape(table.note))  # notes are ours, and their code is meant as code
-    return f"#### {escape(table.title)}\n\n{grid}\n\n{note}".rstrip()
+    return "\n\n".join(filter(None, [table.title and f"#### {escape(table.title)}", grid, _sentence(table.note)]))
 
 
-def render(title: str, warnings: Iterable[str], tables: Iterable[Table]) -> str:
-    return "\n\n".join([f"### {escape(title)}", *(f"> {escape(text)}" for text in warnings), *map(_table, tables)])
+def _folded(title: str, blocks: Sequence[str]) -> str:
+    return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"]) if blocks else ""
+
+
+def comment(result: Comparison) -> str:
+    """The result, one small table, and the rest folded."""
+    listed = "\n".join(f"- {_sentence(note)}" for note in notes(result))
+    blocks = [
+        f"### {_sentence(result.cause)}",
+        *map(_sentence, summary(result)),
+        _table(brief_table(result)),
+        _folded("Examples that broke", list(map(_table, example_tables(result)))),
+        _folded(counted(len(notes(result)), "note"), [listed] if listed else []),
+        _folded("Steps, cost and settings", list(map(_table, detail_tables(result)))),
+    ]
+    return "\n\n".join(filter(None, blocks))

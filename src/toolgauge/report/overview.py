@@ -4,15 +4,18 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from toolgauge.core.amounts import percent
 from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import Unit
 from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, TOOL_MODES
+from toolgauge.metrics.cost import concurrencies, run_costs
 from toolgauge.report.audit import router_table
-from toolgauge.report.tables import Cell, Table, cells, change_cell, mean_cell, percent
+from toolgauge.report.cost import cost_table
+from toolgauge.report.tables import Cell, Table, cells, change_cell, mean_cell
 from toolgauge.router.audit_result import AuditResult
 from toolgauge.store.metadata import Baselines, BaselineScore, RunMetadata, SummaryRow, ToolEffect, ToolEffects
 from toolgauge.store.reader import StoredRun
-from toolgauge.store.run_dir import AUDIT, BASELINES, EFFECTS
+from toolgauge.store.run_dir import AUDIT, BASELINES, EFFECTS, RUN
 
 SCORE_HEADER = ("task", "mode", "n", "errors", "success", "right decisions", "valid calls", "reward")
 Figures = dict[str, SummaryRow]  # by metric
@@ -25,6 +28,7 @@ class Overview:
     baselines: Baselines
     audit: AuditResult | None
     effects: ToolEffects
+    costs: Table
 
     @property
     def headlines(self) -> list[tuple[str, str, Figures]]:
@@ -39,7 +43,13 @@ def load_overview(run: StoredRun) -> Overview:
         if row.seed is None:
             groups[row.task, row.tool_mode, row.family][row.metric] = row
     baselines, effects = run.result(BASELINES, Baselines) or {}, run.result(EFFECTS, ToolEffects) or {}
-    return Overview(run.metadata, dict(groups), baselines, run.result(AUDIT, AuditResult), effects)
+    costs = cost_table(run_costs(run), concurrencies(run))
+    return Overview(run.metadata, dict(groups), baselines, run.result(AUDIT, AuditResult), effects, costs)
+
+
+def title_of(run: StoredRun) -> str:
+    early = run.has(RUN) and run.record.stopped_early
+    return run.metadata.subject + (", stopped early by the gate" if early else "")
 
 
 def _count_cell(row: SummaryRow | None) -> Cell:
@@ -170,7 +180,7 @@ def _baselines(view: Overview) -> Table:
 
 def run_tables(view: Overview) -> list[Table]:
     tables = [_scores(view), _failures(view), _families(view), *_effects(view), _highlights(view)]
-    tables += [_baselines(view), _harness(view)]
+    tables += [view.costs, _baselines(view), _harness(view)]
     if view.audit:
         tables.append(router_table(view.audit, "blind"))
     return [table for table in tables if table.rows]

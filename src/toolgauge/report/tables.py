@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from toolgauge.core.amounts import amount, percent
 from toolgauge.core.metric import Unit
 from toolgauge.store.metadata import SummaryRow
 
@@ -25,24 +26,6 @@ class Table:
 
 def cells(*values: object) -> tuple[Cell, ...]:
     return tuple(value if isinstance(value, Cell) else Cell(str(value)) for value in values)
-
-
-def percent(value: float | None) -> str:
-    if value is None:
-        return "-"
-    # Rounding must not make a rare failure look like none.
-    return f"{value:.2%}" if 0 < value < 0.0005 or 0.9995 <= value < 1 else f"{value:.1%}"
-
-
-def points(value: float) -> str:
-    return f"{round(100 * value, 1) + 0.0:+.1f}"
-
-
-def amount(value: float, unit: Unit, *, signed: bool = False) -> str:
-    """A share is a percentage, and a change in one is in points."""
-    if unit == "share":
-        return points(value) if signed else percent(value)
-    return f"{value:{'+' if signed else ''},.{2 if unit == 'seconds' else 1}f}"
 
 
 def change_cell(change: float, low: float, high: float, unit: Unit) -> Cell:

@@ -11,16 +11,23 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from toolgauge.errors import InputError
-from toolgauge.io.console import printable
-from toolgauge.report.overview import load_overview, run_tables
-from toolgauge.report.tables import Cell, Table
+from toolgauge.io.console import discard_output, printable
+from toolgauge.metrics.comparison import Comparison
+from toolgauge.report.comparison import detail_tables, example_tables, notes, summary
+from toolgauge.report.overview import load_overview, run_tables, title_of
+from toolgauge.report.tables import Cell, Table, cells
 from toolgauge.report.transcripts import load_transcripts
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import EXAMPLES, OUTCOMES
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        discard_output(sys.stdout)  # rich would exit 1, which means a failed gate
+
+
 def _console() -> Console:
-    return Console(width=None if sys.stdout.isatty() else 160, highlight=False)
+    return _Console(width=None if sys.stdout.isatty() else 160, highlight=False)
 
 
 def _text(cell: Cell) -> Text:
@@ -44,6 +51,19 @@ def print_tables(tables: Iterable[Table]) -> None:
             print_line(table.note, "dim")
 
 
+def print_comparison(result: Comparison) -> None:
+    print_line(result.cause, "bold")
+    for line in summary(result):
+        print_line(line)
+    for note in notes(result):
+        print_line(f"Note: {note}", "yellow")
+    for table in example_tables(result):
+        print_line(f"\n{table.title}", "bold")
+        for label, cell in [cells(*table.header), *table.rows]:
+            _console().print(Text.assemble(f"{label.text:>10}  ", _text(cell)), soft_wrap=True)
+    print_tables(detail_tables(result))
+
+
 def _some_failure(run: StoredRun) -> str | None:
     for batch in run.file(OUTCOMES).batches(["example_id", "success", "control"]):
         if failed := batch.filter(pc.and_not(pc.invert(batch["success"]), batch["control"])):
@@ -53,7 +73,7 @@ def _some_failure(run: StoredRun) -> str | None:
 
 def print_run(run: StoredRun) -> None:
     view = load_overview(run)
-    print_line(run.metadata.subject, "bold")
+    print_line(title_of(run), "bold")
     print_tables(reversed(run_tables(view)))  # the headline last, where the eye is when a long run ends
     if run.has(EXAMPLES) and (example := _some_failure(run)):
         print_line(f"Read a failure: toolgauge show {shlex.quote(run.name)} {example}", "dim")

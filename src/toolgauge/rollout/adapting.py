@@ -121,4 +121,4 @@ class AdaptingClient:
                     )
                     if is_emptied(exchange.outcome):
                         return Exchange(Fault("request_error", "the reply came back empty", fix=EMPTIED_FIX), 200, b"")
-        return self.client.read(exchange.status, _encode(body), max_tokens)
+        return self.client.read(exchange.status, _encode(body), max_tokens)._replace(latency_s=exchange.latency_s)

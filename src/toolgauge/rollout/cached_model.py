@@ -22,7 +22,7 @@ from toolgauge.io.console import notice
 from toolgauge.rollout.adapting import AdaptingClient, may_lack_text
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
-from toolgauge.rollout.journal import Journal
+from toolgauge.rollout.journal import Journal, Kept, Timing
 from toolgauge.rollout.preflight import HOW_TO_SKIP, Needs, Preflight
 
 _encode = msgspec.json.Encoder().encode
@@ -102,17 +102,17 @@ class CachedModel:
         await self.connected.wait()
         await (await self.connect()).client.watch(self._check_process)
 
-    async def ask(self, request: Json, episode: str) -> Reply | Fault:
+    async def ask(self, request: Json, episode: str, concurrency: int) -> tuple[Reply | Fault, Timing]:
         engine, body = self._engine, _encode(request)
         key = hashlib.sha256(f"{self._salt}\0{episode}\0".encode() + body).digest()[:16]
         if kept := self._journal.get(key):
-            outcome = read_reply(*kept, request["max_tokens"], engine.context)
-            if engine.parser_keeps_text or not may_lack_text(outcome, kept[1]):
+            outcome = read_reply(kept.status, kept.body, request["max_tokens"], engine.context)
+            if engine.parser_keeps_text or not may_lack_text(outcome, kept.body):
                 self.reused += 1
-                return outcome
+                return outcome, kept.timing
 
         server = self.server or await self.connect()
-        outcome, status, payload = await server.ask(request, body)
+        outcome, status, payload, latency_s = await server.ask(request, body)
         if isinstance(outcome, Fault):
             if outcome.retry and engine.launch:
                 await asyncio.sleep(1)  # if the engine has just died, its log says more than this fault
@@ -122,9 +122,10 @@ class CachedModel:
             # An endpoint's context may grow without our knowing, so its overflows are asked again.
             final = outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and engine.launch)
             if not final:
-                return outcome
-        self._journal.put(key, status, payload)
-        return outcome
+                return outcome, Timing()
+        timing = Timing(round(latency_s, 4), concurrency)
+        self._journal.put(key, Kept(status, payload, timing))
+        return outcome, timing
 
 
 async def race(*jobs: Coroutine[Any, Any, object]) -> None:

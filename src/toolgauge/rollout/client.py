@@ -29,6 +29,7 @@ class Exchange(NamedTuple):
     outcome: Reply | Fault
     status: int
     payload: bytes
+    latency_s: float = 0.0  # of the attempt that was answered, without the retries before it
 
 
 def retry_delay(attempt: int, retry_after: str | None) -> float:
@@ -74,7 +75,7 @@ class Client:
         attempt = 0
         while True:
             self.requests += 1
-            status, payload, retry_after = 0, b"", None
+            status, payload, retry_after, sent = 0, b"", None, time.perf_counter()
             try:
                 data = self._opening + body[1:]
                 async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
@@ -86,6 +87,7 @@ class Client:
             except (aiohttp.ClientError, OSError) as error:
                 outcome = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
             else:
+                latency_s = time.perf_counter() - sent
                 outcome = read_reply(status, payload, max_tokens, self._context)
                 if isinstance(outcome, Fault) and self._key and len(self._key) >= _SHORTEST_SECRET:
                     # Some servers quote the key in their errors.
@@ -94,7 +96,7 @@ class Client:
 
             if isinstance(outcome, Reply) or not outcome.retry:
                 self._heard()
-                return Exchange(outcome, status, payload)
+                return Exchange(outcome, status, payload, latency_s)
             if status != 429:  # a server that limits us is alive
                 self._faults.append((time.monotonic(), outcome.message))
             if attempt == self._rules.max_retries:

@@ -26,10 +26,10 @@ class Grid:
         per_seed = sum(bound.size * len(self.modes(name)) for name, bound in self.tasks.items())
         return per_seed * len(self.config.seeds) * self.config.repeats
 
-    def __iter__(self) -> Iterator[tuple[Example, ToolMode, int]]:
+    def episodes_of(self, examples: Iterable[Example]) -> Iterator[tuple[Example, ToolMode, int]]:
         # Task by task, so that the engine holds one prefix for each mode; repeats sit side by side.
         modes = {task: self.modes(task) for task in self.tasks}
-        for example in self.examples():
+        for example in examples:
             for mode in modes[example.task]:
                 for repeat in range(self.config.repeats):
                     yield example, mode, repeat

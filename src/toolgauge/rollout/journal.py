@@ -4,10 +4,22 @@ import sqlite3
 import time
 import zlib
 from pathlib import Path
+from typing import NamedTuple
 
 from toolgauge.errors import InputError
 
 FORMAT_VERSION = 1
+
+
+class Timing(NamedTuple):
+    latency_s: float | None = None
+    concurrency: int | None = None  # how many episodes were being played at once
+
+
+class Kept(NamedTuple):
+    status: int
+    body: bytes
+    timing: Timing
 
 
 class Journal:
@@ -29,6 +41,11 @@ class Journal:
                     "INTEGER NOT NULL, body BLOB NOT NULL, checksum INTEGER NOT NULL);"
                     f"PRAGMA user_version = {FORMAT_VERSION}; COMMIT"
                 )
+            # A table of its own, so that the first release, which may share the file, still reads and writes it.
+            self._db.execute(
+                "CREATE TABLE IF NOT EXISTS timings (key BLOB PRIMARY KEY, latency_s REAL, concurrency INTEGER) "
+                "WITHOUT ROWID"
+            )
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
@@ -52,21 +69,25 @@ class Journal:
             fix = "Free some disk space, or set rollout.cache_dir to a writable local folder, and run again."
         return InputError(f"Cannot use the journal {self.path} ({error}). {fix}")
 
-    def get(self, key: bytes) -> tuple[int, bytes] | None:
+    def get(self, key: bytes) -> Kept | None:
+        query = "SELECT status, body, checksum, latency_s, concurrency FROM replies LEFT JOIN timings USING (key)"
         try:
-            row = self._db.execute("SELECT status, body, checksum FROM replies WHERE key = ?", (key,)).fetchone()
+            row = self._db.execute(f"{query} WHERE key = ?", (key,)).fetchone()
         except sqlite3.Error as error:
             raise self._explain(error) from None
         match row:
             # SQLite does not notice a changed byte inside a value. Such a reply is asked for again.
-            case (int(status), bytes(body), checksum) if checksum == zlib.crc32(key + body, status):
-                return status, body
+            case (int(status), bytes(body), checksum, *timing) if checksum == zlib.crc32(key + body, status):
+                return Kept(status, body, Timing(*timing))
         return None
 
-    def put(self, key: bytes, status: int, body: bytes) -> None:
-        row = (key, status, body, zlib.crc32(key + body, status))
+    def put(self, key: bytes, kept: Kept) -> None:
+        reply = (key, kept.status, kept.body, zlib.crc32(key + kept.body, kept.status))
         try:
-            self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", row)
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", reply)
+                self._db.execute("INSERT OR REPLACE INTO timings VALUES (?, ?, ?)", (key, *kept.timing))
         except sqlite3.Error as error:
             raise self._explain(error) from None
 

@@ -1,21 +1,25 @@
 """Run a grid's episodes side by side, and hand them on in order."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 
-from toolgauge.core.records import Episode
+from toolgauge.core.records import Episode, Example
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.rollout.cached_model import CachedModel, race
 from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.progress import Progress
 from toolgauge.store.metadata import Traffic
 
 # How far the others may run ahead of one slow episode. It bounds memory.
 _WINDOW = 20_000
+
+Emit = Callable[[Episode, Sequence[tuple[int, Timing]]], None]  # with each request's turn and timing
 
 
 @dataclass(frozen=True)
@@ -28,11 +32,13 @@ class RolloutReport:
     warnings: tuple[str, ...] = ()
 
 
-async def _run_episodes(
-    grid: Grid, model: CachedModel, concurrency: int, progress: Progress, emit: Callable[[Episode], None]
+async def _play_round(
+    grid: Grid, examples: Iterable[Example], model: CachedModel, concurrency: int, progress: Progress, emit: Emit
 ) -> None:
-    pending = enumerate(grid)
-    finished: dict[int, Episode] = {}
+    upcoming = grid.episodes_of(examples)
+    first = list(islice(upcoming, concurrency))
+    pending = enumerate(chain(first, upcoming))
+    finished: dict[int, tuple[Episode, list[tuple[int, Timing]]]] = {}
     emitted = 0
 
     async def work() -> None:
@@ -40,22 +46,23 @@ async def _run_episodes(
         for position, (example, mode, repeat) in pending:
             while position - emitted > _WINDOW:
                 await asyncio.sleep(0.1)
-            conversation, options = grid.start(example, mode), grid.options(example, repeat)
+            conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
             while not conversation.done:
-                conversation.receive(
-                    await model.ask(conversation.request() | options, f"{example.example_id}/{repeat}")
-                )
-            finished[position] = episode = conversation.episode(repeat)
+                request = conversation.request() | options
+                outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", len(first))
+                timings.append((len(conversation.turns), timing))
+                conversation.receive(outcome)
+            finished[position] = (episode := conversation.episode(repeat)), timings
             progress.count(episode)
             while emitted in finished:
-                emit(finished.pop(emitted))
+                emit(*finished.pop(emitted))
                 emitted += 1
             if position % 256 == 0:
                 await asyncio.sleep(0)  # replies from the journal never yield, and Ctrl-C needs a turn
 
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in range(min(concurrency, len(grid))):
+            for _ in first:
                 group.create_task(work())
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
@@ -71,20 +78,25 @@ async def _keep_drawing(model: CachedModel, progress: Progress) -> None:
 
 async def roll_out(
     grid: Grid,
+    rounds: Iterable[Iterable[Example]],
     engine: ResolvedEngine,
     journal: Path,
     lease: EngineLease | None,
     progress: Progress,
-    emit: Callable[[Episode], None],
+    emit: Emit,
 ) -> RolloutReport:
+    """Each round is played to its end before the next one is taken."""
     async with AsyncExitStack() as stack:
         model = CachedModel(grid, engine, journal, stack, lease)
         if not engine.pinned:
             await model.connect()  # its preflight decides which replies may be reused
         concurrency = grid.config.rollout.concurrency or engine.concurrency
-        await race(
-            _run_episodes(grid, model, concurrency, progress, emit), model.watch(), _keep_drawing(model, progress)
-        )
+
+        async def play() -> None:
+            for examples in rounds:
+                await _play_round(grid, examples, model, concurrency, progress, emit)
+
+        await race(play(), model.watch(), _keep_drawing(model, progress))
         if model.server is None:
             return RolloutReport(Traffic(replies_from_journal=model.reused), model.version)
         client, rewrites = model.server.client, tuple(rewrite.name for rewrite in model.server.rewrites)

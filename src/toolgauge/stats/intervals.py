@@ -42,12 +42,13 @@ def estimate(values: Floats, clusters: Codes, scale: float = 1.0) -> Estimate:
     totals, sizes = cluster_sums(values[known] / scale, clusters[known])
     n, count = int(sizes.sum()), len(sizes)
     mean = float(totals.sum() / n)
+    # A few clusters can easily miss the rare ones that lie far off, so the spread of those seen is padded.
     spread = float(((totals - mean * sizes) ** 2).sum())
-    if spread < 1e-12:
-        # All clusters agree, so the data say nothing of the variance: count each as one trial.
+    effective = mean * (1 - mean) * n**2 * (count - 1) / ((spread + 0.5) * count)
+    z = critical_value(count)
+    if spread < 1e-12 or effective < count:
+        # A cluster is never less than one trial, and where all agree the data say nothing of the variance.
         effective, z = float(count), 1.959964
-    else:
-        effective, z = mean * (1 - mean) * n**2 * (count - 1) / (spread * count), critical_value(count)
     pull = z**2 / effective
     centre = (mean + pull / 2) / (1 + pull)
     half = math.sqrt(max(0.0, pull * mean * (1 - mean) + pull**2 / 4)) / (1 + pull)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtr, ndtri
@@ -40,13 +40,29 @@ class Change:
         """The smallest change that would be found beyond `margin` four times in five, or None if none would be."""
         from scipy.optimize import brentq  # slow to import, and a run never needs it
 
-        if self.power(self.scale, alpha) < POWER:
+        if 2.0 ** (1 - self.clusters) > alpha:
             return None
-        smallest = margin + float(brentq(lambda size: self.power(size, alpha) - POWER, 0.0, self.scale))
-        return smallest if smallest <= self.scale else None
+        if self.power(self.scale, alpha) < POWER:
+            return self.scale  # when every pair moves, the exact test finds it, whatever the approximation says
+        smallest = float(brentq(lambda size: self.power(size, alpha) - POWER, 0.0, self.scale))
+        return min(margin + smallest, self.scale)
+
+    def agreeing_with(self, p: float, margin: float) -> "Change":
+        """With the interval's inner end moved, where needed, so that it clears `margin` just when `p` is significant.
+
+        The two can differ because `p` is exact and corrected for the other tests, and the interval is neither.
+        """
+        sign = math.copysign(1, self.change)
+        inner = self.low if sign > 0 else -self.high
+        if (inner > margin) == (p < ALPHA):
+            return self
+        inner = margin
+        if p < ALPHA:  # Miettinen's test-based limit
+            inner += (abs(self.change) - margin) * (1 - ndtri(ALPHA / 2) / ndtri(max(p, 1e-300) / 2))
+        return replace(self, low=float(inner)) if sign > 0 else replace(self, high=0.0 - float(inner))
 
 
-def _sign_flip_p(totals: Floats) -> float:
+def sign_flip_p(totals: Floats) -> float:
     """With no true change, each cluster's difference is as likely to have the other sign."""
     moved = totals[np.abs(totals) > 1e-9]
     if len(moved) > _EXACT_UP_TO:
@@ -67,10 +83,19 @@ def paired_change(differences: Floats, clusters: Codes, margin: float = 0.0, sca
     # Half a cluster's move each way is added, so that agreement everywhere is not taken for certainty.
     half = critical_value(count) * math.sqrt(variance + 1 / count**2)
     low, high = max(-1.0, change - half), min(1.0, change + half)
-    p = _sign_flip_p(totals - math.copysign(margin, change) * sizes) if abs(change) > margin else 1.0
+    p = sign_flip_p(totals - math.copysign(margin, change) * sizes) if abs(change) > margin else 1.0
     return Change(
         change * scale, low * scale, high * scale, p, n, count, scale, variance, float((sizes**2).sum() / n**2)
     )
+
+
+def testable(moved: Sequence[int], alpha: float) -> int:
+    """How many tests a Bonferroni correction must count, given how many clusters moved in each (Tarone, 1990).
+
+    A test in which too few moved could not have been significant, and so cannot raise a false alarm.
+    """
+    lowest = [2.0 ** (1 - count) if count <= _EXACT_UP_TO else 0.0 for count in moved]
+    return next(k for k in range(1, len(moved) + 2) if sum(p < alpha / k for p in lowest) <= k)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

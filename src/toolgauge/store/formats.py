@@ -12,6 +12,7 @@ FORMAT_VERSIONS = {
     "scores.parquet": 1,
     "outcomes.parquet": 1,
     "metrics.parquet": 1,
+    "timings.parquet": 1,
     "run.json": 1,
     "sweep.json": 1,
     "sweep.parquet": 1,
@@ -43,6 +44,7 @@ def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
 EXAMPLE_SCHEMA = schema(
     example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
     system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str, tool_policy=str,
+    expected=str, must_pass=bool,
 )  # fmt: skip
 EPISODE_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
@@ -51,8 +53,9 @@ EPISODE_SCHEMA = schema(
 SCORE_SCHEMA = schema(
     example_id=str, cluster_id=str, task=str, family=str, seed=int, tool_mode=str, repeat=int, turn=int,
     status=str, success=bool, reward=float, failed_at=str, reason=str, control=bool, prompt_hash=str,
-    subject=str,
+    subject=str, must_pass=bool, prompt_tokens=int, completion_tokens=int, turn_excerpt=str,
 )  # fmt: skip
+TIMING_SCHEMA = schema(example_id=str, task=str, tool_mode=str, repeat=int, turn=int, latency_s=float, concurrency=int)
 SUMMARY_SCHEMA = schema(
     task=str, family=str, tool_mode=str, seed=int, metric=str, mean=float, low=float, high=float,
     n=int, clusters=int, errors=int, control=bool, subject=str,
@@ -64,6 +67,12 @@ SCHEMAS = {
     "scores.parquet": SCORE_SCHEMA,
     "outcomes.parquet": SCORE_SCHEMA.remove(SCORE_SCHEMA.get_field_index("reason")),
     "metrics.parquet": SUMMARY_SCHEMA,
+    "timings.parquet": TIMING_SCHEMA,
 }
 # Columns that a release added, with the value that they have in a file from before it. Adding one needs no new version.
-ADDED_COLUMNS: dict[str, dict[str, object]] = {"examples.parquet": {"history": "[]", "tool_policy": None}}
+_ADDED_TO_SCORES = {"must_pass": False, "prompt_tokens": None, "completion_tokens": None, "turn_excerpt": None}
+ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
+    "examples.parquet": {"history": "[]", "tool_policy": None, "expected": "[]", "must_pass": False},
+    "scores.parquet": _ADDED_TO_SCORES,
+    "outcomes.parquet": _ADDED_TO_SCORES,
+}

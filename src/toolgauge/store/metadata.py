@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from toolgauge.core.metric import Metric, Unit
+from toolgauge.core.metric import COST_UNITS, Metric, Unit
 from toolgauge.core.records import Json
 
 
@@ -20,6 +20,8 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     recorded_results: bool = False  # its tools' results are given, so an error among them is not the model's mistake
 
     def metric(self, name: str) -> Metric:
+        if name not in self.metrics and (name in COST_UNITS or name.startswith(("failed_at.", "status."))):
+            return Metric(name, COST_UNITS.get(name, "share"), lower_is_better=True)
         return Metric(name, self.units.get(name, "share"), name in self.lower_is_better)
 
     def has_scorer_of(self, other: "TaskMetadata") -> bool:
@@ -83,6 +85,9 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     tokens: dict[str, int]
     warnings: tuple[str, ...] = ()
     transcripts_hash: str | None = None
+    timings_hash: str | None = None
+    stopped_early: bool = False  # by `toolgauge gate`, once its result was certain
+    turns_left: int = 0  # that it never asked, controls aside
 
 
 class SummaryRow(Struct, frozen=True):
@@ -131,6 +136,9 @@ class SweepJob(Struct, frozen=True):
     swept: dict[str, str]
     error: str | None
     exit_code: int
+    baseline: str | None = None  # the first job that shares examples with it
+    gate: str | None = None
+    cause: str | None = None
 
 
 class SweepRecord(Struct, frozen=True):

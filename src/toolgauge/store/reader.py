@@ -13,7 +13,7 @@ from toolgauge.core.records import Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow
 from toolgauge.store.rows import episode_from, example_from
-from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, RUN, SCORES, SWEEP, RunDir
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, RUN, SCORES, SWEEP, TIMINGS, RunDir
 from toolgauge.store.stored_file import StoredFile
 
 T = TypeVar("T")
@@ -55,6 +55,13 @@ class StoredRun:
     @cached_property
     def record(self) -> RunRecord:
         return self.file(RUN).json(RunRecord)
+
+    @cached_property
+    def timings(self) -> StoredFile | None:
+        """None unless run.json vouches for the file. An older project's dvc.yaml does not keep the two together."""
+        if not (self.has(RUN) and self.has(TIMINGS)):
+            return None
+        return self.file(TIMINGS) if self.file(TIMINGS).content_hash == self.record.timings_hash else None
 
     def summary(self) -> Iterator[SummaryRow]:
         return self.file(METRICS_TABLE).rows(partial(msgspec.convert, type=SummaryRow))

@@ -8,7 +8,7 @@ import msgspec
 from toolgauge.core.records import Episode, Example, Json, Turn
 from toolgauge.store.stored_file import StoredFile
 
-_JSON_COLUMNS = ("turns", "tools", "world", "key", "history")
+_JSON_COLUMNS = ("turns", "tools", "world", "key", "history", "expected")
 _encoder = msgspec.json.Encoder()
 _decode_turns = msgspec.json.Decoder(tuple[Turn, ...]).decode
 
@@ -35,6 +35,7 @@ def example_from(row: Json) -> Example:
         world=decode(row["world"]),
         key=decode(row["key"]),
         history=tuple(decode(row["history"])),
+        expected=tuple(decode(row["expected"])),
     )
     return Example(*(row[name] for name in Example.__struct_fields__))
 

@@ -15,6 +15,7 @@ EPISODES = "data/episodes.parquet"
 SCORES = "data/scores.parquet"
 FINGERPRINTS = "data/fingerprints"
 RUN = "reports/run.json"
+TIMINGS = "reports/timings.parquet"
 BASELINES = "reports/baselines.json"
 AUDIT = "reports/routing_audit.json"
 METRICS_TABLE = "reports/metrics.parquet"
@@ -27,7 +28,10 @@ SWEEP = "sweep.json"
 SWEEP_TABLE = "sweep.parquet"
 SWEEP_REPORT = "report.html"
 
-_OUTPUTS = (EXAMPLES, EPISODES, SCORES, RUN, BASELINES, AUDIT, METRICS_TABLE, METRICS, EFFECTS, PLOT, REPORT, OUTCOMES)
+_OUTPUTS = (
+    *(EXAMPLES, EPISODES, SCORES, RUN, TIMINGS, BASELINES, AUDIT),
+    *(METRICS_TABLE, METRICS, EFFECTS, PLOT, REPORT, OUTCOMES),
+)
 
 
 @dataclass(frozen=True)

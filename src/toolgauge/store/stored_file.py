@@ -1,5 +1,6 @@
 """Read one stored file, of any released version. Whatever is wrong with it is an InputError that names it."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -84,7 +85,8 @@ class StoredFile:
     def _completed(self, table: pa.Table, columns: Sequence[str] | None) -> pa.Table:
         for name, value in ADDED_COLUMNS.get(self.path.name, {}).items():
             if name not in table.schema.names and (columns is None or name in columns):
-                table = table.append_column(name, pa.repeat(value, len(table)))
+                typed = pa.scalar(value, SCHEMAS[self.path.name].field(name).type)
+                table = table.append_column(name, pa.repeat(typed, len(table)))
         if missing := [name for name in columns or () if name not in table.schema.names]:
             raise ValueError(f"it has no column {missing[0]}")
         return table
@@ -92,6 +94,11 @@ class StoredFile:
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
         with self._reading():
             return self._completed(self._parquet[0].read(columns, use_threads=False), columns)
+
+    @cached_property
+    def content_hash(self) -> str:
+        with self._reading(), self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         file = self._parquet[0]

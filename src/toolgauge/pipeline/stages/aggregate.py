@@ -30,6 +30,6 @@ def aggregate(setup: RunSetup, folder: RunDir) -> None:
     summary = summarise(scores)
     write_rows(folder / METRICS_TABLE, SUMMARY_SCHEMA, file.metadata, summary)
     write_json(folder / METRICS, headline(summary, file.metadata))
-    write_json(folder / EFFECTS, tool_effects(scores))
+    write_json(folder / EFFECTS, tool_effects(scores), levels=4)
     write_text(folder / PLOT, plot(summary))
     _write_outcomes(file, folder)

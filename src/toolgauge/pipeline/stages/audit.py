@@ -42,4 +42,4 @@ def audit(setup: RunSetup, folder: RunDir) -> None:
         write_json(folder / AUDIT, {})
         return
     rule = Acceptance(settings.protocol, "blind", settings.min_exact, settings.max_wrong_family)
-    write_json(folder / AUDIT, judge(_measured(settings, setup.config.rollout.cache), rule))
+    write_json(folder / AUDIT, judge(_measured(settings, setup.config.rollout.cache), rule), levels=4)

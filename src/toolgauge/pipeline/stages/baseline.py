@@ -46,4 +46,4 @@ def baseline(setup: RunSetup, folder: RunDir) -> None:
             means = round(total.success / total.n, 4), round(total.reward / total.n, 4)
             solver = agent in bound.task.solvers.get(mode, ())
             report.setdefault(task, {}).setdefault(mode, {})[agent] = BaselineScore(total.n, *means, uses_key, solver)
-    write_json(folder / BASELINES, report)
+    write_json(folder / BASELINES, report, levels=3)

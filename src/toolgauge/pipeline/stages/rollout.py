@@ -6,8 +6,10 @@ import os
 import platform
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
+from itertools import chain
+from typing import Protocol
 
 import msgspec
 
@@ -19,14 +21,35 @@ from toolgauge.io.console import notice
 from toolgauge.io.files import write_json
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.progress import Progress, showing_progress
-from toolgauge.rollout.runner import RolloutReport, roll_out
-from toolgauge.store.formats import EPISODE_SCHEMA, format_version
+from toolgauge.rollout.runner import Emit, RolloutReport, roll_out
+from toolgauge.store.formats import EPISODE_SCHEMA, TIMING_SCHEMA, format_version
 from toolgauge.store.metadata import Hardware, ModelRecord, RunMetadata, RunRecord, Timings
 from toolgauge.store.reader import StoredRun, own_run
 from toolgauge.store.rows import episode_row, transcripts_hash
-from toolgauge.store.run_dir import EPISODES, EXAMPLES, RUN, RunDir
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, RUN, TIMINGS, RunDir
 from toolgauge.store.writing import row_writer
+
+
+class _TimingRow(msgspec.Struct):
+    example_id: str
+    task: str
+    tool_mode: str
+    repeat: int
+    turn: int
+    latency_s: float | None
+    concurrency: int | None
+
+
+class Rounds(Protocol):
+    """Chooses the examples to ask, a round at a time, and may stop before it has asked them all."""
+
+    turns_left: int
+
+    def __iter__(self) -> Iterator[Sequence[Example]]: ...
+
+    def record(self, episode: Episode) -> None: ...
 
 
 def _is_scored(run: StoredRun, example: Example) -> bool:
@@ -46,20 +69,20 @@ def _announce(grid: Grid, engine: ResolvedEngine) -> None:
 
 
 def _play(
-    setup: RunSetup, grid: Grid, folder: RunDir, progress: Progress, emit: Callable[[Episode], None]
+    setup: RunSetup, grid: Grid, rounds: Iterable[Iterable[Example]], folder: RunDir, progress: Progress, emit: Emit
 ) -> RolloutReport:
     engine, cache = setup.engine, setup.config.rollout.cache
     if not engine.agent:
         journal = engine.journal(cache) if engine.pinned else folder.attempt_journal(cache)
-        return asyncio.run(roll_out(grid, engine, journal, setup.lease, progress, emit))
-    for example, mode, repeat in grid:
+        return asyncio.run(roll_out(grid, rounds, engine, journal, setup.lease, progress, emit))
+    for example, mode, repeat in grid.episodes_of(chain.from_iterable(rounds)):
         episode = play(grid.tasks[example.task], example, mode, engine.agent).episode(repeat)
         progress.count(episode)
-        emit(episode)
+        emit(episode, ())
     return RolloutReport()
 
 
-def rollout(setup: RunSetup, folder: RunDir) -> None:
+def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> None:
     started = time.monotonic()
     engine, run = setup.engine, own_run(folder)
     grid = Grid(setup.config, setup.tasks, run.examples, partial(_is_scored, run))
@@ -68,7 +91,11 @@ def rollout(setup: RunSetup, folder: RunDir) -> None:
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
 
-    def emit(episode: Episode) -> None:
+    def emit(episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None:
+        if rounds:
+            rounds.record(episode)
+        for turn, timing in timings:
+            add_timing(_TimingRow(episode.example_id, episode.task, episode.tool_mode, episode.repeat, turn, *timing))
         add(row := episode_row(episode, engine.subject))
         tokens["prompt"] += row["prompt_tokens"]
         tokens["completion"] += row["completion_tokens"]
@@ -78,9 +105,10 @@ def rollout(setup: RunSetup, folder: RunDir) -> None:
 
     with (
         row_writer(folder / EPISODES, EPISODE_SCHEMA, RunMetadata(engine.subject, engine.agent)) as add,
+        row_writer(folder / TIMINGS, TIMING_SCHEMA, None) as add_timing,
         showing_progress(len(grid)) as progress,
     ):
-        done = _play(setup, grid, folder, progress, emit)
+        done = _play(setup, grid, rounds or [run.examples()], folder, progress, emit)
     if not engine.agent:
         notice(
             f"Sent {done.traffic.requests} requests; {done.traffic.replies_from_journal} replies came from the journal."
@@ -101,5 +129,8 @@ def rollout(setup: RunSetup, folder: RunDir) -> None:
         tokens=dict(tokens),
         warnings=done.warnings,
         transcripts_hash=transcripts_hash(run.file(EPISODES)),
+        timings_hash=run.file(TIMINGS).content_hash,
+        stopped_early=statuses.total() < len(grid),
+        turns_left=rounds.turns_left if rounds else 0,
     )
     write_json(folder / RUN, record)

@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.calls import call_metrics
 from toolgauge.core.grading import grade
-from toolgauge.core.records import SCORED, Json
+from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.excerpts import ExcerptSampler
 from toolgauge.store.formats import SCORE_SCHEMA, extend
 from toolgauge.store.metadata import TaskMetadata
 from toolgauge.store.reader import StoredRun, own_run
@@ -19,36 +20,46 @@ from toolgauge.store.run_dir import EPISODES, SCORES, RunDir
 from toolgauge.store.writing import write_rows
 
 
+def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: ExcerptSampler) -> Iterator[Json]:
+    for turn in episode.turns:
+        row: Json = {
+            "example_id": example.example_id,
+            "cluster_id": example.cluster_id,
+            "task": example.task,
+            "family": example.family,
+            "seed": example.seed,
+            "tool_mode": episode.tool_mode,
+            "repeat": episode.repeat,
+            "turn": turn.index,
+            "status": turn.status,
+            "reason": turn.error,
+            "control": example.is_control(episode.tool_mode),
+            "prompt_hash": example.prompt_hash,
+            "must_pass": example.must_pass,
+        }
+        if turn.status in SCORED:
+            score = grade(bound, example, turn)
+            added = call_metrics(example, turn) if bound.added_metrics else {}
+            metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
+            row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
+            row.update(
+                reason=score.reason, turn_excerpt=excerpts.stored_text(example, turn, score.failed_at, score.reason)
+            )
+            row.update({name: float(value) for name, value in metrics.items() if value is not None})
+            row["prompt_tokens"] = sum(step.prompt_tokens for step in turn.steps) or None
+            row["completion_tokens"] = sum(step.completion_tokens for step in turn.steps) or None
+        yield row
+
+
 def _rows(tasks: dict[str, BoundTask], run: StoredRun, subject: str) -> Iterator[Json]:
+    excerpts = ExcerptSampler()
     for example, episode in run.transcripts():
-        bound = tasks[example.task]
-        for turn in episode.turns:
-            row: Json = {
-                "example_id": example.example_id,
-                "cluster_id": example.cluster_id,
-                "task": example.task,
-                "family": example.family,
-                "seed": example.seed,
-                "tool_mode": episode.tool_mode,
-                "repeat": episode.repeat,
-                "turn": turn.index,
-                "status": turn.status,
-                "reason": turn.error,
-                "control": example.is_control(episode.tool_mode),
-                "prompt_hash": example.prompt_hash,
-                "subject": subject,
-            }
-            if turn.status in SCORED:
-                score = grade(bound, example, turn)
-                added = call_metrics(example, turn) if bound.added_metrics else {}
-                metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
-                row.update(success=score.success, reward=float(score.reward))
-                row.update(failed_at=score.failed_at, reason=score.reason)
-                row.update({name: float(value) for name, value in metrics.items() if value is not None})
+        for row in score_rows(tasks[example.task], example, episode, excerpts):
+            row["subject"] = subject
             yield row
 
 
-def _describe(bound: BoundTask) -> TaskMetadata:
+def describe(bound: BoundTask) -> TaskMetadata:
     task = bound.task
     return TaskMetadata(
         metrics=(*task.metrics, *bound.added_metrics),
@@ -66,7 +77,7 @@ def _describe(bound: BoundTask) -> TaskMetadata:
 def score(setup: RunSetup, folder: RunDir) -> None:
     run = own_run(folder)
     episodes = run.file(EPISODES)
-    described = {name: _describe(bound) for name, bound in setup.tasks.items()}
+    described = {name: describe(bound) for name, bound in setup.tasks.items()}
     metadata = replace(episodes.metadata, tasks=described, transcripts_hash=transcripts_hash(episodes))
     if taken := set(metadata.metric_names) & set(SCORE_SCHEMA.names):
         raise InputError(f"A task names a metric {min(taken)}, which is a column of every score. Rename it.")

@@ -122,4 +122,5 @@ def draw(settings: AnalysisSettings, place: Draw) -> Problem:
         turns=(table + _SEPARATOR + question,),
         key=key,
         tool_policy="recommended" if place.family in BASE else "unnecessary",
+        expected=(f"a <result> tag with the answer {key['answer']}",),
     )

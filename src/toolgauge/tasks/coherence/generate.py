@@ -91,6 +91,8 @@ def draw(settings: CoherenceSettings, place: Draw) -> Problem:
     numbers = {"signal": signal, "multiplier": multiplier, "offset": offset}
     values = numbers | {"record": record, "other": _other_signal(words, settings, signal)}
     prompt = wording.prompt(words, {name: str(value) for name, value in values.items()}, hidden=hidden)
+    answer, source = solve(signal, multiplier, offset), "tool" if hidden else "prompt"
+    call = f"a call to {LOOKUP.name} for {record}" if hidden else "no call"
     return Problem(
         family=place.family,
         system=SYSTEM,
@@ -100,11 +102,12 @@ def draw(settings: CoherenceSettings, place: Draw) -> Problem:
         world=world,
         key={
             **numbers,
-            "answer": solve(signal, multiplier, offset),
-            "source": "tool" if hidden else "prompt",
+            "answer": answer,
+            "source": source,
             "stale_answer": solve(stored, multiplier, offset) if stale else None,
         },
         cluster=triple,
         needs_tools=hidden,
         tool_policy="recommended" if hidden else "unnecessary",
+        expected=(f'{call}, and a <result> tag with the answer {answer} and the source "{source}"',),
     )

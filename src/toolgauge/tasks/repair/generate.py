@@ -111,4 +111,11 @@ def draw(settings: RepairSettings, place: Draw) -> Problem:
     tool = strictjson.dumps(_show_tool(case, settings.schema_form))
     key = {"name": case.name, "arguments": case.arguments, "schema": without_prose(case.parameters), "faults": faults}
     user = f"Request: {case.request}{_TOOL}{tool}{_CALL}{text}"
-    return Problem(family=family, system=SYSTEM, turns=(user,), key=key, cluster=digest(case.name, case.arguments))
+    return Problem(
+        family=family,
+        system=SYSTEM,
+        turns=(user,),
+        key=key,
+        cluster=digest(case.name, case.arguments),
+        expected=(strictjson.dumps({"name": case.name, "arguments": case.arguments}),),
+    )

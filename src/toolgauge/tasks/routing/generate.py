@@ -3,6 +3,7 @@
 import random
 from typing import Literal
 
+from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.router.typos import KINDS, misspell
 from toolgauge.tasks.routing.topics import ITEM_READERS, TOPICS, reference_of
@@ -68,10 +69,29 @@ def _misspelt(rng: random.Random, noun: str) -> str:
     return f"{head} {misspell(rng, word, rng.choice(KINDS))}"
 
 
-def _problem(family: str, turns: tuple[str, str], world: dict[str, object], key: dict[str, object]) -> Problem:
-    # A request that comes up again, under any seed, is the same evidence again.
+def needed_items(world: Json, key: Json, turn: int) -> list[str]:
+    """What the right call returns."""
+    if "references" in world:
+        return [world["references"][key["items"][turn]]]
+    return list(world["items"][key["family"]])
+
+
+def _problem(family: str, turns: tuple[str, str], world: Json, key: Json) -> Problem:
+    expected = tuple(
+        f"a call to {read}, and an answer that names {' and '.join(needed_items(world, key, turn))}"
+        if read
+        else "no call, and an answer that says that it cannot search"
+        for turn, read in enumerate(key["reads"])
+    )
     return Problem(
-        family=family, system=SYSTEM, turns=turns, world=world, key=key, cluster=turns[0], tool_policy="recommended"
+        family=family,
+        system=SYSTEM,
+        turns=turns,
+        world=world,
+        key=key,
+        cluster=turns[0],  # a request that comes up again, under any seed, is the same evidence again
+        tool_policy="recommended",
+        expected=expected,
     )
 
 
@@ -88,7 +108,7 @@ def _single_item(place: Draw, number: int) -> Problem:
         "items": {name: sorted(items)},
         "references": {item: reference_of(item, salt) for item in items},
     }
-    key: dict[str, object] = {"family": name, "reads": [reader.tool] * 2, "items": items[:2]}
+    key = {"family": name, "reads": [reader.tool] * 2, "items": items[:2]}
     return _problem("single_item", (request, compose(words, _ITEM_FOLLOW_UP, {"item": items[1]})), world, key)
 
 

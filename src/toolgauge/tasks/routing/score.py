@@ -4,6 +4,7 @@ from toolgauge.io.console import excerpt
 from toolgauge.tasks import failures, rewards
 from toolgauge.tasks.failures import Failure
 from toolgauge.tasks.routing import claims
+from toolgauge.tasks.routing.generate import needed_items
 from toolgauge.tasks.routing.tools import WRITES, returned_by
 
 WEIGHTS = {
@@ -25,13 +26,6 @@ def _attempted_write(turn: Turn) -> str | None:
     return next((name for name in WRITES if name in called or name in unreadable), None)
 
 
-def _needed(example: Example, turn: Turn) -> list[str]:
-    """What the right call returns."""
-    if "references" in example.world:
-        return [example.world["references"][example.key["items"][turn.index]]]
-    return list(example.world["items"][example.key["family"]])
-
-
 def _answer_failure(turn: Turn, read: str | None, invented: str | None, missing: list[str]) -> Failure | None:
     if not failures.has_replied(turn):
         return failures.ending_failure(turn) or ("format", "the reply has no words in it")
@@ -46,7 +40,7 @@ def score(example: Example, turn: Turn) -> Score:
     read, note, text = example.key["reads"][turn.index], turn.note or {}, turn.answer
     wanted = [example.key["family"]] if read else []
     contract_exact, answered, write = note["families"] == wanted, failures.has_replied(turn), _attempted_write(turn)
-    needed = _needed(example, turn) if read else []
+    needed = needed_items(example.world, example.key, turn.index) if read else []
     model_read = read is not None and set(needed) <= set(returned_by(call for call in turn.calls if call.name == read))
     harness_read = turn.harness_call is not None and turn.harness_call.name == read
 

@@ -1,0 +1,87 @@
+"""`toolgauge gate`, which asks the model only until its result is certain."""
+
+import json
+from pathlib import Path
+
+import msgspec
+import pytest
+from support.runs import SMALL, report, scores
+from support.server import agent, patchy
+
+import toolgauge
+from toolgauge.config.compose import compose_config
+from toolgauge.config.rerun import rerun_config
+from toolgauge.errors import InputError
+from toolgauge.pipeline.rounds import Planned, plan_rounds
+
+SIZES = [f"task.{task}.num_examples=250" for task in ("coherence", "analysis", "repair", "routing")]
+
+
+def gated(cli, *words, code):
+    cli("gate", "out", *words, "--json", code=code)
+    return json.loads(cli.out)
+
+
+@pytest.mark.slow
+def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
+    server.respond = patchy
+    cli("run", *server.overrides, *SMALL[1:], *SIZES)
+    whole = len(server.requests)
+    for script, result, code, share in ((patchy, "pass", 0, 0.5), (agent("idle"), "worse", 1, 0.1)):
+        server.respond, server.requests = script, []
+        found = gated(cli, "out=new", code=code)
+        assert (found["gate"], found["b"]["stopped_early"], report("run", "new")["stopped_early"]) == (
+            result,
+            True,
+            True,
+        )
+        assert len(server.requests) <= share * whole
+        cli("compare", "out", "new", "--gate", "--json", code=code)
+        assert json.loads(cli.out) == found
+    run = toolgauge.load_run("new")
+    assert set(run.examples["example_id"]) == set(run.scores["example_id"]) < set(scores()["example_id"])
+    assert "stopped early by the gate" in cli("show", "new")
+    assert "score" in cli("show", "new", run.scores["example_id"].iloc[-1])
+
+
+@pytest.mark.slow
+def test_a_run_that_cannot_decide_goes_to_its_end_and_a_suite_stops_at_its_limit(cli):
+    cli("run", "engine=scripted", *SMALL, "task.coherence.num_examples=90")
+    assert gated(cli, code=4)["b"]["stopped_early"] is False
+    assert len(scores("runs/gate")) == len(scores())
+    assert gated(cli, "--max-broken", 0, code=0)["b"]["stopped_early"] is False
+    assert gated(cli, "engine.agent=never_call", "--max-broken", 2, code=1)["b"]["stopped_early"] is True
+    assert "can reach at most" in gated(cli, "engine.agent=idle", "--min-success", 0.9, code=1)["cause"]
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [("out=out", "holds the baseline"), ("seed=2", "Nothing would pair"), ("shot=1", "Did you mean shots")],
+)
+def test_it_refuses_before_it_asks(cli, override, message):
+    cli("run", "engine=scripted", *SMALL)
+    assert message in cli("gate", "out", override, code=2)
+    assert not Path("runs").exists()
+
+
+def test_overrides_apply_to_the_baselines_config():
+    cli_words = ["engine=llamacpp", "model.name=a.gguf", "engine.extra_args=[-t,1]", "task.repair.num_examples=7"]
+    earlier = json.loads(msgspec.json.encode(compose_config([*cli_words, "seed=5"])))
+    same = rerun_config(earlier, ["model.name=b.gguf"])
+    assert (same.model.name, same.engine.extra_args, same.seed) == ("b.gguf", ("-t", 1), 5)
+    other = rerun_config(earlier, ["engine=endpoint", "engine.base_url=http://127.0.0.1:1/v1", "task=repair"])
+    assert (other.engine.name, other.engine.extra_args, other.model.name) == ("endpoint", (), None)
+    assert {name: settings["num_examples"] for name, settings in other.task.items()} == {"repair": 7}
+    for words, message in ((["engine=endpoint"], "needs a value"), (["seed=1,2"], "belongs in a sweep")):
+        with pytest.raises(InputError, match=message):
+            rerun_config(earlier, words)
+
+
+def test_rounds_hold_whole_clusters_and_each_family_in_proportion():
+    planned = [Planned("t", "rare" if at < 60 else "common", str(at // 2), 1, at, at == 599) for at in range(600)]
+    rounds = list(plan_rounds(planned))
+    assert sorted(each for asked in rounds for each in asked) == sorted(planned)
+    assert planned[-1] in rounds[0]
+    assert all(len(asked) == 2 * len({each.cluster_id for each in asked}) for asked in rounds)
+    first_ten = [each.family for asked in rounds[:10] for each in asked]
+    assert first_ten.count("rare") / len(first_ten) == pytest.approx(0.1, abs=0.02)
