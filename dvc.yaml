@@ -53,6 +53,7 @@ stages:
       - reports/metrics.parquet: {cache: false}
       - reports/outcomes.parquet: {cache: false}
       - reports/tool_effects.json: {cache: false}
+      - reports/breakdowns.json: {cache: false}
       - reports/success.csv: {cache: false}
     metrics:
       - reports/metrics.json: {cache: false}
@@ -68,6 +69,7 @@ stages:
       - reports/metrics.parquet
       - reports/outcomes.parquet
       - reports/tool_effects.json
+      - reports/breakdowns.json
       - reports/baselines.json
       - reports/routing_audit.json
     outs: [reports/report.html]

@@ -68,6 +68,15 @@ task:
     max_tokens: 128
     router: final
     safe_read: true
+  cases:
+    _target_: toolgauge.tasks.cases.TASK
+    file: null
+    num_examples: auto
+    task_families: recorded
+    max_tokens: null
+    distractors: null
+    tool_count: null
+    worked: null
 model:
   preset: granite
   name: ibm-granite/granite-4.0-350m

@@ -12,7 +12,7 @@ from toolgauge.config.compose import compose_config
 from toolgauge.metrics.changes import Changes, Layout
 from toolgauge.metrics.gate import DEFAULT_TOLERANCE, Rule, decide
 from toolgauge.metrics.harm import run_tests
-from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.pairs import Pairs, pair
 from toolgauge.metrics.safety import measure_safety
 from toolgauge.metrics.side import Side, side_of
 from toolgauge.pipeline.rounds import Planned, plan_rounds
@@ -77,8 +77,8 @@ def _may_stop(whole: Pairs, asked: np.ndarray) -> bool:
     changes, renumbered = whole.changes, np.cumsum(asked) - 1
     families = {place: renumbered[at[asked[at]]] for place, at in changes.layout.families.items() if asked[at].any()}
     layout = Layout(changes.layout.clusters[asked], families)
-    so_far = Changes(layout, changes.gain[asked], changes.fewer_broken_calls[asked])
-    harmed = any(test.shows_harm for test in run_tests(so_far, 0, early=True))
+    so_far, of_calls = (Changes(layout, each.gain[asked]) for each in (changes, whole.of_calls.changes))
+    harmed = any(test.shows_harm for test in run_tests(so_far, of_calls, 0, early=True))
     return harmed or measure_safety(so_far, changes.layout).holds(DEFAULT_TOLERANCE)
 
 
@@ -87,7 +87,7 @@ def _in_rounds(plan: Design, whole: Pairs) -> tuple[str, float]:
     for asked in (plan.rounds <= number for number in range(plan.rounds.max())):
         if _may_stop(whole, asked):
             so_far = replace(whole.b, turns=whole.b.turns[asked], stopped_early=True, turns_left=int((~asked).sum()))
-            if (result := decide(Pairs(whole.a, so_far, "success"), Rule(), advise=False).result) != "undecided":
+            if (result := decide(pair(whole.a, so_far, "success"), Rule(), advise=False).result) != "undecided":
                 return result, float(asked.mean())
     return decide(whole, Rule(), advise=False).result, 1.0
 
@@ -95,7 +95,7 @@ def _in_rounds(plan: Design, whole: Pairs) -> tuple[str, float]:
 def simulate(plan: Design, trials: int, redrawn: float, harm: Harm | None = None, *, early: bool) -> dict[str, float]:
     rng, found = np.random.default_rng(0), Counter[str]()
     for _ in range(trials):
-        whole = Pairs(*_trial(rng, plan, redrawn, harm), "success")
+        whole = pair(*_trial(rng, plan, redrawn, harm), "success")
         result, asked = _in_rounds(plan, whole) if early else (decide(whole, Rule(), advise=False).result, 1)
         found.update({result: 1, "asked": asked})
     return {name: found[name] / trials for name in ("worse", "pass", "undecided", "asked")}

@@ -15,9 +15,13 @@ async def chat(http: web.Request) -> web.Response:
     stats["requests"] = stats.get("requests", 0) + 1
     messages = (await http.json())["messages"]
     question = json.dumps(messages[1]["content"])
-    if messages[-1]["role"] == "tool":
+    if issue := re.search(r"Show issue (\d+)", question):
+        arguments = {"method": "get", "owner": "acme", "repo": "site", "issue_number": int(issue[1])}
+        call = {"id": "a", "type": "function", "function": {"name": "issue_read", "arguments": json.dumps(arguments)}}
+        message, reason = {"content": None, "tool_calls": [call]}, "tool_calls"
+    elif messages[-1]["role"] == "tool":
         signal = re.findall(r"signal\W+(\d+)", json.dumps(messages[-1]["content"]))[0]
-        multiplier, offset = re.findall(r"\d+", question)
+        multiplier, offset = (re.findall(rf"{name}\D+(\d+)", question)[0] for name in ("multiplier", "offset"))
         answer = {"answer": (int(signal) * int(multiplier) + int(offset)) % 97, "source": "tool"}
         message, reason = {"content": f"<result>{json.dumps(answer)}</result>"}, "stop"
     else:
@@ -42,7 +46,7 @@ async def take_stats(http: web.Request) -> web.Response:
 
 
 if __name__ == "__main__":
-    app = web.Application()
+    app = web.Application(client_max_size=1 << 24)
     app.add_routes([web.post("/v1/chat/completions", chat), web.get("/v1/stats", take_stats)])
     listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
     print(listener.getsockname()[1], flush=True)

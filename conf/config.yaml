@@ -2,7 +2,7 @@
 # `dvc exp run` composes the one into the other.
 defaults:
   - _self_
-  - task: [coherence, analysis, repair, routing]
+  - task: [coherence, analysis, repair, routing, cases]
   - model: granite
   - engine: auto
   - experiment: null

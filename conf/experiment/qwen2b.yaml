@@ -29,3 +29,5 @@ task:
   routing:
     num_examples: 128
     max_tokens: null
+  cases:
+    num_examples: null

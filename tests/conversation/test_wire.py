@@ -74,7 +74,7 @@ CALLS_THAT_FAIL = {
     "arguments-empty": ("required property", "{}"),
     "arguments-malformed": ("not valid JSON", "{}"),
     "arguments-duplicate-key": ("a key is repeated", "{}"),
-    "arguments-wrong-type": ("not of type 'string'", '{"record_id": 5208}'),
+    "arguments-wrong-type": ('not of type "string"', '{"record_id": 5208}'),
 }
 NO_CALL_RUNS = {
     "json-call-in-content": "completed",

@@ -60,6 +60,19 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
     assert "did not finish the rollout stage" in shell("toolgauge", "compare", ".", ".", "--gate", code=4)
 
 
+def test_an_edit_of_a_case_file_or_its_catalog_changes_the_fingerprint(cli):
+    Path("tools.json").write_text('[{"name": "f", "description": "One."}]')
+    Path("cases.yaml").write_text("tools: tools.json\ncases: [{user: Hi, expect: []}]")
+    cli("run", "--cfg", "job", "engine=scripted", "task=cases", "task.cases.file=cases.yaml", "audit.enabled=false")
+    Path("params.yaml").write_text(cli.out)
+    seen = set()
+    for name, old, new in (("cases.yaml", "Hi", "Hi"), ("cases.yaml", "Hi", "Hey"), ("tools.json", "One", "Two")):
+        edit(name, old, new)
+        cli("stage", "resolve")
+        seen.add(Path("data/fingerprints/generate.json").read_text())
+    assert len(seen) == 3
+
+
 def test_an_edit_of_conf_is_noticed_and_a_bad_param_is_refused(project):
     edit(
         "params.yaml", "  name: auto\n  extra_args: []\n  startup_timeout_s: 1800", "  name: scripted\n  agent: oracle"

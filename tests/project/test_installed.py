@@ -45,7 +45,7 @@ def test_run_init_and_repro(source, server, tmp_path, monkeypatch):
     assert (package / "engines/templates/hermes.jinja").exists()
 
     shell("toolgauge", "run", *server.overrides)
-    assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing"}
+    assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing", "cases"}
     assert "pip install '.[vllm]'" in shell("toolgauge", "run", "engine=vllm", code=2)
     assert "pip install '.[cpu]'" in shell("toolgauge", "run", "engine=transformers", code=2)
     assert "pip install '.[ray]'" in shell("toolgauge", "run", "-m", "seed=1,2", "hydra/launcher=ray", code=2)

@@ -60,7 +60,7 @@ def test_filters_work_and_a_reply_shows_as_text(run_with_markup, open_report):
     page.fill("[name=text]", "smuggled")
     page.locator("summary").first.click()
     assert page.locator("dd.assistant").first.inner_text() == MARKUP
-    assert "0 <result> tags" in page.locator("dd.score").first.inner_text()
+    assert "the signal is hidden and no tool was offered" in page.locator("dd.score").first.inner_text()
     assert page.locator("#smuggled, img, i").count() == 0
 
 

@@ -80,6 +80,7 @@ def test_every_task_runs_over_http_and_skips_the_modes_that_it_lacks(cli, server
     assert table["success"].all()
     assert table.groupby("task")["tool_mode"].nunique().to_dict() == {
         "analysis": 4,
+        "cases": 3,
         "coherence": 4,
         "repair": 1,
         "routing": 2,

@@ -8,6 +8,7 @@ import asyncio
 import inspect
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -46,6 +47,15 @@ def _tasks():
     return {bound.example(0, 0).system: bound for bound in bind_tasks(compose_config([])).values()}
 
 
+@cache
+def _keys(bound_name):
+    """By request, for a task whose oracle reads the key."""
+    bound = next(bound for bound in _tasks().values() if bound.name == bound_name)
+    uses_key = bound.task.oracle_uses_key(bound.settings)
+    examples = [bound.example(1, at) for at in range(bound.natural_size)] if uses_key else []
+    return {example.turns[0]: example.key for example in examples}
+
+
 def _view(request, bound):
     system, *messages = request["messages"]
     is_result = [m["role"] == "tool" or str(m.get("content")).startswith("<tool_response>") for m in messages]
@@ -53,9 +63,10 @@ def _view(request, bound):
     results = [m["content"] for m, found in list(zip(messages, is_result, strict=True))[asked:] if found]
     texts = [text.removeprefix("<tool_response>").removesuffix("</tool_response>") for text in results]
     tools = [tool["function"]["name"] for tool in request.get("tools", ())]
-    tools += [name for name in bound.tools if f'"name": "{name}"' in system["content"]]
-    calls = tuple(Call("", result=json.loads(text)) for text in texts)
-    return View(messages[asked]["content"], tuple(tools), request.get("tool_choice") == "required", calls, ())
+    tools += re.findall(r'^{"name": "(\w+)"', system["content"], re.MULTILINE)
+    texts = [part for text in texts for part in text.split("</tool_response>\n<tool_response>")]
+    calls, user = tuple(Call("", result=json.loads(text)) for text in texts), messages[asked]["content"]
+    return View(user, tuple(tools), request.get("tool_choice") == "required", calls, (), _keys(bound.name).get(user))
 
 
 def agent(name):

@@ -65,7 +65,6 @@ BAD = {
     "breaks its schema at": lines([CASE], call=CALL | {"arguments": {}}),
     "schema is invalid": with_schema({"type": "dict"}),
     "none is fetched": with_schema({"$ref": "http://127.0.0.1:1/schema.json"}),
-    "without end": with_schema({"$ref": "#"}),
 }
 
 

@@ -15,7 +15,8 @@ from support.tasks import agent_scores, bound_task, score_of
 from toolgauge.conversation.scripted import play, worked_examples
 from toolgauge.errors import InputError
 
-TASKS = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml"))
+EVERY_TASK = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml"))
+TASKS = [task for task in EVERY_TASK if task != "cases"]  # those that generate their examples
 WIDEST = {
     "coherence": {"stale_rate": 0.8},
     "analysis": {"task_families": "base,tool_routing", "min_rows": 2, "distractor_columns": True},
@@ -84,7 +85,7 @@ def test_an_example_says_whether_a_call_is_recommended(task):
             assert example.tool_policy is None
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", EVERY_TASK)
 @given(reply=REPLIES, index=st.integers(0, 20))
 def test_no_reply_makes_a_scorer_raise_or_leave_the_range(task, reply, index):
     bound = bound_task(task)

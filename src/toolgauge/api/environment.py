@@ -4,6 +4,7 @@ import copy
 import pkgutil
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from statistics import fmean
 from typing import Any
 
@@ -22,12 +23,20 @@ from toolgauge.errors import InputError, suggest
 Transcript = str | Sequence[Mapping[str, Any]]
 
 
+def _past_the_history(example: Example, messages: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
+    """A turn that resumes has replies that were given to the model, and `messages` starts at its request."""
+    given = list(takewhile(lambda message: message["role"] != "user", reversed(example.history)))
+    return messages[1 + len(given) :]
+
+
 def _steps(example: Example, transcript: Transcript) -> list[Step]:
     messages = [{"role": "assistant", "content": transcript}] if isinstance(transcript, str) else transcript
     asked = [at for at, m in enumerate(messages) if m.get("role") == "user" and m.get("content") == example.turns[0]]
     # What comes before the first turn is the prompt, worked examples or the example's own history.
     earlier = sum(m.get("role") == "user" and m.get("content") == example.turns[0] for m in example.history)
-    messages = messages[asked[min(earlier, len(asked) - 1)] :] if asked else messages
+    if asked:
+        messages = messages[asked[min(earlier - example.resumes, len(asked) - 1)] :]
+        messages = _past_the_history(example, messages) if example.resumes else messages
     steps = [read_message(copy.deepcopy(dict(m))) for m in messages if m.get("role") == "assistant"]
     # A tool response with no call in sight was an attempt all the same.
     unmatched = sum(m.get("role") == "tool" for m in messages) - sum(len(step.calls) for step in steps)
@@ -54,7 +63,11 @@ class Environment:
     @property
     def tools(self) -> list[Json]:
         """The schema of every tool that a turn may offer."""
-        return [] if self._mode == "none" else copy.deepcopy(list(self._bound.schemas))
+        if self._mode == "none":
+            return []
+        own = [example.tools for example in self.dataset] if self._bound.task.answer_calls else []
+        by_name = {tool["function"]["name"]: tool for tools in (self._bound.schemas, *own) for tool in tools}
+        return copy.deepcopy(list(by_name.values()))
 
     @property
     def metrics(self) -> tuple[str, ...]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import pandas as pd
 
+from toolgauge.store.examples import ExampleReader
 from toolgauge.store.reader import StoredRun, open_run
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, SCORES
 
@@ -24,7 +25,13 @@ class Run:
     @cached_property
     def examples(self) -> pd.DataFrame:
         """One row per example. `turns`, `tools`, `world`, `key` and `history` are JSON text."""
-        return self._frame(EXAMPLES)
+        frame, reader = self._frame(EXAMPLES), ExampleReader()
+        reader.add_parts(frame.pop("parts").dropna())
+        for name in ("tools", "history"):
+            whole = {text: reader.whole_text(text) for text in frame[name].unique() if text[1:2].isdigit()}
+            if whole:  # as objects, so that the rows with one catalog share one string
+                frame[name] = pd.Series([whole.get(text, text) for text in frame[name]], dtype=object)
+        return frame
 
     @cached_property
     def episodes(self) -> pd.DataFrame:

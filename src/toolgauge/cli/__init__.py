@@ -80,6 +80,17 @@ def _parser() -> argparse.ArgumentParser:
     for gating in (compare, gate):
         _add_gate_flags(gating)
 
+    logs = command("import", "make a case file from logs of conversations with tools")
+    logs.add_argument("logs", nargs="+", metavar="LOG", help="a JSON or JSON Lines file, or a run folder")
+    logs.add_argument(
+        "-o", "--output", metavar="FILE", default="cases.jsonl", help=".jsonl, .json or .yaml (default: cases.jsonl)"
+    )
+    logs.add_argument("--tools", metavar="CATALOG", help="the tools of the conversations that name none")
+    logs.add_argument("--messages-key", metavar="KEY", help="the key that holds a record's messages, such as run.traj")
+    logs.add_argument("--sample", type=int, metavar="N", help="keep a random sample of N cases")
+    logs.add_argument("--seed", type=int, default=1, help="of the sample (default: 1)")
+    logs.add_argument("--force", action="store_true", help="replace the output file if it exists")
+
     route = command("route", "show which tool families the router opens for a message, and why")
     route.add_argument("text", metavar="TEXT", help="the user's message")
     route.add_argument("--router", choices=["exact", "fuzzy", "final"], default="final", help="default: final")
@@ -151,7 +162,8 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         return 2
     from toolgauge.core.lookup import project_on_path
 
-    command = importlib.import_module(f"{__package__}.{arguments.command}")
+    name = "import_logs" if arguments.command == "import" else arguments.command  # no module can be called that
+    command = importlib.import_module(f"{__package__}.{name}")
     with project_on_path():  # for the whole command, since a user's task may import its neighbours late
         return int(command.main(arguments) or 0)
 

@@ -9,7 +9,7 @@ from toolgauge.io.console import notice, write_line
 from toolgauge.metrics.compare import compare
 from toolgauge.metrics.comparison import Comparison, Result
 from toolgauge.metrics.gate import DEFAULT_TOLERANCE, EXIT_CODES, Rule
-from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.pairs import pair
 from toolgauge.metrics.side import load_side
 from toolgauge.report.markdown import comment, escape
 from toolgauge.report.terminal import print_comparison, print_line
@@ -49,7 +49,7 @@ def main(arguments: Namespace) -> int:
     rule, metric = rule_of(arguments, arguments.margin), arguments.metric
     first, *later = map(open_run, [arguments.a, *arguments.b])
     baseline = load_side(first, metric)
-    results = [compare(Pairs(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
+    results = [compare(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
     worst = show_results(results, arguments)
     if arguments.gate:
         return EXIT_CODES[worst]

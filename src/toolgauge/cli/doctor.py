@@ -22,7 +22,8 @@ def _passed(check: str) -> None:
 
 async def _probe(grid: Grid, engine: ResolvedEngine) -> None:
     async with AsyncExitStack() as stack:
-        await CachedModel(grid, engine, engine.journal(grid.config.rollout.cache), stack).connect(_passed)
+        model = CachedModel(grid, engine, engine.journal(grid.config.rollout.cache), stack)
+        await model.connect(_passed, grid.own_tools())
 
 
 def main(arguments: Namespace) -> None:

@@ -1,17 +1,17 @@
 """Transcripts as chat JSON Lines, for supervised fine-tuning."""
 
-import copy
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
 from toolgauge.config.compose import PARAMS, compose_config, read_params
 from toolgauge.config.schema import parse_config
-from toolgauge.conversation.history import earlier_messages, opening, round_of_calls
+from toolgauge.conversation.chat import chat_by_turn, offered_tools
+from toolgauge.conversation.history import opening
 from toolgauge.conversation.scripted import play
 from toolgauge.core.grading import grade
 from toolgauge.core.records import Episode, Example, Json, Turn
@@ -55,37 +55,27 @@ def _oracles(run: StoredRun) -> Transcripts:
         example = redrawn if redrawn.example_id == stored.example_id else stored
         for mode in bound.modes(config.tool_modes):
             episode = play(bound, example, mode, "oracle").episode()
-            if all(grade(bound, example, turn).success for turn in episode.turns):
+            if example.judged and all(grade(bound, example, turn).success for turn in episode.turns):
                 yield example, episode
 
 
-def _chat(example: Example, episode: Episode, as_strings: bool) -> Json:
-    by_name = {schema["function"]["name"]: schema for schema in example.tools}
-    schemas = [by_name[name] for name in episode.turns[0].offered]
-    system, tools = opening(example.system, schemas, episode.tool_mode)
-    messages = [*system, *copy.deepcopy(earlier_messages(example.history, episode.tool_mode))]
-    for turn in episode.turns:
-        messages.append({"role": "user", "content": turn.user})
-        for step in turn.steps[:-1]:
-            messages += round_of_calls(step, episode.tool_mode, len(messages))
-        if turn.steps[-1].calls:  # the task ended the turn at these calls, so they have no results
-            messages.append(round_of_calls(turn.steps[-1], episode.tool_mode, len(messages))[0])
-            continue
-        thought = {"reasoning_content": turn.steps[-1].reasoning} if turn.steps[-1].reasoning else {}
-        messages.append({"role": "assistant", "content": turn.answer} | thought)
+def _chat(example: Example, episode: Episode, recorded: bool, as_strings: bool) -> Json:
+    system, tools = opening(example.system, offered_tools(example, episode.turns[0]), episode.tool_mode)
+    *_, (_, whole) = chat_by_turn(example, episode, episode.tool_mode, recorded)
+    messages = [*system, *whole]
     if not as_strings:
         for call in (call for message in messages for call in message.get("tool_calls") or ()):
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
     return {"messages": messages} | ({"tools": tools} if tools else {})
 
 
-def _write(transcripts: Iterable[tuple[Example, Episode]], out: TextIO, as_strings: bool) -> None:
+def _write(run: StoredRun, transcripts: Transcripts, out: TextIO, as_strings: bool) -> None:
     project = read_params() if PARAMS.exists() and b"tool_mode" in PARAMS.read_bytes() else compose_config([])
     written, overlap = set(), set()
     for example, episode in transcripts:
         if len({turn.offered for turn in episode.turns}) > 1:
             continue  # a chat has one list of tools, and would teach refusing with the tool at hand
-        chat = _chat(example, episode, as_strings)
+        chat = _chat(example, episode, run.metadata.tasks[example.task].recorded_results, as_strings)
         if (key := digest(chat)) not in written:
             written.add(key)
             print(json.dumps(chat), file=out)
@@ -105,7 +95,7 @@ def main(arguments: Namespace) -> None:
     run = open_run(arguments.run)
     transcripts = _oracles(run) if arguments.oracle else _successes(run)
     if arguments.output is None:
-        _write(transcripts, sys.stdout, arguments.string_arguments)
+        _write(run, transcripts, sys.stdout, arguments.string_arguments)
         return
     with replacing(Path(arguments.output)) as partial, partial.open("w", encoding="utf-8") as out:
-        _write(transcripts, out, arguments.string_arguments)
+        _write(run, transcripts, out, arguments.string_arguments)

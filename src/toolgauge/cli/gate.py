@@ -7,7 +7,7 @@ from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.metrics.compare import compare
 from toolgauge.metrics.gate import EXIT_CODES
-from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.pairs import pair
 from toolgauge.metrics.side import load_side
 from toolgauge.pipeline.chain import check_error_rate
 from toolgauge.pipeline.gate import run_until_certain
@@ -31,5 +31,5 @@ def main(arguments: Namespace) -> int:
     check_error_rate(setup, folder)
     folder.finish(setup.config.rollout.cache)
     run = own_run(folder)
-    result = compare(Pairs(baseline, load_side(run, "success"), "success"), rule, (first, run))
+    result = compare(pair(baseline, load_side(run, "success"), "success"), rule, (first, run))
     return EXIT_CODES[show_results([result], arguments)]

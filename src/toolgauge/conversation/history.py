@@ -6,7 +6,7 @@ from itertools import groupby
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.reply import REASONING_FIELDS, read_message
-from toolgauge.core.records import Json, Step, ToolMode
+from toolgauge.core.records import Call, Json, Step, ToolMode
 from toolgauge.io.strictjson import dumps
 
 
@@ -39,10 +39,19 @@ def _calls_as_text(message: Json) -> Json:
     return {"role": "assistant", "content": "\n".join([step.text, *calls]).strip()}
 
 
-def round_of_calls(step: Step, mode: ToolMode, position: int) -> list[Json]:
-    """A reply with calls, and their results. `position` is its place in the history."""
+def _result_text(call: Call, recorded: bool) -> str:
+    if recorded and call.ran and isinstance(call.result, str):
+        return call.result
+    return dumps(call.result if call.ran else {"error": call.error})
+
+
+def round_of_calls(step: Step, mode: ToolMode, position: int, *, recorded: bool = False) -> list[Json]:
+    """A reply with calls, and their results. `position` is its place in the history.
+
+    A `recorded` result that is text goes as it is, since that is what the real tool said.
+    """
     calls = [(call.name or "unnamed", call.arguments or {}) for call in step.calls]
-    results = [dumps(call.result if call.ran else {"error": call.error}) for call in step.calls]
+    results = [_result_text(call, recorded) for call in step.calls]
     message: Json = {"role": "assistant", "content": step.text}
     if step.reasoning:
         field = next((name for name in REASONING_FIELDS if step.message.get(name)), "reasoning_content")

@@ -16,6 +16,7 @@ from toolgauge.core.task import Offer
 from toolgauge.errors import InputError, located
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
+from toolgauge.io.identity import by_identity
 from toolgauge.io.schema import violations
 
 
@@ -28,11 +29,18 @@ def _storable(value: Any) -> Any:
     return value if type(value) in (str, int, float, bool, type(None)) else type(value).__name__
 
 
+@by_identity
+def _by_name(tools: Sequence[Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
+    """The names are sorted, so that every order of the same tools shares one compiled pattern."""
+    schemas = {schema["function"]["name"]: schema for schema in tools}
+    return schemas, tuple(sorted(schemas))
+
+
 class Conversation:
     def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
         self.bound, self.example, self.mode = bound, example, mode
         self.history = [*shots, *earlier_messages(example.history, mode)]
-        self._schemas = {schema["function"]["name"]: schema for schema in example.tools}
+        self._schemas, self._names = _by_name(example.tools)
         self.turns: list[Turn] = []
         self.steps: list[Step] = []
         self._world: Json = msgspec.json.decode(msgspec.json.encode(example.world))
@@ -44,7 +52,9 @@ class Conversation:
 
     @property
     def must_call(self) -> bool:
-        return self.mode == "required" and bool(self.offer.tools) and not self.steps and not self.turns
+        # Where calls are only scored, and none is known to be right, forcing one would measure nothing.
+        is_wrong = self.bound.task.answer_calls is not None and self.example.tool_policy != "recommended"
+        return self.mode == "required" and bool(self.offer.tools) and not (self.steps or self.turns or is_wrong)
 
     def request(self) -> Json:
         """The messages and tools of the next request. What examples share comes first, for the prefix cache."""
@@ -71,7 +81,8 @@ class Conversation:
             answered = self._answer(step)
             self.steps.append(answered or step)
             # Calls that end a turn get null results, so that a later turn or a worked example still shows them.
-            self.history += round_of_calls(answered or step, self.mode, len(self.history))
+            recorded = self.bound.task.answer_calls is not None
+            self.history += round_of_calls(answered or step, self.mode, len(self.history), recorded=recorded)
             if not answered:
                 self._close_turn("completed")
 
@@ -87,7 +98,8 @@ class Conversation:
         choose = self.bound.task.offer
         offer = choose(self.bound.settings, self.example, self.turns) if choose else Offer(tuple(self._schemas))
         self.offer = replace(offer, tools=()) if self.mode == "none" else offer
-        self.history.append({"role": "user", "content": self.example.turns[len(self.turns)]})
+        if self.turns or not self.example.resumes:
+            self.history.append({"role": "user", "content": self.example.turns[len(self.turns)]})
 
     def _close_turn(self, status: Status, text: str = "", error: str | None = None) -> None:
         index = len(self.turns)
@@ -122,7 +134,9 @@ class Conversation:
                 calls = tuple(Call(c.name, strictjson.dumps(c.arguments), c.arguments) for c in written)
             elif [(c.name, c.arguments) for c in written] == [(c.name, c.arguments) for c in calls]:
                 text = rest  # the server parsed these and left them in the text too
-        attempts = markup.count_attempts(text, tuple(self._schemas), has_called=bool(calls or self.steps))
+        attempts = markup.count_attempts(
+            text, self._names, has_called=bool(calls or self.steps or self.example.resumes)
+        )
         unparsed = attempts or int("calls_dropped" in step.flags)
         return replace(step, text=text, calls=calls, unparsed=max(unparsed, step.unparsed))
 

@@ -28,11 +28,21 @@ def _as_message(move: str | ToolCall | Sequence[ToolCall], mode: ToolMode) -> Js
     return {"role": "assistant", "content": None, "tool_calls": listed}
 
 
-def play(bound: BoundTask, example: Example, mode: ToolMode, agent: str, shots: Sequence[Json] = ()) -> Conversation:
+def play(
+    bound: BoundTask,
+    example: Example,
+    mode: ToolMode,
+    agent: str,
+    shots: Sequence[Json] = (),
+    requests: list[Json] | None = None,
+) -> Conversation:
+    """`requests` collects what a model would have been sent."""
     act = bound.agents[agent]
     key = example.key if agent == "oracle" and bound.task.oracle_uses_key(bound.settings) else None
     conversation = Conversation(bound, example, mode, shots)
     while not conversation.done:
+        if requests is not None:
+            requests.append(conversation.request())
         calls = tuple(call for step in conversation.steps for call in step.calls)
         user = example.turns[len(conversation.turns)]
         try:

@@ -12,11 +12,23 @@ from toolgauge.core.task import Agent, Draw, Task, Tool, View
 from toolgauge.errors import InputError, located, suggest
 from toolgauge.io.convert import convert
 from toolgauge.io.hashing import digest
+from toolgauge.io.identity import by_identity
 from toolgauge.io.schema import check_schema
 
 
 def _idle(view: View) -> str:
     return ""
+
+
+@by_identity
+def _checked_hash(tools: Sequence[Json]) -> str:
+    for tool in tools:
+        match tool:
+            case {"function": {"name": str()} as function}:
+                check_schema(function.get("parameters", {}))
+            case _:
+                raise ValueError('a tool must look like {"type": "function", "function": {"name": ...}}')
+    return digest(tools)
 
 
 @dataclass(frozen=True)
@@ -66,23 +78,19 @@ class BoundTask:
     def modes(self, wanted: Sequence[ToolMode]) -> tuple[ToolMode, ...]:
         return tuple(mode for mode in wanted if mode in self.task.modes) or self.task.modes[:1]
 
-    def _check_own_tools(self, tools: Sequence[Json], index: int) -> None:
+    def _own_tools_hash(self, tools: Sequence[Json], index: int) -> str:
         if self.task.answer_calls is None:
             raise InputError(f"Task {self.name} draws an example with its own tools, so it needs `answer_calls`.")
-        for tool in tools:
-            try:
-                match tool:
-                    case {"function": {"name": str()} as function}:
-                        check_schema(function.get("parameters", {}))
-                    case _:
-                        raise ValueError('a tool must look like {"type": "function", "function": {"name": ...}}')
-            except ValueError as error:
-                raise InputError(f"Task {self.name}, example {index}: {error}.") from None
+        try:
+            return _checked_hash(tools)
+        except ValueError as error:
+            raise InputError(f"Task {self.name}, example {index}: {error}.") from None
 
     def example(self, seed: int, index: int, *, worked: bool = False) -> Example:
         try:
             problem = self.task.draw(self.settings, Draw(self.name, seed, index, self.families, worked))
-            example_id = digest(self.name, problem.family, seed, index, problem.key, problem.world)
+            facts = (index, problem.key, problem.world) if problem.identity is None else (problem.identity,)
+            example_id = digest(self.name, problem.family, seed, *facts)
         except InputError:
             raise
         except Exception as error:
@@ -93,9 +101,7 @@ class BoundTask:
             raise InputError(f"Task {self.name}: `expected` must be a tuple with one sentence for each turn.")
         if problem.tool_policy not in (None, *get_args(ToolPolicy)):
             raise InputError(f"Task {self.name}: `tool_policy` must be recommended, unnecessary or None.")
-        if problem.tools is not None:
-            self._check_own_tools(problem.tools, index)
-        tools_hash = self._schemas_hash if problem.tools is None else digest(problem.tools)
+        tools_hash = self._schemas_hash if problem.tools is None else self._own_tools_hash(problem.tools, index)
         scope = None if isinstance(problem.cluster, str) else seed
         return Example(
             example_id=example_id,
@@ -115,6 +121,9 @@ class BoundTask:
             tool_policy=problem.tool_policy or ("recommended" if problem.needs_tools else None),
             expected=tuple(problem.expected),
             must_pass=bool(problem.must_pass),
+            resumes=problem.resumes,
+            judged=problem.judged,
+            variant_of=problem.variant_of and digest(self.name, problem.variant_of, seed, *facts),
         )
 
     def examples(self, seeds: Sequence[int]) -> Iterator[Example]:
@@ -141,6 +150,7 @@ def bind(name: str, task: Task[Any], values: Json, module: str = "") -> BoundTas
     size = settings.num_examples or natural
     if size is None:
         raise InputError(f"task.{name}.num_examples: this task has no natural size, so give a number.")
+    size = min(size, natural) if task.finite and natural else size
     return BoundTask(name, task, settings, families, size, natural, module)
 
 

@@ -47,6 +47,9 @@ class Example(Struct, frozen=True):
         tool_policy: Whether a call is `recommended` or `unnecessary`, or None if the task does not say.
         expected: For each turn, what a right reply does, in words. It is empty if the task does not say.
         must_pass: Whether a failure on it always fails the gate.
+        resumes: Whether `history` stops in the middle of the first turn, and so holds that turn's message already.
+        judged: Whether it has a right answer. If not, it stays out of `success` and `reward`.
+        variant_of: The id of the example that it was derived from, if any.
     """
 
     example_id: str
@@ -66,6 +69,9 @@ class Example(Struct, frozen=True):
     tool_policy: ToolPolicy | None = None
     expected: tuple[str, ...] = ()
     must_pass: bool = False
+    resumes: bool = False
+    judged: bool = True
+    variant_of: str | None = None
 
     def is_control(self, tool_mode: str) -> bool:
         """Whether it cannot be answered in this mode, and so is reported apart from the headline."""
@@ -200,12 +206,16 @@ class Score(Struct, frozen=True):
         reward: Partial credit, from 0 to 1.
         reason: A short sentence that says why.
         metrics: Values of the task's `metrics`. One that does not apply is None, or is left out.
+        labels: What the turn is about, such as `{"tool": ("search",)}`. Reports give the success of each value.
+        mistakes: What went wrong, by kind, such as `{"argument": ("search.query",)}`. Reports count each value.
     """
 
     failed_at: FailedAt | None
     reward: float
     reason: str
     metrics: dict[str, float | None] = {}
+    labels: dict[str, tuple[str, ...]] = {}
+    mistakes: dict[str, tuple[str, ...]] = {}
 
     @property
     def success(self) -> bool:

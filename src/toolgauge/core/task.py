@@ -99,6 +99,10 @@ class Problem(Struct, frozen=True, kw_only=True):
             decisions. With `needs_tools` it is `recommended` unless you say otherwise.
         expected: For each turn, what a right reply does, in words. Without it, reports show the `key`.
         must_pass: Whether a failure on it always fails the gate.
+        resumes: Whether `history` stops in the middle of the first turn, and so holds that turn's message already.
+        judged: Whether it has a right answer. If not, it stays out of `success` and `reward`.
+        identity: Stands in the example's id for its index, `key` and `world`, so that it pairs wherever it moves.
+        variant_of: The family whose example with the same `identity` it was derived from. Reports pair the two.
     """
 
     family: str
@@ -113,6 +117,10 @@ class Problem(Struct, frozen=True, kw_only=True):
     tool_policy: ToolPolicy | None = None
     expected: tuple[str, ...] = ()
     must_pass: bool = False
+    resumes: bool = False
+    judged: bool = True
+    identity: str | None = None
+    variant_of: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,6 +242,7 @@ class Task(Generic[S]):
             it. Without one, a hash of the scorer's code stands in.
         harness_metrics: The metrics that measure the harness and not the model. Reports show them apart.
         solvers: By tool mode, the agents that simply solve the task in that mode, and so are not baselines there.
+        finite: Whether `size` is all that there is, so that a larger `num_examples` gives no more.
     """
 
     settings: type[S]
@@ -260,6 +269,7 @@ class Task(Generic[S]):
     scorer_version: int | None = None
     harness_metrics: tuple[str, ...] = ()
     solvers: Mapping[ToolMode, tuple[str, ...]] = field(default_factory=dict)
+    finite: bool = False
 
     def __post_init__(self) -> None:
         if problem := next(_problems(self), None):

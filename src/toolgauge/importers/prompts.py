@@ -13,7 +13,7 @@ from typing import Any
 
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import excerpt
-from toolgauge.io.json_records import json_records
+from toolgauge.io.json_records import records_in
 from toolgauge.io.text import MAX_BYTES, read_text, stamp
 
 NO_FAMILY = "none"
@@ -131,7 +131,7 @@ def _from_chat(messages: Any, owners: dict[str, str]) -> Iterator[tuple[Any, Any
 
 def _json_rows(text: str, path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
     owners = {tool: family for family, tools in families.items() for tool in tools}
-    for line, record in json_records(text, path):
+    for line, record in records_in([text], path):
         place = f"line {line}"
         fields = {label_of(name): value for name, value in record.items()} if isinstance(record, dict) else {}
         if "prompt" not in fields and ("messages" in fields or isinstance(record, list)):

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 MAX_DEPTH = 64
+_TOO_DEEP = f"it is nested more than {MAX_DEPTH} levels deep"
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -21,7 +22,7 @@ def _finite(text: str) -> float:
     return number
 
 
-_decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite).decode
+_decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
 dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -35,19 +36,34 @@ def too_deep(value: object) -> bool:
     return True
 
 
+def _check(value: Any, text: str) -> None:
+    if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(value):
+        raise ValueError(_TOO_DEEP)
+    if "\\u" in text or not text.isascii():
+        try:
+            dumps(value).encode()
+        except UnicodeEncodeError:
+            raise ValueError("it holds half of a surrogate pair") from None
+
+
 def loads(text: str) -> Any:
     """Parse `text`, or raise ValueError with the reason."""
     try:
-        value = _decode(text)
-        if text.count("[") + text.count("{") > MAX_DEPTH and too_deep(value):
-            raise RecursionError
-        if "\\u" in text or not text.isascii():
-            dumps(value).encode()
+        value = _decoder.decode(text)
     except RecursionError:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} levels deep") from None
-    except UnicodeEncodeError:
-        raise ValueError("it holds half of a surrogate pair") from None
+        raise ValueError(_TOO_DEEP) from None
+    _check(value, text)
     return value
+
+
+def load_at(text: str, start: int) -> tuple[Any, int]:
+    """Like `loads`, for the one value that starts at `start`. Returns it, and where it ends."""
+    try:
+        value, end = _decoder.raw_decode(text, start)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    _check(value, text[start:end])
+    return value, end
 
 
 def load_object(text: str) -> dict[str, Any] | None:

@@ -1,6 +1,8 @@
 """Read the text files that users bring, however their editor saved them."""
 
+import io
 import re
+from collections.abc import Iterator
 from pathlib import Path
 
 import chardet
@@ -9,6 +11,7 @@ from toolgauge.errors import InputError
 from toolgauge.io.console import excerpt, notice
 
 MAX_BYTES = 256 << 20
+_CHUNK = 1 << 20
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _CODE_PAGES = ("cp1252", "cp1251", "cp1250")
 
@@ -23,23 +26,31 @@ def stamp(path: Path) -> tuple[int, ...]:
     return stat.st_ino, stat.st_size, stat.st_ctime_ns
 
 
-def read_text(path: Path) -> str:
+def _announce(path: Path, encoding: str, data: bytes) -> None:
+    """Nothing in such a file says which code page it is, and a few words are too few to be sure."""
+    if encoding in _CODE_PAGES and (sample := re.search(rb"[^\r\n]{0,20}[^\0-\x7f][^\r\n]{0,40}", data)):
+        words = excerpt(sample[0].decode(encoding, "replace"))
+        notice(f'{path} was read as {encoding}, which gives "{words}". If that is wrong, save it as UTF-8.')
+
+
+def text_chunks(path: Path) -> Iterator[str]:
+    """The text in pieces, since one emoji makes the whole of a string take four times the memory."""
     stamp(path)
     data = path.read_bytes()
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is a workbook or an archive, not text. Unpack it, or export it as UTF-8 text.")
     guess = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_UNICODE + _CODE_PAGES, compat_names=False)
     encoding = guess["encoding"] or "utf-8"
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"{path}, line {line}: these bytes do not fit the file's encoding. Save it as UTF-8."
-        ) from None
-    if encoding in _CODE_PAGES and (sample := re.search(r".{0,20}[^\0-\x7f].{0,40}", text)):
-        # Nothing in such a file says which code page it is, and a few words are too few to be sure.
-        notice(
-            f'{path} was read as {encoding}, which gives "{excerpt(sample[0])}". If that is wrong, save it as UTF-8.'
-        )
-    return text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff").rstrip("\x1a\0")
+    _announce(path, encoding, data)
+    with io.TextIOWrapper(io.BytesIO(data), encoding) as text:
+        try:
+            yield from iter(lambda: text.read(_CHUNK), "")
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, text.buffer.tell() - len(error.object) + error.start) + 1
+            raise InputError(
+                f"{path}, line {line}: these bytes do not fit the file's encoding. Save it as UTF-8."
+            ) from None
+
+
+def read_text(path: Path) -> str:
+    return "".join(text_chunks(path)).lstrip("\ufeff").rstrip("\x1a\0")

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn, TextIO, TypeVar
 
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
-from ruamel.yaml.nodes import MappingNode, SequenceNode
+from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
+from ruamel.yaml.representer import SafeRepresenter
 
 from toolgauge.errors import InputError
 from toolgauge.io.convert import ConversionError, convert
@@ -20,6 +21,14 @@ _MAX_NODES = 1_000_000
 
 class _Constructor(SafeConstructor):
     """YAML 1.2 has no dates, and nor has JSON, so a date stays the text that it was."""
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        """A key is text, as in JSON, so that a property called 404 or 2024-01-01 keeps its name."""
+        if isinstance(node, MappingNode):
+            for key, _ in node.value:
+                if isinstance(key, ScalarNode) and not str(key.tag).endswith(":merge"):
+                    key.tag = "tag:yaml.org,2002:str"
+        return super().construct_mapping(node, deep)
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
@@ -74,9 +83,29 @@ class YamlFile:
                 node, line = next(members, (None, line))
         raise InputError(f"{self.path}, line {line + 1}: {problem}")
 
-    def convert(self, place: tuple[str, ...], values: object, kind: type[T], name: str) -> T:
+    def convert(self, place: tuple[str | int, ...], values: object, kind: type[T], name: str) -> T:
         """The values at `place` as a typed record. `name` is what a message calls them."""
         try:
             return convert(values, kind, name)
         except ConversionError as error:
             self.refuse((*place, *error.place), str(error))
+
+
+class _Representer(SafeRepresenter):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True  # an edit of one place must not change another
+
+    def represent_str(self, data: str) -> Any:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
+
+
+_Representer.add_representer(str, _Representer.represent_str)
+
+
+def write_yaml(value: object, out: TextIO) -> None:
+    """In the order given, for people to edit."""
+    writer = YAML(typ="safe", pure=True)
+    writer.Representer, writer.default_flow_style, writer.width = _Representer, False, 1 << 30
+    writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
+    writer.indent(mapping=2, sequence=4, offset=2)
+    writer.dump(value, out)

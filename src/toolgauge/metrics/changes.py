@@ -62,4 +62,3 @@ class Changes:
 
     layout: Layout
     gain: Floats
-    fewer_broken_calls: Floats | None = None

@@ -86,7 +86,8 @@ def _why_nothing_pairs(pairs: Pairs) -> str:
     if pairs.shared.empty:
         return "they share no example. Use the same seed and the same task settings on both sides."
     return (
-        f"no shared example has a value of {pairs.metric_name} on both sides. Fix the errors, or choose another metric."
+        f"no shared example has a value of {pairs.metric_name} on both sides. "
+        "Fix the errors, or choose another metric, such as --metric valid_calls."
     )
 
 

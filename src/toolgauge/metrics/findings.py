@@ -9,10 +9,9 @@ from toolgauge.core.records import FAILURE_STEPS
 from toolgauge.metrics.changes import POOLED, Place
 from toolgauge.metrics.comparison import Finding
 from toolgauge.metrics.harm import Test
-from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.pairs import BROKEN_CALLS, Pairs
 from toolgauge.stats.intervals import Floats, cluster_sums
 
-BROKEN_CALLS = "broken_calls"
 _MOST_OF_THE_LOSS = 0.75
 
 
@@ -31,12 +30,16 @@ def commonest_step(pairs: Pairs, place: Place) -> str | None:
     return FAILURE_STEPS[int(np.argmax(counts))] if len(broke) else None
 
 
+def _about(pairs: Pairs, test: Test) -> Pairs:
+    return (pairs.of_calls if test.of_calls else None) or pairs
+
+
 def finding_of(pairs: Pairs, test: Test) -> Finding:
-    values = (pairs.broken_calls(side) if test.of_calls else pairs.column(f"value_{side}") for side in "ab")
-    before, after = (mean_at(pairs, each, test.place) for each in values)
+    pairs = _about(pairs, test)
+    before, after = (mean_at(pairs, pairs.column(f"value_{side}"), test.place) for side in "ab")
     return Finding(
         **test.place._asdict(),
-        metric=BROKEN_CALLS if test.of_calls else pairs.metric_name,
+        metric=pairs.metric_name,
         a=before,
         b=after,
         step="call" if test.of_calls else commonest_step(pairs, test.place),
@@ -49,7 +52,7 @@ def findings_of(pairs: Pairs, harms: Sequence[Test]) -> list[Finding]:
     """The largest loss first. A row and its families are not both named, and nor are all tasks beside one."""
 
     def loss(test: Test) -> float:
-        return -test.gain * len(pairs.layout.positions(test.place))
+        return -test.gain * len(_about(pairs, test).layout.positions(test.place))
 
     chosen: list[Test] = []
     for of_calls in (False, True):
@@ -68,8 +71,7 @@ def in_words(pairs: Pairs, finding: Finding) -> str:
     """Such as "success in lookup_required fell from 100.0% to 0.0%, and turns now fail at the decision step"."""
     of_calls = finding.metric == BROKEN_CALLS
     unit = "share" if of_calls else pairs.metric(Place(finding.task)).unit
-    subject = "turns with a broken call" if of_calls else finding.metric
-    subject += f" in {finding.family}" if finding.family else ""
+    subject = finding.metric + (f" in {finding.family}" if finding.family else "")
     move = f"{'fell' if finding.b < finding.a else 'rose'} from {amount(finding.a, unit)} to {amount(finding.b, unit)}"
     step = f", and turns now fail at the {finding.step} step" if finding.step and not of_calls else ""
     return f"{subject} {move}{step}"

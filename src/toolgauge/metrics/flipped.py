@@ -25,7 +25,9 @@ _Key = tuple[str, str, int, bool]  # the example, the tool mode, the turn, and w
 def _stored(run: StoredRun) -> dict[_Key, str]:
     table = run.file(OUTCOMES).table(["example_id", "tool_mode", "turn", "success", "turn_excerpt"])
     columns = table.filter(pc.is_valid(table["turn_excerpt"])).to_pydict().values()
-    return {(example, mode, turn, success): text for example, mode, turn, success, text in zip(*columns, strict=True)}
+    return {
+        (example, mode, turn, bool(success)): text for example, mode, turn, success, text in zip(*columns, strict=True)
+    }
 
 
 def _from_transcripts(run: StoredRun, ids: list[str]) -> dict[_Key, Excerpt]:
@@ -34,21 +36,23 @@ def _from_transcripts(run: StoredRun, ids: list[str]) -> dict[_Key, Excerpt]:
         scores = run.scores(ids)
         for example, episode in run.transcripts(ids):
             for turn, score in zip(episode.turns, islice(scores, len(episode.turns)), strict=True):
-                key = example.example_id, episode.tool_mode, turn.index, score["success"]
+                key = example.example_id, episode.tool_mode, turn.index, bool(score["success"])
                 found[key] = excerpt_of(example, turn, score["reason"] or "")
     return found
 
 
 def _candidates(pairs: Pairs, findings: Sequence[Finding]) -> pd.DataFrame:
     """The turns that got worse, with those that explain the result first."""
-    changes, turns = pairs.changes, pairs.turns
-    of_calls = changes.gain if changes.fewer_broken_calls is None else changes.fewer_broken_calls
-    must = (turns["must_pass_b"] & (turns["success_b"] < 1)).to_numpy()
-    rank = np.full(len(turns), len(findings))
-    for number, finding in reversed(list(enumerate(findings))):
-        rank[pairs.layout.positions(Place(finding.task, finding.tool_mode, finding.family))] = number
-    ranked = turns.assign(rank=np.where(must, -1, rank), gain=changes.gain)
-    return ranked[must | (changes.gain < -1e-9) | (of_calls < -1e-9)].sort_values(["rank", "gain"], kind="stable")
+    parts = []
+    for own in filter(None, (pairs, pairs.of_calls)):
+        turns, gain = own.turns, own.changes.gain
+        rank = np.full(len(turns), len(findings))
+        for number, finding in reversed(list(enumerate(findings))):
+            if finding.metric == own.metric_name:
+                rank[own.layout.positions(Place(finding.task, finding.tool_mode, finding.family))] = number
+        must = (turns["must_pass_b"] & (turns["success_b"] < 1)).to_numpy()
+        parts.append(turns.assign(rank=np.where(must, -1, rank), gain=gain)[must | (gain < -1e-9)])
+    return pd.concat(parts, ignore_index=True).sort_values(["rank", "gain"], kind="stable")
 
 
 def _keys(turns: pd.DataFrame, side: str) -> list[_Key]:
@@ -58,7 +62,8 @@ def _keys(turns: pd.DataFrame, side: str) -> list[_Key]:
 
 
 def _attempt(turn: "pd.Series[float]", side: str, key: _Key, excerpt: Excerpt | None) -> Attempt:
-    step = None if key[3] else max(FAILURE_STEPS, key=lambda name: float(turn[f"{name}_{side}"]))
+    unjudged = pd.isna(turn[f"success_{side}"])
+    step = None if key[3] or unjudged else max(FAILURE_STEPS, key=lambda name: float(turn[f"{name}_{side}"]))
     return Attempt(step, excerpt.reply, excerpt.reason) if excerpt else Attempt(step, None, None)
 
 

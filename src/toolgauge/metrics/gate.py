@@ -84,7 +84,7 @@ def _broken_limits(pairs: Pairs, rule: Rule) -> Iterator[str]:
 
 def _has_enough_to_lose(pairs: Pairs, rule: Rule) -> bool:
     if rule.max_broken is not None:
-        return bool((pairs.shared["success_a"] > 0.5).sum() > rule.max_broken)
+        return bool((pairs.shared["success_a"] > 0.5).any())
     before, metric = pairs.column("value_a"), pairs.metric()
     if metric.lower_is_better or metric.unit != "share":
         return True
@@ -169,14 +169,15 @@ def _undecided(pairs: Pairs, rule: Rule, tests: list[Test], safety: Safety) -> D
 def decide(pairs: Pairs, rule: Rule, *, advise: bool = True) -> Decision:
     """`advise` works out what would settle an undecided result, which a run in progress has no use for."""
     early, margin = pairs.b.stopped_early, rule.margin / pairs.scale
-    tests = run_tests(pairs.changes, margin, early=early)
+    changes = pairs.changes, pairs.of_calls.changes if pairs.of_calls else None
+    tests = run_tests(*changes, margin, early=early)
     findings = findings_of(pairs, [test for test in tests if test.shows_harm]) if rule.max_broken is None else []
     harms = [f"worse on {Place(each.task, each.tool_mode)}: {in_words(pairs, each)}." for each in findings]
     obstacles = list(_obstacles(pairs, rule))
     if causes := [*_broken_limits(pairs, rule), *harms]:
         further = [f"It is also {cause}" for cause in causes[1:]]
         return Decision("worse", causes[0], tests, (*further, *obstacles), tuple(findings))
-    if margin and rule.max_broken is None and any(t.shows_harm for t in run_tests(pairs.changes, 0, early=early)):
+    if margin and rule.max_broken is None and any(t.shows_harm for t in run_tests(*changes, 0, early=early)):
         obstacles.append("there is a loss, but no clear change beyond the margin. A margin never makes a pass.")
     if obstacles:
         return Decision("undecided", f"undecided: {obstacles[0]}", tests, tuple(obstacles[1:]))

@@ -70,21 +70,21 @@ def _sharing(level: float, measured: list[_Measured], of_calls: bool, early: boo
     return [Test(m.place, of_calls, m.gain, m.p, min(1.0, m.p * count * ALPHA / level), m.z) for m in measured]
 
 
-def run_tests(changes: Changes, margin: float, *, early: bool) -> list[Test]:
+def run_tests(changes: Changes, of_calls: Changes | None, margin: float, *, early: bool) -> list[Test]:
     """Each row's test first. `early` is for data that may have stopped because of what they showed."""
     layout = changes.layout
 
-    def measure(values: Floats, places: list[Place]) -> list[_Measured]:
-        return [_measure(layout, values, place, margin, early) for place in places]
+    def measure(own: Changes, places: list[Place]) -> list[_Measured]:
+        return [_measure(own.layout, own.gain, place, margin, early) for place in places]
 
-    rows = measure(changes.gain, layout.rows)
+    def pooled(own: Changes) -> list[Place]:
+        return [POOLED] if len(own.layout.rows) > 1 else []  # or else it has been tested already, as a row
+
+    rows = measure(changes, layout.rows)
     tests = [Test(m.place, False, m.gain, m.p, p, m.z) for m, p in zip(rows, holm([m.p for m in rows]), strict=True)]
-    # A place that holds the same turns as a row has been tested already.
-    pooled = [POOLED] if len(rows) > 1 else []
     families = [place for place, at in layout.families.items() if len(at) < len(layout.positions(place.row))]
-    tests += _sharing(_POOLED_LEVEL, measure(changes.gain, pooled), False, early)
-    tests += _sharing(_FAMILIES_LEVEL, measure(changes.gain, families), False, early)
-    if changes.fewer_broken_calls is not None:
-        of_calls = measure(changes.fewer_broken_calls, layout.rows + pooled)
-        tests += _sharing(_BROKEN_CALLS_LEVEL, of_calls, True, early)
+    tests += _sharing(_POOLED_LEVEL, measure(changes, pooled(changes)), False, early)
+    tests += _sharing(_FAMILIES_LEVEL, measure(changes, families), False, early)
+    if of_calls:
+        tests += _sharing(_BROKEN_CALLS_LEVEL, measure(of_calls, of_calls.layout.rows + pooled(of_calls)), True, early)
     return tests

@@ -13,6 +13,8 @@ from toolgauge.metrics.changes import Changes, Layout, Place
 from toolgauge.metrics.side import CELL, TURN, Side
 from toolgauge.stats.intervals import Floats
 
+BROKEN_CALLS = "turns with a broken call"
+
 
 def layout_of(turns: pd.DataFrame, cluster_column: str, tasks: list[str]) -> Layout:
     found = turns.groupby([*CELL, "family"], sort=False).indices
@@ -26,11 +28,7 @@ class Pairs:
     a: Side
     b: Side
     metric_name: str
-
-    @cached_property
-    def shared(self) -> pd.DataFrame:
-        """The turns that both sides have. Every other column has the suffix _a or _b."""
-        return self.a.turns.merge(self.b.turns, on=[*TURN, "family"], suffixes=("_a", "_b"))
+    shared: pd.DataFrame  # the turns that both sides have; every other column has the suffix _a or _b
 
     @cached_property
     def turns(self) -> pd.DataFrame:
@@ -47,6 +45,8 @@ class Pairs:
 
     def metric(self, place: Place | None = None) -> Metric:
         """As that place's task declares it, or else as the first one does."""
+        if self.metric_name == BROKEN_CALLS:
+            return Metric(BROKEN_CALLS, lower_is_better=True)
         task = (place and place.task) or self.layout.rows[0].task
         return self.b.metadata.tasks[str(task)].metric(self.metric_name)
 
@@ -57,13 +57,18 @@ class Pairs:
     def scale(self) -> float:
         return self.metric().scale(max(self.column("value_a").max(), self.column("value_b").max()))
 
-    def broken_calls(self, side: str) -> Floats:
-        """Where a run from before `valid_calls` takes part, the turns that failed at a call stand in on both sides."""
-        counted = [task for task in self.a.metadata.tasks if task in self.b.metadata.tasks]
-        counted = [t for t in counted if all(VALID_CALLS in s.metadata.tasks[t].metrics for s in (self.a, self.b))]
-        return np.where(
-            self.turns["task"].isin(counted), self.column(f"broken_call_{side}"), self.column(f"call_{side}")
-        )
+    @cached_property
+    def of_calls(self) -> "Pairs | None":
+        """The same turns, by whether they have a broken call. A turn with no right answer counts here too."""
+        if self.metric_name != "success":
+            return None
+        # Where a run from before `valid_calls` takes part, the turns that failed at a call stand in on both sides.
+        tasks = [
+            {n for n, task in side.metadata.tasks.items() if VALID_CALLS in task.metrics} for side in (self.a, self.b)
+        ]
+        counted = self.shared["task"].isin(tasks[0] & tasks[1])
+        values = {f"value_{s}": self.shared[f"broken_call_{s}"].where(counted, self.shared[f"call_{s}"]) for s in "ab"}
+        return Pairs(self.a, self.b, BROKEN_CALLS, self.shared.assign(**values))
 
     @cached_property
     def changes(self) -> Changes:
@@ -71,11 +76,14 @@ class Pairs:
         for row in self.layout.rows:
             if self.metric(row).lower_is_better:
                 gain[self.layout.positions(row)] *= -1
-        of_calls = self.broken_calls("a") - self.broken_calls("b") if self.metric_name == "success" else None
-        return Changes(self.layout, gain, of_calls)
+        return Changes(self.layout, gain)
 
     @cached_property
     def flips(self) -> tuple[int, int]:
         """How many turns went from right to wrong, and from wrong to right. Right is in most of its repeats."""
         before, after = self.shared["success_a"], self.shared["success_b"]
         return int(((before > 0.5) & (after <= 0.5)).sum()), int(((before <= 0.5) & (after > 0.5)).sum())
+
+
+def pair(a: Side, b: Side, metric_name: str) -> Pairs:
+    return Pairs(a, b, metric_name, a.turns.merge(b.turns, on=[*TURN, "family"], suffixes=("_a", "_b")))

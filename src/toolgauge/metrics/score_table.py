@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from toolgauge.core.records import SCORED
 from toolgauge.stats.intervals import Codes, Floats
 from toolgauge.store.stored_file import StoredFile
 
@@ -40,5 +41,5 @@ class ScoreTable:
             {name: self.labels(name) for name in ("task", "tool_mode", "family", "seed")}
             | {"example": self.codes("example_id"), "cluster": self.codes("cluster_id")}
             | {"turn": self.values("turn").astype(np.int32), "control": self.values("control") == 1}
-            | {"scored": ~np.isnan(self.values("success"))}
+            | {"scored": ~np.isnan(self.values("success")), "errored": ~self.labels("status").isin(SCORED)}
         )

@@ -33,7 +33,7 @@ def _groups(scores: ScoreTable) -> Iterator[_Group]:
             control = not part.empty and bool(part["control"].all())
             by_seed = [(int(str(seed)), rows) for seed, rows in part.groupby("seed", observed=True)]
             for seed, rows in [(None, part), *by_seed]:
-                errors = int((~rows["scored"]).sum())
+                errors = int(rows["errored"].sum())
                 yield _Group(str(task), str(family), str(mode), seed, control, errors, rows.index.to_numpy())
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from toolgauge.metrics.compare import compare
 from toolgauge.metrics.comparison import Comparison
 from toolgauge.metrics.gate import Rule
-from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.pairs import pair
 from toolgauge.metrics.side import Side
 
 
@@ -14,7 +14,7 @@ def compare_jobs(jobs: Iterable[Side]) -> dict[str, Comparison]:
     baselines: list[Side] = []
     results = {}
     for job in jobs:
-        candidates = (Pairs(baseline, job, "success") for baseline in baselines)
+        candidates = (pair(baseline, job, "success") for baseline in baselines)
         if pairs := next((each for each in candidates if not each.turns.empty), None):
             results[job.name] = compare(pairs, Rule())
         else:

@@ -9,19 +9,17 @@ from toolgauge.core.calls import VALID_CALLS
 from toolgauge.core.records import Episode, Example
 from toolgauge.errors import InputError
 from toolgauge.metrics.gate import Rule, decide
-from toolgauge.metrics.pairs import Pairs
+from toolgauge.metrics.pairs import pair
 from toolgauge.metrics.side import COLUMNS, Side, side_of
 from toolgauge.pipeline.chain import STAGES, call_stage, drafting
 from toolgauge.pipeline.rounds import Planned, plan_rounds
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.pipeline.stages.rollout import rollout
 from toolgauge.pipeline.stages.score import describe, score_rows
+from toolgauge.store.examples import write_examples
 from toolgauge.store.excerpts import ExcerptSampler
-from toolgauge.store.formats import EXAMPLE_SCHEMA
 from toolgauge.store.metadata import RunMetadata
-from toolgauge.store.rows import example_row
 from toolgauge.store.run_dir import EXAMPLES, RunDir
-from toolgauge.store.writing import write_rows
 
 
 class _GateRounds:
@@ -66,7 +64,7 @@ class _GateRounds:
             self.asked += planned
             self.turns_left -= sum(len(example.turns) * len(self._modes(example)) for example in examples)
             so_far = side_of("", metadata, pd.DataFrame(self._rows, columns=[*COLUMNS, VALID_CALLS]), "success")
-            pairs = Pairs(self._baseline, replace(so_far, stopped_early=True, turns_left=self.turns_left), "success")
+            pairs = pair(self._baseline, replace(so_far, stopped_early=True, turns_left=self.turns_left), "success")
             if not pairs.turns.empty and decide(pairs, self._rule, advise=False).result != "undecided":
                 return
 
@@ -77,6 +75,6 @@ def run_until_certain(setup: RunSetup, baseline: Side, rule: Rule, folder: RunDi
         call_stage("generate", setup, draft)
         rollout(setup, draft, rounds)
         # The later stages expect the examples that were played, in the order of their episodes.
-        write_rows(draft / EXAMPLES, EXAMPLE_SCHEMA, None, (example_row(rounds.example(each)) for each in rounds.asked))
+        write_examples(draft / EXAMPLES, map(rounds.example, rounds.asked), setup.tasks_with_own_tools)
         for name in STAGES[STAGES.index("score") :]:
             call_stage(name, setup, draft)

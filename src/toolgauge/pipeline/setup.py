@@ -50,6 +50,10 @@ class RunSetup:
         native_calls = bool(modes_with_tools(self.tasks, self.config.tool_modes) - {"prompted"})
         return resolve_engine(self.config, native_calls)
 
+    @property
+    def tasks_with_own_tools(self) -> list[str]:
+        return [name for name, bound in self.tasks.items() if bound.task.answer_calls]
+
     def examples(self) -> Iterator[Example]:
         return (example for bound in self.tasks.values() for example in bound.examples(self.config.seeds))
 

@@ -25,7 +25,7 @@ def summary(result: Comparison) -> list[str]:
     ]
     if better := [f"{row.task}/{row.tool_mode}" for row in result.comparisons if row.verdict == "better"]:
         lines[-1] += f" B is better on {', '.join(better)}."
-    elif pooled.right_to_wrong and pooled.wrong_to_right and result.gate != "worse":
+    elif 0 < pooled.right_to_wrong <= 2 * pooled.wrong_to_right and result.gate != "worse":
         lines[-1] += " Flips in both directions are usual, even for one model on two servers."
     if result.margin:
         size = f"{100 * result.margin:g} points" if unit == "share" else f"{result.margin:g} {unit}"
@@ -86,7 +86,7 @@ def _attempt(attempt: Attempt) -> Cell:
     outcome = f"failed at {attempt.failed_at}" if attempt.failed_at else "success"
     if attempt.reply is None:
         return Cell(outcome, "(its transcript is not here)")
-    return Cell(attempt.reply, f"({outcome}: {attempt.reason})" if attempt.failed_at else "(success)")
+    return Cell(attempt.reply, f"({outcome}: {attempt.reason})" if attempt.failed_at else f"({attempt.reason})")
 
 
 def example_tables(result: Comparison) -> list[Table]:

@@ -10,12 +10,21 @@ from toolgauge.core.metric import Unit
 from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, TOOL_MODES
 from toolgauge.metrics.cost import concurrencies, run_costs
 from toolgauge.report.audit import router_table
+from toolgauge.report.breakdowns import breakdown_tables
 from toolgauge.report.cost import cost_table
 from toolgauge.report.tables import Cell, Table, cells, change_cell, mean_cell
 from toolgauge.router.audit_result import AuditResult
-from toolgauge.store.metadata import Baselines, BaselineScore, RunMetadata, SummaryRow, ToolEffect, ToolEffects
+from toolgauge.store.metadata import (
+    Baselines,
+    BaselineScore,
+    Breakdowns,
+    RunMetadata,
+    SummaryRow,
+    ToolEffect,
+    ToolEffects,
+)
 from toolgauge.store.reader import StoredRun
-from toolgauge.store.run_dir import AUDIT, BASELINES, EFFECTS, RUN
+from toolgauge.store.run_dir import AUDIT, BASELINES, BREAKDOWNS, EFFECTS, RUN
 
 SCORE_HEADER = ("task", "mode", "n", "errors", "success", "right decisions", "valid calls", "reward")
 Figures = dict[str, SummaryRow]  # by metric
@@ -29,6 +38,7 @@ class Overview:
     audit: AuditResult | None
     effects: ToolEffects
     costs: Table
+    breakdowns: Breakdowns
 
     @property
     def headlines(self) -> list[tuple[str, str, Figures]]:
@@ -43,8 +53,9 @@ def load_overview(run: StoredRun) -> Overview:
         if row.seed is None:
             groups[row.task, row.tool_mode, row.family][row.metric] = row
     baselines, effects = run.result(BASELINES, Baselines) or {}, run.result(EFFECTS, ToolEffects) or {}
+    breakdowns = run.result(BREAKDOWNS, Breakdowns) or {}
     costs = cost_table(run_costs(run), concurrencies(run))
-    return Overview(run.metadata, dict(groups), baselines, run.result(AUDIT, AuditResult), effects, costs)
+    return Overview(run.metadata, dict(groups), baselines, run.result(AUDIT, AuditResult), effects, costs, breakdowns)
 
 
 def title_of(run: StoredRun) -> str:
@@ -179,8 +190,8 @@ def _baselines(view: Overview) -> Table:
 
 
 def run_tables(view: Overview) -> list[Table]:
-    tables = [_scores(view), _failures(view), _families(view), *_effects(view), _highlights(view)]
-    tables += [view.costs, _baselines(view), _harness(view)]
+    tables = [_scores(view), _failures(view), _families(view), *breakdown_tables(view.breakdowns), *_effects(view)]
+    tables += [_highlights(view), view.costs, _baselines(view), _harness(view)]
     if view.audit:
         tables.append(router_table(view.audit, "blind"))
     return [table for table in tables if table.rows]

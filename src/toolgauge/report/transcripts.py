@@ -5,7 +5,7 @@ from itertools import islice
 
 import msgspec
 
-from toolgauge.core.records import Call, Json, Turn
+from toolgauge.core.records import SCORED, Call, Example, Json, Turn
 from toolgauge.io import strictjson
 from toolgauge.store.reader import StoredRun
 
@@ -13,6 +13,11 @@ from toolgauge.store.reader import StoredRun
 def _call_lines(role: str, call: Call) -> Iterator[tuple[str, str]]:
     yield role, f"{call.name}({call.raw})"
     yield ("result", strictjson.dumps(call.result)) if call.ran else ("not run", str(call.error))
+
+
+def _as_text(message: Json) -> str:
+    calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls") or ())
+    return f"{message['role']}: " + "\n".join(filter(None, [str(message.get("content") or ""), *calls]))
 
 
 def _lines(turn: Turn) -> Iterator[tuple[str, str]]:
@@ -34,11 +39,13 @@ def _lines(turn: Turn) -> Iterator[tuple[str, str]]:
         yield "error", turn.error
 
 
-def _scored(turn: Turn, score: Json, metrics: Collection[str]) -> Json:
+def _scored(example: Example, turn: Turn, score: Json, metrics: Collection[str]) -> Json:
     verdict = "control" if score["control"] else score["failed_at"] or "success"
-    verdict, reward = ("error", "") if score["success"] is None else (verdict, f", reward {score['reward']:.2f}")
+    unscored = "unjudged" if turn.status in SCORED else "error"
+    verdict, reward = (unscored, "") if score["success"] is None else (verdict, f", reward {score['reward']:.2f}")
     lines = [
         *_lines(turn),
+        *([("expected", example.expected[turn.index])] if example.expected else []),
         ("score", f"{verdict} ({score['status']}{reward}): {score['reason']}"),
         ("metrics", ", ".join(f"{name}={score[name]:g}" for name in metrics if score.get(name) is not None)),
     ]
@@ -51,8 +58,9 @@ def load_transcripts(run: StoredRun, ids: Collection[str]) -> Iterator[Json]:
     for example, episode in run.transcripts(ids):
         metrics = run.metadata.tasks[example.task].metrics
         own = islice(scores, len(episode.turns))
-        turns = [_scored(turn, score, metrics) for turn, score in zip(episode.turns, own, strict=False)]
-        turns[0]["lines"][:0] = [("earlier", strictjson.dumps(message)) for message in example.history]
+        turns = [_scored(example, turn, score, metrics) for turn, score in zip(episode.turns, own, strict=False)]
+        # A turn that resumes has its request among the earlier messages.
+        turns[0]["lines"][: example.resumes] = [("earlier", _as_text(message)) for message in example.history]
         yield {
             **{name: getattr(example, name) for name in ("example_id", "task", "family", "seed")},
             "system": example.system or "",

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import Any, NoReturn
@@ -48,14 +48,17 @@ class CachedModel:
         self.reused = 0
         self.startup_s = 0.0
 
-    async def connect(self, passed: Callable[[str], None] = _print_check) -> AdaptingClient:
+    async def connect(
+        self, passed: Callable[[str], None] = _print_check, schemas: Sequence[Json] = ()
+    ) -> AdaptingClient:
+        """`passed` is told of each check of the preflight, which also tries these `schemas`."""
         async with self._connecting:
             if self._failure:
                 raise self._failure  # the other episodes must not each start an engine of their own
             if self.server is None:
                 started = time.monotonic()
                 try:
-                    self.server = await self._open(passed)
+                    self.server = await self._open(passed, schemas)
                 except Exception as error:
                     self._failure = error
                     raise
@@ -63,7 +66,7 @@ class CachedModel:
                 self.connected.set()
             return self.server
 
-    async def _open(self, passed: Callable[[str], None]) -> AdaptingClient:
+    async def _open(self, passed: Callable[[str], None], schemas: Sequence[Json]) -> AdaptingClient:
         config, engine = self._grid.config, self._engine
         url, process = engine.base_url, None
         if url is None:
@@ -75,7 +78,7 @@ class CachedModel:
         if config.rollout.preflight:
             notice(f"Checking the server; {HOW_TO_SKIP}")
             try:
-                await race(self._preflight(server, passed), client.watch(self._check_process))
+                await race(self._preflight(server, passed, schemas), client.watch(self._check_process))
             except EngineError:
                 if process:
                     await asyncio.sleep(1)  # if the engine has just died, its log says more than this error
@@ -84,11 +87,10 @@ class CachedModel:
                 raise
         return server
 
-    async def _preflight(self, server: AdaptingClient, passed: Callable[[str], None]) -> None:
+    async def _preflight(self, server: AdaptingClient, passed: Callable[[str], None], schemas: Sequence[Json]) -> None:
         grid = self._grid
-        needs = Needs(
-            grid.config, grid.sampling, modes_with_tools(grid.tasks, grid.config.tool_modes), grid.longest_requests
-        )
+        modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
+        needs = Needs(grid.config, grid.sampling, modes, grid.longest_requests, schemas)
         signature = await Preflight(server, self._engine, needs, passed).run()
         if not self._engine.pinned:
             # If the weights were swapped while the run lay unfinished, its replies will likely not match.

@@ -1,14 +1,20 @@
 """The episodes that a run holds, and the request that each step of one sends."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from toolgauge.config.schema import Config
 from toolgauge.conversation.loop import Conversation
-from toolgauge.conversation.scripted import worked_examples
+from toolgauge.conversation.scripted import play, worked_examples
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
 from toolgauge.io.hashing import digest
+from toolgauge.io.identity import by_identity
+
+
+@by_identity
+def _text_length(tools: object) -> int:
+    return len(str(tools))
 
 
 @dataclass(frozen=True)
@@ -59,15 +65,38 @@ class Grid:
             "seed": seed,
         }
 
+    def _longest_request(self, example: Example) -> Json:
+        bound, requests = self.tasks[example.task], []
+        for mode in self.modes(example.task):
+            requests.append(self.start(example, mode).request())
+            if bound.task.answer_calls:  # its results are recorded, so even a perfect model must fit them all
+                play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests)
+        return max(requests, key=lambda request: len(str(request))) | self.options(example, 0)
+
     def longest_requests(self) -> dict[str, Json]:
         longest: dict[str, tuple[int, Example]] = {}
         for example in self.examples():
             length = len(f"{example.system}{example.history}{example.turns[0]}")
-            length += 0 if self.tasks[example.task].tools else len(str(example.tools))
+            if self.tasks[example.task].task.answer_calls:
+                length += _text_length(example.tools) + len(str(example.key))
             if example.task not in longest or length > longest[example.task][0]:
                 longest[example.task] = length, example
-        return {
-            task: max((self.start(example, mode).request() for mode in self.modes(task)), key=lambda r: len(str(r)))
-            | self.options(example, 0)
-            for task, (_, example) in longest.items()
-        }
+        return {task: self._longest_request(example) for task, (_, example) in longest.items()}
+
+    def own_tools(self) -> list[Json]:
+        """Each different tool that the examples bring, if any is offered through the API."""
+        native = [
+            name
+            for name in self.tasks
+            if self.tasks[name].task.answer_calls and {"auto", "required"} & {*self.modes(name)}
+        ]
+        found: dict[str, Json] = {}
+
+        @by_identity
+        def add(tools: Sequence[Json]) -> None:
+            found.update({digest(tool): tool for tool in tools})
+
+        for example in self.examples():
+            if example.task in native:
+                add(example.tools)
+        return list(found.values())

@@ -5,7 +5,7 @@ could produce through a sound server. Anything less is a warning.
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
@@ -25,6 +25,7 @@ from toolgauge.rollout.adapting import EMPTIED_FIX, AdaptingClient, is_emptied
 
 HOW_TO_SKIP = "rollout.preflight=false skips these checks."
 _SHORT = 16
+_MOST_REFUSALS = 10
 _OPEN_QUESTION = "Write a long story about anything you like. Begin with an unusual name."
 _TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
 _NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
@@ -37,7 +38,8 @@ class Needs:
     config: Config
     sampling: Json  # the fields that every request carries
     modes: set[ToolMode]  # those in which tools are offered
-    longest: Callable[[], dict[str, Json]]  # each task's longest first request
+    longest: Callable[[], dict[str, Json]]  # each task's longest request that is known beforehand
+    schemas: Sequence[Json] = ()  # the user's own tools, to be tried one by one
 
 
 def _stop(message: str) -> NoReturn:
@@ -90,6 +92,8 @@ class Preflight:
         await self._check_system_prompt(plain)
         if modes & {"auto", "required"}:
             await self._check_tools()
+        if self._needs.schemas:
+            await self._check_schemas()
         if "required" in modes:
             await self._check_forcing()
         if "prompted" in modes and not self._engine.parser_keeps_text:
@@ -198,6 +202,19 @@ class Preflight:
             "--enable-auto-tool-choice --tool-call-parser NAME (hermes for JSON in <tool_call>, "
             "qwen3_coder for <function=...>), or use tool_mode=prompted."
         )
+
+    async def _check_schemas(self) -> None:
+        refused = []
+        for tool in self._needs.schemas:
+            outcome = await self._send(messages=[_say("Hello.")], tools=[tool], tool_choice="auto", max_tokens=1)
+            if isinstance(outcome, Fault) and outcome.kind != "unparsable":
+                refused.append(f"  {tool['function']['name']}: {outcome.message}")
+            if len(refused) == _MOST_REFUSALS:
+                break
+        if refused:
+            listing = "\n".join(refused)
+            _stop(f"The server refuses these tools. Simplify their schemas, or use tool_mode=prompted.\n{listing}")
+        self._passed(f"the server accepts each of the {len(self._needs.schemas)} tools' schemas")
 
     async def _check_forcing(self) -> None:
         offer = {"tools": [_TOOL.schema], "tool_choice": "required"}

@@ -9,13 +9,16 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from toolgauge.importers.catalog import read_catalog
 from toolgauge.importers.prompts import NO_FAMILY, label_of
+from toolgauge.importers.tools import read_tool
 from toolgauge.io.files import user_path
 from toolgauge.io.yaml import YamlFile
 from toolgauge.router.english import words_of
 
 DEFAULT_CATALOG = Path(__file__).with_name("catalog.yaml")
 _NO_PARAMETERS = {"type": "object", "properties": {}}
+_OTHER_FORMS = {"type", "function", "input_schema", "inputSchema"}
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class Catalog:
 
 
 class _ToolEntry(Struct, forbid_unknown_fields=True):
+    """A tool as it is written by hand, where an unknown key is a slip."""
+
     name: Annotated[str, Meta(min_length=1)]
     description: str = ""
     parameters: dict[str, Any] = {}
@@ -79,7 +84,7 @@ class _ToolEntry(Struct, forbid_unknown_fields=True):
 
 class _FamilyEntry(Struct, forbid_unknown_fields=True):
     terms: Annotated[tuple[str, ...], Meta(min_length=1)]
-    tools: Annotated[tuple[_ToolEntry, ...], Meta(min_length=1)]
+    tools: Annotated[tuple[dict[str, Any], ...], Meta(min_length=1)] | str  # or a catalog file beside this one
     hints: tuple[str, ...] = ()
     cues: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
@@ -92,12 +97,17 @@ class _Document(Struct, forbid_unknown_fields=True):
     format_version: int = 1
 
 
-def _tool(source: YamlFile, place: tuple[str | int, ...], entry: _ToolEntry, web: bool) -> ToolSpec:
-    if entry.safe_read and (web or entry.parameters.get("required")):
-        source.refuse(place, f"{entry.name} cannot be a safe read, which needs no argument and never uses the web.")
-    return ToolSpec(
-        entry.name, entry.description, entry.safe_read, json.dumps(entry.parameters or _NO_PARAMETERS, default=str)
-    )
+def _tool(source: YamlFile, place: tuple[str | int, ...], entry: dict[str, Any], web: bool) -> ToolSpec:
+    if entry.keys() & _OTHER_FORMS:
+        try:
+            own = _ToolEntry(*read_tool(entry), entry.get("safe_read") is True)
+        except ValueError as error:
+            source.refuse(place, f"{error}.")
+    else:
+        own = source.convert(place, entry, _ToolEntry, ".".join(map(str, place[:-1])))
+    if own.safe_read and (web or own.parameters.get("required")):
+        source.refuse(place, f"{own.name} cannot be a safe read, which needs no argument and never uses the web.")
+    return ToolSpec(own.name, own.description, own.safe_read, json.dumps(own.parameters or _NO_PARAMETERS, default=str))
 
 
 def _family(source: YamlFile, name: str, values: object) -> Family:
@@ -113,7 +123,8 @@ def _family(source: YamlFile, name: str, values: object) -> Family:
             patterns.append(re.compile(pattern))
         except re.error as error:
             source.refuse((*place, "patterns", at), f"this is not a regular expression ({error}).")
-    tools = tuple(_tool(source, (*place, "tools", at), tool, entry.web) for at, tool in enumerate(entry.tools))
+    listed = read_catalog(source.path.parent / entry.tools) if isinstance(entry.tools, str) else entry.tools
+    tools = tuple(_tool(source, (*place, "tools", at), tool, entry.web) for at, tool in enumerate(listed))
     return Family(name, tools, entry.web, entry.terms, entry.hints, entry.cues, entry.ignore, tuple(patterns))
 
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 # Raise a file's version when an older toolgauge would misread it, and migrate the older form on reading.
 FORMAT_VERSIONS = {
-    "examples.parquet": 1,
+    "examples.parquet": 2,  # 1 had no `parts`, and reads as it is
     "episodes.parquet": 1,
     "scores.parquet": 1,
     "outcomes.parquet": 1,
@@ -22,6 +22,7 @@ PLAIN_FORMAT_VERSIONS = {
     "metrics.json": 1,
     "tool_effects.json": 1,
     "baselines.json": 1,
+    "breakdowns.json": 1,
     "routing_audit.json": 1,
     "success.csv": 1,
 }
@@ -44,7 +45,7 @@ def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
 EXAMPLE_SCHEMA = schema(
     example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
     system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str, tool_policy=str,
-    expected=str, must_pass=bool,
+    expected=str, must_pass=bool, resumes=bool, judged=bool, variant_of=str, parts=str,
 )  # fmt: skip
 EPISODE_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
@@ -54,6 +55,7 @@ SCORE_SCHEMA = schema(
     example_id=str, cluster_id=str, task=str, family=str, seed=int, tool_mode=str, repeat=int, turn=int,
     status=str, success=bool, reward=float, failed_at=str, reason=str, control=bool, prompt_hash=str,
     subject=str, must_pass=bool, prompt_tokens=int, completion_tokens=int, turn_excerpt=str,
+    variant_of=str, turn_labels=str, turn_mistakes=str,
 )  # fmt: skip
 TIMING_SCHEMA = schema(example_id=str, task=str, tool_mode=str, repeat=int, turn=int, latency_s=float, concurrency=int)
 SUMMARY_SCHEMA = schema(
@@ -70,9 +72,18 @@ SCHEMAS = {
     "timings.parquet": TIMING_SCHEMA,
 }
 # Columns that a release added, with the value that they have in a file from before it. Adding one needs no new version.
-_ADDED_TO_SCORES = {"must_pass": False, "prompt_tokens": None, "completion_tokens": None, "turn_excerpt": None}
+_ADDED_TO_SCORES = {"must_pass": False} | dict.fromkeys(
+    ("prompt_tokens", "completion_tokens", "turn_excerpt", "variant_of", "turn_labels", "turn_mistakes")
+)
 ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
-    "examples.parquet": {"history": "[]", "tool_policy": None, "expected": "[]", "must_pass": False},
+    "examples.parquet": {
+        "history": "[]",
+        "expected": "[]",
+        "must_pass": False,
+        "resumes": False,
+        "judged": True,
+        **dict.fromkeys(("tool_policy", "variant_of", "parts")),
+    },
     "scores.parquet": _ADDED_TO_SCORES,
     "outcomes.parquet": _ADDED_TO_SCORES,
 }

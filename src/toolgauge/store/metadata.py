@@ -146,3 +146,31 @@ class SweepRecord(Struct, frozen=True):
 
     format_version: int
     jobs: tuple[SweepJob, ...]
+
+
+class LabelSuccess(Struct, frozen=True):
+    n: int
+    success: float
+    low: float
+    high: float
+
+
+class VariantChange(Struct, frozen=True):
+    """A derived family's success, against that of the examples that it was derived from."""
+
+    base: str  # their family
+    n: int
+    a: float
+    b: float
+    change: float
+    low: float
+    high: float
+
+
+class Breakdown(Struct, frozen=True):
+    success_by: dict[str, dict[str, LabelSuccess]]  # by label and value
+    mistakes: dict[str, dict[str, int]]  # by kind and value
+    variants: dict[str, VariantChange]  # by family
+
+
+Breakdowns = dict[str, dict[str, Breakdown]]  # by task and tool mode

@@ -11,8 +11,9 @@ import pyarrow as pa
 
 from toolgauge.core.records import Episode, Example, Json
 from toolgauge.errors import InputError
+from toolgauge.store.examples import ExampleReader
 from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow
-from toolgauge.store.rows import episode_from, example_from
+from toolgauge.store.rows import episode_from
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, RUN, SCORES, SWEEP, TIMINGS, RunDir
 from toolgauge.store.stored_file import StoredFile
 
@@ -75,7 +76,13 @@ class StoredRun:
         return file.json(kind) if file.json(Json) else None
 
     def examples(self, ids: Collection[str] | None = None) -> Iterator[Example]:
-        return self.file(EXAMPLES).rows(example_from, _among(ids))
+        reader, among = ExampleReader(), _among(ids)
+
+        def keep(batch: pa.Table) -> Any:
+            reader.add_parts(batch["parts"].drop_null().to_pylist())  # an example may use those of one that is left out
+            return among and among(batch)
+
+        return self.file(EXAMPLES).rows(reader.example, keep)
 
     def scores(self, ids: Collection[str] | None = None) -> Iterator[Json]:
         """A row for each turn, in the order of the episodes."""

@@ -21,6 +21,7 @@ AUDIT = "reports/routing_audit.json"
 METRICS_TABLE = "reports/metrics.parquet"
 METRICS = "reports/metrics.json"
 EFFECTS = "reports/tool_effects.json"
+BREAKDOWNS = "reports/breakdowns.json"
 PLOT = "reports/success.csv"
 REPORT = "reports/report.html"
 OUTCOMES = "reports/outcomes.parquet"
@@ -30,7 +31,7 @@ SWEEP_REPORT = "report.html"
 
 _OUTPUTS = (
     *(EXAMPLES, EPISODES, SCORES, RUN, TIMINGS, BASELINES, AUDIT),
-    *(METRICS_TABLE, METRICS, EFFECTS, PLOT, REPORT, OUTCOMES),
+    *(METRICS_TABLE, METRICS, EFFECTS, BREAKDOWNS, PLOT, REPORT, OUTCOMES),
 )
 
 

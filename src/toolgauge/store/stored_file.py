@@ -110,4 +110,5 @@ class StoredFile:
         """Each row as a record. `keep` gives a batch's mask, so that the other rows are never converted."""
         with self._reading():
             for batch in self.batches():
-                yield from map(convert, (batch.filter(keep(batch)) if keep else batch).to_pylist())
+                mask = keep(batch) if keep else None
+                yield from map(convert, (batch if mask is None else batch.filter(mask)).to_pylist())

@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from toolgauge.io.files import write_json, write_text
+from toolgauge.metrics.breakdowns import breakdowns
 from toolgauge.metrics.effects import tool_effects
 from toolgauge.metrics.headline import headline, plot
 from toolgauge.metrics.score_table import ScoreTable
@@ -10,7 +11,7 @@ from toolgauge.metrics.summary import summarise
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.formats import PLAIN_FORMAT_VERSIONS, SUMMARY_SCHEMA
 from toolgauge.store.reader import own_run
-from toolgauge.store.run_dir import EFFECTS, METRICS, METRICS_TABLE, OUTCOMES, PLOT, SCORES, RunDir
+from toolgauge.store.run_dir import BREAKDOWNS, EFFECTS, METRICS, METRICS_TABLE, OUTCOMES, PLOT, SCORES, RunDir
 from toolgauge.store.stored_file import StoredFile
 from toolgauge.store.writing import table_writer, write_rows
 
@@ -31,5 +32,6 @@ def aggregate(setup: RunSetup, folder: RunDir) -> None:
     write_rows(folder / METRICS_TABLE, SUMMARY_SCHEMA, file.metadata, summary)
     write_json(folder / METRICS, headline(summary, file.metadata))
     write_json(folder / EFFECTS, tool_effects(scores), levels=4)
+    write_json(folder / BREAKDOWNS, breakdowns(file), levels=5)
     write_text(folder / PLOT, plot(summary))
     _write_outcomes(file, folder)

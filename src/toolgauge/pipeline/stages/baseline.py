@@ -25,7 +25,7 @@ def _totals(setup: RunSetup, folder: RunDir) -> dict[tuple[str, ToolMode, str], 
     for example in own_run(folder).examples():
         bound = setup.tasks[example.task]
         for mode in bound.modes(setup.config.tool_modes):
-            if example.is_control(mode):
+            if example.is_control(mode) or not example.judged:
                 continue
             for agent in bound.agents:
                 total = totals[bound.name, mode, agent]

@@ -2,10 +2,8 @@
 
 from toolgauge.io.console import notice
 from toolgauge.pipeline.setup import RunSetup, unselected
-from toolgauge.store.formats import EXAMPLE_SCHEMA
-from toolgauge.store.rows import example_row
+from toolgauge.store.examples import write_examples
 from toolgauge.store.run_dir import EXAMPLES, RunDir
-from toolgauge.store.writing import write_rows
 
 
 def generate(setup: RunSetup, folder: RunDir) -> None:
@@ -14,4 +12,4 @@ def generate(setup: RunSetup, folder: RunDir) -> None:
     for name, bound in setup.tasks.items():
         if bound.size < (bound.natural_size or 0):
             notice(f"{name}: using {bound.size} of {bound.natural_size}; task.{name}.num_examples=null uses all.")
-    write_rows(folder / EXAMPLES, EXAMPLE_SCHEMA, None, map(example_row, setup.examples()))
+    write_examples(folder / EXAMPLES, setup.examples(), setup.tasks_with_own_tools)

@@ -9,6 +9,7 @@ from toolgauge.core.calls import call_metrics
 from toolgauge.core.grading import grade
 from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.errors import InputError
+from toolgauge.io import strictjson
 from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.excerpts import ExcerptSampler
@@ -36,12 +37,16 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
             "control": example.is_control(episode.tool_mode),
             "prompt_hash": example.prompt_hash,
             "must_pass": example.must_pass,
+            "variant_of": example.variant_of,
         }
         if turn.status in SCORED:
             score = grade(bound, example, turn)
             added = call_metrics(example, turn) if bound.added_metrics else {}
             metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
-            row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
+            if example.judged:
+                row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
+            if score.labels or score.mistakes:
+                row.update(turn_labels=strictjson.dumps(score.labels), turn_mistakes=strictjson.dumps(score.mistakes))
             row.update(
                 reason=score.reason, turn_excerpt=excerpts.stored_text(example, turn, score.failed_at, score.reason)
             )

@@ -10,7 +10,6 @@ from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.json_records import json_records
 from toolgauge.io.schema import violations, walk
-from toolgauge.io.text import read_text
 from toolgauge.tasks.repair.cases import Case
 
 MAX_CASES = 100_000
@@ -31,19 +30,13 @@ def _case(record: Any) -> Case:
         raise ValueError(f"the call is to {excerpt(name)}, but the tool is {excerpt(tool.name)}")
     if sum(1 for _ in walk(arguments)) > MAX_CALL_VALUES:
         raise ValueError(f"the call is over the limit of {MAX_CALL_VALUES:,} values; shorten it")
-    try:
-        error = next(violations(tool.parameters, arguments), None)
-    except RecursionError:
-        raise ValueError("the tool's schema refers to itself without end") from None
-    if error:
-        raise ValueError(
-            f"the call must be valid, and breaks its schema at {error.json_path}: {excerpt(error.message)}"
-        )
+    if error := next(violations(tool.parameters, arguments), None):
+        raise ValueError(f"the call must be valid, and breaks its schema at {error.path}: {excerpt(error.message)}")
     return Case(record["request"], tool.name, tool.description, tool.parameters, arguments)
 
 
 def read_calls(path: Path) -> list[Case]:
-    records = list(islice(json_records(read_text(path), path), MAX_CASES + 1))
+    records = list(islice(json_records(path), MAX_CASES + 1))
     if not 0 < len(records) <= MAX_CASES:
         raise InputError(f"{path} must hold from 1 to {MAX_CASES:,} cases, one JSON object per line.")
     cases = []

@@ -2,12 +2,11 @@
 
 import random
 import re
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.io.schema import ValidationError, violations, walk
+from toolgauge.io.schema import Violation, violations, walk
 from toolgauge.io.strictjson import dumps, load_object
 from toolgauge.tasks.repair.cases import Case
 from toolgauge.tasks.repair.contradict import CONTRADICTIONS, contradict
@@ -35,17 +34,14 @@ _WRAPPERS = (
 )
 
 
-@dataclass(frozen=True)
-class _Bare:
+class _Bare(str):
     """Text that is written into the call without quotes."""
 
-    text: str
 
-
-def _every_error(errors: Iterator[ValidationError]) -> Iterator[ValidationError]:
+def _every_error(errors: Iterable[Violation]) -> Iterator[Violation]:
     for error in errors:
         yield error
-        yield from _every_error(iter(error.context or ()))
+        yield from _every_error(error.causes)
 
 
 def _stringify_number(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
@@ -80,12 +76,7 @@ def _letters(text: object) -> str:
 def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
     for place, value in places(rng, arguments, str):
         probe = violations(case.parameters, changed(arguments, place, (place[-1], f"{value}?")))
-        options = [
-            option
-            for error in _every_error(probe)
-            if error.validator == "enum" and tuple(error.absolute_path) == place
-            for option in error.schema["enum"]  # type: ignore[index]
-        ]
+        options = [option for error in _every_error(probe) if error.place == place for option in error.options]
         words = re.split(r"[\s_-]+", value)
         variants = [value.upper(), value.lower(), value.title(), " ".join(words), "".join(map(str.capitalize, words))]
         variants.append(f"{value}_option")
@@ -120,7 +111,7 @@ _EDITS: dict[str, Callable[[random.Random, Case, Json], Iterator[Json]]] = {
 
 def _faults(case: Case, arguments: Json) -> set[object]:
     bare = {place for place, value in walk(arguments) if isinstance(value, _Bare)}
-    return bare | {(error.json_path, error.message) for error in violations(case.parameters, arguments)}
+    return bare | {(error.place, error.message) for error in violations(case.parameters, arguments)}
 
 
 def _write(
@@ -130,7 +121,7 @@ def _write(
         return "{" + comma.join(f"{name(key)}: {_write(item, name, text)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(_write(item, name, text) for item in value) + "]"
-    return value.text if isinstance(value, _Bare) else text(value) if isinstance(value, str) else dumps(value)
+    return str(value) if isinstance(value, _Bare) else text(value) if isinstance(value, str) else dumps(value)
 
 
 def _malform(rng: random.Random, arguments: Json) -> str:

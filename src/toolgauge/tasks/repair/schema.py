@@ -3,7 +3,7 @@
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.io.schema import Place, resolve, walk
+from toolgauge.io.schema import Place, branches, walk
 
 _DATA_KEYWORDS = ("const", "default", "enum")
 
@@ -28,29 +28,17 @@ def leaves(value: Any) -> dict[Place, tuple[bool, Any]]:
     }
 
 
-def _branches(root: Json, nodes: list[Any]) -> list[Json]:
-    """These schemas, and all that they stand for through $ref, allOf, anyOf and oneOf."""
-    found: dict[int, Json] = {}
-    while nodes:
-        node = nodes.pop()
-        if isinstance(node, dict) and id(node) not in found:
-            found[id(node)] = node
-            nodes += [branch for keyword in ("allOf", "anyOf", "oneOf") for branch in node.get(keyword, ())]
-            nodes += [resolve(root, node["$ref"])] if "$ref" in node else []
-    return list(found.values())
-
-
 def without_defaults(root: Json, value: Any, schemas: list[Json] | None = None) -> Any:
     """`value` less the members that only repeat their default."""
-    schemas = _branches(root, [root]) if schemas is None else schemas
+    schemas = branches(root, [root]) if schemas is None else schemas
     if isinstance(value, list) and schemas:
-        items = _branches(root, [schema.get("items") for schema in schemas])
+        items = branches(root, [schema.get("items") for schema in schemas])
         return [without_defaults(root, item, items) for item in value]
     if not isinstance(value, dict) or not schemas:
         return value
     kept = {}
     for name, member in value.items():
-        own = _branches(root, [schema.get("properties", {}).get(name) for schema in schemas])
+        own = branches(root, [schema.get("properties", {}).get(name) for schema in schemas])
         if not any("default" in schema and leaves(schema["default"]) == leaves(member) for schema in own):
             kept[name] = without_defaults(root, member, own)
     return kept

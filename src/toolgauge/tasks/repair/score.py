@@ -27,11 +27,8 @@ def _as_call(text: str) -> Json | None:
 def _violation(key: Json, call: Json) -> str | None:
     if call["name"] != key["name"]:
         return f"it names {excerpt(call['name'], 40)}, not {key['name']}"
-    try:
-        error = next(violations(key["schema"], call["arguments"]), None)
-    except (RecursionError, OverflowError):
-        return "the arguments are too large to validate"
-    return f"it breaks the schema at {excerpt(error.json_path)}: {excerpt(error.message)}" if error else None
+    error = next(violations(key["schema"], call["arguments"]), None)
+    return f"it breaks the schema at {excerpt(error.path)}: {excerpt(error.message)}" if error else None
 
 
 def _fidelity(key: Json, call: Json) -> tuple[float, list[str]]:

@@ -1,0 +1,91 @@
+from argparse import Namespace
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+from toolgauge.core.amounts import counted
+from toolgauge.core.records import Json
+from toolgauge.errors import InputError
+from toolgauge.importers.cases import ImportReport, cases_of, choose_requests
+from toolgauge.importers.catalog import read_catalog
+from toolgauge.importers.logs import Recorded, Skip, read_log
+from toolgauge.io import strictjson
+from toolgauge.io.console import printable, write_line
+from toolgauge.io.files import replacing, user_path
+from toolgauge.io.text import MAX_BYTES
+from toolgauge.io.yaml import write_yaml
+
+_MOST_IN_YAML = 2000
+
+
+def _write(cases: Iterable[Json], suffix: str, out: TextIO) -> None:
+    if suffix not in (".yaml", ".yml", ".json"):
+        out.writelines(strictjson.dumps(case) + "\n" for case in cases)
+    elif suffix == ".json":
+        out.write('{"cases": [\n' + ",\n".join(map(strictjson.dumps, cases)) + "\n]}\n")
+    else:
+        write_yaml(_with_common_keys_on_top(list(cases)), out)
+
+
+def _with_common_keys_on_top(cases: list[Json]) -> Json:
+    common = {}
+    for key in ("system", "tools"):
+        first, *rest = (case.get(key) for case in cases if "after" not in case)
+        if first and all(each in (first, {"same_as": cases[0]["id"]}) for each in rest):
+            common[key] = first
+    return common | {"cases": [{key: value for key, value in case.items() if key not in common} for case in cases]}
+
+
+def _skipped(report: ImportReport) -> Iterator[str]:
+    for reason, count in report.skipped.most_common():
+        yield f"Skipped {count:,} because {reason}:"
+        places = report.places[reason]
+        yield from (f"  {place}: {detail}" if detail else f"  {place}" for place, detail in places)
+        if len(places) < count and len(places) == report.PLACES_KEPT:
+            yield "  and others"
+
+
+def _summary(report: ImportReport, output: Path) -> Iterator[str]:
+    kinds, written = report.kinds, report.kinds.total()
+    sample = f", a sample of {report.available:,}," if written < report.available else ""
+    yield (
+        f"Wrote {counted(written, 'case')}{sample} in {counted(len(report.clusters), 'cluster')} to {output}, "
+        f"from {counted(report.conversations, 'conversation')}."
+    )
+    yield f"Expected replies: {kinds['calls']:,} with calls, and {kinds['words']:,} in words."
+    if kinds["unjudged"]:
+        yield f"Cases with no recorded reply, which check only that calls are valid: {kinds['unjudged']:,}."
+    yield f"Argument values: {report.checked:,} checked, and {report.unchecked:,} of composed prose left as $any."
+
+
+def main(arguments: Namespace) -> None:
+    output, report = user_path(arguments.output), ImportReport()
+    inputs = [user_path(name).resolve() for name in [*arguments.logs, arguments.tools] if name]
+    if output.resolve() in inputs or (output.exists() and not arguments.force):
+        fix = "Choose another -o" + ("." if output.resolve() in inputs else ", or add --force to replace it.")
+        raise InputError(f"{output} exists already. {fix}")
+    if arguments.sample is not None and arguments.sample < 1:
+        raise InputError("--sample is a number of cases, one or more.")
+    tools = read_catalog(user_path(arguments.tools)) if arguments.tools else ()
+
+    def source(skip: Skip) -> Iterator[Recorded]:
+        for name in arguments.logs:
+            if user_path(name).is_dir():
+                from toolgauge.pipeline.run_as_log import read_run  # which loads pyarrow
+                from toolgauge.store.reader import open_run
+
+                yield from read_run(open_run(name), skip)
+            else:
+                yield from read_log(user_path(name), arguments.messages_key, tools, skip)
+
+    wanted = choose_requests(source, report, arguments.sample, arguments.seed)
+    if not wanted:
+        raise InputError("\n".join(["There is no case to write.", *_skipped(report)]))
+    if output.suffix.lower() in (".yaml", ".yml") and len(wanted) > _MOST_IN_YAML:
+        raise InputError(f"{len(wanted):,} cases are over YAML's limit of {_MOST_IN_YAML:,}. Use --sample, or .jsonl.")
+    with replacing(output) as partial:
+        with partial.open("w", encoding="utf-8") as out:
+            _write(cases_of(source, wanted, report), output.suffix.lower(), out)
+        if partial.stat().st_size > MAX_BYTES:
+            raise InputError(f"The cases are over the limit of {MAX_BYTES >> 20} MiB for one file. Use --sample.")
+    write_line(printable("\n".join([*_summary(report, output), *_skipped(report)])))

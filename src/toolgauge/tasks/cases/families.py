@@ -1,0 +1,121 @@
+"""The families that are derived from a case as it was written."""
+
+import random
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from toolgauge.core.records import Json
+from toolgauge.importers.catalog import Tools
+from toolgauge.io.hashing import generator
+from toolgauge.io.identity import by_identity
+from toolgauge.io.schema import matches_pattern, walk
+from toolgauge.router.typos import KINDS, misspell
+from toolgauge.tasks.cases.case import Case, parameters_of
+from toolgauge.tasks.cases.matching import folded
+
+RECORDED, REORDERED, CROWDED, RENAMED, TYPO, TOOL_REMOVED = FAMILIES = (
+    "recorded",
+    "reordered",
+    "crowded",
+    "renamed",
+    "typo",
+    "tool_removed",
+)
+_WORD = re.compile(r"(?<!\S)[A-Za-z]{4,}(?=[.,;:!?]?(?!\S))")  # not a part of an id, an address or a path
+
+
+def reordered(rng: random.Random, case: Case) -> Case:
+    tools = case.tools
+    while tools == case.tools:
+        tools = tuple(rng.sample(case.tools, len(case.tools)))
+    return replace(case, tools=tools)
+
+
+def crowder(distractors: Tools, count: int | None, seed: int) -> Callable[[Tools], Tools]:
+    """A larger count keeps the tools of a smaller one, in the same order, so a sweep changes only how many."""
+    shuffled = generator("crowded", seed).sample(distractors, len(distractors))
+
+    @by_identity
+    def crowded(tools: Tools) -> Tools:
+        others = [tool for tool in shuffled if tool["function"]["name"] not in parameters_of(tools)]
+        mixed, rng = list(tools), generator("crowded", seed, list(parameters_of(tools)))
+        for tool in others[: None if count is None else max(count - len(tools), 0)]:
+            mixed.insert(rng.randint(0, len(mixed)), tool)
+        return tuple(mixed)
+
+    return crowded
+
+
+@by_identity
+def _renamed_tools(tools: Tools) -> tuple[Tools, dict[str, str]]:
+    numbers = generator("renamed", list(parameters_of(tools))).sample(range(1, len(tools) + 1), len(tools))
+    names = {name: f"tool_{number}" for name, number in zip(parameters_of(tools), numbers, strict=True)}
+    return tuple(tool | {"function": _with_name(tool["function"], names)} for tool in tools), names
+
+
+def _with_name(named: Json, names: dict[str, str]) -> Json:
+    return named | {"name": names.get(named["name"], named["name"])}
+
+
+def renamed(case: Case) -> tuple[Case, dict[str, str]]:
+    """The case, and each tool's real name by its new one."""
+    tools, names = _renamed_tools(case.tools)
+
+    def message(old: Json) -> Json:
+        calls = [call | {"function": _with_name(call["function"], names)} for call in old.get("tool_calls", ())]
+        return old | {"tool_calls": calls} if calls else old
+
+    def calls(old: tuple[Json, ...]) -> tuple[Json, ...]:
+        return tuple(_with_name(call, names) for call in old)
+
+    steps = tuple(replace(step, calls=calls(step.calls), sample=calls(step.sample)) for step in case.steps)
+    real_names = {new: old for old, new in names.items()}
+    return replace(case, tools=tools, messages=tuple(map(message, case.messages)), steps=steps), real_names
+
+
+def _expected_texts(case: Case) -> Iterator[tuple[bool, str]]:
+    """Each string that the case expects, and whether it is a regular expression."""
+    patterns: list[Any] = [[call["arguments"] for call in step.calls] + list(step.says) for step in case.steps]
+    return ((place[-1] == "$pattern", value) for place, value in walk(patterns) if isinstance(value, str))
+
+
+def typo_places(case: Case) -> list[re.Match[str]]:
+    """The words of the last request that no expected value has a part in."""
+    expected = list(_expected_texts(case))
+
+    def is_expected(word: str) -> bool:
+        return any(
+            word in folded(text)
+            or (matches_pattern(text, word) if is_pattern else len(text) > 2 and folded(text) in word)
+            for is_pattern, text in expected
+        )
+
+    request = case.messages[case.request_at]["content"]
+    return [found for found in _WORD.finditer(request[:2000]) if not is_expected(folded(found[0]))]
+
+
+def with_typo(rng: random.Random, case: Case) -> Case:
+    place, at, misspelt = rng.choice(typo_places(case)), case.request_at, None
+    while misspelt is None:
+        misspelt = misspell(rng, place[0], rng.choice(KINDS))
+    text = case.messages[at]["content"]
+    request = {"role": "user", "content": text[: place.start()] + misspelt + text[place.end() :]}
+    return replace(case, messages=(*case.messages[:at], request, *case.messages[at + 1 :]))
+
+
+def needed_tools(case: Case) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(call["name"] for step in case.steps[:1] for call in step.calls))
+
+
+def without_needed_tools(case: Case) -> Case:
+    kept = tuple(tool for tool in case.tools if tool["function"]["name"] not in needed_tools(case))
+    return replace(case, tools=kept, steps=())
+
+
+def applies(family: str, case: Case) -> bool:
+    if family == TYPO:
+        return bool(typo_places(case))
+    return bool(needed_tools(case)) if family == TOOL_REMOVED else family != REORDERED or len(case.tools) > 1

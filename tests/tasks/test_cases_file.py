@@ -1,0 +1,107 @@
+import json
+from pathlib import Path
+
+import pytest
+from support.cases import bound_cases, tool
+from support.runs import SMALL
+from support.tasks import bound_task
+
+from toolgauge.importers.catalog import read_catalog
+from toolgauge.router import load_catalog
+
+TOOLS = [tool("set_light", ["level"], level={"type": "integer"}, state={"enum": ["on", "off"]}, at={"type": "string"})]
+HEAD = "tools: tools.json\ncases:\n  - user: Hello\n    expect: []\n  - user: Dim it\n"
+
+
+@pytest.fixture(autouse=True)
+def catalog(isolated):
+    Path("tools.json").write_text(json.dumps(TOOLS))
+
+
+def call(arguments, name="set_light"):
+    return f"    expect:\n      - name: {name}\n        arguments: {arguments}\n"
+
+
+@pytest.mark.parametrize(
+    ("rest", "line", "message"),
+    [
+        (call("{level: 3}", "set_lite"), 7, "there is no tool set_lite. Did you mean set_light?"),
+        (call("{level: {$oneof: [1]}}"), 8, "there is no matcher $oneof. Did you mean $one_of?"),
+        (call("{level: '3'}"), 8, 'breaks its schema at set_light.level: "3" is not of type "integer"'),
+        (call("{level: {$one_of: [a, b]}}"), 8, "breaks its schema at set_light.level"),
+        (call("{level: {$pattern: '1'}}"), 8, "breaks its schema at set_light.level"),
+        (call("{state: off}"), 8, "Name it, with {$any: true}"),
+        (call("{level: {$near: 3}}"), 8, "{$near: 20, $within: 0.5}"),
+        (call("{level: 1, at: {$pattern: '('}}"), 8, "is not a regular expression"),
+        (call("{level: .nan}"), 8, "JSON has no such value"),
+        ("    expct: []\n", 6, "a case has no key expct. Did you mean expect?"),
+        ("    expect: [set_light]\n", 6, "A call looks like"),
+        ("    messages: []\n", 5, "either `user` or `messages`"),
+        ("    tools: missing.json\n", 6, "missing.json is not a file"),
+        ("    after: nobody\n", 6, "no earlier case has the id nobody"),
+        ("    must_pass: true\n", 5, "needs `expect`"),
+        ("    steps:\n      - expect: []\n      - expect: []\n", 7, "a reply in words ends the case"),
+        ("    steps:\n      - expect: {$any: true}\n      - expect: []\n", 7, "needs `results`"),
+        (call("{level: 1}") + "    results: [1, 2]\n", 9, "one entry for each of the 1 calls"),
+    ],
+)
+def test_a_mistake_is_refused_with_its_line_before_any_request(cli, server, rest, line, message):
+    Path("cases.yaml").write_text(HEAD + rest)
+    said = cli("run", *server.overrides, *SMALL, "task=cases", "task.cases.file=cases.yaml", code=2)
+    assert f"cases.yaml, line {line}: " in said
+    assert message in said
+    assert not server.requests
+
+
+def test_json_and_json_lines_name_their_lines_too():
+    cases = [{"user": "Hi", "tools": "tools.json", "expect": expect} for expect in ([], [{"name": "nothing"}])]
+    Path("a.jsonl").write_text("\n\n".join(map(json.dumps, cases)))
+    Path("b.json").write_text(json.dumps({"cases": cases}, indent=1))
+    for name, line in (("a.jsonl", 3), ("b.json", 13)):
+        with pytest.raises(ValueError, match=f"{name}, line {line}: there is no tool nothing"):
+            bound_task("cases", file=name)
+
+
+def test_what_yaml_once_read_as_other_things_stays_text():
+    Path("cases.yaml").write_text(HEAD + call("{level: 1, state: off, at: 07:45, 2024-01-01: no}"))
+    (expected,) = bound_task("cases", file="cases.yaml").example(1, 1).key["steps"][0]["calls"]
+    assert expected["arguments"] == {"level": 1, "state": "off", "at": "07:45", "2024-01-01": "no"}
+
+
+def test_a_case_keeps_its_id_when_others_come_or_the_prompt_and_tools_change():
+    case = {"user": "Dim it", "expect": [{"name": "set_light", "arguments": {"level": 1}}]}
+    alone = bound_cases([case], TOOLS).example(1, 0)
+    moved = bound_cases([{"user": "Hi", "expect": []}, case | {"system": "Hello."}], [*TOOLS, tool("f")]).example(1, 1)
+    assert (moved.example_id == alone.example_id, moved.prompt_hash == alone.prompt_hash) == (True, False)
+    assert bound_cases([case | {"expect": []}], TOOLS).example(1, 0).example_id != alone.example_id
+    twice = list(bound_cases([case, case], TOOLS).examples([1]))
+    assert (len({e.example_id for e in twice}), len({e.cluster_id for e in twice})) == (2, 1)
+
+
+SCHEMA = {"type": "object", "properties": {"a": {"$ref": "#/$defs/a"}}, "$defs": {"a": {"type": "string"}}}
+BARE = {"name": "f", "description": "Does f."}
+MCP = {"tools": [BARE | {"inputSchema": SCHEMA, "annotations": {}}]}
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        MCP,
+        {"jsonrpc": "2.0", "id": 1, "result": MCP},
+        [{"type": "function", "function": BARE | {"parameters": SCHEMA, "strict": True}}],
+        {"functions": [BARE | {"parameters": SCHEMA}]},
+        [{"type": "function", "parameters": SCHEMA} | BARE, {"type": "web_search"}],
+        [BARE | {"input_schema": SCHEMA}],
+    ],
+)
+def test_every_form_of_catalog_gives_the_schema_as_written_to_cases_and_the_router(written):
+    Path("tools.json").write_text(json.dumps(written))
+    expected = {"type": "function", "function": BARE | {"parameters": SCHEMA}}
+    assert bound_cases([{"user": "Hi"}], "tools.json").example(1, 0).tools == (expected,)
+    Path("router.yaml").write_text("families: {a: {terms: [lamp], tools: tools.json}}")
+    assert load_catalog("router.yaml").families[0].tools[0].schema == expected
+
+
+def test_the_public_catalogs_load_as_they_are(public_data):
+    sizes = {path.stem: len(read_catalog(path)) for path in public_data.glob("tools/*")}
+    assert sorted(sizes.values()) == [1, 5, 14, 14, 24, 117]

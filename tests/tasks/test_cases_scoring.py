@@ -1,0 +1,159 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support.cases import bound_cases, tool
+from support.tasks import Cut, agent_scores, bound_task, converse, score_of
+
+from toolgauge.core.task import ToolCall
+
+EXAMPLE = bound_task("cases")
+DIM, BOTH, JOKE, PLAY, ALARM, SHED = (EXAMPLE.example(1, at) for at in range(6))
+LIGHT, TV = ToolCall("set_light", {"room": "kitchen", "level": 30}), ToolCall("set_tv", {"power": "off"})
+LOCK, LIST = ToolCall("lock_door", {"door": " Front "}), ToolCall("list_playlists", {})
+AS_TEXT = '<tool_call>{"name": "set_light"'
+
+
+def light(**changes):
+    return ToolCall("set_light", LIGHT.arguments | changes)
+
+
+@pytest.mark.parametrize(
+    ("episode", "failed_at", "reason"),
+    [
+        ((DIM, light(level=30.0)), None, "as expected"),
+        ((DIM, light(level="30")), "call", 'set_light.level: expected 30, got "30" (a string)'),
+        ((DIM, light(level=3)), "arguments", "set_light.level: expected 30, got 3"),
+        ((DIM, light(fade=True)), "arguments", "set_light.fade: expected nothing, got true"),
+        (
+            (DIM, light(room="KITCHEN")),
+            "call",
+            'the call to set_light is not valid: the arguments break the schema: "KI',
+        ),
+        ((DIM, ToolCall("set_light", {"room": "kitchen"})), "call", "set_light.level: expected 30, got nothing"),
+        (
+            (DIM, ToolCall("set_light", "{")),
+            "call",
+            "the call to set_light is not valid: the arguments are not valid JSON",
+        ),
+        ((DIM, TV), "decision", "wrong call: expected set_light, got set_tv"),
+        ((DIM, [LIGHT, TV]), "decision", 'extra call: set_tv({"power": "off"})'),
+        ((DIM, [LIGHT, LIGHT]), "decision", "extra call: set_light("),
+        ((DIM, ToolCall("dim", {})), "call", "it called dim, a tool that does not exist; expected set_light"),
+        ((DIM, "Done."), "decision", "missing call: set_light"),
+        ((DIM, AS_TEXT), "call", "it wrote a call that could not be parsed"),
+        ((DIM, Cut(AS_TEXT)), "truncated", "the reply reached the token limit"),
+        ((BOTH, [LOCK, TV]), None, "as expected"),
+        ((BOTH, LOCK, TV), None, "as expected"),
+        ((BOTH, TV, "Done."), "decision", "missing call: lock_door"),
+        ((BOTH, TV, TV), "decision", "wrong call: expected lock_door, got set_tv"),
+        ((JOKE, "Knock, knock."), None, "as expected"),
+        ((JOKE, ""), "format", "the reply is empty"),
+        ((JOKE, Cut("Knock")), "truncated", "the reply reached the token limit"),
+        ((JOKE, AS_TEXT), "decision", "it tried to call a tool"),
+        ((JOKE, TV), "decision", "extra call: set_tv"),
+        ((PLAY, LIST, ToolCall("play", {"id": "p7"}), "Playing."), None, "as expected"),
+        ((PLAY, LIST, ToolCall("play", {"id": "p2"})), "arguments", 'step 2 of 3: play.id: expected "p7", got "p2"'),
+        ((PLAY, [LIST, ToolCall("play", {"id": "p7"})]), "decision", "step 1 of 3: extra call: play"),
+        ((ALARM, "For what TIME?"), None, "as expected"),
+        ((ALARM, "Done."), "answer", 'the reply does not say "time" or "when"'),
+        ((SHED, ToolCall("lock_door", {"door": "shed"}), "Locked."), "evidence", "step 2 of 2: the reply does not say"),
+    ],
+)
+def test_the_reason_names_the_difference(episode, failed_at, reason):
+    score = score_of(EXAMPLE, *episode)
+    assert (score.failed_at, score.reason[: len(reason)]) == (failed_at, reason)
+    assert (score.reward == 1) == score.success
+
+
+def test_calls_may_come_one_at_a_time_and_a_metric_says_so():
+    assert [score_of(EXAMPLE, BOTH, *moves).metrics["called_in_parallel"] for moves in ([[TV, LOCK]], [TV, LOCK])] == [
+        1,
+        0,
+    ]
+
+
+def test_a_wrong_call_ends_the_case_and_a_right_one_gets_its_recorded_result():
+    assert converse(EXAMPLE, PLAY, TV).done
+    assert '"name": "Rain"' in converse(EXAMPLE, PLAY, LIST).request()["messages"][-1]["content"]
+    steps = [{"expect": [{"name": "f"}], "results": ["plain text"]}, {"expect": []}]
+    bound = bound_cases([{"user": "Go", "steps": steps}], [tool("f")])
+    assert converse(bound, bound.example(1, 0), ToolCall("f", {})).request()["messages"][-1]["content"] == "plain text"
+
+
+def test_rewards_keep_their_order():
+    moves = [LIGHT, light(level=3), light(level="30"), TV, AS_TEXT, "Done."]
+    rewards = [score_of(EXAMPLE, DIM, move).reward for move in moves]
+    assert rewards == sorted(set(rewards), reverse=True)
+    assert score_of(EXAMPLE, DIM, [LIGHT] * 2).reward > score_of(EXAMPLE, DIM, [LIGHT] * 50).reward
+
+
+ABSENT = object()
+NESTED = {
+    "type": "object",
+    "properties": {"deep": {"$ref": "#/properties/x/$defs/five"}},
+    "$defs": {"five": {"default": 5}},
+}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "schema", "right", "wrong"),
+    [
+        ("Oslo", {}, [" oslo\n"], ["Os lo", ["Oslo"], ABSENT]),
+        (1, {}, [1, 1.0], [True, "1"]),
+        (None, {}, [None], [0, "null"]),
+        ([1, 2], {}, [[1, 2]], [[2, 1], [1, 2, 3]]),
+        (5, {"default": 5}, [5, ABSENT], [6]),
+        (ABSENT, {"default": 5}, [5, ABSENT], [6, None]),
+        ({}, NESTED, [{}, {"deep": 5}], [{"deep": 6}, {"other": 5}]),
+        ({"$one_of": ["a", {"$near": 1, "$within": 1}]}, {}, ["A", 2], ["b", 3]),
+        ({"$contains": "Rain"}, {}, ["light rain", ["sun", "rain"]], ["sun", ["light rain"], 3]),
+        ({"$contains": ["a", 5]}, {}, ["A 5.", [5, "a", 6]], ["a 15", "a 5.5", ["a"]]),
+        ({"$pattern": r"^p\d+$"}, {}, ["P17 "], ["xp17", 17]),
+        ({"$pattern": "^(a+)+$"}, {}, ["a"], ["a" * 5000 + "!"]),
+        ({"$any": True}, {"type": "integer"}, [0], ["0", ABSENT]),
+        ({"$optional": "a"}, {"default": "b"}, ["a", "b", ABSENT], ["c"]),
+        ({"$unordered": [{"$any": True}, 1, 1]}, {}, [[1, 1, 2], [2, 1, 1]], [[1, 2, 2], [1, 1]]),
+        ({"$near": 20, "$within": 0.1}, {}, [20.1, 19.9], [20.11, "20", True]),
+        ({"$$gt": 3}, {}, [{"$gt": 3}], [{"$$gt": 3}]),
+    ],
+)
+def test_matching(pattern, schema, right, wrong):
+    def arguments(value):
+        return {} if value is ABSENT else {"x": value}
+
+    bound = bound_cases(
+        [{"user": "Go", "expect": [{"name": "f", "arguments": arguments(pattern)}]}], [tool("f", x=schema)]
+    )
+    passed = [score_of(bound, bound.example(1, 0), ToolCall("f", arguments(each))).success for each in right + wrong]
+    assert passed == [True] * len(right) + [False] * len(wrong)
+    assert agent_scores(bound, "oracle", "auto")[0][1].success
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+def test_the_order_of_calls_never_decides(at_once):
+    expect = [{"name": "f", "arguments": {"x": pattern}} for pattern in ({"$any": True}, 1)]
+    bound, calls = (
+        bound_cases([{"user": "Go", "expect": expect}], [tool("f")]),
+        [ToolCall("f", {"x": x}) for x in (1, 2)],
+    )
+    for order in (calls, calls[::-1]):
+        assert score_of(bound, bound.example(1, 0), *([order] if at_once else order)).success
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["$any", "a"]), inner, max_size=2),
+    max_leaves=4,
+)
+NAMES = ["room", "level", "door", "items", "celsius", "time", "days", "to", "text"]
+
+
+@given(
+    st.integers(0, 39), st.lists(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=3), min_size=1, max_size=3)
+)
+def test_no_arguments_make_the_scorer_raise(index, arguments):
+    example = EXAMPLE.example(1, index)
+    name = next((call["name"] for step in example.key["steps"] for call in step.get("calls", ())), "play")
+    conversation = converse(EXAMPLE, example, [ToolCall(name, each) for each in arguments])
+    if conversation.done:
+        assert 0 <= score_of(EXAMPLE, example, [ToolCall(name, each) for each in arguments]).reward <= 1
