@@ -1,8 +1,10 @@
 """The eight ways to break a call. Each is kept only if it really breaks it, and can be undone in one way."""
 
+import json
 import random
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from toolgauge.core.records import Json
@@ -34,8 +36,16 @@ _WRAPPERS = (
 )
 
 
-class _Bare(str):
+@dataclass(frozen=True)
+class _Bare:
     """Text that is written into the call without quotes."""
+
+    text: str
+
+
+def _violations(case: Case, arguments: Json) -> Iterator[Violation]:
+    """To the validator, which takes only JSON, bare text is a string."""
+    return violations(case.parameters, json.loads(json.dumps(arguments, default=lambda bare: bare.text)))
 
 
 def _every_error(errors: Iterable[Violation]) -> Iterator[Violation]:
@@ -75,7 +85,7 @@ def _letters(text: object) -> str:
 
 def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
     for place, value in places(rng, arguments, str):
-        probe = violations(case.parameters, changed(arguments, place, (place[-1], f"{value}?")))
+        probe = _violations(case, changed(arguments, place, (place[-1], f"{value}?")))
         options = [option for error in _every_error(probe) if error.place == place for option in error.options]
         words = re.split(r"[\s_-]+", value)
         variants = [value.upper(), value.lower(), value.title(), " ".join(words), "".join(map(str.capitalize, words))]
@@ -111,7 +121,7 @@ _EDITS: dict[str, Callable[[random.Random, Case, Json], Iterator[Json]]] = {
 
 def _faults(case: Case, arguments: Json) -> set[object]:
     bare = {place for place, value in walk(arguments) if isinstance(value, _Bare)}
-    return bare | {(error.place, error.message) for error in violations(case.parameters, arguments)}
+    return bare | {(error.place, error.message) for error in _violations(case, arguments)}
 
 
 def _write(
@@ -121,7 +131,7 @@ def _write(
         return "{" + comma.join(f"{name(key)}: {_write(item, name, text)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
         return "[" + ", ".join(_write(item, name, text) for item in value) + "]"
-    return str(value) if isinstance(value, _Bare) else text(value) if isinstance(value, str) else dumps(value)
+    return value.text if isinstance(value, _Bare) else text(value) if isinstance(value, str) else dumps(value)
 
 
 def _malform(rng: random.Random, arguments: Json) -> str:
