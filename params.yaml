@@ -11,12 +11,15 @@ sampling:
   top_p: 1.0
   max_tokens: 1024
   seed: 0
+  extra_body: null
+  omit: []
 rollout:
   concurrency: null
   timeout_s: 600
   max_retries: 4
   max_error_rate: 0.0
   preflight: true
+  stream: false
   cache_dir: null
 audit:
   enabled: true

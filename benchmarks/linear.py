@@ -10,14 +10,24 @@ from functools import partial
 from benchmarks.measure import verdict
 from toolgauge.config.compose import compose_config
 from toolgauge.conversation.loop import Conversation
-from toolgauge.conversation.reply import Reply, read_message
+from toolgauge.conversation.reply import Reply, read_message, read_reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.grading import grade
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.router import Router, load_catalog, typos
 from toolgauge.router.prompts import load_prompts
 
-REPEATED = ("<result>", "<result>1</result>", "[", '{"a":', '"answer" ', "<think>", "<tool_call>", '"name"   ')
+REPEATED = (
+    "<result>",
+    "<result>1</result>",
+    "[",
+    '{"a":',
+    '"answer" ',
+    "<think>",
+    "<tool_call>",
+    '"name"   ',
+    "play <a>",
+)
 
 
 def _seconds(work: Callable[..., object], *arguments: object) -> float:
@@ -40,6 +50,11 @@ def _score(bound: BoundTask, text: str) -> None:
     grade(bound, example, conversation.turns[0])
 
 
+def _read_calls(text: str) -> None:
+    body = f'{{"choices": [{{"message": {{"tool_calls": [{text[: text.rindex("},{")]}}}]}}}}]}}'
+    assert isinstance(read_reply(200, body.encode(), 1), Reply)
+
+
 def main() -> None:
     rng, router = random.Random(0), Router()
     prompts = list(load_prompts(None, load_catalog()).labelled)
@@ -55,6 +70,9 @@ def main() -> None:
     pastes = [" ".join(prompts) * 60, "my email and " * 80_000, "a" * 10**6, "a@b/" * 250_000, noise]
     # A new router each time, or its cache would hide the cost of words that it has not seen.
     _growth("routing", lambda text: Router().route(text), ["show " + text for text in pastes])
+
+    call = '{"function": {"name": "f", "arguments": {"a": 1}}},'
+    _growth("reading calls whose arguments are objects", _read_calls, [call * (10**6 // len(call) + 1)])
 
     replies = [head + unit * (10**6 // len(unit)) for unit in REPEATED for head in ("", "<result>")]
     for name, bound in bind_tasks(compose_config([])).items():

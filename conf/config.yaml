@@ -19,6 +19,8 @@ sampling:
   top_p: 1.0
   max_tokens: 1024
   seed: 0
+  extra_body: null # fields to add to each request, such as {top_k: 20}
+  omit: [] # fields to leave out, for a server that refuses them
 
 rollout:
   concurrency: null # null means 1 on llama.cpp, 4 on the embedded engine, and 32 on any other
@@ -26,6 +28,7 @@ rollout:
   max_retries: 4
   max_error_rate: 0.0
   preflight: true
+  stream: false
   cache_dir: null # null means $TOOLGAUGE_CACHE_DIR, or else ~/.cache/toolgauge
 
 # The router's static audit, which runs no model.

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+INTERNAL_ERROR = 70  # EX_SOFTWARE. Python's own 1 would read as a failed gate.
+
 
 class ToolgaugeError(Exception):
     exit_code = 2

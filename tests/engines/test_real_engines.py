@@ -3,12 +3,15 @@
 import json
 import os
 import shutil
+import socket
+import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from support.models import LLAMACPP, download
-from support.runs import ALL_MODES, ROOT, SMALL, report, scores, shell, turns
+from support.runs import ALL_MODES, ROOT, SMALL, report, scores, shell, turns, wait_until
 
 from benchmarks.measure import VLLM_CPU, VLLM_CPU_ENVIRONMENT
 from toolgauge.config.compose import compose_config
@@ -87,14 +90,23 @@ def vllm_cpu(monkeypatch):
     return [*VLLM_CPU, "model.max_model_len=2048"]
 
 
+def both_ways(cli, *overrides):
+    """Run whole and streamed, on one start of the server, and return the two run folders."""
+    cli("run", "-m", *overrides, *LOOKUPS, "rollout.stream=false,true")
+    whole, streamed = (f"out/rollout.stream={value}" for value in (False, True))
+    assert (pd.read_parquet(f"{streamed}/reports/timings.parquet")["first_token_s"] > 0).any()
+    assert (round_trips("auto", whole), round_trips("auto", streamed)) == (2, 2)
+    assert scores(streamed)["completion_tokens"].min() > 0
+    return whole, streamed
+
+
 @pytest.mark.engines
 def test_granite_makes_round_trips_on_vllm(cli, vllm_cpu):
-    cli("run", *vllm_cpu, ALL_MODES, *LOOKUPS)
-    assert scores().groupby("tool_mode")["success"].count().to_dict() == dict.fromkeys(
-        ("none", "auto", "required", "prompted"), 2
-    )
-    assert (round_trips("auto"), round_trips("required")) == (2, 2)
-    assert report("run")["engine"]["version"].startswith("0.32")
+    for run in both_ways(cli, *vllm_cpu, ALL_MODES):
+        counts = scores(run).groupby("tool_mode")["success"].count().to_dict()
+        assert counts == dict.fromkeys(("none", "auto", "required", "prompted"), 2)
+        assert round_trips("required", run) == 2
+        assert report("run", run)["engine"]["version"].startswith("0.32")
 
 
 @pytest.mark.engines
@@ -105,19 +117,48 @@ def test_prompted_calls_survive_a_parser_that_removes_them_on_vllm(cli, vllm_cpu
     assert all("signal" in step["calls"][0]["result"] for step in first_steps)
 
 
-@pytest.mark.engines
-def test_granite_makes_round_trips_on_llama_server(cli, monkeypatch):
-    converter = LLAMACPP / "source/convert_hf_to_gguf.py"
-    shell(sys.executable, converter, download("granite"), "--outtype", "q8_0", "--outfile", "granite.gguf")
-    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{LLAMACPP / 'programs/bin'}")
-    assert "since the model is a GGUF file" in cli(
-        "run", "model.name=granite.gguf", "tool_mode=[auto,required]", *LOOKUPS
-    )
-    assert (round_trips("auto"), round_trips("required")) == (2, 2)
-    assert report("run")["model"]["revision"] == "sha256:" + shell("sha256sum", "granite.gguf").split()[0]
+@pytest.fixture(scope="module")
+def gguf(tmp_path_factory):
+    path, converter = tmp_path_factory.mktemp("weights") / "granite.gguf", LLAMACPP / "source/convert_hf_to_gguf.py"
+    shell(sys.executable, converter, download("granite"), "--outtype", "q8_0", "--outfile", path)
+    return path
 
-    Path("cut.gguf").write_bytes(Path("granite.gguf").read_bytes()[: 50 << 20])
-    assert "corrupted or incomplete" in cli("run", "engine=llamacpp", "model.name=cut.gguf", *LOOKUPS, code=3)
+
+@pytest.fixture
+def ollama(gguf, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        address = f"127.0.0.1:{free.getsockname()[1]}"
+    environment = os.environ | {"OLLAMA_HOST": address, "OLLAMA_NO_CLOUD": "1", "HOME": str(Path.cwd())}
+    template = Path(__file__).with_name("granite.gotmpl").read_text().rstrip()
+    Path("Modelfile").write_text(f'FROM {gguf}\nTEMPLATE """{template}"""\n')
+    program = ROOT / ".ollama/bin/ollama"
+    with subprocess.Popen([program, "serve"], env=environment, stderr=subprocess.DEVNULL) as server:
+        try:
+            wait_until(lambda: subprocess.run([program, "list"], env=environment, capture_output=True).returncode == 0)
+            shell(program, "create", "granite", env=environment)
+            yield ["engine=endpoint", f"engine.base_url=http://{address}/v1"]
+        finally:
+            server.terminate()
+
+
+@pytest.mark.engines
+def test_granite_makes_round_trips_on_ollama_whose_small_context_is_caught(cli, ollama):
+    both_ways(cli, *ollama, "tool_mode=auto")
+    long = ["task=analysis", "tool_mode=none", "shots=8", "task.analysis.min_rows=30", "task.analysis.max_rows=30"]
+    assert "OLLAMA_CONTEXT_LENGTH" in cli("doctor", *ollama, *long, code=3)
+
+
+@pytest.mark.engines
+def test_granite_makes_round_trips_on_llama_server(cli, gguf, monkeypatch):
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{LLAMACPP / 'programs/bin'}")
+    for run in both_ways(cli, f"model.name={gguf}", "tool_mode=[auto,required]"):
+        assert (report("run", run)["engine"]["name"], round_trips("required", run)) == ("llamacpp", 2)
+        assert report("run", run)["model"]["revision"] == "sha256:" + shell("sha256sum", gguf).split()[0]
+
+    Path("cut.gguf").write_bytes(gguf.read_bytes()[: 50 << 20])
+    assert "corrupted or incomplete" in cli(
+        "run", "engine=llamacpp", "model.name=cut.gguf", *LOOKUPS, "out=cut", code=3
+    )
 
 
 @pytest.mark.engines

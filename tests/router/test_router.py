@@ -187,3 +187,16 @@ def test_most_real_typos_resolve(public_data):
     assert len(pairs) == 537  # the misspellings of a term or a hint
     assert sum(meant == found for meant, found in pairs) >= 518
     assert [pair for pair in pairs if pair[1] not in ("", pair[0])] == []
+
+
+def test_a_catalogs_yaml_changes_no_schema():
+    properties = "{on: {enum: [on, off, NO]}, at: {default: 12:30}, 2024-01-01: {}, 404: {}}"
+    Path("c.yaml").write_text(
+        f"families: {{a: {{terms: [lamp], tools: [{{name: t, parameters: {{properties: {properties}}}}}]}}}}"
+    )
+    assert load_catalog("c.yaml").families[0].tools[0].parameters["properties"] == {
+        "on": {"enum": ["on", "off", "NO"]},
+        "at": {"default": "12:30"},
+        "2024-01-01": {},
+        "404": {},
+    }

@@ -42,6 +42,28 @@ def completion(content=None, calls=(), finish_reason=None, usage=(100, 10), **fi
     return head | {"choices": [choice], "usage": tokens}
 
 
+def events_of(reply):
+    """A whole reply as the events that would stream it, three characters at a time."""
+
+    def pieces(text):
+        return [text[at : at + 3] for at in range(0, len(text or ""), 3)]
+
+    message = reply["choices"][0]["message"]
+    deltas = [{name: piece} for name in ("reasoning_content", "content") for piece in pieces(message.get(name))]
+    for index, call in enumerate(message.get("tool_calls", ())):
+        deltas.append({"tool_calls": [call | {"index": index, "function": {"name": call["function"]["name"]}}]})
+        parts = pieces(call["function"]["arguments"])
+        deltas += [{"tool_calls": [{"index": index, "function": {"arguments": part}}]} for part in parts]
+    ending = {"delta": {}, "finish_reason": reply["choices"][0]["finish_reason"]}
+    choices = [*({"delta": delta, "finish_reason": None} for delta in deltas), ending]
+    return [*({"choices": [choice]} for choice in choices), {"choices": [], "usage": reply["usage"]}, "[DONE]"]
+
+
+def event_stream(events):
+    lines = (f"data: {each if isinstance(each, str) else json.dumps(each)}\r\n\r\n" for each in events)
+    return web.Response(text=": a comment\n\n" + "".join(lines), content_type="text/event-stream")
+
+
 @cache
 def _tasks():
     return {bound.example(0, 0).system: bound for bound in bind_tasks(compose_config([])).values()}
@@ -98,19 +120,20 @@ def patchy(request):
 
 
 class FakeServer:
-    def __init__(self, port=0):
-        self.port = port
+    def __init__(self, port=0, prefix=""):
+        self.port, self.prefix = port, prefix
         self.respond = agent("oracle")
         self.models = ["fake"]
         self.requests = []
         self.http = None  # the latest request, for its headers and its connection
         self.healthy = True
+        self.streams_by_default = False
         self.detokenize = None  # from token ids to text, for a server that has that route
         _tasks()  # Hydra composes in one thread only
 
     @property
     def url(self):
-        return f"http://127.0.0.1:{self.port}/v1"
+        return f"http://127.0.0.1:{self.port}{self.prefix}/v1"
 
     @property
     def overrides(self):
@@ -124,6 +147,8 @@ class FakeServer:
         reply = await reply if inspect.isawaitable(reply) else reply
         if isinstance(reply, tuple):
             return web.json_response(reply[1], status=reply[0])
+        if isinstance(reply, dict) and request.get("stream", self.streams_by_default):
+            return event_stream(events_of(reply))
         return web.json_response(reply, dumps=_compact) if isinstance(reply, dict) else reply
 
     async def _list(self, http):
@@ -139,8 +164,8 @@ class FakeServer:
 
     async def _start(self):
         app = web.Application(client_max_size=1 << 26)
-        app.router.add_post("/v1/chat/completions", self._chat)
-        app.router.add_get("/v1/models", self._list)
+        app.router.add_post(f"{self.prefix}/v1/chat/completions", self._chat)
+        app.router.add_get(f"{self.prefix}/v1/models", self._list)
         app.router.add_post("/detokenize", self._detokenize)
         app.router.add_get("/health", self._health)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 from support.runs import report
-from support.tasks import bound_task, score_of
+from support.tasks import agent_scores, bound_task, score_of
 
 from toolgauge.errors import InputError
 from toolgauge.tasks.repair.generate import split_prompt
@@ -100,3 +100,21 @@ def test_the_oracle_is_labelled_as_using_the_key(cli):
     own = ["task.repair.calls=calls.jsonl", "task.repair.num_examples=null"]
     assert "uses the key" in cli("run", "engine=scripted", "task=repair", *own, "out=out")
     assert report("baselines")["repair"]["none"]["oracle"] == {"n": 2, "reward": 1, "success": 1, "uses_key": True}
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [
+        ({"type": "string", "pattern": "^[\\p{L} ]+$"}, "Épices"),
+        ({"type": "string", "pattern": "^(?<shelf>[0-9]+)$"}, "4"),
+        ({"type": "number", "multipleOf": 0.01}, 19.99),
+        ({"type": "string", "pattern": "^([a-zA-Z0-9]+\\s?)*$"}, "Quarterly report for the finance department meeting"),
+    ],
+)
+def test_a_schema_means_what_the_standard_says_and_cannot_hang(schema, value):
+    tool = {"name": "f", "parameters": {"type": "object", "properties": {"x": schema}, "required": ["x"]}}
+    case = {"request": f"Set it to {value}", "tool": tool, "call": {"name": "f", "arguments": {"x": value}}}
+    Path("calls.jsonl").write_text(json.dumps(case))
+    bound = bound_task("repair", calls="calls.jsonl", num_examples=8)
+    for name, success in (("oracle", True), ("copy", False)):
+        assert {score.success for _, score in agent_scores(bound, name, "none")} == {success}

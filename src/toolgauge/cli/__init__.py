@@ -5,13 +5,15 @@ import importlib
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 
-from toolgauge.errors import ToolgaugeError, explain
+from toolgauge.errors import INTERNAL_ERROR, ToolgaugeError, explain
 from toolgauge.io.console import discard_output, notice
 
 _EXIT_CODES = (
-    "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed, 4 the gate is undecided."
+    "Exit codes: 0 done, 1 a gate failed, 2 bad input or config, 3 the engine failed, 4 the gate is undecided, "
+    "70 a bug in toolgauge."
 )
 
 
@@ -47,7 +49,11 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument(
         "-m", "--multirun", action="store_true", help="run a job for each combination of comma-separated values"
     )
-    run.add_argument("--cfg", choices=["job"], help="print the composed config and stop")
+    run.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the composed config and stop")
+    run.add_argument("--resolve", action="store_true", help="with --cfg, write interpolations out")
+    run.add_argument("-p", "--package", metavar="KEY", help="with --cfg, print only this part")
+    run.add_argument("-i", "--info", nargs="?", const="all", metavar="TOPIC", help="print Hydra's information and stop")
+    run.add_argument("-cd", "--config-dir", metavar="DIR", help="also look for config groups in this folder")
     run.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
 
     stage = command("stage", "run one stage with the settings in params.yaml; DVC calls this")
@@ -152,6 +158,8 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         arguments.overrides += extra  # argparse stops collecting them at the first flag
     elif extra:
         parser.error(f"unrecognized arguments: {' '.join(extra)}")
+    if getattr(arguments, "info", None) and "=" in arguments.info:  # an override, which argparse took for the topic
+        arguments.overrides, arguments.info = [arguments.info, *arguments.overrides], "all"
     if arguments.version:
         from importlib.metadata import version
 
@@ -186,6 +194,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         notice("toolgauge: stopped. Run the same command again to continue from here.")
         return 130
+    except (Exception, SystemExit) as error:
+        if isinstance(error, SystemExit) and error.code in (None, 0, 2):  # argparse has said why
+            raise
+        notice(
+            f"{traceback.format_exc()}toolgauge: this is a bug in toolgauge. Please report it, with the lines above."
+        )
+        return INTERNAL_ERROR
     finally:
         signal.signal(signal.SIGTERM, previous)
         signal.signal(signal.SIGINT, interrupt)

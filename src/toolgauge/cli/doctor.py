@@ -8,6 +8,7 @@ from contextlib import AsyncExitStack
 from msgspec.structs import replace
 
 from toolgauge.config.compose import compose_config
+from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import printable
@@ -27,7 +28,7 @@ async def _probe(grid: Grid, engine: ResolvedEngine) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    config = compose_config(arguments.overrides)
+    config = compose_config(as_hydra_takes(arguments.overrides))
     config = replace(config, rollout=replace(config.rollout, preflight=True))
     setup = checked_setup(config)
     grid = Grid(config, setup.tasks, setup.examples, lambda _: False)

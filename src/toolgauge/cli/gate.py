@@ -1,10 +1,11 @@
 from argparse import Namespace
-from pathlib import Path
 
 from toolgauge.cli.compare import rule_of, show_results
+from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.config.rerun import rerun_config
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
+from toolgauge.io.files import expanded
 from toolgauge.metrics.compare import compare
 from toolgauge.metrics.gate import EXIT_CODES
 from toolgauge.metrics.pairs import pair
@@ -21,8 +22,8 @@ def main(arguments: Namespace) -> int:
     baseline = load_side(first, "success")
     if baseline.stale:
         raise InputError(f"{first.name} is stale: {baseline.stale}. Run `dvc repro` there, or name a revision.")
-    setup = checked_setup(rerun_config(first.record.config, arguments.overrides))
-    folder = RunDir.at(Path(str(setup.config.out or "runs/gate")).expanduser())
+    setup = checked_setup(rerun_config(first.record.config, as_hydra_takes(arguments.overrides)))
+    folder = RunDir.at(expanded(str(setup.config.out or "runs/gate")))
     if (folder / OUTCOMES).resolve() == first.file(OUTCOMES).path.resolve():
         raise InputError(f"{folder.root} holds the baseline. Choose another `out`.")
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from toolgauge.config.compose import default_params, shipped_project
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
-from toolgauge.io.files import write_text
+from toolgauge.io.files import expanded, write_text
 
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"
@@ -37,7 +37,7 @@ def _workflow(prefix: str) -> str:
 
 
 def main(arguments: Namespace) -> None:
-    folder = Path(arguments.dir).expanduser()
+    folder = expanded(arguments.dir)
     if taken := [name for name in ("conf", "dvc.yaml", "params.yaml", ".dvc") if (folder / name).exists()]:
         raise InputError(f"{folder} already has {', '.join(taken)}. Choose a new folder; a subfolder will do.")
     if not shutil.which("git"):

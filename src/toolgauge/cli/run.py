@@ -1,9 +1,10 @@
 from argparse import Namespace
-from pathlib import Path
 
-from toolgauge.config.compose import compose_config, composed_yaml
+from toolgauge.config.compose import compose_config, composed_yaml, search_path
+from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
+from toolgauge.io.files import expanded
 from toolgauge.pipeline.chain import check_error_rate, run_all
 from toolgauge.pipeline.setup import checked_setup
 from toolgauge.store.reader import own_run
@@ -11,20 +12,32 @@ from toolgauge.store.run_dir import REPORT, RunDir
 
 
 def main(arguments: Namespace) -> int:
-    overrides = arguments.overrides
-    if arguments.cfg:
-        print(composed_yaml(overrides), end="")
+    overrides = as_hydra_takes(arguments.overrides)
+    launcher = next((word for word in overrides if word.lstrip("+~").startswith("hydra")), None)
+    if arguments.config_dir:
+        overrides = [*search_path(arguments.config_dir), *overrides]
+    if (arguments.resolve or arguments.package) and not arguments.cfg:
+        raise InputError("--resolve and --package change what --cfg prints. Add --cfg job.")
+    if arguments.cfg == "job" and not (arguments.package or arguments.info):
+        print(composed_yaml(overrides, resolve=arguments.resolve), end="")
+        return 0
+    if arguments.cfg or arguments.info:
+        from toolgauge.pipeline.launchers import describe
+
+        flags = {"--cfg": arguments.cfg, "--package": arguments.package, "--info": arguments.info}
+        describe(
+            [f"{flag}={value}" for flag, value in flags.items() if value] + ["--resolve"] * arguments.resolve, overrides
+        )
         return 0
     if arguments.multirun:
         from toolgauge.pipeline.sweep import run_sweep
 
         return run_sweep(overrides)
-    if launcher := next((word for word in overrides if word.lstrip("+~").startswith("hydra")), None):
+    if launcher:
         raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
-
     config = compose_config(overrides)
     setup = checked_setup(config)
-    folder = RunDir.at(Path(str(config.out or "runs/latest")).expanduser())
+    folder = RunDir.at(expanded(str(config.out or "runs/latest")))
     run_all(setup, folder)
 
     from toolgauge.report.terminal import print_run

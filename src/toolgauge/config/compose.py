@@ -16,6 +16,8 @@ from toolgauge.config.schema import Config, differences, flatten, parse_config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import notice
+from toolgauge.io.files import expanded
+from toolgauge.io.secrets import shown_url
 from toolgauge.io.yaml import YamlFile
 
 PARAMS = Path("params.yaml")
@@ -37,12 +39,14 @@ def conf_dir() -> Path:
     return CONF.absolute() if _has_own_conf() else shipped_project() / "conf"
 
 
-def search_path() -> list[str]:
-    """The override that lets a project add a task or a model with one file under conf/."""
-    if _has_own_conf() or not CONF.is_dir():
-        return []
-    quoted = str(CONF.absolute()).replace("'", "\\'")
-    return [f"hydra.searchpath=['file://{quoted}']"]
+def search_path(config_dir: str | None = None) -> list[str]:
+    """The override that lets a project add a task or a model with one file under conf/, or under `config_dir`."""
+    if config_dir and not expanded(config_dir).is_dir():
+        raise InputError(f"--config-dir: {config_dir} is not a folder. Check the path.")
+    folders = [expanded(config_dir)] if config_dir else []
+    folders += [CONF] if CONF.is_dir() and not _has_own_conf() else []
+    quoted = ",".join("'file://{}'".format(str(each.absolute()).replace("'", "\\'")) for each in folders)
+    return [f"hydra.searchpath=[{quoted}]"] if folders else []
 
 
 def _explain(error: Exception, overrides: Sequence[str]) -> str:
@@ -102,9 +106,9 @@ def composed_values(overrides: Sequence[str]) -> Json:
         return dict(_plain(_compose(overrides), False))
 
 
-def composed_yaml(overrides: Sequence[str]) -> str:
+def composed_yaml(overrides: Sequence[str], *, resolve: bool = False) -> str:
     with hydra_errors(overrides):
-        return OmegaConf.to_yaml(_compose(overrides))
+        return OmegaConf.to_yaml(_compose(overrides), resolve=resolve)
 
 
 def default_params(conf: Path) -> str:
@@ -152,4 +156,4 @@ def report_drift(config: Config) -> None:
     lines += [f"  {key}: {ours} (conf/: {theirs})" for key, (ours, theirs) in differences(params, composed).items()]
     if lines:
         notice("This run uses params.yaml, which differs from conf/. A plain `dvc exp run` applies conf/ over it.")
-        notice("\n".join(lines))
+        notice(re.sub(r"https?://[^\s)]+", lambda url: shown_url(url[0]), "\n".join(lines)))

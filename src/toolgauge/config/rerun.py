@@ -6,11 +6,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import OmegaConf
 
 from toolgauge.config.compose import composed_values, from_hydra, hydra_errors
+from toolgauge.config.overrides import GROUPS
 from toolgauge.config.schema import Config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-
-_GROUPS = ("task", "model", "engine", "experiment")
 
 
 def _with_groups(earlier: Json, groups: dict[str, str]) -> Json:
@@ -28,7 +27,7 @@ def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
         for each in parsed:
             if each.is_sweep_override() or each.key_or_group.startswith("hydra"):
                 raise InputError(f"{each.input_line} belongs in a sweep. The gate runs one candidate at a time.")
-        groups = {each.key_or_group: str(each.input_line) for each in parsed if each.key_or_group in _GROUPS}
+        groups = {each.key_or_group: str(each.input_line) for each in parsed if each.key_or_group in GROUPS}
         values = OmegaConf.create((_with_groups(earlier, groups) if groups else earlier) | {"out": None})
         for each in parsed:
             section, _, name = each.key_or_group.rpartition(".")

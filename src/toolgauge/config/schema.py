@@ -4,16 +4,20 @@ import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import msgspec
 from msgspec import Meta, Struct, field
 
 from toolgauge.core.records import Json, ToolMode
 from toolgauge.core.task import Positive, Share
 from toolgauge.io.convert import convert
+from toolgauge.io.files import expanded
+from toolgauge.io.secrets import shown_url
 
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 Name = Annotated[str, Meta(min_length=1)]
+_OUR_FIELDS = {"model", "messages", "tools", "stream", "n"}
 
 
 class _Section(Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,6 +68,16 @@ class Sampling(_Section, frozen=True):
     top_p: Annotated[float, Meta(gt=0, le=1)] = 1.0
     max_tokens: Positive = 1024
     seed: Seed = 0
+    extra_body: Json | None = None
+    omit: tuple[str, ...] | str = ()
+
+    def __post_init__(self) -> None:
+        if taken := _OUR_FIELDS & {*(self.extra_body or ()), *self.omitted}:
+            raise ValueError(f"extra_body and omit cannot change the field {min(taken)}, which the run depends on")
+
+    @property
+    def omitted(self) -> tuple[str, ...]:
+        return (self.omit,) if isinstance(self.omit, str) else self.omit
 
 
 class Rollout(_Section, frozen=True):
@@ -72,12 +86,13 @@ class Rollout(_Section, frozen=True):
     max_retries: Count = 4
     max_error_rate: Share = 0.0
     preflight: bool = True
+    stream: bool = False
     cache_dir: str | None = None
 
     @property
     def cache(self) -> Path:
         default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "toolgauge")
-        return Path(self.cache_dir or os.environ.get("TOOLGAUGE_CACHE_DIR") or default).expanduser().absolute()
+        return expanded(self.cache_dir or os.environ.get("TOOLGAUGE_CACHE_DIR") or default).absolute()
 
 
 class Audit(_Section, frozen=True):
@@ -118,6 +133,13 @@ class Config(_Section, frozen=True):
     @property
     def tool_modes(self) -> tuple[ToolMode, ...]:
         return self.tool_mode if isinstance(self.tool_mode, tuple) else (self.tool_mode,)
+
+
+def recorded(config: Config) -> Json:
+    """The config as a run stores it, with no secret in it."""
+    values: Json = msgspec.json.decode(msgspec.json.encode(config))
+    values["engine"]["base_url"] = shown_url(config.engine.base_url, os.environ.get(config.engine.api_key_env or ""))
+    return values
 
 
 def parse_config(values: object) -> Config:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 
-from toolgauge.conversation.history import earlier_messages, round_of_calls
+from toolgauge.conversation.history import NO_REPLY, earlier_messages, round_of_calls
 from toolgauge.core.records import Episode, Example, Json, ToolMode, Turn
 
 
@@ -24,7 +24,7 @@ def chat_by_turn(
         for step in turn.steps:
             if not step.calls:
                 thought = {"reasoning_content": step.reasoning} if step.reasoning else {}
-                messages.append({"role": "assistant", "content": step.text} | thought)
+                messages.append({"role": "assistant", "content": step.text or NO_REPLY} | thought)
                 continue
             reply, *results = round_of_calls(step, mode, len(messages) + 1, recorded=recorded)
             # The calls that end the conversation were never answered.

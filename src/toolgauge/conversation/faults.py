@@ -15,6 +15,7 @@ class Fault(Struct, frozen=True):
     message: str
     fix: str | None = None  # set when every request would fail alike, so the run must stop
     retry: bool = False
+    refused_field: str | None = None  # one that every request has, and that a setting can leave out
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -31,6 +32,19 @@ _BAD_OUTPUT = _any_of(
     r"(parse|parsing).{0,30}(model|generated) (output|response)|could not parse region",
     r"does not match the expected.{0,30}format|unexpected tokens? remaining in message header",
 )
+# Some servers pass on their parser's own complaint, as a bare 500. These are the words of JSON and XML parsers.
+_A_PARSERS_COMPLAINT = _any_of(
+    r"\b(un)?pars(e|er|ing|able)\b|parse_?error|syntax ?error|unmarshal|decode ?error|malformed|unterminated",
+    r"invalid (character|json|xml|escape|tool|function)|unexpected (end of|token|character|eof.{0,20}(json|xml))",
+    r"expected element|expecting (value|property|.{1,3} delimiter)|^eof\b|tool.?call",
+)
+_NOT_THE_MODELS = _any_of(
+    r"request body|upstream|gateway|proxy|backend|connect|runner|memory|cuda|config|grammar|schema"
+)
+_OPTIONAL_FIELDS = re.compile(
+    r"\b(chat_template_kwargs|stream_options|return_token_ids|max_tokens|temperature|top_p|(?:random_)?seed)\b"
+)
+_REFUSAL = _any_of(r"unknown|unsupported|unrecogni[sz]ed|unexpected|extra|forbidden|\bnot\b|only|deprecated")
 _BAD_HISTORY = _any_of(r"parse tool call arguments|jinja|template ?error|roles must alternate")
 _NO_PARSER = _any_of(r"enable-auto-tool-choice|tool-call-parser|--jinja|does not support tools")
 _KEY_FIX = "Put the right key in an environment variable, and name that in engine.api_key_env."
@@ -62,8 +76,6 @@ def _fix(status: int, said: str, fields: dict[str, Any]) -> str | None:
         return _KEY_FIX
     if status in (404, 405) or 300 <= status < 400 or "model_not_found" in said:
         return _URL_FIX
-    if status < 500 and "chat_template_kwargs" in said:
-        return "Set model.thinking=null, which leaves chat_template_kwargs out."
     return _FIELD_FIXES.get(str(fields.get("param")))
 
 
@@ -75,6 +87,7 @@ def read_fault(status: int, body: Any, text: str) -> Fault:
         # Gateways wrap errors in a 200. With no code inside, the reply was simply not a reply.
         code = fields.get("code")
         status = code if isinstance(code, int) and code >= 400 else 502
+        status = 500 if status == 502 and fields.get("type") == "api_error" else status  # Ollama, in a stream
     # First, because these errors quote the model's text, which may say anything.
     if _BAD_OUTPUT.search(said):
         return Fault("unparsable", shown)
@@ -83,7 +96,14 @@ def read_fault(status: int, body: Any, text: str) -> Fault:
         return Fault("context_overflow", shown)
     if fix := _fix(status, said, fields):
         return Fault("request_error", shown, fix=fix)
+    named = _OPTIONAL_FIELDS.fullmatch(str(fields.get("param"))) or _OPTIONAL_FIELDS.search(said)
+    if status in (400, 422) and named and (_REFUSAL.search(said) or "chat_template_kwargs" in said):
+        return Fault("request_error", shown, refused_field=named[1].removeprefix("random_"))
     refused = _BAD_HISTORY.search(said) or fields.get("type") in ("BadRequestError", "invalid_request_error")
+    has_words = isinstance(body, dict) and not message.startswith(("{", "["))
+    from_a_parser = has_words and _A_PARSERS_COMPLAINT.search(message) and not _NOT_THE_MODELS.search(said)
+    if status == 500 and from_a_parser and not refused:
+        return Fault("unparsable", shown)
     if status in (408, 429) or (status >= 500 and not refused):
         return Fault("server_error", shown, retry=True)
     return Fault("request_error", shown)

@@ -1,13 +1,19 @@
 """Steps as chat messages, cleaned so that no server can refuse them."""
 
 import copy
+import re
 from collections.abc import Sequence
 from itertools import groupby
 
 from toolgauge.conversation import markup
-from toolgauge.conversation.reply import REASONING_FIELDS, read_message
+from toolgauge.conversation.reply import REASONING_FIELDS, call_entries, read_message
 from toolgauge.core.records import Call, Json, Step, ToolMode
 from toolgauge.io.strictjson import dumps
+
+NO_REPLY = "(no reply)"  # strict servers refuse an assistant's message with neither text nor calls
+_OWN_FIELDS = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", *REASONING_FIELDS}
+_OWN_CALL_FIELDS = {"id", "type", "function", "index", "name", "arguments"}
+_NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
 
 
 def opening(system: str | None, schemas: Sequence[Json], mode: ToolMode) -> tuple[list[Json], list[Json]]:
@@ -39,6 +45,22 @@ def _calls_as_text(message: Json) -> Json:
     return {"role": "assistant", "content": "\n".join([step.text, *calls]).strip()}
 
 
+def _name_of(call: Call) -> str:
+    """A name that the model made up may be one that a strict server refuses."""
+    return call.name if call.ran else _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed"
+
+
+def with_servers_state(message: Json, step: Step) -> Json:
+    """Add the fields that a server put on its reply and its calls, such as a signature, and may want back."""
+
+    def others(fields: Json, own: set[str]) -> Json:
+        return {name: value for name, value in fields.items() if value and name not in own}
+
+    for call, sent in zip(message.get("tool_calls", ()), call_entries(step.message), strict=False):
+        call.update(others(sent, _OWN_CALL_FIELDS))
+    return message | others(step.message, _OWN_FIELDS)
+
+
 def _result_text(call: Call, recorded: bool) -> str:
     if recorded and call.ran and isinstance(call.result, str):
         return call.result
@@ -50,7 +72,7 @@ def round_of_calls(step: Step, mode: ToolMode, position: int, *, recorded: bool 
 
     A `recorded` result that is text goes as it is, since that is what the real tool said.
     """
-    calls = [(call.name or "unnamed", call.arguments or {}) for call in step.calls]
+    calls = [(_name_of(call), call.arguments or {}) for call in step.calls]
     results = [_result_text(call, recorded) for call in step.calls]
     message: Json = {"role": "assistant", "content": step.text}
     if step.reasoning:

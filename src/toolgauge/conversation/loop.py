@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
-from toolgauge.conversation.history import earlier_messages, opening, round_of_calls
+from toolgauge.conversation.history import NO_REPLY, earlier_messages, opening, round_of_calls, with_servers_state
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
@@ -82,7 +82,8 @@ class Conversation:
             self.steps.append(answered or step)
             # Calls that end a turn get null results, so that a later turn or a worked example still shows them.
             recorded = self.bound.task.answer_calls is not None
-            self.history += round_of_calls(answered or step, self.mode, len(self.history), recorded=recorded)
+            reply, *results = round_of_calls(answered or step, self.mode, len(self.history), recorded=recorded)
+            self.history += [with_servers_state(reply, step), *results]
             if not answered:
                 self._close_turn("completed")
 
@@ -112,7 +113,7 @@ class Conversation:
             turn = replace(turn, harness_call=self._run(self._check(call, self.bound.tools)))
         self.turns.append(replace(turn, world=self._changed_world()))
         self.steps = []
-        self.history.append({"role": "assistant", "content": text})
+        self.history.append({"role": "assistant", "content": text if text.strip() else NO_REPLY})
         if not self.done:
             self._open_turn()
 

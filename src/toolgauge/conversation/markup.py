@@ -8,41 +8,79 @@ from toolgauge.core.records import Json
 from toolgauge.core.task import ToolCall
 from toolgauge.io import strictjson
 
-_THOUGHT_TAG = re.compile(r"(</?think(?:ing)?>|\[/?THINK\]|</?seed:think>)")
+_THOUGHT_TAG = re.compile(
+    r"(</?(?:think(?:ing)?|thought|reasoning|seed:think|mm:think)>|\[/?THINK\]|\u25c1/?think\u25b7"
+    r"|<\|(?:START|END)_THINKING\|>|<\|(?:begin|end)_of_thought\|>|<\|channel>thought\b|<channel\|>)"
+)
+_CLOSES_THOUGHT = re.compile(r"/|END_|end_|^<channel")
+# Harmony's channels, and what is left of them when a server drops special tokens.
+_CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(analysis|commentary|final)\b(?:<\|message\|>)?")
+_BARE_CHANNEL = re.compile(r"(?:\A|assistant)(analysis|commentary|final)")
+_OPENS_BARE_CHANNEL = re.compile(r"analysis(?:[A-Z]|.*?assistant(?:final|commentary))", re.DOTALL)
+_HARMONY_END = re.compile(r"<\|(?:end|return)\|>")
+# Reasoning that a model is trained to mark in words.
+_THOUGHT_IN_WORDS = (
+    ("Here is my thought process:", "Here is my response:"),
+    ("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
+)
 # Hermes, the XML dialects, Mistral, Llama, Gemma, Phi, DeepSeek and Harmony.
 _OPENER = re.compile(
-    r"<tool_call\b[^<>]{0,200}>?(?:\s*<function=)?|<function[= ]|<invoke |<function_call>|<tool_calls>"
+    r"<tool_call\b(?!\|)[^<>]{0,200}>?(?:\s*<function=)?|<function[= ]|<invoke |<function_call>|<tool_calls>"
     r"|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call(?:_start|_begin)?\|?>|```tool_(?:code|call)|functools\["
     r"|<\uff5ctool\u2581call\u2581begin|to=functions\.",
     re.IGNORECASE,
 )
+_MARKER = r"(?:<[^<>\n]{1,40}>|\[/?[A-Z_]{3,30}\])"
+
+
+def _split_channels(parts: list[str]) -> tuple[str, str]:
+    visible, thoughts = [parts[0]], list[str]()
+    for channel, text in zip(parts[1::2], parts[2::2], strict=True):
+        (thoughts if channel == "analysis" else visible).append(_HARMONY_END.sub("", text))
+    return "".join(visible).strip(), "\n".join(thoughts).strip()
 
 
 def split_reasoning(content: str) -> tuple[str, str]:
     """Return the visible text and the reasoning."""
+    if "<|channel|>" in content:
+        return _split_channels(_CHANNEL.split(content))
+    if _OPENS_BARE_CHANNEL.match(content):
+        return _split_channels(_BARE_CHANNEL.split(content))
+    for opening, closing in _THOUGHT_IN_WORDS:
+        if content.lstrip().startswith(opening):
+            thought, _, answer = content.lstrip().removeprefix(opening).partition(closing)
+            return answer.replace("[END FINAL RESPONSE]", "").strip(), thought.strip()
     first, *rest = _THOUGHT_TAG.split(content)
     if not rest:
         return content, ""
     # A template may open the block in the prompt, which leaves the reply with only its end.
-    visible, thoughts = ([], [first]) if "/" in rest[0] else ([first], [])
+    visible, thoughts = ([], [first]) if _CLOSES_THOUGHT.search(rest[0]) else ([first], [])
     for tag, text in zip(rest[::2], rest[1::2], strict=True):
-        (visible if "/" in tag else thoughts).append(text)
+        (visible if _CLOSES_THOUGHT.search(tag) else thoughts).append(text)
     return "".join(visible).strip(), "\n".join(thoughts).strip()
 
 
 @lru_cache(maxsize=256)
 def _bare_call(tools: tuple[str, ...], in_prose: bool) -> re.Pattern[str]:
     names = "|".join(map(re.escape, tools))
-    as_json = rf"""["'](?:name|tool|function)["']\s*:\s*["'](?:{names})["']"""
+    as_json = rf"""["'](?:name|tool|function|action|tool_name)["']\s*:\s*["'](?:{names})["']"""
     as_python = (r"\b" if in_prose else r"^\[?") + rf"""(?:{names})\((?:\w+ ?=|["'{{])|^\[?(?:{names})\(\)"""
-    return re.compile(f"{as_json}|{as_python}", re.MULTILINE)
+    # In a dialect that we have never met, arguments follow the name with nothing but marks between them.
+    start = r"\b" if in_prose else rf"(?:^(?:\w+: ?)?|{_MARKER}\s{{0,2}}(?:\w+[:.])?)"
+    between = rf"""(?:[\s:="'`|>]|{_MARKER}|(?i:json|args|arguments|parameters|action input)){{0,12}}+"""
+    arguments = r"""[{(]\s*+["']?\w+["']?\s*+[:=]|\w+=["'\w]"""
+    as_element = rf"<(?:{names})\s*+/?>"
+    unknown = rf"{start}(?:{names})\b{between}(?:{arguments})|{as_element}"
+    return re.compile(f"{as_json}|{as_python}|{unknown}", re.MULTILINE)
 
 
 def count_attempts(text: str, tools: tuple[str, ...], *, has_called: bool) -> int:
-    """How many calls `text` tries to make, in any dialect that we know."""
+    """How many calls `text` tries to make: in a dialect that we know, or as a tool's name and then arguments."""
     # After a real call, "I called name(...)" in a sentence only tells of it.
     tagged = len(_OPENER.findall(text))
-    return tagged or (len(_bare_call(tools, not has_called).findall(text)) if tools else 0)
+    if tagged or not any(name in text for name in tools):
+        return tagged
+    return len(_bare_call(tools, not has_called).findall(text))
 
 
 def count_call_marks(text: str) -> int:
@@ -65,18 +103,23 @@ def extract_calls(text: str) -> tuple[str, list[ToolCall]]:
     return ("".join(kept).strip() if calls else text), calls
 
 
-def holds_whole_call(text: str) -> bool:
-    """Whether `text` is well-formed calls and nothing broken, which the right parser would have taken."""
+def is_marked_whole_call(text: str, tool: str, value: str) -> bool:
+    """Whether `text` is a finished call with this value, in marks that a model would only use if trained to.
+
+    A weak model also writes calls that no parser could read, and those say nothing of the server.
+    """
     rest, calls = extract_calls(text)
     if calls:
         return not _OPENER.search(rest)
-    if "<function=" in text:
-        return "</function>" in text
-    opener = _OPENER.search(text)
-    if opener and opener[0].startswith("<tool_call"):
+    if not (count_attempts(text, (tool,), has_called=False) and tool in text and value in text):
         return False
-    bare = strictjson.load_object(text[opener.end() if opener else 0 :].strip().strip("[]")) or {}
-    return "name" in bare and ("arguments" in bare or "parameters" in bare)
+    if "<tool_call>" in text:  # Hermes's JSON would have been extracted above, if it were sound
+        body, closed, _ = text.partition("<tool_call>")[2].partition("</tool_call>")
+        return bool(closed) and "{" not in body and ("<function=" not in body or "</function>" in body)
+    is_balanced = all(text.count(opening) == text.count(closing) for opening, closing in ("{}", "[]", "()"))
+    # Llama alone is trained to write bare JSON, and it says "parameters".
+    is_llamas = list(strictjson.load_object(text.strip().strip("[]")) or ()) == ["name", "parameters"]
+    return is_balanced and bool(_OPENER.search(text) or re.search(_MARKER, text) or is_llamas)
 
 
 def write_call(name: str, arguments: Json) -> str:

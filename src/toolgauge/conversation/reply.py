@@ -13,10 +13,27 @@ from toolgauge.conversation.faults import Fault, read_fault
 from toolgauge.conversation.markup import count_call_marks, split_reasoning
 from toolgauge.core.records import Call, Json, Step
 from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
 
 REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text before the server parsed it
-_TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length")
+_TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length", "repetition")
+# Any other reason is taken for a fault, since half a reply must not pass for a whole one.
+_ENDED = (
+    "stop",
+    "tool_calls",
+    "tool_call",
+    "tool_use",
+    "function_call",
+    "eos",
+    "eos_token",
+    "end_turn",
+    "stop_sequence",
+    "complete",
+    "completed",
+)
+_FILTERED = ("content_filter", "safety", "recitation", "prohibited_content", "blocklist", "sensitive")
+_BROKEN_CALL = ("malformed_function_call", "unexpected_tool_call")
 
 
 class Reply(Struct, frozen=True):
@@ -48,7 +65,7 @@ class _AsWritten(dict[str, Any]):
         return self._pairs
 
 
-def _call_entries(message: Json) -> list[Json]:
+def call_entries(message: Json) -> list[Json]:
     listed = message.get("tool_calls") or message.get("function_call") or []
     return [entry if isinstance(entry, dict) else {} for entry in (listed if isinstance(listed, list) else [listed])]
 
@@ -61,7 +78,7 @@ def _function_of(entry: Json) -> Json:
 def _arguments_as_written(payload: bytes) -> list[str]:
     """Decoding the body has dropped repeated keys and NaN. Each call is read again alone, so none fails another."""
     body = json.loads(payload.decode(errors="replace"), strict=False, object_pairs_hook=_AsWritten)
-    entries = _call_entries(body["choices"][0]["message"])
+    entries = call_entries(body["choices"][0]["message"])
     return [strictjson.dumps(_function_of(entry).get("arguments")) for entry in entries]
 
 
@@ -85,7 +102,7 @@ def _read_call(function: Json, written: str | None, flags: set[str]) -> Call:
 
 
 def _read_calls(message: Json, payload: bytes | None, flags: set[str]) -> tuple[Call, ...]:
-    entries = _call_entries(message)
+    entries = call_entries(message)
     ids = {str(entry.pop("id", None) or "") for entry in entries}
     if "" in ids or len(ids) < len(entries):
         flags.add("call_ids_unusable")
@@ -153,10 +170,16 @@ def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None
             reason = choice.get("finish_reason")
         case _:
             return read_fault(status, body, payload.decode(errors="replace"))
-    if reason in ("abort", "error", "cancelled", "insufficient_system_resource"):
-        return Fault("server_error", f"the server gave up on the reply (finish_reason: {reason})", retry=True)
-    if reason == "content_filter":
+    if choice.get("error"):
+        return read_fault(status, {"error": choice["error"]}, "")
+    reason = reason.lower() if isinstance(reason, str) else reason
+    if reason in _FILTERED:
         return Fault("request_error", "the server's content filter withheld the reply")
+    if reason in _BROKEN_CALL:
+        return Fault("unparsable", f"the server could not parse the reply (finish_reason: {reason})")
+    if reason and reason not in (*_ENDED, *_TOKEN_LIMIT_REASONS):
+        shown = excerpt(str(reason), 40)
+        return Fault("server_error", f"the server did not finish the reply (finish_reason: {shown})", retry=True)
     if payload.count(b"[") + payload.count(b"{") > strictjson.MAX_DEPTH and strictjson.too_deep(message):
         return Fault("unparsable", "the reply is nested too deeply to store")
     step = read_message(message, payload, reason, body.get("usage"))

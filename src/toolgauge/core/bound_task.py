@@ -15,6 +15,8 @@ from toolgauge.io.hashing import digest
 from toolgauge.io.identity import by_identity
 from toolgauge.io.schema import check_schema
 
+MAX_EXAMPLES = 10_000_000
+
 
 def _idle(view: View) -> str:
     return ""
@@ -151,6 +153,8 @@ def bind(name: str, task: Task[Any], values: Json, module: str = "") -> BoundTas
     if size is None:
         raise InputError(f"task.{name}.num_examples: this task has no natural size, so give a number.")
     size = min(size, natural) if task.finite and natural else size
+    if size > MAX_EXAMPLES:
+        raise InputError(f"task.{name}.num_examples is over the limit of {MAX_EXAMPLES:,}. Ask for fewer.")
     return BoundTask(name, task, settings, families, size, natural, module)
 
 

@@ -8,8 +8,8 @@ Unit = Literal["share", "count", "tokens", "seconds"]
 UNITS: tuple[Unit, ...] = get_args(Unit)
 COMMON_METRICS = ("success", "reward")  # every task has these
 TOKEN_METRICS = ("prompt_tokens", "completion_tokens")
-LATENCY = "latency_s"
-COST_UNITS: dict[str, Unit] = {"prompt_tokens": "tokens", "completion_tokens": "tokens", LATENCY: "seconds"}
+LATENCY, FIRST_TOKEN = TIME_METRICS = ("latency_s", "first_token_s")
+COST_UNITS: dict[str, Unit] = {**dict.fromkeys(TOKEN_METRICS, "tokens"), **dict.fromkeys(TIME_METRICS, "seconds")}
 
 
 class Metric(Struct, frozen=True):

@@ -11,6 +11,8 @@ from toolgauge.engines.interface import ResolvedEngine, refuse_model_settings
 from toolgauge.errors import EngineError, InputError
 from toolgauge.io.console import excerpt
 from toolgauge.io.hashing import digest
+from toolgauge.io.proxy import proxy_for
+from toolgauge.io.secrets import HIDDEN, shown_url
 
 SETTINGS = frozenset({"base_url", "api_key_env"})
 
@@ -23,7 +25,9 @@ def _check_url(base_url: str) -> None:
         sound = False
     if not sound:
         raise InputError("engine.base_url must look like http://127.0.0.1:8000/v1.")
-    if url.username or url.password or url.query:
+    if HIDDEN in url.path:
+        raise InputError("A run does not record a key in engine.base_url. Give the whole URL again.")
+    if url.username or url.password or url.query or url.fragment:
         raise InputError("engine.base_url is recorded, so it may hold no key or query. Use engine.api_key_env.")
 
 
@@ -62,19 +66,22 @@ async def _only_model(url: str, key: str | None) -> str:
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
         async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=30), headers=headers) as session,
+            aiohttp.ClientSession(
+                timeout=aiohttp.ClientTimeout(total=30), headers=headers, proxy=proxy_for(url)
+            ) as session,
             session.get(f"{url}/models", allow_redirects=False, raise_for_status=True) as response,
         ):
             names = listed_models(await response.json(content_type=None))
     except (aiohttp.ClientError, OSError, ValueError) as error:
         cause = f"HTTP {error.status}" if isinstance(error, aiohttp.ClientResponseError) else type(error).__name__
         raise EngineError(
-            f"Cannot list the models at {url} ({cause}). Check engine.base_url, which usually ends in /v1, "
-            "and engine.api_key_env, or give the model's name in model.name."
+            f"Cannot list the models at {shown_url(url, key)} ({cause}). Check engine.base_url, which usually "
+            "ends in /v1, and engine.api_key_env, or give the model's name in model.name."
         ) from None
     if len(names) != 1:
         listing = f" ({excerpt(', '.join(names), 300)})" if names else ""
-        raise InputError(f"The server at {url} lists {len(names)} models{listing}. Choose with model.name=NAME.")
+        server = f"The server at {shown_url(url, key)}"
+        raise InputError(f"{server} lists {len(names)} models{listing}. Choose with model.name=NAME.")
     return names[0]
 
 
@@ -82,7 +89,7 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     model, url, key = config.model, config.engine.base_url.rstrip("/"), _api_key(config.engine)
     name = model.name or asyncio.run(_only_model(url, key))
     revision = None if model.revision is None else str(model.revision)
-    notes = [f"Engine: the server at {url}, with its own chat template and parsers."]
+    notes = [f"Engine: the server at {shown_url(url, key)}, with its own chat template and parsers."]
     if model.name is None:
         notes.append(f"Model: {name}, the only one that it lists.")
     if revision is None:

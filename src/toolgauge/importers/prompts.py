@@ -1,20 +1,19 @@
 """Read labelled prompts: a table in CSV, JSON Lines or Parquet, or chat logs."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import excerpt
 from toolgauge.io.json_records import records_in
-from toolgauge.io.text import MAX_BYTES, read_text, stamp
+from toolgauge.io.text import MAX_BYTES, lines_in, stamp, text_chunks
 
 NO_FAMILY = "none"
 MAX_ROWS = 1_000_000
@@ -54,7 +53,7 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
     """The line of the header, which may stand under a title, and its delimiter."""
     splits = [
         (len(set(_COLUMNS) & set(map(label_of, names))), len(names) > 1, -at, delimiter, names)
-        for at, line in enumerate(lines[:_HEADER_WITHIN])
+        for at, line in enumerate(lines)
         for delimiter in ",;\t|"
         for names in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
     ]
@@ -65,11 +64,12 @@ def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
     return -at, delimiter
 
 
-def _csv_rows(text: str, path: Path) -> Iterator[_Row]:
+def _csv_rows(chunks: Iterator[str], path: Path) -> Iterator[_Row]:
     csv.field_size_limit(MAX_BYTES)
-    lines = io.StringIO(text).readlines()
-    top, delimiter = _find_header(lines, path)
-    reader = csv.reader(lines[top:], delimiter=delimiter, skipinitialspace=True, strict=True)
+    lines = lines_in(chunks)
+    first_lines = list(islice(lines, _HEADER_WITHIN))
+    top, delimiter = _find_header(first_lines, path)
+    reader = csv.reader(chain(first_lines[top:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
     place = f"line {top + 1}"
     try:
         header = next(reader)
@@ -89,12 +89,18 @@ def _csv_rows(text: str, path: Path) -> Iterator[_Row]:
         raise InputError(f'{path}, {place}: a quote is misplaced ({error}). Inside quotes, write " as "".') from None
 
 
+def _too_many_rows(path: Path) -> InputError:
+    return InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Take a sample.")
+
+
 def _parquet_rows(path: Path) -> Iterator[_Row]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     try:
         file = pq.ParquetFile(path)
+        if file.metadata.num_rows > MAX_ROWS:
+            raise _too_many_rows(path)
         names = [file.schema_arrow.names[at] for at in _columns(file.schema_arrow.names, str(path))]
         rows = (row for batch in file.iter_batches(columns=names) for row in batch.to_pylist())
         for number, row in enumerate(rows, 1):
@@ -129,9 +135,9 @@ def _from_chat(messages: Any, owners: dict[str, str]) -> Iterator[tuple[Any, Any
     )
 
 
-def _json_rows(text: str, path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
+def _json_rows(chunks: Iterator[str], path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
     owners = {tool: family for family, tools in families.items() for tool in tools}
-    for line, record in records_in([text], path):
+    for line, record in records_in(chunks, path):
         place = f"line {line}"
         fields = {label_of(name): value for name, value in record.items()} if isinstance(record, dict) else {}
         if "prompt" not in fields and ("messages" in fields or isinstance(record, list)):
@@ -150,10 +156,12 @@ def _rows(path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
     with path.open("rb") as file:
         if file.read(4) == b"PAR1":
             return _parquet_rows(path)
-    text = read_text(path)
+    rest = text_chunks(path)
+    text = next(rest, "").lstrip("\ufeff")
+    chunks = chain([text], rest)
     suffix = path.suffix.lower()
     is_json = suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "[")))
-    return _json_rows(text, path, families) if is_json else _csv_rows(text, path)
+    return _json_rows(chunks, path, families) if is_json else _csv_rows(chunks, path)
 
 
 def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:
@@ -161,8 +169,10 @@ def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:
     names = {label_of(name): name for name in (*families, NO_FAMILY)}
     groups: dict[str, list[tuple[str, str]]] = {}
     left_out = Counter[str]()
-    rows = _rows(path, families)
-    for place, row in islice(rows, MAX_ROWS):
+    rows = list(islice(_rows(path, families), MAX_ROWS + 1))
+    if len(rows) > MAX_ROWS:
+        raise _too_many_rows(path)
+    for place, row in rows:
         if isinstance(row, str):
             left_out[row] += 1
             continue
@@ -179,8 +189,6 @@ def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:
             groups.setdefault(normalise(prompt), []).append(
                 (unicodedata.normalize("NFC", prompt), names[label_of(label)])
             )
-    if next(rows, None):
-        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Take a sample.")
 
     labelled: dict[str, str] = {}
     for _, group in sorted(groups.items()):

@@ -1,5 +1,6 @@
 """One JSON or YAML document that a user wrote, as plain JSON values, with a line for every complaint."""
 
+from itertools import islice
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -9,6 +10,7 @@ from toolgauge.io.json_records import json_records
 from toolgauge.io.schema import walk
 from toolgauge.io.yaml import Place, YamlFile
 
+MAX_RECORDS = 1_000_000
 _LARGEST_TO_LOCATE = 2 << 20  # finding a line in JSON takes the YAML reader, which is slow
 
 
@@ -24,7 +26,9 @@ class Document:
             self.values = self._yaml.values
             self._check_plain()
         else:
-            records = list(json_records(path))
+            records = list(islice(json_records(path), MAX_RECORDS + 1))
+            if len(records) > MAX_RECORDS:
+                raise InputError(f"{path} is over the limit of {MAX_RECORDS:,} records. Take a sample.")
             self._lines, self.values = [line for line, _ in records], [record for _, record in records]
 
     def _check_plain(self) -> None:

@@ -11,13 +11,18 @@ from typing import IO
 import msgspec
 
 
+def expanded(name: str | os.PathLike[str]) -> Path:
+    """With `~` written out. Unlike Path.expanduser, it never raises."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 def places_of(name: str | os.PathLike[str]) -> list[Path]:
     """Where a path that the user gave may lie.
 
     DVC runs a queued or temporary experiment in a copy of the project without its untracked files,
     and names the project itself in DVC_ROOT.
     """
-    path, project = Path(os.path.expanduser(name)), os.environ.get("DVC_ROOT")  # noqa: PTH111 (this one never raises)
+    path, project = expanded(name), os.environ.get("DVC_ROOT")
     return [path, Path(project) / path] if project else [path]
 
 

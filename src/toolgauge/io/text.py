@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import chardet
@@ -28,8 +28,9 @@ def stamp(path: Path) -> tuple[int, ...]:
 
 def _announce(path: Path, encoding: str, data: bytes) -> None:
     """Nothing in such a file says which code page it is, and a few words are too few to be sure."""
-    if encoding in _CODE_PAGES and (sample := re.search(rb"[^\r\n]{0,20}[^\0-\x7f][^\r\n]{0,40}", data)):
-        words = excerpt(sample[0].decode(encoding, "replace"))
+    if encoding in _CODE_PAGES and (first := re.search(rb"[^\0-\x7f]", data)):
+        before, after = data[max(first.start() - 20, 0) : first.start()], data[first.start() : first.end() + 40]
+        words = excerpt((re.split(rb"[\r\n]", before)[-1] + after.splitlines()[0]).decode(encoding, "replace"))
         notice(f'{path} was read as {encoding}, which gives "{words}". If that is wrong, save it as UTF-8.')
 
 
@@ -54,3 +55,16 @@ def text_chunks(path: Path) -> Iterator[str]:
 
 def read_text(path: Path) -> str:
     return "".join(text_chunks(path)).lstrip("\ufeff").rstrip("\x1a\0")
+
+
+def lines_in(chunks: Iterable[str]) -> Iterator[str]:
+    """Each with its line end. Only a line feed ends one."""
+    pending: list[str] = []
+    for chunk in chunks:
+        whole, found, rest = chunk.rpartition("\n")
+        if found:
+            yield from io.StringIO("".join([*pending, whole, found]))
+            pending = []
+        pending.append(rest)
+    if last := "".join(pending).rstrip("\x1a\0"):
+        yield last

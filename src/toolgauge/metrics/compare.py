@@ -49,6 +49,8 @@ def _warnings(pairs: Pairs) -> Iterator[str]:
             yield f"{side.name} stopped early, after {asked:,} of {asked + side.turns_left:,} turns."
         if side.errors:
             yield f"{counted(side.errors, 'turn')} of {side.name} errored. They are left out, which may bias the rest."
+        if side.after_5xx:
+            yield f"{side.after_5xx:,} replies of {side.name} came only after a 5xx error, and may be second chances."
         if side.truncated:
             yield f"{counted(side.truncated, 'turn')} of {side.name} ran out of tokens or context."
         if (alone := len(side.turns) - len(shared)) and not other.stopped_early:

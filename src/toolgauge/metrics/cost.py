@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 
-from toolgauge.core.metric import LATENCY, TOKEN_METRICS
+from toolgauge.core.metric import FIRST_TOKEN, LATENCY, TIME_METRICS, TOKEN_METRICS
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES
@@ -26,10 +26,10 @@ def spread_of(values: "pd.Series[float]") -> Spread | None:
 
 
 def turn_latencies(run: StoredRun, keys: list[str]) -> pd.DataFrame:
-    """A row for each turn, with the sum over its requests. It is NaN if any of them was not timed."""
-    table = run.timings.table([*dict.fromkeys([*keys, *TURN_OF_EPISODE]), LATENCY]) if run.timings else None
+    """A row for each turn, with its first request's first token, and the sum of its latencies if all were timed."""
+    table = run.timings.table([*dict.fromkeys([*keys, *TURN_OF_EPISODE]), *TIME_METRICS]) if run.timings else None
     if not table:
-        return pd.DataFrame({name: [] for name in (*keys, LATENCY)})
+        return pd.DataFrame({name: [] for name in (*keys, *TIME_METRICS)})
     # A turn's requests stand together, so a change in any of these columns marks the next turn.
     starts = np.zeros(len(table), dtype=bool)
     starts[0] = True
@@ -38,7 +38,7 @@ def turn_latencies(run: StoredRun, keys: list[str]) -> pd.DataFrame:
         starts[1:] |= codes[1:] != codes[:-1]
     first = np.flatnonzero(starts)
     sums = np.add.reduceat(np.array(table[LATENCY], dtype=np.float64), first)
-    return pd.DataFrame(table.select(keys).take(first).to_pandas()).assign(**{LATENCY: sums})
+    return pd.DataFrame(table.select([*keys, FIRST_TOKEN]).take(first).to_pandas()).assign(**{LATENCY: sums})
 
 
 def concurrencies(run: StoredRun) -> tuple[int, ...]:
@@ -53,7 +53,7 @@ def run_costs(run: StoredRun) -> dict[tuple[str, str], Costs]:
     scores, cell = ScoreTable(run.file(OUTCOMES)), ["task", "tool_mode"]
     tokens = pd.DataFrame({name: scores.labels(name) for name in cell} | {n: scores.values(n) for n in TOKEN_METRICS})
     costs: dict[tuple[str, str], Costs] = {}
-    for turns, names in ((tokens, TOKEN_METRICS), (turn_latencies(run, cell), (LATENCY,))):
+    for turns, names in ((tokens, TOKEN_METRICS), (turn_latencies(run, cell), TIME_METRICS)):
         for (task, mode), part in turns.groupby(cell, observed=True, sort=False):
             found = {name: spread for name in names if (spread := spread_of(part[name]))}
             if found:

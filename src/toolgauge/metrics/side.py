@@ -21,6 +21,7 @@ _FACTS = ["cluster_id", "family", "prompt_hash", "must_pass"]
 _SHARES = {f"failed_at.{step}": ("failed_at", step) for step in FAILURE_STEPS} | {
     f"status.{status}": ("status", status) for status in ("truncated", "turn_limit", "unparsable")
 }
+_ADDED_SETTINGS: dict[str, Json] = {"sampling": {"omit": []}, "rollout": {"stream": False}}  # as an older run had them
 COLUMNS = [*TURN, *_FACTS, "repeat", "control", "status", "failed_at", "success", *TOKEN_METRICS]
 
 
@@ -37,6 +38,7 @@ class Side:
     stale: str | None = None  # why
     settings: Json = field(default_factory=dict)
     concurrencies: tuple[int, ...] = ()
+    after_5xx: int = 0
 
 
 def side_of(name: str, metadata: RunMetadata, rows: pd.DataFrame, metric: str) -> Side:
@@ -75,6 +77,8 @@ def load_side(run: StoredRun, metric: str) -> Side:
         rows = rows.merge(latencies, how="left", on=TURN_OF_EPISODE)
     record = run.record
     settings = {key: value for key, value in record.config.items() if key != "out"}
+    for section, added in _ADDED_SETTINGS.items():
+        settings[section] = added | settings.get(section, {})
     settings["resolved"] = {"engine": record.engine, "model": msgspec.to_builtins(record.model or {})}
     return replace(
         side_of(run.name, run.metadata, rows, metric),
@@ -82,4 +86,5 @@ def load_side(run: StoredRun, metric: str) -> Side:
         stopped_early=record.stopped_early,
         settings=settings,
         concurrencies=concurrencies(run),
+        after_5xx=record.traffic.replies_after_5xx,
     )

@@ -2,10 +2,8 @@
 
 import hashlib
 
-import msgspec
-
 from toolgauge.config.compose import resolved_params
-from toolgauge.config.schema import differences, parse_config
+from toolgauge.config.schema import differences, parse_config, recorded
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.yaml import YamlFile
@@ -21,8 +19,9 @@ _STAGES = ("generate", "rollout", "score", "aggregate")
 def _shaping(values: object) -> Json:
     """The settings that make DVC ask the model again."""
     config = parse_config(values)
-    plain = msgspec.json.decode(msgspec.json.encode(config)) | {"seed": config.seeds, "tool_mode": config.tool_modes}
-    return {key: plain[key] for key in _SHAPING} | {"engine": {key: plain["engine"][key] for key in _SHAPING_ENGINE}}
+    plain: Json = recorded(config) | {"seed": config.seeds, "tool_mode": config.tool_modes}
+    engine = {key: plain["engine"][key] for key in _SHAPING_ENGINE}
+    return {key: plain[key] for key in _SHAPING} | {"engine": engine, "rollout": {"stream": config.rollout.stream}}
 
 
 def _unfinished_stage(run: StoredRun) -> str | None:

@@ -4,10 +4,11 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from toolgauge.errors import EngineError, InputError
+from toolgauge.errors import EngineError
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.ownership import check_run_folder
 from toolgauge.store.reader import own_run
-from toolgauge.store.run_dir import SWEEP, RunDir
+from toolgauge.store.run_dir import RunDir
 
 STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
 
@@ -43,8 +44,7 @@ def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
 def drafting(setup: RunSetup, folder: RunDir) -> Iterator[RunDir]:
     """A draft of a whole run, once all that can be refused early has been checked."""
     audit = setup.config.audit
-    if (folder / SWEEP).exists():
-        raise InputError(f"{folder.root} holds a sweep. Choose another `out`.")
+    check_run_folder(folder)
     if audit.enabled and (audit.prompts or audit.catalog):
         from toolgauge.pipeline.audit_inputs import check_inputs
 

@@ -37,6 +37,25 @@ def _launcher_overrides(overrides: Sequence[str]) -> list[str]:
     return [*keep_workers, *(f"++hydra.launcher.ray.init.{key}={value}" for key, value in local.items())]
 
 
+def _run_hydra(task: Callable[[DictConfig], None], flags: Sequence[str], overrides: Sequence[str]) -> None:
+    def job(composed: DictConfig) -> None:
+        task(composed)
+
+    # Hydra reads the command line itself, and exits on an error unless it is told to raise.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    given, sys.argv = sys.argv, ["toolgauge", *flags, *search_path(), *overrides]
+    try:
+        with hydra_errors(overrides):
+            hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
+    finally:
+        sys.argv = given
+
+
+def describe(flags: Sequence[str], overrides: Sequence[str]) -> None:
+    """Let Hydra answer its own --cfg or --info."""
+    _run_hydra(lambda _: None, flags, overrides)
+
+
 def launch(task: Callable[[DictConfig], None], overrides: Sequence[str], scratch: Path) -> None:
     """Run `task` for each job of a Hydra multirun. Hydra's own files go to `scratch`."""
     quiet = [f"hydra.sweep.dir='{scratch}'", "hydra.sweep.subdir=.", "hydra.output_subdir=null"]
@@ -44,16 +63,4 @@ def launch(task: Callable[[DictConfig], None], overrides: Sequence[str], scratch
     for word in overrides:
         if re.match(r"\+*hydra[./](sweep|run\.|mode|job\.chdir)", word):
             raise InputError(f"{word} has no effect here. List the values to sweep, and place the jobs with `out`.")
-    words = ["toolgauge", "--multirun", *search_path(), *quiet, *_launcher_overrides(overrides), *overrides]
-
-    def job(composed: DictConfig) -> None:
-        task(composed)
-
-    # Hydra reads the command line itself, and exits on an error unless it is told to raise.
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    given, sys.argv = sys.argv, words
-    try:
-        with hydra_errors(overrides):
-            hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
-    finally:
-        sys.argv = given
+    _run_hydra(task, ["--multirun"], [*quiet, *_launcher_overrides(overrides), *overrides])

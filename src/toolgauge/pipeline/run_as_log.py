@@ -10,11 +10,10 @@ from toolgauge.store.reader import StoredRun
 
 
 def _sound_steps(turn: Turn) -> int:
-    """How many replies came before the first that was broken or cut off. The history has those only as cleaned."""
+    """How many replies came before the first that was broken, empty or cut off. The history hides such faults."""
     whole = turn.steps if turn.status == "completed" else turn.steps[:-1]
-    return next(
-        (at for at, step in enumerate(whole) if step.unparsed or not all(c.ran for c in step.calls)), len(whole)
-    )
+    sound = [not step.unparsed and all(c.ran for c in step.calls) and bool(step.calls or step.text) for step in whole]
+    return [*sound, False].index(False)
 
 
 def read_run(run: StoredRun, skip: Skip) -> Iterator[Recorded]:
@@ -34,7 +33,7 @@ def read_run(run: StoredRun, skip: Skip) -> Iterator[Recorded]:
                 system=example.system,
                 tools=example.tools if tools == list(example.tools) else tuple(tools),
                 messages=list(read_messages(messages[: replies[sound]] if sound < len(replies) else messages)),
-                unread=None if is_whole else "a reply was broken, cut off or lost",
+                unread=None if is_whole else "a reply was broken, empty, cut off or lost",
                 first_reply=first_reply,
                 cluster=example.cluster_id,
             )

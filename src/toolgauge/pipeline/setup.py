@@ -13,6 +13,8 @@ from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.errors import InputError, suggest
 
+MAX_EPISODES = 20_000_000
+
 
 def unselected(config: Config) -> list[str]:
     """The tasks that an experiment has settings for, where `task=` chose others."""
@@ -33,6 +35,12 @@ def bind_tasks(config: Config) -> dict[str, BoundTask]:
         if config.engine.agent != "oracle" and config.engine.agent not in tasks[name].agents:
             hint = suggest(config.engine.agent, tasks[name].agents)
             raise InputError(f"engine.agent: task {name} has no agent {config.engine.agent!r}. {hint}")
+    per_seed = sum(bound.size * len(bound.modes(config.tool_modes)) for bound in tasks.values())
+    if (episodes := per_seed * len(config.seeds) * config.repeats) > MAX_EPISODES:
+        raise InputError(
+            f"This run has {episodes:,} episodes, which is over the limit of {MAX_EPISODES:,}. "
+            "Lower num_examples or repeats, or take fewer seeds."
+        )
     return tasks
 
 

@@ -1,6 +1,7 @@
 """`toolgauge run -m`: Hydra launches the jobs; this checks them first and gathers them after."""
 
 import itertools
+import math
 import os
 import re
 import secrets
@@ -13,24 +14,27 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import ValueType
+from hydra.core.override_parser.types import Override, RangeSweep, ValueType
 from msgspec import Struct
 from omegaconf import DictConfig
 
 from toolgauge.config.compose import compose_config, from_hydra, hydra_errors
 from toolgauge.core.lookup import project_on_path
 from toolgauge.engines.lease import claiming, lease_folder
-from toolgauge.errors import InputError, ToolgaugeError, explain
+from toolgauge.errors import INTERNAL_ERROR, InputError, ToolgaugeError, explain
 from toolgauge.io.console import notice
-from toolgauge.io.files import write_json
+from toolgauge.io.files import expanded, write_json
 from toolgauge.io.hashing import digest
+from toolgauge.io.secrets import shown_url
 from toolgauge.pipeline.chain import check_error_rate, run_all
 from toolgauge.pipeline.launchers import check_launcher, launch
 from toolgauge.pipeline.setup import RunSetup, checked_setup
 from toolgauge.store.metadata import SweepJob
-from toolgauge.store.run_dir import OUTCOMES, RunDir
+from toolgauge.store.ownership import check_sweep_folder
+from toolgauge.store.run_dir import RunDir
 from toolgauge.store.stored_file import StoredFile
 
+MAX_JOBS = 10_000
 _UNLISTED = (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP)
 # Swept outermost, so that the jobs of one engine follow each other.
 _ENGINE_KEYS = re.compile(r"experiment|model|engine|sampling\.temperature")
@@ -48,6 +52,24 @@ class Job:
         return safe if safe == wanted else f"{safe}-{digest(wanted)[:6]}"
 
 
+def _swept_values(override: Override) -> list[str]:
+    sweep = override.value()
+    if isinstance(sweep, RangeSweep):
+        span = (sweep.stop or 0) - (sweep.start or 0)
+        if not sweep.step or abs(span / sweep.step) > MAX_JOBS:
+            raise InputError(
+                f"{override.input_line}: a range needs a step other than 0, and at most {MAX_JOBS:,} values."
+            )
+    return list(override.sweep_string_iterator())
+
+
+def _as_shown(key: str, value: str) -> str:
+    value = value[1:-1] if re.fullmatch(r"'.*'|\".*\"", value) and not value.isascii() else value
+    if key == "engine.base_url" and (hidden := shown_url(value)) != value:
+        return f"{hidden} ({digest(value)[:6]})"
+    return value
+
+
 def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
     """The overrides in the order to give to Hydra, and the jobs that it will make of them."""
     with hydra_errors(overrides):
@@ -61,7 +83,10 @@ def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
         elif key == "out" or key.startswith("hydra") or each.value_type in _UNLISTED:
             raise InputError(f"{line} cannot be swept. Sweep a setting of the run, over a list or a range().")
         else:
-            axes.append([(f"{each.get_key_element()}={value}", {key: value}) for value in each.sweep_string_iterator()])
+            values = _swept_values(each)
+            axes.append([(f"{each.get_key_element()}={value}", {key: _as_shown(key, value)}) for value in values])
+    if math.prod(map(len, axes)) > MAX_JOBS:
+        raise InputError(f"This sweep is over the limit of {MAX_JOBS:,} jobs. Sweep fewer values.")
     jobs = [
         Job(tuple(line for line, _ in choice), {key: value for _, swept in choice for key, value in swept.items()})
         for choice in itertools.product(*axes)
@@ -95,7 +120,7 @@ def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: s
         outcome = _Outcome(token, *explain(error))
         notice(f"Job {names[number]} failed: {outcome.error}")
     except Exception as error:  # a bug in one job must not cost the others
-        outcome = _Outcome(token, repr(error), 2)
+        outcome = _Outcome(token, repr(error), INTERNAL_ERROR)
         notice(traceback.format_exc())
     write_json(folder.state / "job.json", outcome)
 
@@ -112,9 +137,8 @@ def run_sweep(overrides: Sequence[str]) -> int:
     check_launcher(overrides)
     ordered, jobs = _expand(overrides)
     configs = [checked_setup(compose_config(job.overrides)).config for job in jobs]
-    sweep = RunDir.at(Path(str(configs[0].out or "runs/sweep")).expanduser())
-    if (sweep / OUTCOMES).exists():
-        raise InputError(f"{sweep.root} holds a single run. Choose another `out` for the sweep.")
+    sweep = RunDir.at(expanded(str(configs[0].out or "runs/sweep")))
+    check_sweep_folder(sweep, [job.name for job in jobs])
     token = secrets.token_hex(8)
 
     from toolgauge.report.sweep import job_comparisons, sweep_tables, write_sweep

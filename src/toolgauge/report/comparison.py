@@ -6,7 +6,7 @@ from toolgauge.core.records import FAILURE_STEPS
 from toolgauge.io.console import excerpt
 from toolgauge.metrics.comparison import Attempt, Comparison, Cost, Shares, TaskChange
 from toolgauge.metrics.safety import FEWEST_TO_TEST
-from toolgauge.report.cost import COST_HEADER, at_concurrency, spread_text
+from toolgauge.report.cost import COST_TITLES, at_concurrency, spread_text
 from toolgauge.report.tables import Cell, Table, cells, change_cell
 
 _IDS_SHOWN = 3
@@ -115,8 +115,9 @@ def _costs(result: Comparison) -> Table:
     def both(name: str, cost: Cost | None) -> str:
         return " → ".join(spread_text(each, COST_UNITS[name]) for each in (cost.a, cost.b)) if cost else "-"
 
+    names = [name for name in COST_UNITS if any(name in row.cost for row in result.comparisons)]
     rows = [
-        cells(row.task, row.tool_mode, *(both(name, row.cost.get(name)) for name in COST_UNITS))
+        cells(row.task, row.tool_mode, *(both(name, row.cost.get(name)) for name in names))
         for row in result.comparisons
         if row.cost
     ]
@@ -126,7 +127,9 @@ def _costs(result: Comparison) -> Table:
             f" The latencies were taken at different concurrency (A {at_concurrency(a.concurrencies)}, "
             f"B {at_concurrency(b.concurrencies)}), so they are not like for like."
         )
-    return Table("Cost of a turn, from A to B", ("task", "mode", *COST_HEADER), rows, note, labels=2)
+    return Table(
+        "Cost of a turn, from A to B", ("task", "mode", *(COST_TITLES[name] for name in names)), rows, note, labels=2
+    )
 
 
 def _flips(result: Comparison) -> Table:

@@ -7,7 +7,9 @@ from toolgauge.core.metric import COST_UNITS, Unit
 from toolgauge.metrics.cost import Costs, Spread
 from toolgauge.report.tables import Table, cells
 
-COST_HEADER = ("prompt tokens", "completion tokens", "seconds")
+COST_TITLES = dict(
+    zip(COST_UNITS, ("prompt tokens", "completion tokens", "seconds", "seconds to the first token"), strict=True)
+)
 
 
 def spread_text(spread: Spread | None, unit: Unit) -> str:
@@ -24,11 +26,12 @@ def at_concurrency(values: Sequence[int]) -> str:
 
 
 def cost_table(costs: Mapping[tuple[str, str], Costs], concurrencies: Sequence[int]) -> Table:
+    names = [name for name in COST_UNITS if any(name in own for own in costs.values())]
     rows = [
-        cells(task, mode, *(spread_text(own.get(name), unit) for name, unit in COST_UNITS.items()))
+        cells(task, mode, *(spread_text(own.get(name), COST_UNITS[name]) for name in names))
         for (task, mode), own in costs.items()
     ]
     note = "Each is the median, with the 95th percentile in brackets."
     if concurrencies:
         note += f" Latencies were taken with rollout.concurrency {at_concurrency(concurrencies)}."
-    return Table("Cost of a turn", ("task", "mode", *COST_HEADER), rows, note, labels=2)
+    return Table("Cost of a turn", ("task", "mode", *(COST_TITLES[name] for name in names)), rows, note, labels=2)

@@ -73,6 +73,8 @@ def _with_result(job: SweepJob, result: Comparison | None) -> SweepJob:
 def write_sweep(
     sweep: RunDir, jobs: Sequence[SweepJob], results: Mapping[str, Comparison], tables: Sequence[Table]
 ) -> None:
+    records = tuple(_with_result(job, results.get(job.folder)) for job in jobs)
+    write_json(sweep / SWEEP, SweepRecord(format_version(SWEEP), records))  # first, since it marks the folder as ours
     done = [job for job in jobs if not job.error]
     columns = extend(SUMMARY_SCHEMA, {"job": str} | {f"swept.{key}": str for key in jobs[0].swept})
     rows = (
@@ -83,5 +85,3 @@ def write_sweep(
     write_rows(sweep / SWEEP_TABLE, columns, None, rows)
     title = f"Sweep over {', '.join(jobs[0].swept) or 'nothing'}"
     write_page(sweep / SWEEP_REPORT, title, tables, jobs=[job.folder for job in done])
-    records = tuple(_with_result(job, results.get(job.folder)) for job in jobs)
-    write_json(sweep / SWEEP, SweepRecord(format_version(SWEEP), records))

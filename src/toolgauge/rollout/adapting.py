@@ -1,6 +1,7 @@
 """Work round two faults of sound servers: a template that refuses a history, and a parser that removes text."""
 
 import asyncio
+import re
 
 import msgspec
 
@@ -45,6 +46,7 @@ class AdaptingClient:
         self.client = client
         self.rewrites: tuple[Rewrite, ...] = ()
         self.warnings: list[str] = []
+        self.counts_prompts = False  # whether the preflight saw that a longer prompt is reported as longer
         self._untested = list(REWRITES)
         self._testing = asyncio.Lock()
         self._parser_keeps_text = parser_keeps_text
@@ -59,11 +61,10 @@ class AdaptingClient:
         """`body` is the request as JSON, if the caller has that already."""
         while True:
             rewrites, with_tokens = self.rewrites, self._wants_tokens
-            if body is None or rewrites or with_tokens:
-                body = _encode(self._adapted(request))
-            exchange = await self.client.ask(body, request["max_tokens"])
-            if _is_refusal(exchange.outcome):
-                await self._test_rewrites(request["messages"])
+            adapted = (self._adapted(request), None) if rewrites or with_tokens else (request, body)
+            exchange = await self.client.ask(*adapted)
+            if isinstance(exchange.outcome, Fault) and _is_refusal(exchange.outcome):
+                await self._test_rewrites(request["messages"], exchange.outcome.message)
                 if self.rewrites == rewrites:
                     return exchange
             elif isinstance(exchange.outcome, Fault):
@@ -83,13 +84,14 @@ class AdaptingClient:
         return request | {"messages": messages} | ({"return_token_ids": True} if self._wants_tokens else {})
 
     async def _accepts(self, messages: list[Json]) -> bool:
-        exchange = await self.client.ask(_encode({"messages": messages, "max_tokens": 1}), 1)
+        exchange = await self.client.ask({"messages": messages, "max_tokens": 1})
         return not _is_refusal(exchange.outcome)
 
-    async def _test_rewrites(self, messages: list[Json]) -> None:
+    async def _test_rewrites(self, messages: list[Json], complaint: str) -> None:
         """A rewrite changes every later prompt, so it takes a sample that fails without it and passes with it."""
         async with self._testing:
-            for rewrite in [each for each in self._untested if each.applies(messages)]:
+            likely = [each for each in self._untested if re.search(each.complaint, complaint, re.IGNORECASE)]
+            for rewrite in [each for each in likely if each.applies(messages)]:
                 if not await self._accepts(rewrite.sample):
                     # The second try tells a template's refusal from an outage that has just ended.
                     if not await self._accepts(rewrite.apply(rewrite.sample)) or await self._accepts(rewrite.sample):
@@ -121,4 +123,5 @@ class AdaptingClient:
                     )
                     if is_emptied(exchange.outcome):
                         return Exchange(Fault("request_error", "the reply came back empty", fix=EMPTIED_FIX), 200, b"")
-        return self.client.read(exchange.status, _encode(body), max_tokens)._replace(latency_s=exchange.latency_s)
+        restored = self.client.read(exchange.status, _encode(body), max_tokens)
+        return exchange._replace(outcome=restored.outcome, payload=restored.payload)

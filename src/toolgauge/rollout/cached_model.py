@@ -23,7 +23,9 @@ from toolgauge.rollout.adapting import AdaptingClient, may_lack_text
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal, Kept, Timing
-from toolgauge.rollout.preflight import HOW_TO_SKIP, Needs, Preflight
+from toolgauge.rollout.preflight import preflight
+from toolgauge.rollout.probe import HOW_TO_SKIP, Needs, Probe
+from toolgauge.rollout.wire import Shape
 
 _encode = msgspec.json.Encoder().encode
 
@@ -41,7 +43,7 @@ class CachedModel:
         self._connecting = asyncio.Lock()
         self._failure: Exception | None = None
         self._check_process: Callable[[], None] = lambda: None
-        self._salt = engine.identity
+        self._salt = engine.identity + Shape.of(grid.config).key
         self.connected = asyncio.Event()
         self.server: AdaptingClient | None = None
         self.version = engine.version
@@ -72,7 +74,7 @@ class CachedModel:
         if url is None:
             process = await self._stack.enter_async_context(serving(config, engine, self._lease))
             url, self._check_process = process.base_url, process.check
-        client = Client(url, engine.served_name, engine.api_key, config.rollout, engine.context)
+        client = Client(url, engine.served_name, engine.api_key, config, engine.context)
         self._stack.push_async_callback(client.close)
         server = AdaptingClient(client, engine.parser_keeps_text)
         if config.rollout.preflight:
@@ -91,7 +93,7 @@ class CachedModel:
         grid = self._grid
         modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
         needs = Needs(grid.config, grid.sampling, modes, grid.longest_requests, schemas)
-        signature = await Preflight(server, self._engine, needs, passed).run()
+        signature = await preflight(Probe(server, self._engine, needs, passed))
         if not self._engine.pinned:
             # If the weights were swapped while the run lay unfinished, its replies will likely not match.
             self._salt += signature
@@ -104,29 +106,37 @@ class CachedModel:
         await self.connected.wait()
         await (await self.connect()).client.watch(self._check_process)
 
-    async def ask(self, request: Json, episode: str, concurrency: int) -> tuple[Reply | Fault, Timing]:
+    def _is_final(self, outcome: Reply | Fault) -> bool:
+        """Whether asking again would be a second chance. An endpoint's context may grow without our knowing."""
+        if isinstance(outcome, Reply):
+            return True
+        return outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and self._engine.launch is not None)
+
+    async def ask(self, request: Json, episode: str, concurrency: int, at_least: int) -> tuple[Reply | Fault, Timing]:
+        """The prompt is known to have `at_least` so many tokens."""
         engine, body = self._engine, _encode(request)
         key = hashlib.sha256(f"{self._salt}\0{episode}\0".encode() + body).digest()[:16]
         if kept := self._journal.get(key):
             outcome = read_reply(kept.status, kept.body, request["max_tokens"], engine.context)
-            if engine.parser_keeps_text or not may_lack_text(outcome, kept.body):
+            if self._is_final(outcome) and (engine.parser_keeps_text or not may_lack_text(outcome, kept.body)):
                 self.reused += 1
                 return outcome, kept.timing
-
         server = self.server or await self.connect()
-        outcome, status, payload, latency_s = await server.ask(request, body)
+        exchange = await server.ask(request, body)
+        outcome = exchange.outcome
         if isinstance(outcome, Fault):
             if outcome.retry and engine.launch:
                 await asyncio.sleep(1)  # if the engine has just died, its log says more than this fault
                 self._check_process()
             if outcome.fix:
                 raise EngineError(f"The server refused the request. {outcome.message}\n{outcome.fix}")
-            # An endpoint's context may grow without our knowing, so its overflows are asked again.
-            final = outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and engine.launch)
-            if not final:
-                return outcome, Timing()
-        timing = Timing(round(latency_s, 4), concurrency)
-        self._journal.put(key, Kept(status, payload, timing))
+        elif server.counts_prompts and 0 < outcome.step.prompt_tokens < at_least:
+            outcome = Fault("request_error", "the server cut the prompt to fit its context; raise its context")
+        if not self._is_final(outcome):
+            return outcome, Timing()
+        first_token_s = exchange.first_token_s and round(exchange.first_token_s, 4)
+        timing = Timing(round(exchange.latency_s, 4), concurrency, first_token_s, exchange.after_5xx)
+        self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
         return outcome, timing
 
 

@@ -11,18 +11,24 @@ from urllib.parse import urljoin
 
 import aiohttp
 import msgspec
+from msgspec.structs import replace
 from yarl import URL
 
-from toolgauge.config.schema import Rollout
+from toolgauge.config.schema import Config
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply, read_reply
+from toolgauge.core.records import Json
 from toolgauge.errors import EngineError
+from toolgauge.io.proxy import proxy_for
+from toolgauge.io.secrets import HIDDEN, pattern_for, secrets_in, shown_url
+from toolgauge.rollout.wire import MAX_REPLY_BYTES, ReplyTooLargeError, Shape, read_body
 
 FIRST_BACKOFF_S = 0.5
 MAX_WAIT_S = 60.0
 PROBE_EVERY_S = 5.0
 DEAD_AFTER_S = 30.0
-_SHORTEST_SECRET = 6  # a placeholder such as "x" or "EMPTY" would garble the message
+_NEVER_A_WORD = 16  # a shorter key, such as "ollama", may also be something that a model says
+_encode = msgspec.json.Encoder().encode
 
 
 class Exchange(NamedTuple):
@@ -30,6 +36,8 @@ class Exchange(NamedTuple):
     status: int
     payload: bytes
     latency_s: float = 0.0  # of the attempt that was answered, without the retries before it
+    first_token_s: float | None = None
+    after_5xx: bool = False
 
 
 def retry_delay(attempt: int, retry_after: str | None) -> float:
@@ -49,58 +57,81 @@ def may_pass(status: int) -> bool:
 
 
 class Client:
-    def __init__(self, base_url: str, model: str, key: str | None, rules: Rollout, context: int | None) -> None:
-        self.base_url, self.model = base_url.rstrip("/"), model
+    def __init__(self, base_url: str, model: str, key: str | None, config: Config, context: int | None) -> None:
+        self._base_url, self.model = base_url.rstrip("/"), model
+        self.shown_url = shown_url(self._base_url, key)
+        self.shape = Shape.of(config)
         self.requests = self.retries = 0
-        self._chat = URL(f"{self.base_url}/chat/completions")
-        self._opening = b'{"model":' + msgspec.json.encode(model) + b","
-        self._key, self._rules, self._context = key, rules, context
+        self._chat = URL(f"{self._base_url}/chat/completions")
+        # Said outright, since some gateways stream unless they are told not to.
+        self._opening = _encode({"model": model, "stream": self.shape.stream})[:-1] + b","
+        self._rules, self._max_tokens, self._context = config.rollout, config.sampling.max_tokens, context
+        secrets = secrets_in(self._base_url, key)
+        self._in_errors = pattern_for(secrets)
+        self._in_replies = pattern_for(each for each in secrets if len(each) >= _NEVER_A_WORD)
         self._heard_at = time.monotonic()
         self._faults: list[tuple[float, str]] = []  # since the last reply
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=rules.timeout_s),
+            timeout=aiohttp.ClientTimeout(total=self._rules.timeout_s),
             headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {}),
             cookie_jar=aiohttp.DummyCookieJar(),
+            proxy=proxy_for(base_url),
         )
 
     async def close(self) -> None:
         await self._session.close()
 
     def read(self, status: int, payload: bytes, max_tokens: int) -> Exchange:
-        return Exchange(read_reply(status, payload, max_tokens, self._context), status, payload)
+        """Some servers quote the key, so it is hidden before anything is shown or kept."""
+        if self._in_replies:
+            payload = self._in_replies.sub(HIDDEN.encode(), payload)
+        outcome = read_reply(status, payload, max_tokens, self._context)
+        if isinstance(outcome, Fault) and self._in_errors:
+            payload = self._in_errors.sub(HIDDEN.encode(), payload)
+            outcome = read_reply(status, payload, max_tokens, self._context)
+        if isinstance(outcome, Fault) and outcome.refused_field:
+            outcome = replace(
+                outcome, fix=self.shape.how_to_drop(outcome.refused_field, outcome.message, self._max_tokens)
+            )
+        return Exchange(outcome, status, payload)
 
-    async def ask(self, body: bytes, max_tokens: int) -> Exchange:
-        """Send a request, which lacks only the model's name."""
-        attempt = 0
+    def _data(self, request: Json, body: bytes | None) -> bytes:
+        return self._opening + (body if body and not self.shape.key else _encode(self.shape.apply(request)))[1:]
+
+    async def _attempt(self, data: bytes, max_tokens: int) -> tuple[Exchange, str | None]:
+        """With the server's Retry-After, if it gave one."""
+        sent = time.perf_counter()
+        try:
+            async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
+                payload, first_token_at = await read_body(response)
+        except TimeoutError:
+            fault = Fault("timeout", f"no reply within rollout.timeout_s={self._rules.timeout_s:g}", retry=True)
+        except ReplyTooLargeError:
+            fault = Fault("server_error", f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
+        except (aiohttp.ClientError, OSError) as error:
+            fault = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
+        else:
+            times = time.perf_counter() - sent, first_token_at and first_token_at - sent
+            return Exchange(*self.read(response.status, payload, max_tokens)[:3], *times), response.headers.get(
+                "Retry-After"
+            )
+        return Exchange(fault, 0, b""), None
+
+    async def ask(self, request: Json, body: bytes | None = None) -> Exchange:
+        """`request` lacks only the model's name. `body` is the same as JSON, if the caller has that already."""
+        data, attempt, after_5xx = self._data(request, body), 0, False
         while True:
             self.requests += 1
-            status, payload, retry_after, sent = 0, b"", None, time.perf_counter()
-            try:
-                data = self._opening + body[1:]
-                async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
-                    payload, status = await response.read(), response.status
-                    retry_after = response.headers.get("Retry-After")
-            except TimeoutError:
-                limit = f"rollout.timeout_s={self._rules.timeout_s:g}"
-                outcome: Reply | Fault = Fault("timeout", f"no reply within {limit}", retry=True)
-            except (aiohttp.ClientError, OSError) as error:
-                outcome = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
-            else:
-                latency_s = time.perf_counter() - sent
-                outcome = read_reply(status, payload, max_tokens, self._context)
-                if isinstance(outcome, Fault) and self._key and len(self._key) >= _SHORTEST_SECRET:
-                    # Some servers quote the key in their errors.
-                    payload = payload.replace(self._key.encode(), b"[key]")
-                    outcome = read_reply(status, payload, max_tokens, self._context)
-
-            if isinstance(outcome, Reply) or not outcome.retry:
+            exchange, retry_after = await self._attempt(data, request["max_tokens"])
+            if isinstance(exchange.outcome, Reply) or not exchange.outcome.retry:
                 self._heard()
-                return Exchange(outcome, status, payload, latency_s)
-            if status != 429:  # a server that limits us is alive
-                self._faults.append((time.monotonic(), outcome.message))
+                return exchange._replace(after_5xx=True) if after_5xx else exchange
+            after_5xx |= exchange.status >= 500 or exchange.status == 200  # a gateway wraps its 5xx in a 200
+            if exchange.status != 429:  # a server that limits us is alive
+                self._faults.append((time.monotonic(), exchange.outcome.message))
             if attempt == self._rules.max_retries:
-                return Exchange(outcome, status, payload)
+                return exchange
             await asyncio.sleep(retry_delay(attempt, retry_after))
             attempt += 1
             self.retries += 1
@@ -120,13 +151,13 @@ class Client:
             attempt += 1
 
     async def _fetch(self, method: str, path: str, body: object, limit_s: float) -> tuple[int, object]:
-        url, timeout = urljoin(f"{self.base_url}/", path), aiohttp.ClientTimeout(total=limit_s)
+        url, timeout = urljoin(f"{self._base_url}/", path), aiohttp.ClientTimeout(total=limit_s)
         try:
             async with self._session.request(
                 method, url, json=body, timeout=timeout, allow_redirects=False
             ) as response:
-                payload = await response.read()
-        except (aiohttp.ClientError, OSError):
+                payload, _ = await read_body(response)
+        except (aiohttp.ClientError, OSError, ReplyTooLargeError):
             return 0, None
         try:
             return response.status, msgspec.json.decode(payload)
@@ -135,12 +166,11 @@ class Client:
 
     async def _can_reply(self) -> bool:
         """Tells a server that fails on a few prompts from one that fails on all."""
-        request = {"model": self.model, "messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
-        timeout = aiohttp.ClientTimeout(total=2 * PROBE_EVERY_S)
-        with suppress(aiohttp.ClientError, OSError):
-            async with self._session.post(self._chat, json=request, timeout=timeout, allow_redirects=False) as response:
-                if isinstance(read_reply(response.status, await response.read(), 1), Reply):
-                    self._heard()
+        data = self._data({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}, None)
+        with suppress(TimeoutError):
+            exchange, _ = await asyncio.wait_for(self._attempt(data, 1), 2 * PROBE_EVERY_S)
+            if isinstance(exchange.outcome, Reply):
+                self._heard()
         return not self._faults
 
     def _heard(self) -> None:
@@ -162,6 +192,6 @@ class Client:
             if failing or time.monotonic() - self._heard_at > DEAD_AFTER_S:
                 last = f" Last fault: {self._faults[-1][1]}." if self._faults else ""
                 raise EngineError(
-                    f"The server at {self.base_url} has stopped answering.{last} "
+                    f"The server at {self.shown_url} has stopped answering.{last} "
                     "Bring it back and run again; the replies so far are kept."
                 )

@@ -9,11 +9,17 @@ from typing import NamedTuple
 from toolgauge.errors import InputError
 
 FORMAT_VERSION = 1
+_SELECT = (
+    "SELECT status, body, checksum, latency_s, concurrency, first_token_s, after_5xx "
+    "FROM replies LEFT JOIN timings ON reply = replies.rowid WHERE key = ?"
+)
 
 
 class Timing(NamedTuple):
     latency_s: float | None = None
     concurrency: int | None = None  # how many episodes were being played at once
+    first_token_s: float | None = None
+    after_5xx: bool = False
 
 
 class Kept(NamedTuple):
@@ -43,8 +49,8 @@ class Journal:
                 )
             # A table of its own, so that the first release, which may share the file, still reads and writes it.
             self._db.execute(
-                "CREATE TABLE IF NOT EXISTS timings (key BLOB PRIMARY KEY, latency_s REAL, concurrency INTEGER) "
-                "WITHOUT ROWID"
+                "CREATE TABLE IF NOT EXISTS timings (reply INTEGER PRIMARY KEY, "
+                "latency_s REAL, concurrency INTEGER, first_token_s REAL, after_5xx INTEGER)"
             )
         except sqlite3.Error as error:
             raise self._explain(error) from None
@@ -70,15 +76,14 @@ class Journal:
         return InputError(f"Cannot use the journal {self.path} ({error}). {fix}")
 
     def get(self, key: bytes) -> Kept | None:
-        query = "SELECT status, body, checksum, latency_s, concurrency FROM replies LEFT JOIN timings USING (key)"
         try:
-            row = self._db.execute(f"{query} WHERE key = ?", (key,)).fetchone()
+            row = self._db.execute(_SELECT, (key,)).fetchone()
         except sqlite3.Error as error:
             raise self._explain(error) from None
         match row:
             # SQLite does not notice a changed byte inside a value. Such a reply is asked for again.
             case (int(status), bytes(body), checksum, *timing) if checksum == zlib.crc32(key + body, status):
-                return Kept(status, body, Timing(*timing))
+                return Kept(status, body, Timing(timing[0], timing[1], timing[2], bool(timing[3])))
         return None
 
     def put(self, key: bytes, kept: Kept) -> None:
@@ -86,8 +91,8 @@ class Journal:
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
-                self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", reply)
-                self._db.execute("INSERT OR REPLACE INTO timings VALUES (?, ?, ?)", (key, *kept.timing))
+                row = self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", reply).lastrowid
+                self._db.execute("INSERT OR REPLACE INTO timings VALUES (?, ?, ?, ?, ?)", (row, *kept.timing))
         except sqlite3.Error as error:
             raise self._explain(error) from None
 

@@ -49,7 +49,9 @@ async def _play_round(
             conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
             while not conversation.done:
                 request = conversation.request() | options
-                outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", len(first))
+                # Within a turn, each request holds the one before it.
+                at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
+                outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", len(first), at_least)
                 timings.append((len(conversation.turns), timing))
                 conversation.receive(outcome)
             finished[position] = (episode := conversation.episode(repeat)), timings

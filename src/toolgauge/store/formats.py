@@ -57,7 +57,10 @@ SCORE_SCHEMA = schema(
     subject=str, must_pass=bool, prompt_tokens=int, completion_tokens=int, turn_excerpt=str,
     variant_of=str, turn_labels=str, turn_mistakes=str,
 )  # fmt: skip
-TIMING_SCHEMA = schema(example_id=str, task=str, tool_mode=str, repeat=int, turn=int, latency_s=float, concurrency=int)
+TIMING_SCHEMA = schema(
+    example_id=str, task=str, tool_mode=str, repeat=int, turn=int,
+    latency_s=float, concurrency=int, first_token_s=float, after_5xx=bool,
+)  # fmt: skip
 SUMMARY_SCHEMA = schema(
     task=str, family=str, tool_mode=str, seed=int, metric=str, mean=float, low=float, high=float,
     n=int, clusters=int, errors=int, control=bool, subject=str,

@@ -49,6 +49,7 @@ class Traffic(Struct, frozen=True):
     retries: int = 0
     replies_from_journal: int = 0
     history_rewrites: tuple[str, ...] = ()
+    replies_after_5xx: int = 0
 
 
 class Hardware(Struct, frozen=True):

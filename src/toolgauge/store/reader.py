@@ -1,6 +1,5 @@
 """The one reader of runs: a folder, a git revision or a DVC experiment, of any released version."""
 
-import os
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
 from pathlib import Path
@@ -11,6 +10,7 @@ import pyarrow as pa
 
 from toolgauge.core.records import Episode, Example, Json
 from toolgauge.errors import InputError
+from toolgauge.io.files import expanded
 from toolgauge.store.examples import ExampleReader
 from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow
 from toolgauge.store.rows import episode_from
@@ -110,7 +110,7 @@ def own_run(folder: RunDir) -> StoredRun:
 
 
 def find_folder(name: str) -> RunDir:
-    folder = RunDir.at(Path(os.path.expanduser(name)))  # noqa: PTH111 (this one never raises)
+    folder = RunDir.at(expanded(name))
     # DVC calls the current folder `workspace`, which a run folder of that name takes precedence over.
     is_alias = name == "workspace" and not any((folder / each).exists() for each in (OUTCOMES, SWEEP))
     return RunDir.at(Path()) if is_alias else folder

@@ -29,7 +29,8 @@ SWEEP = "sweep.json"
 SWEEP_TABLE = "sweep.parquet"
 SWEEP_REPORT = "report.html"
 
-_OUTPUTS = (
+SWEEP_OUTPUTS = (SWEEP, SWEEP_TABLE, SWEEP_REPORT)
+OUTPUTS = (
     *(EXAMPLES, EPISODES, SCORES, RUN, TIMINGS, BASELINES, AUDIT),
     *(METRICS_TABLE, METRICS, EFFECTS, BREAKDOWNS, PLOT, REPORT, OUTCOMES),
 )
@@ -79,7 +80,7 @@ class RunDir:
 
     def _publish(self) -> None:
         finished = self.state / "finished"
-        for name in _OUTPUTS:
+        for name in OUTPUTS:
             if (finished / name).exists():
                 (self / name).parent.mkdir(exist_ok=True)
                 shutil.move(finished / name, self / name)  # a copy, if data/ is a link to another disk

@@ -15,6 +15,7 @@ from toolgauge.store.formats import format_version
 from toolgauge.store.metadata import RunMetadata
 
 _BATCH_ROWS = 4096
+_LONGEST_FOR_ARROW = 500_000  # its JSON reader refuses a row of a megabyte
 _encoder = msgspec.json.Encoder()
 
 
@@ -39,12 +40,18 @@ def row_writer(path: Path, columns: pa.Schema, metadata: RunMetadata | None) -> 
         # Arrow's JSON reader is quicker than building arrays from Python, and does not import pandas.
         options = pyarrow.json.ReadOptions(use_threads=False, block_size=len(lines) + 1)
         parsing = pyarrow.json.ParseOptions(explicit_schema=columns, unexpected_field_behavior="error")
-        writer.write_table(pyarrow.json.read_json(pa.BufferReader(bytes(lines)), options, parsing))
+        if lines:
+            writer.write_table(pyarrow.json.read_json(pa.BufferReader(bytes(lines)), options, parsing))
         lines.clear()
 
     def add(row: object) -> None:
         nonlocal count
-        _encoder.encode_into(row, lines, -1)
+        line = _encoder.encode(row)
+        if len(line) > _LONGEST_FOR_ARROW:
+            flush()
+            writer.write_table(pa.Table.from_pylist([msgspec.json.decode(line)], columns))
+            return
+        lines.extend(line)
         lines.append(10)
         count += 1
         if count % _BATCH_ROWS == 0 or len(lines) > 32 << 20:
@@ -52,8 +59,7 @@ def row_writer(path: Path, columns: pa.Schema, metadata: RunMetadata | None) -> 
 
     with table_writer(path, columns, metadata) as writer:
         yield add
-        if lines:
-            flush()
+        flush()
 
 
 def write_rows(path: Path, columns: pa.Schema, metadata: RunMetadata | None, rows: Iterable[object]) -> None:

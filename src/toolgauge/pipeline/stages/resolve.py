@@ -37,6 +37,8 @@ def resolve(setup: RunSetup, folder: RunDir) -> None:
     prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.glob("page.*"))]}
     prints["audit"] = {"files": input_hashes(audit) if audit.enabled else []}
     prints["rollout"] |= {"engine": engine.name, "revision": engine.revision, "identity": engine.identity}
+    if setup.config.rollout.stream:
+        prints["rollout"]["stream"] = True
     if not engine.pinned:
         prints["rollout"]["unseen_weights"] = secrets.token_hex(8)  # so that DVC always asks again
     for stage, content in prints.items():

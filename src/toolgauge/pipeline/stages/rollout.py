@@ -13,6 +13,7 @@ from typing import Protocol
 
 import msgspec
 
+from toolgauge.config.schema import recorded
 from toolgauge.conversation.scripted import play
 from toolgauge.core.records import SCORED, Episode, Example
 from toolgauge.engines.gpu import gpu_names
@@ -40,6 +41,8 @@ class _TimingRow(msgspec.Struct):
     turn: int
     latency_s: float | None
     concurrency: int | None
+    first_token_s: float | None
+    after_5xx: bool
 
 
 class Rounds(Protocol):
@@ -90,11 +93,14 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     tokens: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
+    after_5xx = 0
 
     def emit(episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None:
+        nonlocal after_5xx
         if rounds:
             rounds.record(episode)
         for turn, timing in timings:
+            after_5xx += timing.after_5xx
             add_timing(_TimingRow(episode.example_id, episode.task, episode.tool_mode, episode.repeat, turn, *timing))
         add(row := episode_row(episode, engine.subject))
         tokens["prompt"] += row["prompt_tokens"]
@@ -114,20 +120,27 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
             f"Sent {done.traffic.requests} requests; {done.traffic.replies_from_journal} replies came from the journal."
         )
 
+    warnings = done.warnings
+    if after_5xx:
+        warnings += (
+            f"{after_5xx} replies came only after a 5xx error. If the server had failed on the model's own output, "
+            "those were second chances; its log will say.",
+        )
+        notice(f"Warning: {warnings[-1]}")
     record = RunRecord(
         format_version=format_version(RUN),
         toolgauge=importlib.metadata.version("toolgauge"),
         subject=engine.subject,
-        config=msgspec.to_builtins(setup.config),
+        config=recorded(setup.config),
         engine={"name": engine.name, "version": done.engine_version} | engine.details,
         model=None if engine.agent else ModelRecord(engine.model_name, engine.revision),
         hardware=Hardware(platform.system(), platform.machine(), os.cpu_count(), tuple(gpu_names())),
-        traffic=done.traffic,
+        traffic=msgspec.structs.replace(done.traffic, replies_after_5xx=after_5xx),
         timings=Timings(round(time.monotonic() - started, 1), round(done.startup_s, 1)),
         episodes=dict(statuses),
         first_errors=first_errors,
         tokens=dict(tokens),
-        warnings=done.warnings,
+        warnings=warnings,
         transcripts_hash=transcripts_hash(run.file(EPISODES)),
         timings_hash=run.file(TIMINGS).content_hash,
         stopped_early=statuses.total() < len(grid),

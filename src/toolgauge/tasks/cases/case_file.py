@@ -13,14 +13,13 @@ from toolgauge.importers.catalog import CatalogError, Tools, read_catalog, read_
 from toolgauge.importers.messages import read_messages
 from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
-from toolgauge.io.document import Document
+from toolgauge.io.document import MAX_RECORDS, Document
 from toolgauge.io.hashing import digest
 from toolgauge.io.schema import Place
 from toolgauge.tasks.cases.case import Case, WrittenCase, WrittenFile
 from toolgauge.tasks.cases.patterns import as_list
 from toolgauge.tasks.cases.steps import read_steps
 
-MAX_CASES = 1_000_000
 MAX_CALLS = 200  # in one case
 FORMAT_VERSION = 1
 
@@ -142,8 +141,8 @@ class _Reader:
 
     def read(self) -> CaseFile:
         place, listed = self._listed()
-        if not 0 < len(listed) <= MAX_CASES:
-            raise InputError(f"{self._document.path} must hold from 1 to {MAX_CASES:,} cases.")
+        if not 0 < len(listed) <= MAX_RECORDS:
+            raise InputError(f"{self._document.path} must hold from 1 to {MAX_RECORDS:,} cases.")
         for at, values in enumerate(listed):
             self._place = (*place, at)
             case = self._case(values)

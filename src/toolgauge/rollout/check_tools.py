@@ -1,0 +1,120 @@
+"""The preflight's checks of tool calling."""
+
+from msgspec.structs import replace
+
+from toolgauge.conversation import markup
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.history import opening, round_of_calls, with_servers_state
+from toolgauge.conversation.reply import Reply
+from toolgauge.core.records import Call, Json, Step, ToolMode
+from toolgauge.core.task import Tool, string_parameters
+from toolgauge.io.console import excerpt
+from toolgauge.rollout.adapting import EMPTIED_FIX, is_emptied
+from toolgauge.rollout.probe import Probe, say, stop
+
+_TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
+_OFFER = {"tools": [_TOOL.schema], "tool_choice": "auto"}
+_NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
+_MOST_REFUSALS = 10
+
+
+def _ask_for(door: str) -> Json:
+    return say(f"Use the tool to get the code of the {door} door.")
+
+
+def _made_up_call(door: str) -> Step:
+    return Step({}, calls=(Call(_TOOL.name, arguments={"door": door}),))
+
+
+def _answered(step: Step, code: object, mode: ToolMode, position: int) -> list[Json]:
+    calls = tuple(replace(call, error=None, result={"code": code}) for call in step.calls)
+    reply, *results = round_of_calls(replace(step, calls=calls), mode, position)
+    return [with_servers_state(reply, step), *results]
+
+
+def _invite_call(mode: ToolMode) -> list[Json]:
+    """With a worked example first, even a very small model makes the call."""
+    answer = {"role": "assistant", "content": "The code is 4172."}
+    return [_ask_for("red"), *_answered(_made_up_call("red"), 4172, mode, 0), answer, _ask_for("blue")]
+
+
+def _room_for_a_call(probe: Probe) -> int:
+    return 64 if probe.needs.config.model.thinking is False else 512
+
+
+async def _invited(probe: Probe) -> tuple[list[Json], Step]:
+    """The messages that invite a call, and the reply."""
+    invitation, options = _invite_call("auto"), _OFFER | {"max_tokens": _room_for_a_call(probe)}
+    outcome = await probe.send(messages=invitation, **options)
+    if isinstance(outcome, Fault) and outcome.kind == "request_error" and not outcome.fix:
+        # A server that wants its own fields back on every call refuses one that we made up.
+        alone = await probe.send(messages=invitation[-1:], **options)
+        if isinstance(alone, Reply) and alone.step.calls:
+            return invitation[-1:], alone.step
+    return invitation, probe.accept(outcome, "a request with tools", _NO_TOOLS_FIX).step
+
+
+async def check_tools(probe: Probe) -> None:
+    invitation, step = await _invited(probe)
+    lengths = []
+    for code in (9058, list(range(20))):
+        rest = _answered(step if step.calls else _made_up_call("blue"), code, "auto", len(invitation))
+        outcome = await probe.send(messages=[*invitation, *rest], max_tokens=1, **_OFFER)
+        if not step.calls and isinstance(outcome, Fault) and outcome.kind == "request_error":
+            break  # it took the result in the invitation, so it only objects to a call that is not its own
+        lengths.append(probe.accept(outcome, "a request with a tool result", _NO_TOOLS_FIX).step.prompt_tokens)
+    counts_tokens = len(lengths) == 2 and 0 < step.prompt_tokens != lengths[0]
+    if counts_tokens and lengths[0] == lengths[1]:
+        stop(f"A tool's result never reaches the model: a longer one adds nothing to the prompt. {_NO_TOOLS_FIX}")
+    if step.calls:
+        probe.passed("a tool call is parsed, and its result is accepted")
+        return
+    bare = await probe.ask("a request without tools", messages=invitation, max_tokens=1)
+    if counts_tokens and bare.step.prompt_tokens == step.prompt_tokens:
+        stop(f"The tools never reach the model: the prompt is as long with them as without. {_NO_TOOLS_FIX}")
+    if markup.count_attempts(step.text, (_TOOL.name,), has_called=False):
+        _report_unparsed_call(probe, step.text)
+    probe.passed("tools are accepted; the model made no call, so the parser is untested")
+
+
+def _report_unparsed_call(probe: Probe, text: str) -> None:
+    if probe.engine.parser_fits_template or not markup.is_marked_whole_call(text, _TOOL.name, "blue"):
+        probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(text, 160)}")
+        return
+    stop(
+        f"The model made a call and the server left it as text: {excerpt(text, 160)}\n"
+        "Its tool parser is missing or wrong. Set model.tool_parser, or on your own vLLM "
+        "--enable-auto-tool-choice --tool-call-parser NAME (hermes for JSON in <tool_call>, "
+        "qwen3_coder for <function=...>), or use tool_mode=prompted."
+    )
+
+
+async def check_schemas(probe: Probe) -> None:
+    refused = []
+    for tool in probe.needs.schemas:
+        outcome = await probe.send(messages=[say("Hello.")], tools=[tool], tool_choice="auto", max_tokens=1)
+        if isinstance(outcome, Fault) and outcome.kind != "unparsable":
+            refused.append(f"  {tool['function']['name']}: {outcome.message}")
+        if len(refused) == _MOST_REFUSALS:
+            break
+    if refused:
+        listing = "\n".join(refused)
+        stop(f"The server refuses these tools. Simplify their schemas, or use tool_mode=prompted.\n{listing}")
+    probe.passed(f"the server accepts each of the {len(probe.needs.schemas)} tools' schemas")
+
+
+async def check_forcing(probe: Probe) -> None:
+    offer = _OFFER | {"tool_choice": "required"}
+    reply = await probe.ask("a forced call", None, messages=[say("Say hello.")], max_tokens=64, **offer)
+    step = reply.step
+    if not (step.calls or reply.cut_off or markup.count_attempts(step.text, (_TOOL.name,), has_called=False)):
+        stop("The server ignores tool_choice=required. Leave `required` out of tool_mode.")
+    probe.passed("tool_choice=required " + ("forces a call" if step.calls else "is accepted"))
+
+
+async def check_prompted(probe: Probe) -> None:
+    messages = [*opening("Be brief.", [_TOOL.schema], "prompted")[0], *_invite_call("prompted")]
+    reply = await probe.ask("a request with prompted tools", messages=messages, max_tokens=_room_for_a_call(probe))
+    if is_emptied(reply):
+        stop(f"The model wrote {reply.step.completion_tokens} tokens, and the server returned none. {EMPTIED_FIX}")
+    probe.passed("a reply to prompted tools comes back")
