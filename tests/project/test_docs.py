@@ -2,13 +2,19 @@
 
 import importlib
 import re
+import shutil
+from pathlib import Path
 
 import pytest
 from support.runs import ROOT
 
+import toolgauge
 from toolgauge.config.compose import compose_config
 from toolgauge.core.calls import CALL_METRICS
 from toolgauge.pipeline.setup import bind_tasks
+from toolgauge.tasks.cases.case import WrittenCase
+from toolgauge.tasks.cases.generate import EXAMPLE
+from toolgauge.tasks.cases.patterns import MATCHERS
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 SAMPLES = {"coherence": 0, "analysis": 1, "repair": 5, "routing": 1}
@@ -24,6 +30,18 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
     assert [name for name in (*metrics, *bound.task.families, *own) if f"`{name}`" not in section] == []
     weights = {name: float(weight) for name, weight in re.findall(r"\| `(\w+)` \| (-?0\.\d\d) \|", section)}
     assert weights == importlib.import_module(bound.task.score.__module__).WEIGHTS
+
+
+def test_the_page_on_cases_names_every_key_and_its_file_loads():
+    page, task = (ROOT / "docs/cases.md").read_text(), bind_tasks(compose_config([]))["cases"].task
+    settings = set(task.settings.__struct_fields__) - {"max_tokens", "max_tool_turns"}
+    names = (*task.metrics, *task.families, *settings, *WrittenCase.__struct_fields__)
+    assert [name for name in names if f"`{name}`" not in page] == []
+    assert [name for name in MATCHERS if f"`{{{name}:" not in page] == []
+    shutil.copy(EXAMPLE / "tools.json", ".")
+    for text in (page, (ROOT / "README.md").read_text()):
+        Path("cases.yaml").write_text(text.split("```yaml")[1].split("```")[0])
+        assert toolgauge.load_environment("cases", file="cases.yaml").dataset
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
