@@ -243,3 +243,26 @@ def test_replaying_a_public_log_scores_100_and_a_changed_value_fails_just_its_ca
     cli(*run, "rollout.concurrency=1")
     assert scores().index[~scores()["success"]].tolist() == changed
     assert changed or "evalscope" in name  # whose labels check no value
+
+
+@pytest.mark.parametrize(
+    ("response", "why"),
+    [
+        ('data: {"choices": []}\n\n', "an event stream"),
+        ({"status_code": 502, "body": "Bad Gateway"}, "failed with HTTP 502"),
+        ({"body": "<html>"}, "not a JSON object"),
+        (completion("It is", finish_reason="content_filter"), "cut off"),
+        (completion(f"<functioncall> {WRITTEN}"), "a call that is still text"),
+        (completion(tool_calls=[{"name": "weather", "with": ARGUMENTS}]), "has no `arguments`"),
+        (completion(calls=[("weather", ARGUMENTS | {"notes": "a"})]), "an argument that its tool lacks"),
+    ],
+)
+def test_a_response_that_is_no_sound_reply_makes_no_case(imported, response, why):
+    assert len(imported([chat(), {"request": chat(messages=[say("user", "And?")]), "response": response}])) == 2
+    assert why in imported.said
+
+
+def test_a_reply_that_is_logged_twice_is_expected_once_whatever_holds_its_arguments(imported):
+    reply = say("assistant", "", tool_calls=[{"name": "weather", "args": ARGUMENTS}])
+    (case,) = imported([chat(messages=[say("user", ASK), reply], response=reply)])
+    assert case["expect"] == [{"name": "weather", "arguments": ARGUMENTS}]

@@ -31,6 +31,7 @@ def at_first(server, reply):
         "invalid character ']' after object key:value pair",
         "unexpected end of JSON input",
         "EOF",
+        "Failed to parse tool call: invalid value at config",
         "Expecting ',' delimiter: line 1 column 20 (char 19)",
     ],
 )
@@ -51,6 +52,8 @@ def half(**fields):
         (500, {"error": "failed to parse the upstream's response"}),
         (500, {"error": "model runner has unexpectedly stopped: unexpected EOF"}),
         {"error": {"code": 502, "message": "the upstream went away"}},
+        (500, {"error": "Unexpected token '<', \"<html>\" is not valid JSON"}),
+        (500, {"error": "tool call service temporarily unavailable"}),
         {"choices": []},
         half(finish_reason="network_error"),
         half(finish_reason="stop", error={"code": 502, "message": "the upstream went away"}),
@@ -96,6 +99,8 @@ def test_a_call_left_as_text_stops_the_preflight_and_counts_as_an_attempt(cli, s
     [
         ('Action: play\nAction Input: {"id": "p7"}', True, 1),
         ("@play id=p7", False, 1),
+        ("Sure, I can play (example: jazz).", False, 0),
+        ("play(id: p7)", False, 1),
         ("I could play it. Which one: {rain, sun}?", False, 0),
         ('The result of play: {"playing": true}', True, 0),
         ("Use <b>play</b> to start it.", False, 0),
@@ -119,7 +124,11 @@ def test_a_tools_name_is_an_attempt_only_with_arguments_after_it(text, has_calle
 )
 def test_reasoning_is_never_the_answer(content):
     assert split_reasoning(content) == ("Answer", "Draft")
-    assert split_reasoning("analysis shows 3") == ("analysis shows 3", "")
+
+
+@pytest.mark.parametrize("content", ["analysis shows 3", "Use the `<thinking>` tag. The answer is 5"])
+def test_a_reply_that_only_speaks_of_reasoning_stays_whole(content):
+    assert split_reasoning(content) == (content, "")
 
 
 def test_reasoning_that_cannot_be_found_is_named(cli, server):

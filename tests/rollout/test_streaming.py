@@ -54,8 +54,9 @@ def part(name=None, arguments=None, **fields):
         ],
         [part("f", "{}", index=0, id="a"), part("g", "{}", index=0, id="b")],
         [part("f", "{", id="a"), part("f", "}", id="a"), part("g", "{}", id="b")],
+        [part("f", "{"), part("f", "}"), part("f", ""), part("g", "{}")],
     ],
-    ids=["interleaved", "one index for all", "no index, and the name again"],
+    ids=["interleaved", "one index for all", "no index, and the name again", "no index and no id"],
 )
 def test_calls_are_put_together_from_their_deltas(parts):
     stream = Stream()

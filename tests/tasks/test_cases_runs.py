@@ -185,3 +185,31 @@ def test_a_shared_catalog_is_stored_once(cli):
     cli(*RUN, "engine=scripted", "task.cases.num_examples=null", "task.cases.task_families=[recorded,reordered]")
     assert pd.read_parquet("out/data/examples.parquet").to_json().count("Set how bright") == 1
     assert "set_light" in cli("show", "out", scores()["example_id"].iloc[-1])
+
+
+def test_a_renamed_tool_is_renamed_where_the_prompt_names_it():
+    case = {"system": "Use set_tv, or `play` to play.", "user": "Call set_tv", "expect": [{"name": "set_tv"}]}
+    example = bound_cases([case], [tool("set_tv"), tool("play")], task_families="renamed").example(1, 0)
+    tv, play = names(example)
+    assert (example.system, example.turns[0]) == (f"Use {tv}, or `{play}` to play.", f"Call {tv}")
+
+
+@pytest.mark.slow
+def test_failures_cannot_hide_in_cases_that_were_edited_or_dropped(cli, server):
+    server.respond = lambda _: completion("It is one.")
+
+    def settings(name, count, edited=(), to="two"):
+        cases = [{"id": n, "user": f"Q{n}", "expect": [], "says": to if n in edited else "one"} for n in range(count)]
+        for case in cases[299:]:
+            case["must_pass"] = True
+        Path(f"{name}.json").write_text(json.dumps({"tools": [tool("f")], "cases": cases}))
+        return f"task.cases.file={name}.json", f"out={name}"
+
+    cli(*RUN, *server.overrides, *QUIET, *settings("a", 300))
+    assert "success is 0.0% on the 40 turns that only b has" in cli("gate", "a", *settings("b", 300, range(40)), code=4)
+    assert "With --gate it would be 4" in cli("compare", "a", "b", "--max-broken", 39)
+    cli("compare", "a", "b", "--gate", "--max-broken", 40)
+    cli("gate", "a", *settings("c", 300, range(40), to="is"))
+    said = cli("gate", "a", *settings("d", 20), "--max-broken", 0, code=4)
+    assert "d lacks 1 turn that must pass" in said
+    assert "d has only 20 turns" in said

@@ -5,6 +5,7 @@ from support.cases import bound_cases, tool
 from support.tasks import Cut, agent_scores, bound_task, converse, score_of
 
 from toolgauge.core.task import ToolCall
+from toolgauge.tasks.cases.matching import says
 
 EXAMPLE = bound_task("cases")
 DIM, BOTH, JOKE, PLAY, ALARM, SHED = (EXAMPLE.example(1, at) for at in range(6))
@@ -157,3 +158,17 @@ def test_no_arguments_make_the_scorer_raise(index, arguments):
     conversation = converse(EXAMPLE, example, [ToolCall(name, each) for each in arguments])
     if conversation.done:
         assert 0 <= score_of(EXAMPLE, example, [ToolCall(name, each) for each in arguments]).reward <= 1
+
+
+@pytest.mark.parametrize(
+    ("number", "right", "wrong"),
+    [
+        (19.9, "It is $19.90.", "19.99"),
+        (1200, "It costs $1,200.", "12,000"),
+        (200, "From 100-200.", "It costs $1,200"),
+        (5, "\u6e29\u5ea65\u5ea6", "It is -5, or 15"),
+        (-5, "It is \u22125.0", "It is 5"),
+    ],
+)
+def test_a_number_in_a_reply_is_found_by_its_value(number, right, wrong):
+    assert (says(number, right), says(number, wrong)) == (True, False)

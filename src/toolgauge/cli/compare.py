@@ -55,4 +55,7 @@ def main(arguments: Namespace) -> int:
         return EXIT_CODES[worst]
     if arguments.fail_on_regression and worst == "undecided":
         notice("The result is undecided and not a pass, but --fail-on-regression exits 0 on it. --gate would exit 4.")
+    has_rule = any(each is not None for each in (arguments.tolerance, rule.max_broken, rule.min_success))
+    if has_rule and worst != "pass" and not arguments.fail_on_regression:
+        notice(f"The result is {worst}, but the exit code is 0. With --gate it would be {EXIT_CODES[worst]}.")
     return int(arguments.fail_on_regression and worst == "worse")

@@ -1,8 +1,10 @@
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
+from toolgauge.conversation.markup import count_attempts
 from toolgauge.core.amounts import counted
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
@@ -58,6 +60,16 @@ def _summary(report: ImportReport, output: Path) -> Iterator[str]:
     yield f"Argument values: {report.checked:,} checked, and {report.unchecked:,} of composed prose left as $any."
 
 
+def _up_to_a_call_left_as_text(recorded: Recorded) -> Recorded:
+    """Such a reply would become a case in which every call is wrong."""
+    names = tuple(tool["function"]["name"] for tool in recorded.tools)
+    for at, message in enumerate(recorded.messages):
+        in_words = at and message["role"] == "assistant" and "tool_calls" not in message
+        if in_words and count_attempts(message["content"], names, has_called=True):
+            return replace(recorded, messages=recorded.messages[:at], unread="a reply holds a call that is still text")
+    return recorded
+
+
 def main(arguments: Namespace) -> None:
     output, report = user_path(arguments.output), ImportReport()
     inputs = [user_path(name).resolve() for name in [*arguments.logs, arguments.tools] if name]
@@ -76,7 +88,8 @@ def main(arguments: Namespace) -> None:
 
                 yield from read_run(open_run(name), skip)
             else:
-                yield from read_log(user_path(name), arguments.messages_key, tools, skip)
+                recorded = read_log(user_path(name), arguments.messages_key, tools, skip)
+                yield from map(_up_to_a_call_left_as_text, recorded)
 
     wanted = choose_requests(source, report, arguments.sample, arguments.seed)
     if not wanted:

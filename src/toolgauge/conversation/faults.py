@@ -28,7 +28,8 @@ _OVERFLOW = _any_of(
 )
 _ABOUT_THE_REQUEST = _any_of(r"exceed_context_size|(request|prompt|input) (exceeds|is too long)|\d+ tokens")
 _BAD_OUTPUT = _any_of(
-    r"failed to parse input at pos|error parsing tool call|tool_use_failed|output_parse_failed",
+    r"failed to parse input at pos|error parsing tool call|failed to parse tool call:",
+    r"tool_use_failed|output_parse_failed",
     r"(parse|parsing).{0,30}(model|generated) (output|response)|could not parse region",
     r"does not match the expected.{0,30}format|unexpected tokens? remaining in message header",
 )
@@ -39,7 +40,8 @@ _A_PARSERS_COMPLAINT = _any_of(
     r"expected element|expecting (value|property|.{1,3} delimiter)|^eof\b|tool.?call",
 )
 _NOT_THE_MODELS = _any_of(
-    r"request body|upstream|gateway|proxy|backend|connect|runner|memory|cuda|config|grammar|schema"
+    r"request body|upstream|gateway|proxy|backend|connect|runner|memory|cuda|config|grammar|schema",
+    r"<html|<!doctype|unavailable|overloaded|timed? ?out|try again",
 )
 _OPTIONAL_FIELDS = re.compile(
     r"\b(chat_template_kwargs|stream_options|return_token_ids|max_tokens|temperature|top_p|(?:random_)?seed)\b"

@@ -8,10 +8,11 @@ from toolgauge.core.records import Json
 from toolgauge.core.task import ToolCall
 from toolgauge.io import strictjson
 
-_THOUGHT_TAG = re.compile(
-    r"(</?(?:think(?:ing)?|thought|reasoning|seed:think|mm:think)>|\[/?THINK\]|\u25c1/?think\u25b7"
+_TAG = (
+    r"(?:</?(?:think(?:ing)?|thought|reasoning|seed:think|mm:think)>|\[/?THINK\]|\u25c1/?think\u25b7"
     r"|<\|(?:START|END)_THINKING\|>|<\|(?:begin|end)_of_thought\|>|<\|channel>thought\b|<channel\|>)"
 )
+_THOUGHT_TAG = re.compile(f"((?<!`){_TAG}|{_TAG}(?!`))")  # between backticks, a reply only speaks of it
 _CLOSES_THOUGHT = re.compile(r"/|END_|end_|^<channel")
 # Harmony's channels, and what is left of them when a server drops special tokens.
 _CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(analysis|commentary|final)\b(?:<\|message\|>)?")
@@ -25,7 +26,7 @@ _THOUGHT_IN_WORDS = (
 )
 # Hermes, the XML dialects, Mistral, Llama, Gemma, Phi, DeepSeek and Harmony.
 _OPENER = re.compile(
-    r"<tool_call\b(?!\|)[^<>]{0,200}>?(?:\s*<function=)?|<function[= ]|<invoke |<function_call>|<tool_calls>"
+    r"<tool_call\b(?!\|)[^<>]{0,200}>?(?:\s*<function=)?|<function[= ]|<invoke |<function_?call>|<tool_calls>"
     r"|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call(?:_start|_begin)?\|?>|```tool_(?:code|call)|functools\["
     r"|<\uff5ctool\u2581call\u2581begin|to=functions\.",
     re.IGNORECASE,
@@ -68,7 +69,8 @@ def _bare_call(tools: tuple[str, ...], in_prose: bool) -> re.Pattern[str]:
     # In a dialect that we have never met, arguments follow the name with nothing but marks between them.
     start = r"\b" if in_prose else rf"(?:^(?:\w+: ?)?|{_MARKER}\s{{0,2}}(?:\w+[:.])?)"
     between = rf"""(?:[\s:="'`|>]|{_MARKER}|(?i:json|args|arguments|parameters|action input)){{0,12}}+"""
-    arguments = r"""[{(]\s*+["']?\w+["']?\s*+[:=]|\w+=["'\w]"""
+    # "play (example: jazz)" is a remark.
+    arguments = r"""(?!(?<=\s)\(\w+:)[{(]\s*+["']?\w+["']?\s*+[:=]|\w+=["'\w]"""
     as_element = rf"<(?:{names})\s*+/?>"
     unknown = rf"{start}(?:{names})\b{between}(?:{arguments})|{as_element}"
     return re.compile(f"{as_json}|{as_python}|{unknown}", re.MULTILINE)

@@ -4,6 +4,7 @@ from typing import Any
 
 from toolgauge.conversation.reply import decode_body
 from toolgauge.core.records import Json
+from toolgauge.io.strictjson import load_object
 
 _TEXTS = ("content", "reasoning", "reasoning_content", "thinking", "refusal", "name", "arguments")
 
@@ -19,6 +20,17 @@ def _merge(whole: Json, delta: Json) -> None:
             old += value
         elif value or not old:
             whole[name] = value if value is not None or name not in whole else old
+
+
+def _starts_another(call: Json, part: Json) -> bool:
+    """Some servers give every call the same index, or none."""
+    old, new = call.get("function"), part.get("function")
+    if not (isinstance(old, dict) and isinstance(new, dict) and new.get("name")):
+        return False
+    if part.get("id") and call.get("id"):
+        return bool(part["id"] != call["id"])
+    is_whole = isinstance(old.get("arguments"), str) and load_object(old["arguments"]) is not None
+    return is_whole and (new["name"] != old.get("name") or str(new.get("arguments")).startswith("{"))
 
 
 class Stream:
@@ -61,9 +73,7 @@ class Stream:
         for part in (each for each in calls if isinstance(each, dict)) if isinstance(calls, list) else ():
             index = str(part.pop("index", None))
             call = self._latest.get(index)
-            # Some servers give every call the same index, or none. A new id with a name then starts the next call.
-            is_named = isinstance(part.get("function"), dict) and part["function"].get("name")
-            if call is None or (is_named and part.get("id") and call.get("id") not in (None, "", part["id"])):
+            if call is None or _starts_another(call, part):
                 self._calls.append(call := {})
                 self._latest[index] = call
             _merge(call, part)

@@ -1,5 +1,6 @@
 """A catalog of tools: MCP's `tools/list`, OpenAI's `tools` or `functions`, the Responses form or Anthropic's."""
 
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -59,3 +60,16 @@ def read_catalog(path: Path) -> Tools:
     if not tools:
         document.refuse((), "it holds no tool.")
     return tools
+
+
+def misnamed_argument(parameters: dict[str, Any], arguments: dict[str, Any]) -> tuple[str, str] | None:
+    """One that the schema does not name and that is surely a slip, with advice. Most schemas allow any extra name."""
+    declared = parameters.get("properties")
+    if not declared or parameters.get("additionalProperties") or "patternProperties" in parameters:
+        return None
+    for name in (each for each in arguments if each not in declared and not each.startswith("$")):
+        if arguments[name] is None:
+            return name, "If it is part of a value with a comma, put that value in quotes"
+        if close := get_close_matches(name, [each for each in declared if each not in arguments], 1, 0.75):
+            return name, f"Correct it to {close[0]}"
+    return None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from toolgauge.importers.catalog import Tools, read_tools
-from toolgauge.importers.messages import Message, is_message, read_messages, split_tags, text_of
+from toolgauge.importers.messages import Message, ends_with, is_message, read_messages, split_tags, text_of
 from toolgauge.io import strictjson
 from toolgauge.io.json_records import json_records, records_in
 
@@ -60,10 +60,20 @@ def _as_items(found: Any) -> list[Any]:
 
 def _response_items(response: Any) -> tuple[list[Any], str | None]:
     """The reply's items, or why there are none."""
-    cut_off = "the recorded reply was cut off"
     match response:
-        case {"choices": [{"finish_reason": "length"}, *_]} | {"stop_reason": "max_tokens"} | {"status": "incomplete"}:
-            return [], cut_off
+        case {"status_code": int(code)} | {"status": int(code)} if code >= 300:
+            return [], f"the request failed with HTTP {code}"
+        case {"body": str(text)} if strictjson.load_object(text) is None:
+            return [], "the response's body is not a JSON object"
+    match response := _body(response):
+        case (
+            {"choices": [{"finish_reason": "length" | "content_filter" | "error"}, *_]}
+            | {"stop_reason": "max_tokens"}
+            | {"status": "incomplete" | "failed" | "cancelled"}
+        ):
+            return [], "the recorded reply was cut off"
+        case str() if response.lstrip().startswith(("data:", "event:")):
+            return [], "the response is an event stream; log the reply once it is put together"
         case {"choices": [{"message": dict(message)}, *_]} | {"message": dict(message)}:
             return [{"role": "assistant", **message}], None
         case {"output": list(items)} | list(items):
@@ -96,12 +106,12 @@ def _recorded(record: Any, place: str, key: str | None, fallback: Tools) -> Reco
     if request.get("previous_response_id"):
         raise ValueError("its earlier messages are with the provider (previous_response_id)")
     items = _as_items(_find_items(request, key) or _find_items(record, key))
-    response = record if record.keys() & {"choices", "output"} else _body(record.get("response"))
+    response = record if record.keys() & {"choices", "output"} else record.get("response")
     reply, unread = _response_items(response)
 
     messages: list[Message] = []
     try:
-        messages.extend(read_messages([*items, *reply]))
+        messages.extend(read_messages(items if ends_with(items, reply) else [*items, *reply]))
     except ValueError as error:
         unread = str(error)
     prompts = [text_of(request.get("system") or request.get("instructions"))]

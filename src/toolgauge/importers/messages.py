@@ -63,7 +63,10 @@ def _call(entry: Any) -> Message:
     if not isinstance(entry, dict):
         raise ValueError("a recorded call is not a JSON object")
     body = entry["function"] if isinstance(entry.get("function"), dict) else entry
-    written = body.get("arguments", body.get("input", body.get("parameters")))
+    keys = [key for key in ("arguments", "input", "parameters", "args") if key in body]
+    if not keys and any(isinstance(each, dict) for each in body.values()):
+        raise ValueError("a recorded call has no `arguments`")
+    written = body[keys[0]] if keys else None
     name, arguments = read_call({"name": body.get("name"), "arguments": written or {}})
     function = {"name": name, "arguments": strictjson.dumps(arguments)}
     return {"id": str(entry.get("call_id") or entry.get("id") or ""), "type": "function", "function": function}
@@ -135,6 +138,18 @@ def _joined(items: list[Any]) -> Iterator[Message]:
             yield message
     if reply:
         yield reply
+
+
+def ends_with(items: list[Any], reply: list[Any]) -> bool:
+    """Some loggers save the messages after the reply has been added to them."""
+
+    def said(messages: list[Any]) -> list[Any]:
+        return [
+            (each["role"], each["content"], [call["function"] for call in each.get("tool_calls", ())])
+            for each in _joined(messages)
+        ]
+
+    return bool(reply) and said(items[-len(reply) :]) == said(reply)
 
 
 def _results_of(message: Message, waiting: list[str]) -> list[Message]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from toolgauge.importers.catalog import Tools
+from toolgauge.importers.catalog import Tools, misnamed_argument
 from toolgauge.importers.logs import Recorded, Skip
 from toolgauge.importers.messages import Message
 from toolgauge.io.console import excerpt
@@ -60,6 +60,8 @@ def _fault(calls: list[Message], text: str, tools: Tools) -> tuple[str, str] | N
             return "the recorded call breaks its schema", excerpt(
                 f"{call['name']}{found.path[1:]}: {found.message}", 120
             )
+        if slip := misnamed_argument(_parameters(tools)[call["name"]], call["arguments"]):
+            return "the recorded call has an argument that its tool lacks", excerpt(f"{call['name']}.{slip[0]}")
     return None if calls or text.strip() else ("the recorded reply is empty", "")
 
 

@@ -17,10 +17,10 @@ _LARGEST_TO_LOCATE = 2 << 20  # finding a line in JSON takes the YAML reader, wh
 class Document:
     """`values` is a list if the file is a JSON array or JSON Lines."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, has_prose: bool = False) -> None:
         self.path = path
         self._lines: list[int] = []
-        self._yaml = YamlFile(path) if path.suffix.lower() in (".yaml", ".yml") else None
+        self._yaml = YamlFile(path, has_prose=has_prose) if path.suffix.lower() in (".yaml", ".yml") else None
         self.values: Any
         if self._yaml:
             self.values = self._yaml.values

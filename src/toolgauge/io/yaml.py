@@ -1,5 +1,6 @@
 """The one YAML reader. It reads YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
 
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TextIO, TypeVar
@@ -17,6 +18,7 @@ from toolgauge.io.text import read_text
 T = TypeVar("T")
 Place = Sequence[str | int]
 _MAX_NODES = 1_000_000
+_HASH_IN_PROSE = re.compile(r" #\w")
 
 
 class _Constructor(SafeConstructor):
@@ -37,31 +39,38 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 class YamlFile:
     """The values of a file, kept with their positions so that every complaint has a line."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, has_prose: bool = False) -> None:
         self.path = path
         reader = YAML(typ="safe", pure=True)  # its C parser reads YAML 1.1
         reader.Constructor = _Constructor
         text = read_text(path)
         try:
             self._root = reader.compose(text)
-            self._check_nodes()
+            self._check_nodes(text if has_prose else "")
             self.values: Any = None if self._root is None else reader.constructor.construct_document(self._root)
         except InputError:
             raise
         except (YAMLError, RecursionError, TypeError, ValueError) as error:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", None) or type(error).__name__
+            fix = " Put a text with a colon in quotes." if "mapping values" in problem else ""
             raise InputError(
-                f"{path}, line {mark.line + 1 if mark else 1}: this is not valid YAML ({problem})."
+                f"{path}, line {mark.line + 1 if mark else 1}: this is not valid YAML ({problem}).{fix}"
             ) from None
 
-    def _check_nodes(self) -> None:
+    def _check_nodes(self, prose: str) -> None:
         pending = [self._root]
         for _ in range(_MAX_NODES):
             if not pending:
                 return
             node = pending.pop()
-            if isinstance(node, SequenceNode):
+            if isinstance(node, ScalarNode):
+                if not node.style and " " in node.value and _HASH_IN_PROSE.match(prose, node.end_mark.index):
+                    raise InputError(
+                        f"{self.path}, line {node.end_mark.line + 1}: YAML drops all that follows the #. "
+                        "Put the text in quotes or, if it is a comment, put a space after the #."
+                    )
+            elif isinstance(node, SequenceNode):
                 pending += node.value
             elif isinstance(node, MappingNode):
                 seen = set()

@@ -79,7 +79,10 @@ def _broken_limits(pairs: Pairs, rule: Rule) -> Iterator[str]:
         )
     if rule.min_success is not None and (highest := _success_range(pairs)[1]) < rule.min_success - 1e-9:
         reach = "can reach at most" if pairs.b.stopped_early else "is"
-        yield f"worse: success {reach} {percent(highest)}, and --min-success asks for {percent(rule.min_success)}."
+        yield (
+            f"worse: success {reach} {percent(highest)} over all turns of {pairs.b.name}, "
+            f"and --min-success asks for {percent(rule.min_success)}."
+        )
 
 
 def _has_enough_to_lose(pairs: Pairs, rule: Rule) -> bool:
@@ -91,6 +94,29 @@ def _has_enough_to_lose(pairs: Pairs, rule: Rule) -> bool:
     mean = mean_at(pairs, before, POOLED)
     # A small run that mostly succeeds is short of examples, which the statistics say better.
     return bool(mean > rule.tolerance and (before.sum() >= _FEWEST_SUCCESSES or mean >= 0.5))
+
+
+def _hidden_by_changed_examples(pairs: Pairs, rule: Rule) -> Iterator[str]:
+    """An example that was edited or dropped has no pair, so its failure is not a flip."""
+    a, b, again = pairs.a, pairs.b, "Run the baseline on the new examples."
+    if (dropped := int(a.turns["must_pass"].sum() - b.turns["must_pass"].sum())) > 0:
+        yield f"{b.name} lacks {counted(dropped, 'turn')} that must pass in {a.name}. {again}"
+    (old, old_right), (new, new_right) = (
+        (side.turns["success"].count() - paired.count(), side.turns["success"].sum() - paired.sum())
+        for side, paired in ((a, pairs.shared["success_a"]), (b, pairs.shared["success_b"]))
+    )
+    if replaced := min(old, new):
+        before, after = old_right / old, new_right / new
+        allowed = rule.tolerance * (len(pairs.shared) + replaced)
+        if rule.max_broken is not None:
+            allowed = rule.max_broken - pairs.flips[0]
+        if (before - after) * replaced > max(allowed, 0) + 1e-9:
+            yield (
+                f"success is {percent(after)} on the {counted(new, 'turn')} that only {b.name} has, and was "
+                f"{percent(before)} on the {old:,} that only {a.name} has. {again}"
+            )
+    if rule.max_broken is not None and not b.stopped_early and old - new > len(a.turns) / 2:
+        yield f"{b.name} has only {len(b.turns):,} turns, and {a.name} has {len(a.turns):,}. Run the same on both."
 
 
 def _obstacles(pairs: Pairs, rule: Rule) -> Iterator[str]:
@@ -107,6 +133,7 @@ def _obstacles(pairs: Pairs, rule: Rule) -> Iterator[str]:
     lacking += [place for place in wanted.families if place.row in rows and place not in pairs.layout.families]
     if lacking:
         yield f"{b.name} has nothing to pair with {_listed(list(map(str, lacking)))} of {a.name}. Run the same on both."
+    yield from _hidden_by_changed_examples(pairs, rule)
     if unscored := int((b.turns["must_pass"] & b.turns["success"].isna()).sum()):
         yield f"{counted(unscored, 'turn')} that must pass errored in {b.name}. Fix the cause, and run it again."
     if not _has_enough_to_lose(pairs, rule):

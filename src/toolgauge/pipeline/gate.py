@@ -32,12 +32,17 @@ class _GateRounds:
         self.asked: list[Planned] = []
         self.turns_left = 0
         known = set(zip(baseline.turns["example_id"], baseline.turns["tool_mode"], strict=True))
+        unmet = set(known)
         for each in setup.examples():
             paired = any((each.example_id, mode) in known for mode in self._modes(each))
+            unmet -= {(each.example_id, mode) for mode in self._modes(each)}
             self._planned.append(
                 Planned(each.task, each.family, each.cluster_id, each.seed, each.index, each.must_pass, paired)
             )
             self.turns_left += len(each.turns) * len(self._modes(each))
+        # Edited examples are asked last, and no pass is certain before they have been.
+        was_edited = unmet and not all(each.paired for each in self._planned)
+        self._certain = ("worse",) if was_edited else ("worse", "pass")
         if not any(each.paired for each in self._planned):
             raise InputError(
                 f"Nothing would pair with {baseline.name}. Leave its seed, tasks and tool modes as they are. "
@@ -65,7 +70,7 @@ class _GateRounds:
             self.turns_left -= sum(len(example.turns) * len(self._modes(example)) for example in examples)
             so_far = side_of("", metadata, pd.DataFrame(self._rows, columns=[*COLUMNS, VALID_CALLS]), "success")
             pairs = pair(self._baseline, replace(so_far, stopped_early=True, turns_left=self.turns_left), "success")
-            if not pairs.turns.empty and decide(pairs, self._rule, advise=False).result != "undecided":
+            if not pairs.turns.empty and decide(pairs, self._rule, advise=False).result in self._certain:
                 return
 
 

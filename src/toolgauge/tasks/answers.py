@@ -61,7 +61,11 @@ def stated_answer(text: str) -> str | None:
     return text if not marked else str(marked[0]) if len(marked) == 1 else None
 
 
+def numbers_in(text: str) -> list[Decimal]:
+    return [Decimal("".join(parts).replace(",", "")) for parts in _NUMBER.findall(text)]
+
+
 def last_number(text: str | None) -> Decimal | None:
     """Only one number of a text can count, so that listing many gains nothing."""
-    numbers = _NUMBER.findall(text or "")
-    return Decimal("".join(numbers[-1]).replace(",", "")) if numbers else None
+    numbers = numbers_in(text or "")
+    return numbers[-1] if numbers else None

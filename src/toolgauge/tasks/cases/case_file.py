@@ -151,6 +151,6 @@ class _Reader:
 
 
 def read_case_file(path: Path) -> CaseFile:
-    document = Document(path)
+    document = Document(path, has_prose=True)
     document.unwrap("cases")
     return _Reader(document).read()

@@ -3,6 +3,7 @@
 import random
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -60,11 +61,27 @@ def _with_name(named: Json, names: dict[str, str]) -> Json:
     return named | {"name": names.get(named["name"], named["name"])}
 
 
+@lru_cache(maxsize=64)
+def _mentions(names: tuple[str, ...]) -> re.Pattern[str]:
+    """A name that is also a word, such as `play`, counts only in backticks or before a parenthesis."""
+    forms = [
+        rf"(?<=`){name}|{name}(?=\()" if re.fullmatch(".?[a-z]*", name) else name for name in map(re.escape, names)
+    ]
+    return re.compile(rf"(?<![\w-])(?:{'|'.join(forms) or '(?!)'})(?![\w-])")
+
+
 def renamed(case: Case) -> tuple[Case, dict[str, str]]:
     """The case, and each tool's real name by its new one."""
     tools, names = _renamed_tools(case.tools)
 
+    expected = " ".join(text for _, text in _expected_texts(case))
+
+    def reworded(text: str) -> str:
+        return _mentions(tuple(names)).sub(lambda found: found[0] if found[0] in expected else names[found[0]], text)
+
     def message(old: Json) -> Json:
+        if old["role"] in ("user", "system"):
+            return old | {"content": reworded(old["content"])}
         calls = [call | {"function": _with_name(call["function"], names)} for call in old.get("tool_calls", ())]
         return old | {"tool_calls": calls} if calls else old
 
@@ -73,7 +90,8 @@ def renamed(case: Case) -> tuple[Case, dict[str, str]]:
 
     steps = tuple(replace(step, calls=calls(step.calls), sample=calls(step.sample)) for step in case.steps)
     real_names = {new: old for old, new in names.items()}
-    return replace(case, tools=tools, messages=tuple(map(message, case.messages)), steps=steps), real_names
+    system, messages = case.system and reworded(case.system), tuple(map(message, case.messages))
+    return replace(case, system=system, tools=tools, messages=messages, steps=steps), real_names
 
 
 def _expected_texts(case: Case) -> Iterator[tuple[bool, str]]:

@@ -1,5 +1,6 @@
 """Where a call's arguments differ from what a case expects."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -11,10 +12,11 @@ from toolgauge.core.records import Json
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place, branches, matches_pattern
-from toolgauge.tasks.answers import is_number
+from toolgauge.tasks.answers import is_number, numbers_in
 from toolgauge.tasks.cases.patterns import as_list, describe, matcher_of, members
 
 ABSENT = object()
+_BEFORE_A_NUMBER = re.compile(r"(?<=[^\W\d])\.?(?=\d)")  # as in EUR30, and in scripts without spaces
 _KINDS = {str: "a string", bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "an object"}
 
 
@@ -106,8 +108,7 @@ def says(pattern: Any, text: str) -> bool:
     if matcher == "$pattern":
         return matches_pattern(pattern[matcher], text)
     if is_number(pattern):
-        digits = str(pattern).replace(".", "\\.")
-        return matches_pattern(rf"(^|[^0-9.]|[^0-9]\.){digits}(\.0+)?($|[^0-9.]|\.($|[^0-9]))", text)
+        return Decimal(str(pattern)) in numbers_in(_BEFORE_A_NUMBER.sub(" ", text.replace("\u2212", "-")))
     return isinstance(pattern, str) and folded(pattern) in folded(text)
 
 

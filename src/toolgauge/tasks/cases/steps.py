@@ -7,7 +7,7 @@ from msgspec import UNSET
 
 from toolgauge.core.records import Json
 from toolgauge.errors import suggest
-from toolgauge.importers.catalog import Tools
+from toolgauge.importers.catalog import Tools, misnamed_argument
 from toolgauge.importers.tools import read_object
 from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
@@ -45,9 +45,13 @@ def _call(written: Any, tools: Tools, place: Place, refuse: Refuse) -> tuple[Jso
         refuse(
             (*place, "arguments"), f"`arguments` is an object, so {matcher_of(pattern)} belongs on one of its values."
         )
+    if slip := misnamed_argument(known[call.name], pattern):
+        refuse((*place, "arguments", slip[0]), f"{call.name} has no argument {excerpt(slip[0])}. {slip[1]}.")
     sample, fault = sample_arguments(pattern, {"type": "object"} | known[call.name])
     if fault:
         fix = "Name it, with {$any: true} if any value will do" if fault.keyword == "required" else "Correct the value"
+        if fault.keyword == "type" and fault.message.endswith('"string"'):
+            fix = "Put it in quotes"
         where = f"{call.name}{fault.path[1:]}"
         refuse(
             (*place, "arguments", *fault.place),
