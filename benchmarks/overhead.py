@@ -78,6 +78,7 @@ def main() -> None:
     help_s = statistics.median(measure(TOOLGAUGE, "--help").wall_s for _ in range(5))
     print(f"toolgauge --help: {help_s:.3f} s")
     verdict("rollout over the bare loop", rollout / bare, 3)
+    verdict("run over the bare loop", whole / bare, 2)
     verdict("run over Verifiers", whole / theirs, 1 / 5)
     verdict("run over Inspect AI", whole / slowest, 1 / 15)
     verdict("--help over Inspect AI's start-up", help_s / startup, 1 / 10)

@@ -12,7 +12,7 @@ _TAG = (
     r"(?:</?(?:think(?:ing)?|thought|reasoning|seed:think|mm:think)>|\[/?THINK\]|\u25c1/?think\u25b7"
     r"|<\|(?:START|END)_THINKING\|>|<\|(?:begin|end)_of_thought\|>|<\|channel>thought\b|<channel\|>)"
 )
-_THOUGHT_TAG = re.compile(f"((?<!`){_TAG}|{_TAG}(?!`))")  # between backticks, a reply only speaks of it
+_THOUGHT_TAG = re.compile(f"(?=[<[\u25c1])((?<!`){_TAG}|{_TAG}(?!`))")  # between backticks, it is only spoken of
 _CLOSES_THOUGHT = re.compile(r"/|END_|end_|^<channel")
 # Harmony's channels, and what is left of them when a server drops special tokens.
 _CHANNEL = re.compile(r"(?:<\|start\|>assistant)?<\|channel\|>(analysis|commentary|final)\b(?:<\|message\|>)?")

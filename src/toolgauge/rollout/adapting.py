@@ -18,6 +18,9 @@ EMPTIED_FIX = (
 _SHORTEST_CALL = 12  # in tokens
 _encode = msgspec.json.Encoder().encode
 
+# An accepted request spares a rewrite its test. After this many, looking costs more than the test would.
+_REQUESTS_TO_LEARN_FROM = 200
+
 
 def may_lack_text(outcome: Reply | Fault, payload: bytes) -> bool:
     """Whether this is vLLM's reply without its tokens, which it signals with a null.
@@ -74,7 +77,8 @@ class AdaptingClient:
             elif not self._parser_keeps_text and may_lack_text(exchange.outcome, exchange.payload):
                 self._wants_tokens = True
             else:
-                self._untested = [each for each in self._untested if not each.applies(request["messages"])]
+                if self.client.requests <= _REQUESTS_TO_LEARN_FROM:
+                    self._untested = [each for each in self._untested if not each.applies(request["messages"])]
                 return exchange
 
     def _adapted(self, request: Json) -> Json:

@@ -136,7 +136,7 @@ class CachedModel:
             return outcome, Timing()
         first_token_s = exchange.first_token_s and round(exchange.first_token_s, 4)
         timing = Timing(round(exchange.latency_s, 4), concurrency, first_token_s, exchange.after_5xx)
-        self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
+        await self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
         return outcome, timing
 
 

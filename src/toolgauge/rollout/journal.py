@@ -1,5 +1,6 @@
 """Every reply, kept under a hash of all that could have changed it."""
 
+import asyncio
 import sqlite3
 import time
 import zlib
@@ -31,6 +32,7 @@ class Kept(NamedTuple):
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._pending: dict[bytes, Kept] = {}
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._db = sqlite3.connect(path, isolation_level=None, timeout=60)
@@ -86,13 +88,24 @@ class Journal:
                 return Kept(status, body, Timing(timing[0], timing[1], timing[2], bool(timing[3])))
         return None
 
-    def put(self, key: bytes, kept: Kept) -> None:
-        reply = (key, kept.status, kept.body, zlib.crc32(key + kept.body, kept.status))
+    async def put(self, key: bytes, kept: Kept) -> None:
+        """Returns once it is committed. Replies that arrive together share a commit, which is most of the cost."""
+        self._pending[key] = kept
+        try:
+            await asyncio.sleep(0)
+        finally:
+            if self._pending:
+                self._commit()
+
+    def _commit(self) -> None:
+        pending, self._pending = self._pending, {}
         try:
             with self._db:
                 self._db.execute("BEGIN IMMEDIATE")
-                row = self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", reply).lastrowid
-                self._db.execute("INSERT OR REPLACE INTO timings VALUES (?, ?, ?, ?, ?)", (row, *kept.timing))
+                for key, kept in pending.items():
+                    reply = (key, kept.status, kept.body, zlib.crc32(key + kept.body, kept.status))
+                    row = self._db.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?, ?)", reply).lastrowid
+                    self._db.execute("INSERT OR REPLACE INTO timings VALUES (?, ?, ?, ?, ?)", (row, *kept.timing))
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
