@@ -1,5 +1,6 @@
 """The command line: Hydra's habits, exit codes, limits, and the user's own files."""
 
+import logging
 import shutil
 from pathlib import Path
 
@@ -54,6 +55,7 @@ def test_a_bug_has_an_exit_code_of_its_own(cli, monkeypatch, error):
 def test_hydras_habits_work(cli, words, printed):
     shutil.copytree(ROOT / "examples/units", "mine")
     assert printed in cli("run", *words.split())
+    assert not logging.getLogger().isEnabledFor(logging.DEBUG)
 
 
 @pytest.mark.slow

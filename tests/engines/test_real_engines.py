@@ -41,16 +41,15 @@ def round_trips(mode, run="out"):
     return sum(made(turn) for turn in turns(run) if turn["tool_mode"] == mode)
 
 
-def texts():
-    return [step.get("text", "") for turn in turns() for step in turn["steps"]]
+def texts(run="out"):
+    return [step.get("text", "") for turn in turns(run) for step in turn["steps"]]
 
 
 @pytest.mark.embedded
 def test_granite_makes_round_trips_on_the_embedded_engine(cli):
-    cli("run", "engine=transformers", "tool_mode=auto", *LOOKUPS)
-    assert round_trips("auto") == 2
-    assert not [text for text in texts() if "<|" in text or "multiplier + offset" in text]
-    assert report("run")["model"]["revision"] == compose_config([]).model.pin.rpartition("@")[2]
+    whole, _ = both_ways(cli, "engine=transformers", "tool_mode=auto")
+    assert not [text for text in texts(whole) if "<|" in text or "multiplier + offset" in text]
+    assert report("run", whole)["model"]["revision"] == compose_config([]).model.pin.rpartition("@")[2]
 
 
 @pytest.mark.engines

@@ -1,5 +1,6 @@
 """Hand a sweep's jobs to Hydra and its launchers."""
 
+import logging
 import os
 import re
 import sys
@@ -53,7 +54,13 @@ def _run_hydra(task: Callable[[DictConfig], None], flags: Sequence[str], overrid
 
 def describe(flags: Sequence[str], overrides: Sequence[str]) -> None:
     """Let Hydra answer its own --cfg or --info."""
-    _run_hydra(lambda _: None, flags, overrides)
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
+    try:
+        _run_hydra(lambda _: None, flags, overrides)
+    finally:  # Hydra prints through the root logger, and leaves it printing every debug line
+        root.setLevel(level)
+        root.handlers[:] = handlers
 
 
 def launch(task: Callable[[DictConfig], None], overrides: Sequence[str], scratch: Path) -> None:
