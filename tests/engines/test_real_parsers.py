@@ -62,7 +62,7 @@ def test_every_preset_and_dialect_is_covered():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset(perfect_run, preset, engine, modes):
     perfect_run(engine, f"model={preset}", modes, *([stand_in(*PRESETS[preset])] if PRESETS[preset] else []))
-    assert set(scores()["task"]) == {"coherence", "analysis", "repair", "routing"}
+    assert set(scores()["task"]) == {"coherence", "analysis", "repair", "routing", "cases"}
     assert set(scores()["tool_mode"]) == set(modes.partition("[")[2].strip("]").split(","))
 
 

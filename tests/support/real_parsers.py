@@ -39,7 +39,10 @@ def generate(tokenizer, request, stop_id):
     text = message["content"]
     if message.get("tool_calls"):
         before = render({"role": "assistant", "content": _MARK}).partition(_MARK)[0]
-        whole = render(message | {"content": ""})
+        try:
+            whole = render(message | {"content": ""})
+        except TemplateError:  # Llama 3 makes one call at a time
+            whole = render(message | {"content": "", "tool_calls": message["tool_calls"][:1]})
         assert whole.startswith(before)
         text = whole[len(before) :].partition(tokenizer.decode(stop_id))[0].strip()
         text = text.removesuffix("<|tool_response>")  # Gemma 4 stops on this after a call

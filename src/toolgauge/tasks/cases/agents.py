@@ -19,7 +19,7 @@ def oracle(view: View) -> str | list[ToolCall]:
         if not calls:
             return sample_text(list(step.says))
         if made < len(calls):
-            return [ToolCall(call["name"], call["arguments"]) for call in calls]
+            return [ToolCall(call["name"], call["arguments"]) for call in calls[made:]]
         made -= len(calls)
     return _CANNOT
 
