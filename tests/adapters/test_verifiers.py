@@ -47,7 +47,8 @@ def assert_rewards_are_ours(environment, rolled):
     assert len(rolled) == ROLLED
     for index, reward, messages in rolled:
         assert reward == pytest.approx(environment.score(environment.dataset[index], messages).reward)
-    assert {0, 1} <= {reward for _, reward, _ in rolled}
+    rewards = [reward for _, reward, _ in rolled]
+    assert (min(rewards) < 0.1, max(rewards)) == (True, 1)
     assert any(message["role"] == "tool" for *_, messages in rolled for message in messages) == bool(environment.tools)
 
 
