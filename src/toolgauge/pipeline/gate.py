@@ -34,12 +34,13 @@ class _GateRounds:
         known = set(zip(baseline.turns["example_id"], baseline.turns["tool_mode"], strict=True))
         unmet = set(known)
         for each in setup.examples():
-            paired = any((each.example_id, mode) in known for mode in self._modes(each))
-            unmet -= {(each.example_id, mode) for mode in self._modes(each)}
+            episodes = {(each.example_id, mode) for mode in self._modes(each)}
+            paired = not known.isdisjoint(episodes)
+            unmet -= episodes
             self._planned.append(
                 Planned(each.task, each.family, each.cluster_id, each.seed, each.index, each.must_pass, paired)
             )
-            self.turns_left += len(each.turns) * len(self._modes(each))
+            self.turns_left += len(each.turns) * len(episodes)
         # Edited examples are asked last, and no pass is certain before they have been.
         was_edited = unmet and not all(each.paired for each in self._planned)
         self._certain = ("worse",) if was_edited else ("worse", "pass")
