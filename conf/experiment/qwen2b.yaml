@@ -1,6 +1,7 @@
 # @package _global_
 # The full study, for one GPU.
 defaults:
+  - override /task: [coherence, analysis, repair, routing, cases, bfcl]
   - override /model: qwen3_5_2b
   - override /engine: vllm
 

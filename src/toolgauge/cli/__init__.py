@@ -26,9 +26,19 @@ def _add_gate_flags(command: argparse.ArgumentParser) -> None:
         "--max-broken", type=int, metavar="N", help="no statistics: pass if at most N turns went from right to wrong"
     )
     command.add_argument("--min-success", type=float, metavar="SHARE", help="success below this is always worse")
+    command.add_argument("--html", metavar="FILE", help="also write a page, with plots and every example that flipped")
     formats = command.add_mutually_exclusive_group()
     formats.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
     formats.add_argument("--json", action="store_true", help="print only JSON")
+
+
+def _add_form_flags(command: argparse.ArgumentParser) -> None:
+    forms = command.add_mutually_exclusive_group()
+    forms.add_argument(
+        "--all", dest="form", action="store_const", const="all", help="print every table, not one screen"
+    )
+    forms.add_argument("--json", dest="form", action="store_const", const="json", help="print only JSON")
+    command.set_defaults(form="summary")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -63,9 +73,11 @@ def _parser() -> argparse.ArgumentParser:
     doctor = command("doctor", "check the machine, the engine and a tool round trip")
     doctor.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
 
-    show = command("show", "print a run's tables, or an example's transcripts with the reason for each score")
+    show = command("show", "print a run's summary, or an example's transcripts with the reason for each score")
     show.add_argument("run", metavar="RUN", help=f"{a_run}, or a sweep's folder")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
+    for printing in (run, show):
+        _add_form_flags(printing)
 
     compare = command("compare", "pair runs by example, and say whether a change is worse, a pass or undecided")
     compare.add_argument("a", metavar="BEFORE", help=f"the baseline: {a_run}")

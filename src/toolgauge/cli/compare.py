@@ -1,19 +1,18 @@
-import json
 from argparse import Namespace
 from collections.abc import Sequence
 
-import msgspec
-
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice, write_line
+from toolgauge.io.files import expanded
 from toolgauge.metrics.compare import compare
 from toolgauge.metrics.comparison import Comparison, Result
 from toolgauge.metrics.gate import DEFAULT_TOLERANCE, EXIT_CODES, Rule
 from toolgauge.metrics.pairs import pair
 from toolgauge.metrics.side import load_side
+from toolgauge.report.comparison_page import check_page_path, write_comparison_page
 from toolgauge.report.markdown import comment, escape
-from toolgauge.report.terminal import print_comparison, print_line
-from toolgauge.store.reader import open_run
+from toolgauge.report.terminal import print_comparison, print_json, print_line
+from toolgauge.store.reader import StoredRun, open_run
 
 _WORST_FIRST: tuple[Result, ...] = ("worse", "undecided", "pass")
 
@@ -25,14 +24,28 @@ def rule_of(arguments: Namespace, margin: float = 0.0) -> Rule:
     return Rule(tolerance, margin, arguments.max_broken, arguments.min_success)
 
 
-def show_results(results: Sequence[Comparison], arguments: Namespace) -> Result:
-    """Print them as the flags ask, and return the worst."""
+def check_page(arguments: Namespace) -> None:
+    if arguments.html is not None:
+        check_page_path(expanded(arguments.html))
+
+
+def _write_page(results: Sequence[Comparison], runs: Sequence[StoredRun], name: str) -> None:
+    first, later = results[0].a, {result.b.name: result for result in results}
+    title = f"{next(iter(later)) if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
+    compared = {run.name: run for run in (first, *(result.b for result in results))}
+    by_name = {run.name: run for run in runs}
+    write_comparison_page(expanded(name), title, [*compared.values()], [*later.values()], by_name.__getitem__)
+    notice(f"The page is {name}.")
+
+
+def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], arguments: Namespace) -> Result:
+    """Print and write them as the flags ask, and return the worst."""
     worst = min((result.gate for result in results), key=_WORST_FIRST.index)
     overall = f"{worst}: " + "; ".join(f"{result.b.name} is {result.gate}" for result in results) + "."
     several = len(results) > 1
     if arguments.json:
         shown = {"gate": worst, "regression": worst == "worse", "runs": results} if several else results[0]
-        write_line(json.dumps(msgspec.to_builtins(shown), indent=2, allow_nan=False))
+        print_json(shown)
     elif arguments.markdown:
         write_line("\n\n".join([f"## {escape(overall)}"] * several + list(map(comment, results))))
     else:
@@ -42,15 +55,18 @@ def show_results(results: Sequence[Comparison], arguments: Namespace) -> Result:
             if several:
                 print_line(f"\n=== {result.b.name}")
             print_comparison(result)
+    if arguments.html is not None:
+        _write_page(results, runs, arguments.html)
     return worst
 
 
 def main(arguments: Namespace) -> int:
     rule, metric = rule_of(arguments, arguments.margin), arguments.metric
+    check_page(arguments)
     first, *later = map(open_run, [arguments.a, *arguments.b])
     baseline = load_side(first, metric)
     results = [compare(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
-    worst = show_results(results, arguments)
+    worst = show_results(results, [first, *later], arguments)
     if arguments.gate:
         return EXIT_CODES[worst]
     if arguments.fail_on_regression and worst == "undecided":

@@ -1,6 +1,6 @@
 from argparse import Namespace
 
-from toolgauge.cli.compare import rule_of, show_results
+from toolgauge.cli.compare import check_page, rule_of, show_results
 from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.config.rerun import rerun_config
 from toolgauge.errors import InputError
@@ -18,6 +18,7 @@ from toolgauge.store.run_dir import OUTCOMES, RunDir
 
 
 def main(arguments: Namespace) -> int:
+    check_page(arguments)
     rule, first = rule_of(arguments), open_run(arguments.baseline)
     baseline = load_side(first, "success")
     if baseline.stale:
@@ -33,4 +34,4 @@ def main(arguments: Namespace) -> int:
     folder.finish(setup.config.rollout.cache)
     run = own_run(folder)
     result = compare(pair(baseline, load_side(run, "success"), "success"), rule, (first, run))
-    return EXIT_CODES[show_results([result], arguments)]
+    return EXIT_CODES[show_results([result], [first, run], arguments)]

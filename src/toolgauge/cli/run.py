@@ -32,7 +32,7 @@ def main(arguments: Namespace) -> int:
     if arguments.multirun:
         from toolgauge.pipeline.sweep import run_sweep
 
-        return run_sweep(overrides)
+        return run_sweep(overrides, arguments.form)
     if launcher:
         raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
     config = compose_config(overrides)
@@ -40,10 +40,10 @@ def main(arguments: Namespace) -> int:
     folder = RunDir.at(expanded(str(config.out or "runs/latest")))
     run_all(setup, folder)
 
-    from toolgauge.report.terminal import print_run
+    from toolgauge.report.run_text import print_run
 
-    print_run(own_run(folder))
-    notice(f"The run is in {folder.root}; its page is {folder / REPORT}.")
+    print_run(own_run(folder), arguments.form)
+    notice(f"The run's page is {folder / REPORT}.")
     check_error_rate(setup, folder)
     folder.finish(config.rollout.cache)
     return 0

@@ -1,7 +1,7 @@
 from argparse import Namespace
 
-from toolgauge.report.sweep import job_comparisons, read_jobs, sweep_tables
-from toolgauge.report.terminal import print_example, print_run, print_tables
+from toolgauge.report.run_text import print_example, print_run
+from toolgauge.report.sweep import print_sweep, read_sweep
 from toolgauge.store.reader import find_folder, open_run
 from toolgauge.store.run_dir import SWEEP
 
@@ -9,9 +9,8 @@ from toolgauge.store.run_dir import SWEEP
 def main(arguments: Namespace) -> None:
     folder = find_folder(arguments.run)
     if arguments.example is not None:
-        print_example(open_run(arguments.run), arguments.example)
+        print_example(open_run(arguments.run), arguments.example, arguments.form)
     elif (folder / SWEEP).exists():
-        jobs = read_jobs(folder)
-        print_tables(sweep_tables(folder, jobs, job_comparisons(folder, jobs)))
+        print_sweep(read_sweep(folder), arguments.form)
     else:
-        print_run(open_run(arguments.run))
+        print_run(open_run(arguments.run), arguments.form)

@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, field
 from toolgauge.core.records import Json, ToolMode
 from toolgauge.core.task import Positive, Share
 from toolgauge.io.convert import convert
-from toolgauge.io.files import expanded
+from toolgauge.io.files import default_cache, expanded
 from toolgauge.io.secrets import shown_url
 
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -91,8 +91,7 @@ class Rollout(_Section, frozen=True):
 
     @property
     def cache(self) -> Path:
-        default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "toolgauge")
-        return expanded(self.cache_dir or os.environ.get("TOOLGAUGE_CACHE_DIR") or default).absolute()
+        return expanded(self.cache_dir).absolute() if self.cache_dir else default_cache()
 
 
 class Audit(_Section, frozen=True):

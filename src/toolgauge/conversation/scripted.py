@@ -58,7 +58,7 @@ def play(
 def worked_examples(bound: BoundTask, mode: ToolMode, count: int, is_scored: Callable[[Example], bool]) -> list[Json]:
     """The messages that go before each question. They depend on no seed, so all examples share them."""
     chosen: dict[str, Example] = {}  # by cluster
-    families = list(bound.families)
+    families = list(bound.families) if bound.task.takes_shots else []
     index = 0
     while len(chosen) < count and families:
         family = families.pop(0)

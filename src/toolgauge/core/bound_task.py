@@ -126,6 +126,7 @@ class BoundTask:
             resumes=problem.resumes,
             judged=problem.judged,
             variant_of=problem.variant_of and digest(self.name, problem.variant_of, seed, *facts),
+            passable=bool(problem.passable),
         )
 
     def examples(self, seeds: Sequence[int]) -> Iterator[Example]:

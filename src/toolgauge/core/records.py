@@ -50,6 +50,7 @@ class Example(Struct, frozen=True):
         resumes: Whether `history` stops in the middle of the first turn, and so holds that turn's message already.
         judged: Whether it has a right answer. If not, it stays out of `success` and `reward`.
         variant_of: The id of the example that it was derived from, if any.
+        passable: Whether any reply can pass it. One that none can is a control in every tool mode.
     """
 
     example_id: str
@@ -72,10 +73,11 @@ class Example(Struct, frozen=True):
     resumes: bool = False
     judged: bool = True
     variant_of: str | None = None
+    passable: bool = True
 
     def is_control(self, tool_mode: str) -> bool:
         """Whether it cannot be answered in this mode, and so is reported apart from the headline."""
-        return self.needs_tools and tool_mode == "none"
+        return not self.passable or (self.needs_tools and tool_mode == "none")
 
 
 class Call(Struct, frozen=True, omit_defaults=True):

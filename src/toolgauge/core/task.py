@@ -11,6 +11,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from toolgauge.core.calls import CALL_METRICS
+from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import COMMON_METRICS, UNITS, Unit
 from toolgauge.core.records import (
     ALL_FAMILIES,
@@ -103,6 +104,7 @@ class Problem(Struct, frozen=True, kw_only=True):
         judged: Whether it has a right answer. If not, it stays out of `success` and `reward`.
         identity: Stands in the example's id for its index, `key` and `world`, so that it pairs wherever it moves.
         variant_of: The family whose example with the same `identity` it was derived from. Reports pair the two.
+        passable: Whether any reply can pass it. One that none can is a control in every tool mode.
     """
 
     family: str
@@ -121,6 +123,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     judged: bool = True
     identity: str | None = None
     variant_of: str | None = None
+    passable: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -243,6 +246,10 @@ class Task(Generic[S]):
         harness_metrics: The metrics that measure the harness and not the model. Reports show them apart.
         solvers: By tool mode, the agents that simply solve the task in that mode, and so are not baselines there.
         finite: Whether `size` is all that there is, so that a larger `num_examples` gives no more.
+        edit_request: Takes a request's fields, and returns those to send. It is for a task that must ask
+            exactly as another harness does.
+        takes_shots: Whether `shots` puts worked examples before its questions.
+        leaderboard: How reports set out the figures of a built-in task that reproduces a published benchmark.
     """
 
     settings: type[S]
@@ -270,6 +277,9 @@ class Task(Generic[S]):
     harness_metrics: tuple[str, ...] = ()
     solvers: Mapping[ToolMode, tuple[str, ...]] = field(default_factory=dict)
     finite: bool = False
+    edit_request: Callable[[Json], Json] | None = None
+    takes_shots: bool = True
+    leaderboard: Leaderboard | None = None
 
     def __post_init__(self) -> None:
         if problem := next(_problems(self), None):

@@ -35,17 +35,21 @@ def file_hash(path: Path, cache: Path) -> str:
     return found
 
 
+def _shards(path: Path) -> list[Path]:
+    """A split GGUF is named by its first part."""
+    if split := _FIRST_SHARD.fullmatch(path.name):
+        return [path.with_name(f"{split[1]}-{at + 1:05d}-of-{split[2]}.gguf") for at in range(int(split[2]))]
+    return [path]
+
+
 def _files_revision(path: Path, cache: Path) -> str:
     if path.is_dir():
         files = [
             file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(_TRAINING_STATE)
         ]
         return "files:" + digest({file.name: file_hash(file, cache) for file in files})
-    # One file is the same model under any name. A split GGUF is named by its first part.
-    shards = [path]
-    if split := _FIRST_SHARD.fullmatch(path.name):
-        shards = [path.with_name(f"{split[1]}-{at + 1:05d}-of-{split[2]}.gguf") for at in range(int(split[2]))]
-    return "sha256:" + "+".join(file_hash(shard, cache) for shard in shards)
+    # One file is the same model under any name.
+    return "sha256:" + "+".join(file_hash(shard, cache) for shard in _shards(path))
 
 
 def _has_weights(folder: Path) -> bool:
@@ -80,6 +84,19 @@ class Checkpoint:
 
     def has_changed(self, cache: Path) -> bool:
         return self.path is not None and _files_revision(self.path, cache) != self.revision
+
+    def weights_bytes(self) -> int | None:
+        """None for a hub model that is not in the local cache."""
+        path = self.path
+        if path is None:
+            from huggingface_hub import try_to_load_from_cache
+
+            marker = try_to_load_from_cache(self.name, _MARKERS[self.setting], revision=self.revision)
+            if not isinstance(marker, str):
+                return None
+            path = Path(marker).parent
+        files = [*path.glob("*.safetensors")] or [*path.glob(_PICKLED_WEIGHTS[0])] if path.is_dir() else _shards(path)
+        return sum(file.stat().st_size for file in files) or None
 
     def file(self, name: str) -> Path | None:
         """One small file, without downloading the weights. None if the checkpoint has no such file."""

@@ -45,6 +45,7 @@ class ResolvedEngine:
     parser_fits_template: bool = False  # if so, a call that stays in the text is the model's mistake
     parser_keeps_text: bool = False  # if so, what it does not parse comes back as it was written
     weights_changed: Callable[[], bool] = lambda: False
+    weights_bytes: Callable[[], int | None] = lambda: None  # asked after the run, which may download them
     advise: Callable[[str], str | None] = lambda _: None  # from the log of a server that died to the fix
 
     def journal(self, cache: Path) -> Path:

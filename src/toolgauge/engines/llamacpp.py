@@ -105,4 +105,5 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         parser_fits_template=True,
         parser_keeps_text=True,
         weights_changed=setup.weights_changed,
+        weights_bytes=setup.model.weights_bytes,
     )

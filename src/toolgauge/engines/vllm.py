@@ -141,5 +141,6 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         parser_fits_template=parser.fits_template,
         parser_keeps_text=parser.name in (None, "hermes"),
         weights_changed=setup.weights_changed,
+        weights_bytes=setup.model.weights_bytes,
         advise=_advise,
     )

@@ -16,6 +16,11 @@ def expanded(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def default_cache() -> Path:
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "toolgauge")
+    return expanded(os.environ.get("TOOLGAUGE_CACHE_DIR") or usual).absolute()
+
+
 def places_of(name: str | os.PathLike[str]) -> list[Path]:
     """Where a path that the user gave may lie.
 

@@ -11,11 +11,11 @@ from toolgauge.core.amounts import counted
 from toolgauge.core.metric import COST_UNITS, LATENCY
 from toolgauge.core.records import FAILURE_STEPS
 from toolgauge.errors import InputError
-from toolgauge.metrics.changes import POOLED
+from toolgauge.metrics.changes import POOLED, Place
 from toolgauge.metrics.comparison import (
-    ComparedRun,
     Comparison,
     Cost,
+    FamilyChange,
     Flip,
     FlippedExample,
     Flips,
@@ -31,7 +31,9 @@ from toolgauge.metrics.flipped import flipped_examples
 from toolgauge.metrics.gate import Rule, decide
 from toolgauge.metrics.harm import Test
 from toolgauge.metrics.pairs import Pairs
-from toolgauge.metrics.side import CELL, Side
+from toolgauge.metrics.side import CELL
+from toolgauge.metrics.whole_run import whole_run
+from toolgauge.stats.intervals import cluster_sums
 from toolgauge.stats.paired import ALPHA, paired_change
 from toolgauge.store.reader import StoredRun
 
@@ -99,6 +101,24 @@ def _flips(turns: pd.DataFrame) -> tuple[Flip, ...]:
     return tuple(map(Flip, *(columns[name].tolist() for name in columns)))
 
 
+def _family_changes(pairs: Pairs, row: Place, scale: float) -> Iterator[FamilyChange]:
+    values = pairs.column("value_a"), pairs.column("value_b")
+    for place, at in pairs.layout.families.items():
+        if place.row == row:
+            before, after = (each[at] for each in values)
+            found = paired_change(after - before, pairs.layout.clusters[at], scale=scale)
+            found = found.agreeing_with(found.p, 0)
+            yield FamilyChange(
+                family=str(place.family),
+                a=float(before.mean()),
+                b=float(after.mean()),
+                n=found.n,
+                change=found.change,
+                low=found.low,
+                high=found.high,
+            )
+
+
 def _task_change(pairs: Pairs, test: Test, margin: float) -> TaskChange:
     at = np.sort(pairs.layout.positions(test.place))
     turns, gain, metric = pairs.turns.iloc[at], pairs.changes.gain[at], pairs.metric(test.place)
@@ -131,13 +151,25 @@ def _task_change(pairs: Pairs, test: Test, margin: float) -> TaskChange:
         unit=metric.unit,
         lower_is_better=metric.lower_is_better,
         failed_at={step: means(step) for step in FAILURE_STEPS},
+        families=tuple(_family_changes(pairs, test.place, scale)),
         flipped=Flips(worse=_flips(turns[gain < -1e-9]), better=_flips(turns[gain > 1e-9])),
         cost={name: cost for name, cost in costs.items() if cost.a or cost.b},
     )
 
 
-def _compared(side: Side) -> ComparedRun:
-    return ComparedRun(side.name, side.metadata.subject, side.stopped_early, side.concurrencies)
+def _pooled(pairs: Pairs) -> Pooled:
+    before, after = pairs.column("value_a"), pairs.column("value_b")
+    totals, sizes = cluster_sums(after - before, pairs.layout.clusters)
+    found = paired_change(totals / sizes, np.arange(len(sizes), dtype=np.int32), scale=pairs.scale)
+    return Pooled(
+        a=mean_at(pairs, before, POOLED),
+        b=mean_at(pairs, after, POOLED),
+        low=found.low,
+        high=found.high,
+        clusters=len(sizes),
+        right_to_wrong=pairs.flips[0],
+        wrong_to_right=pairs.flips[1],
+    )
 
 
 def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None = None) -> Comparison:
@@ -150,8 +182,8 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
     examples: list[FlippedExample] = flipped_examples(pairs, decision.findings, *runs) if runs else []
     both_known = a.settings and b.settings
     return Comparison(
-        a=_compared(a),
-        b=_compared(b),
+        a=whole_run(a),
+        b=whole_run(b),
         metric=pairs.metric_name,
         margin=rule.margin,
         tolerance=rule.tolerance,
@@ -160,13 +192,7 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
         reasons=decision.reasons,
         regression=decision.result == "worse",
         findings=decision.findings,
-        pooled=Pooled(
-            a=mean_at(pairs, pairs.column("value_a"), POOLED),
-            b=mean_at(pairs, pairs.column("value_b"), POOLED),
-            clusters=pairs.layout.count_clusters(POOLED),
-            right_to_wrong=pairs.flips[0],
-            wrong_to_right=pairs.flips[1],
-        ),
+        pooled=_pooled(pairs),
         small_families=tuple(map(str, decision.small_families)),
         more_examples=decision.more_examples,
         passing_tolerance=decision.passing_tolerance,

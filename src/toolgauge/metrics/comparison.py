@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from toolgauge.core.metric import Unit
 from toolgauge.metrics.cost import Spread
+from toolgauge.metrics.leaderboard import Figure
 
 Verdict = Literal["better", "worse", "no clear change"]
 Result = Literal["pass", "undecided", "worse"]
@@ -16,6 +17,11 @@ class ComparedRun(Struct, frozen=True):
     subject: str
     stopped_early: bool
     concurrencies: tuple[int, ...]  # at which its latencies were taken
+    success: Figure | None  # over all that it was asked, with each cluster counted once
+    fails_most_at: str | None
+    completion_tokens: float | None  # this and the next are medians of a turn
+    latency_s: float | None
+    weights_bytes: int | None
 
 
 class Shares(Struct, frozen=True):
@@ -67,6 +73,8 @@ class Pooled(Struct, frozen=True, kw_only=True):
 
     a: float
     b: float
+    low: float  # with `high`, the 95% interval of the change from `a` to `b`
+    high: float
     clusters: int
     right_to_wrong: int
     wrong_to_right: int
@@ -92,6 +100,18 @@ class FlippedExample(Struct, frozen=True, kw_only=True):
     b: Attempt
 
 
+class FamilyChange(Struct, frozen=True, kw_only=True):
+    """Its interval is not corrected for the number of families, as the gate's findings are."""
+
+    family: str
+    a: float
+    b: float
+    n: int
+    change: float
+    low: float
+    high: float
+
+
 class TaskChange(Struct, frozen=True, kw_only=True):
     """The change in one task and tool mode."""
 
@@ -111,6 +131,7 @@ class TaskChange(Struct, frozen=True, kw_only=True):
     unit: Unit
     lower_is_better: bool
     failed_at: dict[str, Shares]
+    families: tuple[FamilyChange, ...]
     flipped: Flips
     cost: dict[str, Cost]  # per turn, by metric
 

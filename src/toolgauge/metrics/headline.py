@@ -6,6 +6,7 @@ import io
 from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
 from toolgauge.core.records import ALL_FAMILIES, Json
+from toolgauge.metrics.leaderboard import standings
 from toolgauge.store.metadata import RunMetadata, SummaryRow
 
 
@@ -48,4 +49,7 @@ def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
         always_shown = row.metric in COMMON_METRICS or row.metric.startswith(("pass@", "pass^"))
         if highlighted or (always_shown and not row.control):
             figures[row.metric] = None if row.mean is None else rounded(row.mean)
+    for each in standings(summary, metadata):
+        for name, found in (("categories", each.categories), ("averages", each.averages)):
+            tasks[each.task][each.tool_mode][name] = {key: rounded(figure.mean) for key, figure in found.items()}
     return tasks

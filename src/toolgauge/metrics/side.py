@@ -39,6 +39,7 @@ class Side:
     settings: Json = field(default_factory=dict)
     concurrencies: tuple[int, ...] = ()
     after_5xx: int = 0
+    weights_bytes: int | None = None
 
 
 def side_of(name: str, metadata: RunMetadata, rows: pd.DataFrame, metric: str) -> Side:
@@ -79,7 +80,9 @@ def load_side(run: StoredRun, metric: str) -> Side:
     settings = {key: value for key, value in record.config.items() if key != "out"}
     for section, added in _ADDED_SETTINGS.items():
         settings[section] = added | settings.get(section, {})
-    settings["resolved"] = {"engine": record.engine, "model": msgspec.to_builtins(record.model or {})}
+    model = msgspec.to_builtins(record.model or {})
+    weights_bytes = model.pop("weights_bytes", None)
+    settings["resolved"] = {"engine": record.engine, "model": model}
     return replace(
         side_of(run.name, run.metadata, rows, metric),
         turns_left=record.turns_left,
@@ -87,4 +90,5 @@ def load_side(run: StoredRun, metric: str) -> Side:
         settings=settings,
         concurrencies=concurrencies(run),
         after_5xx=record.traffic.replies_after_5xx,
+        weights_bytes=weights_bytes,
     )

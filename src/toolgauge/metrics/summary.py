@@ -24,17 +24,23 @@ class _Group:
     control: bool
     errors: int
     rows: NDArray[np.intp]
+    rows_with_controls: NDArray[np.intp]
 
 
 def _groups(scores: ScoreTable) -> Iterator[_Group]:
     """Each task and mode, as a whole and by family, over all seeds and by seed."""
     for (task, mode), cell in scores.keys.groupby(["task", "tool_mode"], observed=True):
-        for family, part in [(ALL_FAMILIES, cell[~cell["control"]]), *cell.groupby("family", observed=True)]:
-            control = not part.empty and bool(part["control"].all())
+        for family, part in [(ALL_FAMILIES, cell), *cell.groupby("family", observed=True)]:
+            # A family is a control only as a whole. In any other group, the controls are left out.
+            control = family != ALL_FAMILIES and bool(part["control"].all())
             by_seed = [(int(str(seed)), rows) for seed, rows in part.groupby("seed", observed=True)]
             for seed, rows in [(None, part), *by_seed]:
-                errors = int(rows["errored"].sum())
-                yield _Group(str(task), str(family), str(mode), seed, control, errors, rows.index.to_numpy())
+                own = rows if control else rows[~rows["control"]]
+                if seed is None or not own.empty:
+                    positions = own.index.to_numpy(), rows.index.to_numpy()
+                    yield _Group(
+                        str(task), str(family), str(mode), seed, control, int(own["errored"].sum()), *positions
+                    )
 
 
 def _pass_rates(scores: ScoreTable) -> Iterator[tuple[str, Floats]]:
@@ -82,6 +88,8 @@ def summarise(scores: ScoreTable) -> list[SummaryRow]:
                 continue
             # Each attempt counts once, so a turn weighs as much as it has attempts.
             at = np.repeat(group.rows, attempts[group.rows]) if name == VALID_CALLS else group.rows
+            if task.leaderboard and name == task.leaderboard.metric:
+                at = group.rows_with_controls
             own = values[at]
             found = estimate(own, clusters[at], task.metric(name).scale(np.nanmax(own, initial=0)))
             figures = found.mean, found.low, found.high, found.n, found.clusters, group.errors, group.control

@@ -48,6 +48,7 @@ def bind_tasks(config: Config) -> dict[str, BoundTask]:
 class RunSetup:
     config: Config
     lease: EngineLease | None = None  # given by a sweep, whose jobs share their engines
+    job: str | None = None  # its name in that sweep
 
     @cached_property
     def tasks(self) -> dict[str, BoundTask]:

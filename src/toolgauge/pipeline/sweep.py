@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -31,7 +32,7 @@ from toolgauge.pipeline.launchers import check_launcher, launch
 from toolgauge.pipeline.setup import RunSetup, checked_setup
 from toolgauge.store.metadata import SweepJob
 from toolgauge.store.ownership import check_sweep_folder
-from toolgauge.store.run_dir import RunDir
+from toolgauge.store.run_dir import SWEEP_REPORT, RunDir
 from toolgauge.store.stored_file import StoredFile
 
 MAX_JOBS = 10_000
@@ -113,7 +114,7 @@ def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: s
         os.chdir(home)  # relative paths mean what they meant to the user, where the node has that folder
     try:
         with project_on_path(), claiming(leases, number) as lease:
-            setup = RunSetup(from_hydra(composed), lease)
+            setup = RunSetup(from_hydra(composed), lease, names[number])
             run_all(setup, folder)
         check_error_rate(setup, folder)
     except (ToolgaugeError, OSError) as error:
@@ -133,7 +134,7 @@ def _finished(job: Job, sweep: RunDir, token: str) -> SweepJob:
     return SweepJob(job.name, job.swept, "It did not report back. Is `out` on a disk that every node shares?", 3)
 
 
-def run_sweep(overrides: Sequence[str]) -> int:
+def run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"]) -> int:
     check_launcher(overrides)
     ordered, jobs = _expand(overrides)
     configs = [checked_setup(compose_config(job.overrides)).config for job in jobs]
@@ -141,18 +142,16 @@ def run_sweep(overrides: Sequence[str]) -> int:
     check_sweep_folder(sweep, [job.name for job in jobs])
     token = secrets.token_hex(8)
 
-    from toolgauge.report.sweep import job_comparisons, sweep_tables, write_sweep
-    from toolgauge.report.terminal import print_tables
+    from toolgauge.report.sweep import Sweep, print_sweep, write_sweep
 
     with sweep.locked():
         with lease_folder() as leases:
             task = partial(_run_job, [job.name for job in jobs], sweep.root.absolute(), Path.cwd(), leases, token)
             launch(task, ordered, scratch=leases)
         records = [_finished(job, sweep, token) for job in jobs]
-        results = job_comparisons(sweep, records)
-        write_sweep(sweep, records, results, tables := sweep_tables(sweep, records, results))
-        print_tables(tables)
-        notice(f"The sweep is in {sweep.root}.")
+        write_sweep(gathered := Sweep(sweep, records))
+        print_sweep(gathered, form)
+        notice(f"The sweep's page is {sweep / SWEEP_REPORT}.")
         if failed := [record for record in records if record.error]:
             notice(f"toolgauge: {len(failed)} of {len(jobs)} jobs failed. Run the same command again to finish them.")
             return max(record.exit_code for record in failed)

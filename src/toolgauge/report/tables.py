@@ -1,10 +1,16 @@
 """Tables as plain values, so that every medium shows the same figures."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from urllib.parse import urlencode
 
 from toolgauge.core.amounts import amount, percent
 from toolgauge.core.metric import Unit
+from toolgauge.metrics.leaderboard import Figure, figure_of
 from toolgauge.store.metadata import SummaryRow
+
+TOO_FEW = "* Too few examples for a useful interval. Raise task.NAME.num_examples."
+_WIDEST_USEFUL = 0.5  # of the range that a figure can take
 
 
 @dataclass(frozen=True)
@@ -13,6 +19,8 @@ class Cell:
     detail: str = ""  # set beside the text, more faintly
     bar: tuple[float, float, float] | None = None  # low, mean and high, on a scale from 0 to 1
     heat: float | None = None  # a share to shade the cell by
+    link: str = ""  # where a page leads from it
+    too_few: bool = False  # its interval is left out, and TOO_FEW says why
 
 
 @dataclass(frozen=True)
@@ -28,16 +36,50 @@ def cells(*values: object) -> tuple[Cell, ...]:
     return tuple(value if isinstance(value, Cell) else Cell(str(value)) for value in values)
 
 
+def address(**filters: str) -> str:
+    """That of a page's transcripts under these filters."""
+    return f"#{urlencode(filters)}"
+
+
+def linked(cell: Cell, **filters: str) -> Cell:
+    return cell if cell.text in ("", "-") else replace(cell, link=address(**filters))
+
+
+def has_too_few(tables: Iterable[Table]) -> bool:
+    return any(cell.too_few for table in tables for row in table.rows for cell in row)
+
+
+def is_too_wide(figure: Figure) -> bool:
+    return figure.high - figure.low > _WIDEST_USEFUL
+
+
 def change_cell(change: float, low: float, high: float, unit: Unit) -> Cell:
     text, start, end = (amount(value, unit, signed=True) for value in (change, low, high))
     return Cell(text if unit == "share" else f"{text} {unit}", f"[{start}, {end}]")
 
 
+def useful_change_cell(change: float, low: float, high: float, unit: Unit) -> Cell:
+    """Without its interval, if that spans most of what a change can be and so shows nothing."""
+    cell = change_cell(change, low, high, unit)
+    if unit == "share" and high - low > 2 * _WIDEST_USEFUL and low <= 0 <= high:
+        return Cell(f"{cell.text}*", too_few=True)
+    return cell
+
+
+def share_cell(figure: Figure | None, *, count: bool = False) -> Cell:
+    if figure is None:
+        return Cell("-")
+    size = f"n={figure.n}" if count else ""
+    if is_too_wide(figure):
+        return Cell(f"{percent(figure.mean)}*", size, too_few=True)
+    interval = f"[{100 * figure.low:.0f}, {100 * figure.high:.0f}] {size}".strip()
+    return Cell(percent(figure.mean), interval, (figure.low, figure.mean, figure.high))
+
+
 def mean_cell(row: SummaryRow, unit: Unit = "share", *, count: bool = False) -> Cell:
     """A mean with its interval."""
-    if row.mean is None or row.low is None or row.high is None:
-        return Cell("-")
-    size = f" n={row.n}" if count else ""
-    if unit != "share":
-        return Cell(f"{amount(row.mean, unit)} {unit}", f"[{amount(row.low, unit)}, {amount(row.high, unit)}]{size}")
-    return Cell(percent(row.mean), f"[{100 * row.low:.0f}, {100 * row.high:.0f}]{size}", (row.low, row.mean, row.high))
+    figure = figure_of(row)
+    if unit == "share" or figure is None:
+        return share_cell(figure, count=count)
+    interval = f"[{amount(figure.low, unit)}, {amount(figure.high, unit)}]"
+    return Cell(f"{amount(figure.mean, unit)} {unit}", f"{interval} n={row.n}" if count else interval)

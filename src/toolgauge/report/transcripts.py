@@ -1,18 +1,53 @@
-"""Episodes as labelled lines of text, each with the reason for its score."""
+"""Episodes as labelled lines of text, each turn with what was expected and the reason for its score."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
 
 import msgspec
+from msgspec import Struct
 
+from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.records import SCORED, Call, Example, Json, Turn
 from toolgauge.io import strictjson
+from toolgauge.report.marks import Marked, mark_differences
+from toolgauge.store.excerpts import expected_of
+from toolgauge.store.metadata import TaskMetadata
 from toolgauge.store.reader import StoredRun
 
+Line = tuple[str, str]  # who or what, and the text
+PAGE_CHARACTERS = 4000  # of any one text on a page
 
-def _call_lines(role: str, call: Call) -> Iterator[tuple[str, str]]:
+
+class ScoredTurn(Struct, frozen=True, kw_only=True):
+    lines: list[Line]
+    expected: Marked
+    actual: Marked
+    verdict: str  # success, the step that failed, control, unjudged or error
+    tags: list[str] = []  # what else a page can filter it by
+    about: list[str] = []  # the scorer's labels and mistakes
+    status: str = ""
+    reward: float | None = None
+    reason: str
+    metrics: dict[str, float] = {}
+
+
+class Transcript(Struct, frozen=True, kw_only=True):
+    example_id: str
+    task: str
+    family: str
+    seed: int
+    tool_mode: str
+    repeat: int
+    opening: list[Line]  # the system prompt and the earlier messages
+    turns: list[ScoredTurn]
+
+
+def _call_lines(role: str, call: Call) -> Iterator[Line]:
     yield role, f"{call.name}({call.raw})"
-    yield ("result", strictjson.dumps(call.result)) if call.ran else ("not run", str(call.error))
+    if not call.ran:
+        yield "not run", str(call.error)
+    elif call.result is not None:
+        yield "result", strictjson.dumps(call.result)
 
 
 def _as_text(message: Json) -> str:
@@ -20,7 +55,7 @@ def _as_text(message: Json) -> str:
     return f"{message['role']}: " + "\n".join(filter(None, [str(message.get("content") or ""), *calls]))
 
 
-def _lines(turn: Turn) -> Iterator[tuple[str, str]]:
+def _lines(turn: Turn) -> Iterator[Line]:
     yield "user", turn.user
     if turn.offered:
         yield "tools", ", ".join(turn.offered)
@@ -39,33 +74,85 @@ def _lines(turn: Turn) -> Iterator[tuple[str, str]]:
         yield "error", turn.error
 
 
-def _scored(example: Example, turn: Turn, score: Json, metrics: Collection[str]) -> Json:
+def _shortened(text: str, limit: int | None) -> str:
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit:,} more characters: see `toolgauge show`]"
+
+
+def _actual(turn: Turn) -> str:
+    """Its calls and its last words."""
+    calls, words = [f"{call.name}({call.raw})" for call in turn.calls], [step.text for step in turn.steps[-1:]]
+    return "\n".join(filter(str.strip, [*calls, *words])) or "(nothing)"
+
+
+def _listed(score: Json, column: str) -> dict[str, list[str]]:
+    return msgspec.json.decode(score[column] or "{}", type=dict[str, list[str]])
+
+
+def _compared(
+    example: Example, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
+) -> tuple[Marked, Marked]:
+    expected = _shortened(expected_of(example, turn.index), limit)
+    actual = _shortened(_actual(turn), PAGE_CHARACTERS)  # the lines before it have the whole reply
+    if not (score["failed_at"] and example.expected):
+        return [expected], [actual]
+    paths = _listed(score, "turn_mistakes").get("wrong arguments", ())
+    # A task that has matchers must say which arguments are wrong, since a value need not equal what is expected.
+    names = {path.rpartition(".")[2] for path in paths} if paths or task.recorded_results else None
+    return mark_differences(expected, actual, names)
+
+
+def _tags(score: Json, task: TaskMetadata) -> list[str]:
+    tags = {
+        "truncated": score["status"] == "truncated",
+        "wrong decision": score.get(RIGHT_DECISION) == 0,
+        "broken call": score.get(VALID_CALLS) not in (None, 1),
+        "disputed": task.leaderboard and score.get(task.leaderboard.disagreement),
+    }
+    return [tag for tag, holds in tags.items() if holds]
+
+
+def _scored(example: Example, turn: Turn, score: Json, task: TaskMetadata, limit: int | None) -> ScoredTurn:
     verdict = "control" if score["control"] else score["failed_at"] or "success"
-    unscored = "unjudged" if turn.status in SCORED else "error"
-    verdict, reward = (unscored, "") if score["success"] is None else (verdict, f", reward {score['reward']:.2f}")
-    lines = [
-        *_lines(turn),
-        *([("expected", example.expected[turn.index])] if example.expected else []),
-        ("score", f"{verdict} ({score['status']}{reward}): {score['reason']}"),
-        ("metrics", ", ".join(f"{name}={score[name]:g}" for name in metrics if score.get(name) is not None)),
-    ]
-    return {"verdict": verdict, "reason": score["reason"], "lines": lines}
+    if score["success"] is None:
+        verdict = "unjudged" if turn.status in SCORED else "error"
+    expected, actual = _compared(example, turn, score, task, limit)
+    # A turn that resumes has its request among the earlier messages.
+    lines = islice(_lines(turn), example.resumes and turn.index == 0, None)
+    return ScoredTurn(
+        lines=[(role, _shortened(text, limit)) for role, text in lines],
+        expected=expected,
+        actual=actual,
+        verdict=verdict,
+        tags=_tags(score, task),
+        about=[
+            value
+            for name in ("turn_labels", "turn_mistakes")
+            for values in _listed(score, name).values()
+            for value in values
+        ],
+        status=score["status"],
+        reward=score["reward"],
+        reason=score["reason"] or "",
+        metrics={name: score[name] for name in task.metrics if score.get(name) is not None},
+    )
 
 
-def load_transcripts(run: StoredRun, ids: Collection[str]) -> Iterator[Json]:
-    """Every episode of these examples, in the form that the page's script reads."""
-    scores = run.scores(ids)
+def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = None) -> Iterator[Transcript]:
+    """Every episode of these examples, with each text cut to `limit` characters."""
+    scores, tasks = run.scores(ids), run.metadata.tasks
     for example, episode in run.transcripts(ids):
-        metrics = run.metadata.tasks[example.task].metrics
-        own = islice(scores, len(episode.turns))
-        turns = [_scored(example, turn, score, metrics) for turn, score in zip(episode.turns, own, strict=False)]
-        # A turn that resumes has its request among the earlier messages.
-        turns[0]["lines"][: example.resumes] = [("earlier", _as_text(message)) for message in example.history]
-        yield {
-            **{name: getattr(example, name) for name in ("example_id", "task", "family", "seed")},
-            "system": example.system or "",
-            "key": msgspec.json.encode(example.key).decode(),
-            "tool_mode": episode.tool_mode,
-            "repeat": episode.repeat,
-            "turns": turns,
-        }
+        own = zip(episode.turns, islice(scores, len(episode.turns)), strict=False)
+        system = [("system", example.system)] if example.system else []
+        opening = [*system, *(("earlier", _as_text(message)) for message in example.history)]
+        yield Transcript(
+            example_id=example.example_id,
+            task=example.task,
+            family=example.family,
+            seed=example.seed,
+            tool_mode=episode.tool_mode,
+            repeat=episode.repeat,
+            opening=[(role, _shortened(text, limit)) for role, text in opening],
+            turns=[_scored(example, turn, score, tasks[example.task], limit) for turn, score in own],
+        )

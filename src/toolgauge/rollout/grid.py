@@ -65,13 +65,17 @@ class Grid:
             "seed": seed,
         }
 
+    def as_sent(self, task: str, request: Json) -> Json:
+        edit = self.tasks[task].task.edit_request
+        return edit(request) if edit else request
+
     def _longest_request(self, example: Example) -> Json:
         bound, requests = self.tasks[example.task], []
         for mode in self.modes(example.task):
             requests.append(self.start(example, mode).request())
             if bound.task.answer_calls:  # its results are recorded, so even a perfect model must fit them all
                 play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests)
-        return max(requests, key=lambda request: len(str(request))) | self.options(example, 0)
+        return self.as_sent(bound.name, max(requests, key=lambda request: len(str(request))) | self.options(example, 0))
 
     def longest_requests(self) -> dict[str, Json]:
         longest: dict[str, tuple[int, Example]] = {}

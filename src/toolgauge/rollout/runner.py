@@ -48,7 +48,7 @@ async def _play_round(
                 await asyncio.sleep(0.1)
             conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
             while not conversation.done:
-                request = conversation.request() | options
+                request = grid.as_sent(example.task, conversation.request() | options)
                 # Within a turn, each request holds the one before it.
                 at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
                 outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", len(first), at_least)

@@ -45,7 +45,7 @@ def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
 EXAMPLE_SCHEMA = schema(
     example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
     system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str, tool_policy=str,
-    expected=str, must_pass=bool, resumes=bool, judged=bool, variant_of=str, parts=str,
+    expected=str, must_pass=bool, resumes=bool, judged=bool, variant_of=str, parts=str, passable=bool,
 )  # fmt: skip
 EPISODE_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
@@ -85,6 +85,7 @@ ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
         "must_pass": False,
         "resumes": False,
         "judged": True,
+        "passable": True,
         **dict.fromkeys(("tool_policy", "variant_of", "parts")),
     },
     "scores.parquet": _ADDED_TO_SCORES,

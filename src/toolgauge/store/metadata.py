@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import COST_UNITS, Metric, Unit
 from toolgauge.core.records import Json
 
@@ -18,6 +19,7 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     harness_metrics: tuple[str, ...] = ()
     scorer_version: str | None = None  # unlike `scorer`, it stays the same when only a prompt is edited
     recorded_results: bool = False  # its tools' results are given, so an error among them is not the model's mistake
+    leaderboard: Leaderboard | None = None
 
     def metric(self, name: str) -> Metric:
         if name not in self.metrics and (name in COST_UNITS or name.startswith(("failed_at.", "status."))):
@@ -67,6 +69,7 @@ class Timings(Struct, frozen=True):
 class ModelRecord(Struct, frozen=True):
     name: str | None
     revision: str | None
+    weights_bytes: int | None = None
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):

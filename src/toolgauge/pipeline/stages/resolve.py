@@ -15,7 +15,7 @@ from toolgauge.store.run_dir import FINGERPRINTS, RunDir
 def _task_code(bound: BoundTask) -> dict[str, str]:
     task = bound.task
     tools = [tool.run for tool in task.tools]
-    playing = [*tools, task.offer, task.after_turn, task.answer_calls, task.agents]
+    playing = [*tools, task.offer, task.after_turn, task.answer_calls, task.edit_request, task.agents]
     return {
         "generate": task_hash(bound, task.draw, *tools),
         "rollout": task_hash(bound, task.draw, *playing),  # it draws and plays the worked examples
@@ -34,7 +34,7 @@ def resolve(setup: RunSetup, folder: RunDir) -> None:
         for stage in ("generate", "rollout", "score", "baseline")
     }
     prints["aggregate"] = {}
-    prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.glob("page.*"))]}
+    prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.iterdir())]}
     prints["audit"] = {"files": input_hashes(audit) if audit.enabled else []}
     prints["rollout"] |= {"engine": engine.name, "revision": engine.revision, "identity": engine.identity}
     if setup.config.rollout.stream:

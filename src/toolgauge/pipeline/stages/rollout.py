@@ -133,7 +133,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         subject=engine.subject,
         config=recorded(setup.config),
         engine={"name": engine.name, "version": done.engine_version} | engine.details,
-        model=None if engine.agent else ModelRecord(engine.model_name, engine.revision),
+        model=None if engine.agent else ModelRecord(engine.model_name, engine.revision, engine.weights_bytes()),
         hardware=Hardware(platform.system(), platform.machine(), os.cpu_count(), tuple(gpu_names())),
         traffic=msgspec.structs.replace(done.traffic, replies_after_5xx=after_5xx),
         timings=Timings(round(time.monotonic() - started, 1), round(done.startup_s, 1)),

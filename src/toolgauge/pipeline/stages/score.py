@@ -76,6 +76,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         harness_metrics=task.harness_metrics,
         scorer_version=scorer_version(bound),
         recorded_results=task.answer_calls is not None,
+        leaderboard=task.leaderboard,
     )
 
 

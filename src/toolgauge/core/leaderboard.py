@@ -1,0 +1,21 @@
+"""How a task that reproduces a published benchmark is reported."""
+
+from msgspec import Struct
+
+
+class Average(Struct, frozen=True, omit_defaults=True):
+    """One of the leaderboard's columns."""
+
+    name: str
+    weights: dict[str, float] = {}  # by family
+    lacking: str = ""  # what else it would take, if the task's families are not enough
+
+
+class Leaderboard(Struct, frozen=True, kw_only=True):
+    name: str
+    metric: str  # the benchmark's own verdict, which counts controls too, as the published figures do
+    disagreement: str  # the metric that is 1 where that verdict and `success` differ
+    sizes: dict[str, int]  # how many cases each family has in all
+    averages: tuple[Average, ...]
+    restraint: tuple[str, ...]  # the families that a model passes by never calling
+    credit: str

@@ -1,0 +1,87 @@
+function unpacked(text) {
+  const bytes = Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
+}
+
+function sharedLength(first, second, same) {
+  let at = 0;
+  while (at < first.length && at < second.length && same(first[at], second[at])) at++;
+  return at;
+}
+
+// The first line that differs is marked from the word at which it does.
+function fromParting([line, ...rest], [other]) {
+  if (!line) return [];
+  const [role, text] = line;
+  const shared = other?.[0] === role ? sharedLength(text, other[1], Object.is) : 0;
+  const start = text.slice(0, shared).search(/[\p{L}\p{N}\p{Cs}]{0,40}$/u);
+  return [[role, [text.slice(0, start), text.slice(start)]], ...rest];
+}
+
+// What both sides share is given once, and the rest in two columns.
+function sideBySide(row, lines, endings = [[], []]) {
+  const shared = sharedLength(...lines, (a, b) => a[0] === b[0] && a[1] === b[1]);
+  const rests = lines.map((own) => own.slice(shared));
+  const parts = rests.some((rest) => rest.length);
+  const column = (name, at) =>
+    element("div", "side", element("h4", "", name), labelled(fromParting(rests[at], rests[1 - at])), ...endings[at]);
+  return [
+    labelled(lines[0].slice(0, shared)),
+    ...(parts ? [element("p", "parting", "They part here")] : []),
+    ...(parts || endings[0].length ? [element("div", "sides", ...row.names.map(column))] : []),
+  ];
+}
+
+function pairOf(row, pair) {
+  const whole = pair.every((side) => side.opening);
+  const turns = pair[0].turns.map((_, number) => {
+    const both = pair.map((side) => side.turns[number]).filter(Boolean);
+    if (both.length < 2) return "";
+    // An excerpt differs from a whole transcript in form alone, so where one side has only that, both are brief.
+    const brief = (turn) => (turn.lines.length ? [["reply", turn.actual.join("")]] : []);
+    const asked = whole ? [] : both.flatMap((turn) => turn.lines.filter(([role]) => role === "user")).slice(-1);
+    const lines = both.map((turn) => (whole ? turn.lines : [...asked, ...brief(turn)]));
+    const told = both.findLast((turn) => turn.verdict !== "success" && turn.expected[0] !== "") ?? both[0];
+    return element(
+      "div",
+      "turn",
+      turnHeading(number, pair[0].turns.length, badge(both[0].verdict), " → ", badge(both[1].verdict)),
+      ...sideBySide(row, lines, both.map((turn) => [score(turn)])),
+      told.expected.join("") && element("div", "judged", titled("Expected", told.expected)),
+    );
+  });
+  const opening = whole ? sideBySide(row, pair.map((side) => side.opening)) : [];
+  return [element("p", "note", linkTo(row.key)), ...opening, ...turns];
+}
+
+unpacked(data.rows).then((listed) => {
+  const several = new Set(listed.map(([, run]) => run)).size > 1;
+  const flips = listed.map(([baseline, run, task, mode, family, id, direction, , step, reason], at) => {
+    const name = `${several ? `${run}: ` : ""}${task} / ${family} / ${mode}`;
+    const why = `${direction === "worse" ? "fails" : "failed"} at ${step}: ${reason}`;
+    return {
+      at,
+      id,
+      key: `${id}/${mode}/${direction}/${run}`,
+      names: [baseline, run],
+      heading: `${direction} ${name} ${why} ${id}`,
+      values: { run: [run], task: [task], mode: [mode], family: [family], direction: [direction], outcome: [step] },
+      title: () => [badge(direction), " ", element("span", "", name), " ", element("small", "", why)],
+    };
+  });
+  showList(flips, {
+    always: { direction: ["worse", "better"] },
+    async words() {
+      const texts = [];
+      for (const chunk of data.chunks) {
+        for (const pair of await unpacked(chunk)) {
+          texts.push(searchable([flips[texts.length].heading, ...pair.map(wordsOf)].join(" ")));
+        }
+      }
+      return texts;
+    },
+    body: async (row) => pairOf(row, (await unpacked(data.chunks[Math.floor(row.at / data.perChunk)]))[row.at % data.perChunk]),
+    lacks: (id) => `${id} is not among these flipped examples. To read any example, run: toolgauge show RUN ${id}`,
+    none: "No example flipped. Only a share, such as success, can flip.",
+  });
+});

@@ -1,0 +1,63 @@
+"""A published benchmark's figures, as a table and as sentences."""
+
+from collections.abc import Mapping
+
+from toolgauge.core.amounts import counted, percent
+from toolgauge.core.leaderboard import Leaderboard
+from toolgauge.metrics.leaderboard import Figure, Standing, figure_of
+from toolgauge.report.tables import Cell, Table, cells, linked, share_cell
+from toolgauge.store.metadata import SummaryRow
+
+_ONLY_RESTRAINT = "only categories of restraint were run, which a model passes by never calling. Add a calling one."
+
+
+def _judged_differently(standing: Standing) -> str:
+    turns = f"{standing.judged_differently:,} of {counted(standing.turns, 'turn')}"
+    return f"{standing.name} and success judge {turns} differently."
+
+
+def _figures(figures: Mapping[str, Figure]) -> str:
+    # No-break spaces keep a name on the line of its figure.
+    return ", ".join(f"{name}\N{NO-BREAK SPACE}{percent(figure.mean)}" for name, figure in figures.items())
+
+
+def in_brief(standing: Standing, *, by_category: bool) -> str:
+    start = f"{standing.name} accuracy under {standing.tool_mode}"
+    if standing.withheld:
+        return f"{start} is not shown: {_ONLY_RESTRAINT}"
+    # The average of restraint never stands without a figure for calling.
+    shown = standing.categories if by_category or len(standing.averages) < 2 else {}
+    parts = [_figures(shown), standing.averages and f"its averages are {_figures(standing.averages)}"]
+    sample = ", on a sample" if standing.sampled else ""
+    return f"{start}{sample}: {'; '.join(map(str, filter(None, parts)))}. {_judged_differently(standing)}"
+
+
+def leaderboard_table(
+    standing: Standing, board: Leaderboard, families: Mapping[str, Mapping[str, SummaryRow]]
+) -> Table:
+    """`families` holds the figures of each, by metric."""
+    where = {"task": standing.task, "mode": standing.tool_mode}
+    rows = []
+    for name, figure in standing.categories.items():
+        differing = figure_of(families[name][board.disagreement])
+        count = Cell(f"{round(differing.mean * differing.n):,}") if differing else Cell("-")
+        rows.append(
+            cells(
+                name,
+                Cell(f"{figure.n:,}", f"of {board.sizes[name]:,}" if name in standing.sampled else ""),
+                linked(share_cell(figure), **where, family=name),
+                linked(share_cell(figure_of(families[name]["success"])), **where, family=name),
+                linked(count, **where, family=name, outcome="disputed") if differing and differing.mean else count,
+            )
+        )
+    rows += [
+        cells(f"{name} average", f"{each.n:,}", share_cell(each), "", "") for name, each in standing.averages.items()
+    ]
+    notes = [
+        _judged_differently(standing),
+        *(f"The {name} average is not given, as it needs {need}." for name, need in standing.not_given.items()),
+        *["Published figures are of every case, and these are of a sample."] * bool(standing.sampled),
+        board.credit,
+    ]
+    header = ("category", "turns", board.metric, "success", "judged differently")
+    return Table(f"{standing.name} by category, under {standing.tool_mode}", header, rows, " ".join(notes))

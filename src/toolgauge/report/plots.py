@@ -1,0 +1,122 @@
+"""The geometry of a comparison's plots. Positions are shares of the plot's width and height."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from toolgauge.core.amounts import amount, percent
+from toolgauge.metrics.comparison import ComparedRun, Comparison, FamilyChange, TaskChange
+from toolgauge.report.ranking import Ranked, size_text
+from toolgauge.report.tables import Cell, address, useful_change_cell
+
+Tick = tuple[float, str]
+
+
+@dataclass(frozen=True)
+class ChangeRow:
+    label: str
+    level: str  # all, task or family
+    verdict: str
+    values: str
+    change: Cell
+    bar: tuple[float, float, float]  # low, change and high
+    link: str
+
+
+@dataclass(frozen=True)
+class ChangePlot:
+    rows: list[ChangeRow]
+    ticks: list[Tick]
+
+
+@dataclass(frozen=True)
+class Point:
+    number: int  # the run's place in the key
+    ranked: Ranked
+    x: float
+    y: tuple[float, float, float]  # low, mean and high
+    words: str
+
+
+@dataclass(frozen=True)
+class Scatter:
+    title: str
+    points: list[Point]
+    x_ticks: list[Tick]
+    y_ticks: list[Tick]
+
+
+def _round_step(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(step * power for step in (1, 2, 2.5, 5, 10) if step * power >= least * 0.999)
+
+
+def _axis(low: float, high: float, label: Callable[[float], str]) -> tuple[Callable[[float], float], list[Tick]]:
+    """What places a value on an axis that covers these, and its ticks."""
+    step = _round_step((high - low) / 4 or abs(high) or 1)
+    first = math.floor(low / step + 1e-9)
+    count = max(math.ceil(high / step - 1e-9) - first, 1)
+    ticks = [(at / count, label((first + at) * step)) for at in range(count + 1)]
+    return lambda value: min(1.0, max(0.0, (value / step - first) / count)), ticks
+
+
+def change_plot(result: Comparison) -> ChangePlot:
+    pooled, unit = result.pooled, result.comparisons[0].unit
+    harmed = {(each.task, each.tool_mode, each.family) for each in result.findings if each.metric == result.metric}
+    overall = FamilyChange(
+        family="", a=pooled.a, b=pooled.b, n=0, change=pooled.b - pooled.a, low=pooled.low, high=pooled.high
+    )
+    listed: list[tuple[str, str, str, TaskChange | FamilyChange, dict[str, str]]] = []
+    if len(result.comparisons) > 1:
+        listed.append(("all tasks", "all", "worse" if (None, None, None) in harmed else "", overall, {}))
+    for row in result.comparisons:
+        where = {"task": row.task, "mode": row.tool_mode}
+        listed.append((f"{row.task}/{row.tool_mode}", "task", row.verdict.replace("no clear change", ""), row, where))
+        for each in row.families if len(row.families) > 1 else ():
+            verdict = "worse" if (row.task, row.tool_mode, each.family) in harmed else ""
+            listed.append((each.family, "family", verdict, each, where | {"family": each.family}))
+    reach = max(max(-each.low, each.high) for *_, each, _ in listed) or 1
+    place, ticks = _axis(-reach, reach, lambda value: f"{value * (100 if unit == 'share' else 1):+g}" if value else "0")
+    rows = [
+        ChangeRow(
+            label,
+            level,
+            verdict,
+            f"{amount(each.a, unit)} → {amount(each.b, unit)}",
+            useful_change_cell(each.change, each.low, each.high, unit),
+            (place(each.low), place(each.change), place(each.high)),
+            address(run=result.b.name, **where),
+        )
+        for label, level, verdict, each, where in listed
+    ]
+    return ChangePlot(rows, ticks)
+
+
+_COSTS: dict[str, tuple[Callable[[ComparedRun], float | None], Callable[[float], str]]] = {
+    "Size of the weights": (lambda run: run.weights_bytes, size_text),
+    "Tokens written in the median turn": (lambda run: run.completion_tokens, "{:,g}".format),
+    "Seconds for the median turn": (lambda run: run.latency_s, "{:,.3g}".format),
+}
+
+
+def scatters(runs: Sequence[Ranked]) -> Iterator[Scatter]:
+    """Success against each cost that at least two runs know."""
+    scored = [(number, each, each.run.success) for number, each in enumerate(runs, 1) if each.run.success]
+    for title, (cost_of, label) in _COSTS.items():
+        known = [(*each, cost) for each in scored if (cost := cost_of(each[1].run)) is not None]
+        if len(known) < 2:
+            continue
+        across, x_ticks = _axis(0, max(cost for *_, cost in known), label)
+        lowest, highest = min(each.low for *_, each in scored), max(each.high for *_, each in scored)
+        up, y_ticks = _axis(lowest, highest, lambda value: f"{100 * value:g}%")
+        points = [
+            Point(
+                number,
+                each,
+                across(cost),
+                (up(success.low), up(success.mean), up(success.high)),
+                f"{each.run.name}: {percent(success.mean)} at {label(cost)}",
+            )
+            for number, each, success, cost in known
+        ]
+        yield Scatter(title, points, x_ticks, y_ticks)

@@ -1,0 +1,85 @@
+"""A run, or one of its examples, in the terminal."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import pyarrow.compute as pc
+from rich.text import Text
+
+from toolgauge.errors import InputError
+from toolgauge.io.console import printable
+from toolgauge.report.details import run_tables
+from toolgauge.report.leaderboard import in_brief
+from toolgauge.report.marks import Marked
+from toolgauge.report.overview import load_overview, title_of
+from toolgauge.report.screen import print_screen
+from toolgauge.report.summary import summarise_run, summary_table
+from toolgauge.report.tables import TOO_FEW, has_too_few
+from toolgauge.report.terminal import console, print_json, print_line, print_tables
+from toolgauge.report.transcripts import ScoredTurn, load_transcripts
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import EXAMPLES
+
+Form = Literal["summary", "all", "json"]
+
+
+def print_run(run: StoredRun, form: Form) -> None:
+    view = load_overview(run)
+    summary = summarise_run(run, view)
+    longer, shorter = (
+        [*summary.notes, *(in_brief(each, by_category=by_category) for each in summary.leaderboards)]
+        for by_category in (True, False)
+    )
+    if form == "json":
+        print_json(summary)
+    elif form == "summary":
+        print_screen(title_of(run), summary_table(summary), summary.next_command, longer, shorter)
+    else:
+        tables = [summary_table(summary, with_baseline=True), *run_tables(view)]
+        print_line(title_of(run), "bold")
+        print_tables(tables)
+        for note in [*[TOO_FEW] * has_too_few(tables), *longer]:
+            print_line(note)
+
+
+def _print_labelled(label: str, stretches: Marked, style: str = "") -> None:
+    # Indented, so that a reply cannot pass for one of our own lines.
+    texts = (printable(text).replace("\n", "\n" + " " * 12) for text in stretches)
+    parts = ((text, "reverse" if at % 2 else style) for at, text in enumerate(texts))
+    console().print(Text.assemble((f"{label:>10}  ", style or "dim"), *parts), soft_wrap=True)
+
+
+def _result(turn: ScoredTurn, form: Form) -> Iterator[tuple[str, Marked]]:
+    yield "expected", turn.expected
+    yield "actual", turn.actual
+    reward = "" if turn.reward is None else f", reward {turn.reward:.2f}"
+    yield "score", [f"{turn.verdict} ({turn.status}{reward}): {turn.reason}"]
+    if form == "all":
+        yield "metrics", [", ".join(f"{name}={value:g}" for name, value in turn.metrics.items())]
+
+
+def print_example(run: StoredRun, start: str, form: Form) -> None:
+    column = run.file(EXAMPLES).table(["example_id"])["example_id"]
+    ids = column.filter(pc.starts_with(column, start.strip()))
+    if len(ids) != 1:
+        raise InputError(
+            f"{len(ids)} examples of {run.name} have an id that starts with {start!r}. "
+            "Take one from the report, or from the example_id column of data/scores.parquet."
+        )
+    transcripts = list(load_transcripts(run, ids.to_pylist()))
+    if form == "json":
+        print_json(transcripts)
+        return
+    print_line(run.metadata.subject, "bold")
+    for each in transcripts:
+        where = f"{each.task} / {each.family}  seed {each.seed}  tool_mode {each.tool_mode}  repeat {each.repeat}"
+        print_line(f"\n{each.example_id}  {where}", "bold")
+        for role, text in each.opening:
+            _print_labelled(role, [text])
+        for number, turn in enumerate(each.turns, 1):
+            if len(each.turns) > 1:
+                print_line(f"Turn {number} of {len(each.turns)}", "bold")
+            for role, text in turn.lines:
+                _print_labelled(role, [text])
+            for label, stretches in _result(turn, form):
+                _print_labelled(label, stretches, "bold" if label == "score" else "")

@@ -1,0 +1,48 @@
+"""What the words on a page mean. A page shows each one's meaning where it stands."""
+
+STEPS = {
+    "routing": "The tool that the request needed was not on offer.",
+    "decision": "It called when it should not have, did not call when it should have, or chose the wrong tool.",
+    "call": "The call could not be parsed, named no tool on offer, or broke its schema.",
+    "arguments": "The call was valid, but its arguments were not those that the request needed.",
+    "truncated": "The reply reached the token limit, or the conversation filled the context.",
+    "format": "The reply was empty, or was not in the form that was asked for.",
+    "evidence": "A tool returned what was needed, and the answer did not use it.",
+    "answer": "Every earlier step was right, and the answer was wrong.",
+}
+_MODE = (
+    "How tools are offered: not at all (none), through the API with a free choice (auto), "
+    "through the API with a call forced (required), or described in the system prompt (prompted)."
+)
+_TURNS = "A turn is one message of the user and all that follows it. Only scored turns are counted."
+_CHANGE = "The difference on the same examples, with its 95% interval. For a share it is in percentage points."
+TERMS = STEPS | {
+    **dict.fromkeys(("mode", "task/mode"), _MODE),
+    **dict.fromkeys(("turns", "n"), _TURNS),
+    **dict.fromkeys(("change", "paired change"), _CHANGE),
+    "success": "The share of turns in which no step failed. The brackets hold its 95% interval.",
+    "right decisions": "The share of turns in which it called a tool when one was needed, and did not otherwise.",
+    "valid calls": "The share of attempted calls that were parsed, named a tool on offer, and fitted its schema.",
+    "beats baseline": "Yes if the whole interval is above the best baseline, and unclear if only the mean is.",
+    "best baseline": "The best of the scripts that use no model, such as one that never calls. It shows what is free.",
+    "baselines": "Scripts that use no model, such as one that never calls. They show what is free.",
+    "oracle": "A script that solves the task. It shows that full marks can be reached.",
+    "fails most at": "Each failed turn counts at the first step that failed. This is the commonest of those steps.",
+    "tokens": "The tokens that the model wrote in the median turn.",
+    "seconds": "How long the median turn waited for the server. It depends on the machine and on the concurrency.",
+    "errors": "Turns that failed through the server's fault. They have no score, and no figure counts them.",
+    "reward": "Partial credit from 0 to 1, for training. A success always earns more than a failure.",
+    "family": "One kind of example within a task.",
+    "pairs": "The turns that were scored on both sides.",
+    "(all cut off)": "Every turn that reached a limit on tokens, including those that had failed at an earlier step.",
+    "bfcl_accuracy": "The verdict of BFCL's own checker, which is what its leaderboard publishes.",
+    "judged differently": "Turns on which the two differ. Success never takes a broken or empty reply for restraint.",
+    "gate": "Worse means that harm is shown. Pass means that a drop beyond the tolerance is ruled out. "
+    "Undecided means that neither is shown.",
+    "verdict": "Whether this row alone shows a change, after correcting for the number of rows.",
+    "worse / better": "How many turns changed in each direction.",
+    "p": "The chance of so large a change if the runs were equally good, corrected for the number of rows.",
+    "detectable": "The smallest true change that this many examples would find four times in five.",
+    "weights": "The size of the model's weights on disk.",
+    "rank": "By success over all tasks. A run that stopped early is placed by its paired change.",
+}

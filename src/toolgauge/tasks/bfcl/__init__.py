@@ -1,0 +1,29 @@
+"""The single-turn Python categories of the Berkeley Function Calling Leaderboard (BFCL).
+
+The cases are the work of the Gorilla team at UC Berkeley, under the Apache-2.0 licence. None is kept here.
+"""
+
+from toolgauge.core.task import Task
+from toolgauge.tasks.bfcl import agents, categories, generate, request, score
+
+TASK = Task(
+    settings=generate.BfclSettings,
+    families=tuple(categories.CATEGORIES),
+    family_groups=categories.GROUPS,
+    draw=generate.draw,
+    size=generate.size,
+    finite=True,
+    files=generate.files,
+    modes=("auto", "prompted"),
+    answer_calls=lambda *_: None,
+    edit_request=request.as_bfcl_sends_it,
+    takes_shots=False,
+    score=score.score,
+    scorer_version=1,
+    metrics=score.METRICS,
+    highlights=score.METRICS,
+    lower_is_better=(categories.DISAGREEMENT,),
+    leaderboard=categories.LEADERBOARD,
+    agents=agents.agents,
+    oracle_uses_key=lambda _: True,
+)

@@ -1,0 +1,124 @@
+"""Two verdicts on a reply: BFCL's own, and ours, which never takes a failure for restraint."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from toolgauge.core.records import Call, Example, Score, Turn
+from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
+from toolgauge.tasks import failures
+from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT, IRRELEVANCE
+from toolgauge.tasks.bfcl.checker import MadeCall, Violation, official_verdict, passes, violations
+from toolgauge.tasks.bfcl.key import ExpectedCall, Key
+from toolgauge.tasks.cases.diagnose import Mistake
+from toolgauge.tasks.cases.matching import assign
+
+METRICS = (ACCURACY, DISAGREEMENT)
+_NAMED = 3
+_MOST_CALLS = 50  # of a runaway reply, the rest are not described
+_STEPS = ("truncated", "decision", "call", "arguments", "format")
+_ALL_BUT_RIGHT = 0.9  # so that no failure earns as much as a success
+
+
+def _as_bfcl_reads(calls: Sequence[Call]) -> list[MadeCall]:
+    """It reads arguments with plain `json.loads`, and one call that is not an object hides them all."""
+    try:
+        read = [MadeCall(call.name, json.loads(call.raw)) for call in calls]
+    except (ValueError, RecursionError):
+        return []
+    return read if all(isinstance(call.arguments, dict) for call in read) else []
+
+
+def _bfcl_verdict(example: Example, key: Key, turn: Turn) -> bool:
+    calls = _as_bfcl_reads(turn.calls)
+    if key.calls:
+        return official_verdict(key.calls, calls)
+    return bool(calls) != (example.family in IRRELEVANCE)
+
+
+def _restraint_mistakes(turn: Turn) -> Iterator[Mistake]:
+    if turn.attempts:
+        what = f"called {excerpt(turn.calls[0].name, 60)}" if turn.calls else "tried to call a tool"
+        yield Mistake("decision", f"it {what}, and no tool fits the request")
+    elif ending := failures.ending_failure(turn):
+        yield Mistake(*ending)
+    elif not failures.has_replied(turn):
+        yield Mistake("format", "the reply has no words")
+
+
+def _form_mistakes(turn: Turn) -> Iterator[Mistake]:
+    """What is wrong with a reply that should hold calls, whichever calls those are."""
+    if turn.status == "truncated":
+        yield Mistake("truncated", "the reply reached the token limit")
+    elif turn.unparsed:
+        yield Mistake("call", "it wrote a call that could not be parsed")
+    elif broken := next((call for call in turn.calls if call.arguments is None), None):
+        yield Mistake("call", f"the call to {excerpt(broken.name, 60)} is not valid: {broken.error}")
+    elif not turn.calls:
+        yield Mistake("decision", "it made no call, and one was expected")
+
+
+def _argument_mistake(call: Call, found: Violation) -> Mistake:
+    given = excerpt(strictjson.dumps((call.arguments or {}).get(found.parameter)), 60)
+    words = {
+        "missing": "is missing",
+        "unexpected": "should not be given",
+        "wrong type": f"is {given}, which has the wrong type",
+        "wrong value": f"is {given}, which is not an accepted value",
+    }[found.rule]
+    name = f".{excerpt(found.parameter, 60)}"
+    return Mistake("arguments" if call.ran else "call", f"{call.name}{name} {words}", argument=(call.name, name))
+
+
+def _unmatched(turn: Turn, missing: list[ExpectedCall], spare: Sequence[Call]) -> Iterator[Mistake]:
+    others = []
+    for call in spare[:_MOST_CALLS]:
+        options = [([*violations(each, call.arguments or {})], each) for each in missing if each.name == call.name]
+        if options:
+            found, nearest = min(options, key=lambda option: len(option[0]))
+            missing.remove(nearest)
+            yield from (_argument_mistake(call, each) for each in found[:_MOST_CALLS])
+        else:
+            others.append(call)
+    for call in others:
+        name, wanted = excerpt(call.name, 60), missing.pop(0).name if missing else None
+        if call.name not in turn.offered:
+            yield Mistake("call", f"it called {name}, a tool that does not exist")
+        else:
+            yield Mistake("decision", f"wrong call: expected {wanted}, got {name}" if wanted else f"extra call: {name}")
+    yield from (Mistake("decision", f"missing call: {each.name}") for each in missing)
+
+
+def _mistakes(example: Example, key: Key, turn: Turn) -> tuple[list[Mistake], float]:
+    """With the share of the calls that are right."""
+    if example.family in IRRELEVANCE:
+        return list(_restraint_mistakes(turn)), 0.0
+    if (of_form := list(_form_mistakes(turn))) or not key.calls:
+        return of_form, 0.0
+    calls = turn.calls
+    made = [MadeCall(call.name, call.arguments or {}) for call in calls]
+    pairs = assign(len(calls), len(key.calls), lambda at, slot: passes(key.calls[slot], made[at]))
+    missing = [wanted for slot, wanted in enumerate(key.calls) if slot not in pairs]
+    spare = [call for at, call in enumerate(calls) if at not in pairs.values()]
+    found = sorted(_unmatched(turn, missing, spare), key=lambda mistake: _STEPS.index(mistake.step))
+    return found, len(pairs) / max(len(calls), len(key.calls))
+
+
+def score(example: Example, turn: Turn) -> Score:
+    key = msgspec.convert(example.key, Key)
+    official, (mistakes, right) = _bfcl_verdict(example, key, turn), _mistakes(example, key, turn)
+    reason = "; ".join(each.words for each in mistakes[:_NAMED]) or "as expected"
+    if len(mistakes) > _NAMED:
+        reason += f"; and {len(mistakes) - _NAMED} more"
+    if differs := official == bool(mistakes):
+        reason += f", though BFCL {'passes' if official else 'fails'} it"
+    wrong = tuple(dict.fromkeys("".join(each.argument) for each in mistakes if each.argument))
+    return Score(
+        failed_at=mistakes[0].step if mistakes else None,
+        reward=round(_ALL_BUT_RIGHT * right, 6) if mistakes else 1.0,
+        reason=f"{reason} ({key.case})",
+        metrics={ACCURACY: official, DISAGREEMENT: differs},
+        mistakes={"wrong arguments": wrong} if wrong else {},
+    )
