@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 from support.server import FakeServer
 
 from toolgauge.cli import main
+from toolgauge.tasks.bfcl.source import cached_wheel
 
 settings.register_profile(
     "seeded", derandomize=True, max_examples=100, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -50,3 +51,11 @@ def public_data():
     if not folder:
         pytest.skip("TOOLGAUGE_TEST_DATA is not set")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def bfcl_wheel(tmp_path_factory):
+    """Fetched from the package index, as a user's first run fetches it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TOOLGAUGE_CACHE_DIR", str(tmp_path_factory.mktemp("bfcl")))
+        return cached_wheel()

@@ -39,11 +39,17 @@ def _examples_match(file: StoredFile, outcomes: StoredFile) -> bool:
     return all(pc.unique(file.table([name])[name]).equals(pc.unique(outcomes.table([name])[name])) for name in names)
 
 
+def _same_rewards(rows: pa.Table, turns: pa.Table) -> bool:
+    means, rewards = rows.to_pylist(), turns["reward"]
+    count, total = sum(row["n"] for row in means), sum(row["n"] * (row["mean"] or 0) for row in means)
+    return bool(count == pc.count(rewards).as_py() and abs(total - (pc.sum(rewards).as_py() or 0)) < 1e-4)
+
+
 def _summary_matches(file: StoredFile, outcomes: StoredFile) -> bool:
     by_family = (pc.field("metric") == "reward") & (pc.field("family") != ALL_FAMILIES) & pc.field("seed").is_null()
-    rows, rewards = file.table().filter(by_family).to_pylist(), outcomes.table(["reward"])["reward"]
-    count, total = sum(row["n"] for row in rows), sum(row["n"] * (row["mean"] or 0) for row in rows)
-    same_totals = count == pc.count(rewards).as_py() and abs(total - (pc.sum(rewards).as_py() or 0)) < 1e-4
+    rows, turns, judged = file.table().filter(by_family), outcomes.table(["reward", "control"]), ~pc.field("control")
+    # Where only some of a family's examples are controls, its mean leaves them out. The first release counted them.
+    same_totals = _same_rewards(rows.filter(judged), turns.filter(judged)) or _same_rewards(rows, turns)
     # The first release allowed a family of that name, whose rows cannot be told from the totals.
     has_such_a_family = ALL_FAMILIES in pc.unique(outcomes.table(["family"])["family"]).to_pylist()
     return (same_totals or has_such_a_family) and file.metadata.subject == outcomes.metadata.subject

@@ -38,11 +38,7 @@ def _type_in_key(accepted: list[Any]) -> type | None:
     return next((type(each) for each in accepted if each != OMITTED), None)
 
 
-def _has_schemas_type(parameter: Parameter, value: Any) -> bool:
-    if type(value) is not _TYPES[parameter.type]:
-        return False
-    if type(value) is not list:
-        return True
+def _items_fit(parameter: Parameter, value: list[Any]) -> bool:
     found = set(map(type, value))
     return any(
         type(option) is not list or found <= {_TYPES.get(parameter.items), _type_in_key(option)}
@@ -72,11 +68,11 @@ def _fits(parameter: Parameter, value: Any, option: Any) -> bool:
 def broken_rule(parameter: Parameter, value: Any) -> Rule | None:
     if parameter.type == "float" and type(value) is int and abs(value) < _LARGEST_FLOAT:
         value = float(value)
-    in_key, is_typed = _type_in_key(parameter.accepted), _has_schemas_type(parameter, value)
-    if not is_typed and type(value) is not in_key:
+    in_schema, in_key = _TYPES[parameter.type], _type_in_key(parameter.accepted)
+    if type(value) not in (in_schema, in_key) or (type(value) is in_schema is list and not _items_fit(parameter, value)):
         return "wrong type"
     # BFCL takes a key of another type than the schema's for the name of a variable, which must be given exactly.
-    if not is_typed or in_key not in (None, _TYPES[parameter.type]):
+    if in_key not in (None, in_schema):
         return None if value in parameter.accepted else "wrong value"
     return None if any(_fits(parameter, value, option) for option in parameter.accepted) else "wrong value"
 

@@ -1,0 +1,34 @@
+#!/usr/bin/env bash
+# From a checkpoint to a page that compares its quantisations. `make quantisation` installs what it needs.
+#
+#     examples/quantisation.sh CHECKPOINT [OVERRIDE ...]
+#
+# CHECKPOINT is a folder or a Hugging Face id. The PATH must hold toolgauge, and llama.cpp's llama-server,
+# llama-quantize and convert_hf_to_gguf.py. Run it again to resume: the journal keeps every reply.
+set -euo pipefail
+
+checkpoint=${1:?Name a checkpoint: a folder, or a Hugging Face id.}
+shift
+study=${STUDY:-runs/quantisation}
+read -ra quants <<<"${QUANTS:-Q8_0 Q6_K Q5_K_M Q4_K_M Q2_K}"
+
+if [ ! -d "$checkpoint" ]; then
+    checkpoint=$(hf download --quiet "$checkpoint")
+fi
+mkdir -p "$study"
+echo "Converting and quantising. The log is $study/convert.log."
+{
+    convert_hf_to_gguf.py "$checkpoint" --outtype f16 --outfile "$study/F16.gguf"
+    for quant in "${quants[@]}"; do
+        llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
+    done
+} >"$study/convert.log" 2>&1
+
+toolgauge run experiment=quantisation "model.name='$study/F16.gguf'" "out='$study/F16'" "$@"
+for quant in "${quants[@]}"; do
+    # 1 and 4 mean worse and undecided, which are findings. Any other code is a failure.
+    toolgauge gate "$study/F16" "model.name='$study/$quant.gguf'" "out='$study/$quant'" || [[ $? == [14] ]]
+done
+
+cd "$study"
+toolgauge compare F16 "${quants[@]}" --html comparison.html

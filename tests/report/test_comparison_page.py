@@ -1,0 +1,95 @@
+"""The page of a comparison and of a sweep, in a real browser, at the width of a desktop and of a phone."""
+
+import json
+import re
+
+import pytest
+from playwright.sync_api import expect
+from support.pages import MARKUP, open_everything, rows_of, scrolls_sideways, shows, too_short_to_press
+from support.runs import TOOLGAUGE, shell
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def result(pages):
+    return json.loads(shell(*TOOLGAUGE, "compare", "good", "bad", "--json", cwd=pages))
+
+
+def flipped(result, task=None):
+    rows = [row for row in result["comparisons"] if task in (None, row["task"])]
+    flips = ((row, way, flip) for row in rows for way in ("worse", "better") for flip in row["flipped"][way])
+    return len({(row["tool_mode"], way, flip["example_id"]) for row, way, flip in flips})
+
+
+def test_it_opens_with_the_result_and_plots_each_change_with_its_interval(visit, result):
+    page = visit("two.html")
+    expect(page.locator("h2").first).to_have_text(result["cause"])
+    expect(page.locator("h2").first).to_be_in_viewport()
+    ticks = page.locator(".change.heading .axis span").all_text_contents()
+    reach = float(ticks[-1]) / 100
+    for row in result["comparisons"]:
+        track = page.locator(".change.of-task", has_text=f"{row['task']}/{row['tool_mode']}").locator(".track")
+        line, drawn = track.bounding_box(), track.locator(".range").bounding_box()
+        ends = [(2 * (x - line["x"]) / line["width"] - 1) * reach for x in (drawn["x"], drawn["x"] + drawn["width"])]
+        assert ends == pytest.approx([row["low"], row["high"]], abs=0.02)
+    page.locator(".change.of-family a", has_text="tool_conflict").last.press("Enter")
+    expect(page.locator("[name=family]")).to_have_value("tool_conflict")
+    expect(rows_of(page).first).to_contain_text("tool_conflict")
+
+
+def test_every_flip_is_there_with_both_transcripts_marked_where_they_part(visit, result, width):
+    page = visit("two.html")
+    shows(page, flipped(result))
+    page.select_option("[name=task]", "cases")
+    shows(page, flipped(result, "cases"))
+    rows_of(page).first.locator("summary").press("Enter")
+    page.reload()
+    sides = page.locator("details.row[open] .side")
+    expect(sides.locator("h4")).to_have_text(["good", "bad"])
+    expect(sides.locator("mark")).to_have_text([re.compile(r"^70\d\d, "), re.compile("^1, ")])
+    expect(page.locator("details.row[open] .said-user")).to_have_count(1)
+    before, after = (side.bounding_box() for side in sides.all())
+    assert (before["y"] == after["y"]) == (width > 390)
+
+
+def test_search_reads_both_transcripts_and_their_text_stays_text(visit):
+    page = visit("two.html", "#text=smuggled&task=coherence")
+    rows_of(page).first.locator("summary").click()
+    expect(page.locator(".side .said-assistant").last).to_have_text(MARKUP)
+    assert page.locator("#smuggled, img").count() == 0
+
+
+def test_several_runs_are_ranked_and_plotted_against_their_costs(visit):
+    page = visit("three.html")
+    expect(page.locator("#ranking tbody th")).to_have_text(["1 · good", "2 · middling", "3 · bad"])
+    expect(page.locator("figcaption")).to_have_text([re.compile("^Tokens"), re.compile("^Seconds")])
+    heights = [each.bounding_box()["y"] for each in page.locator(".scatter").first.locator(".point b").all()]
+    assert len(heights) == 3
+    assert heights == sorted(heights)
+    page.locator("#ranking").get_by_role("link", name="middling").click()
+    expect(page.locator("h1")).to_have_text("middling")
+
+
+def test_a_sweep_ranks_its_jobs_and_each_has_its_own_title_and_a_way_back(visit):
+    page, titles = visit("sweep/report.html"), set()
+    jobs = page.locator("#ranking > .scroll tbody th a")
+    assert ["oracle" in name for name in jobs.all_inner_texts()] == [True, True, False, False]
+    for at in range(4):
+        jobs.nth(at).press("Enter")
+        expect(page.locator("#summary")).to_be_visible()
+        titles.add(page.title())
+        page.get_by_role("link", name="Back to the sweep").click()
+    assert len(titles) == 4
+    expect(rows_of(page).first).to_contain_text("better")
+
+
+@pytest.mark.parametrize("width", [390])
+@pytest.mark.parametrize("name", ["two.html", "three.html", "sweep/report.html"])
+def test_a_phone_clips_nothing(visit, name):
+    page = visit(name)
+    open_everything(page)
+    rows_of(page).first.locator("summary").click()
+    expect(page.locator(".side").first).to_be_visible()
+    assert not scrolls_sideways(page)
+    assert too_short_to_press(page) == []
