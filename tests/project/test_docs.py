@@ -12,6 +12,7 @@ import toolgauge
 from toolgauge.config.compose import compose_config
 from toolgauge.core.calls import CALL_METRICS
 from toolgauge.pipeline.setup import bind_tasks
+from toolgauge.tasks import bfcl
 from toolgauge.tasks.cases.case import WrittenCase
 from toolgauge.tasks.cases.generate import EXAMPLE
 from toolgauge.tasks.cases.patterns import MATCHERS
@@ -44,6 +45,13 @@ def test_the_page_on_cases_names_every_key_and_its_file_loads():
         assert toolgauge.load_environment("cases", file="cases.yaml").dataset
 
 
+def test_the_page_on_bfcl_names_every_category_metric_and_setting():
+    page = (ROOT / "docs/bfcl.md").read_text()
+    settings = set(bfcl.TASK.settings.__struct_fields__) - {"max_tokens", "max_tool_turns"}
+    assert [name for name in (*bfcl.TASK.metrics, *settings) if f"`{name}`" not in page] == []
+    assert [name for name, size in bfcl.TASK.leaderboard.sizes.items() if f"`{name}` {size:,}" not in page] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
@@ -51,4 +59,4 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [title.lower().replace(" ", "-") for title in titles], anchor
+            assert anchor in [title.lower().replace(" ", "-").replace("'", "") for title in titles], anchor

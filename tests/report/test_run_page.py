@@ -28,10 +28,10 @@ def test_it_opens_with_the_summary_and_the_picture_whose_figures_lead_to_transcr
     shows(page, len(own))
     expect(page.locator("#transcripts h2")).to_be_in_viewport()
 
-    track = page.get_by_role("link", name=re.compile("^coherence/auto: success"))
+    track = page.get_by_role("link", name=re.compile("^coherence.auto: success"))
     line, dot = track.bounding_box(), track.locator(".dot").bounding_box()
     assert (dot["x"] + dot["width"] / 2 - line["x"]) / line["width"] == pytest.approx(own["success"].mean(), abs=0.01)
-    page.get_by_role("link", name=re.compile("^coherence/auto: .* fail at decision")).click()
+    page.get_by_role("link", name=re.compile("^coherence.auto: .* fail at decision")).click()
     shows(page, (own["failed_at"] == "decision").sum())
 
 
@@ -123,7 +123,7 @@ def test_search_finds_ids_prompts_expected_answers_and_titles(visit, table):
         "guard a lighthouse": len(cases),
         'side: "north", level: 70': len(cases),
         "cases / recorded": len(cases),
-        "level is 1": len(wrong),
+        "set_lamp.level: expected": len(wrong),
     }
     for text, found in searches.items():
         page.fill("[name=text]", "nothing has this")

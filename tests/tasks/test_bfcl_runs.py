@@ -91,10 +91,10 @@ def test_a_folder_that_is_wrong_or_changed_is_named(cli, unpacked):
 
 
 def test_a_request_has_nothing_of_ours_in_it(cli, server, cached):
-    cli("run", *BFCL, *server.overrides, "shots=2", "task.bfcl.num_examples=3", "task.bfcl.task_families=multiple")
-    sent = [request for request in server.requests if "Python 3 syntax" in json.dumps(request)]
-    assert len(sent) == 3
-    for request in sent:
+    words = ["run", *BFCL, *server.overrides, "rollout.preflight=false"]
+    cli(*words, "shots=2", "task.bfcl.num_examples=3", "task.bfcl.task_families=multiple")
+    assert len(server.requests) == 3
+    for request in server.requests:
         assert [message["role"] for message in request["messages"]] == ["user"]
         assert (request["temperature"], request["store"]) == (0.001, False)
         assert not {"tool_choice", "top_p"} & set(request)
@@ -116,6 +116,7 @@ def test_the_whole_benchmark_gives_the_averages_that_its_categories_allow(cli, c
 def test_the_oracle_is_perfect_in_both_modes(cli, cached):
     said = cli("run", *SCRIPTED, "tool_mode=[auto,prompted]")
     assert scores().groupby("tool_mode")[["success", "bfcl_accuracy"]].mean().eq(1).all(axis=None)
+    assert scores()["right_decision"].eq(1).all()
     assert "on a sample" in said
 
 

@@ -15,7 +15,8 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     name: str
     metric: str  # the benchmark's own verdict, which counts controls too, as the published figures do
     disagreement: str  # the metric that is 1 where that verdict and `success` differ
-    sizes: dict[str, int]  # how many cases each family has in all
+    categories: tuple[str, ...]  # the families in the benchmark's own order, which a stored mapping does not keep
+    sizes: dict[str, int]  # how many cases each has in all
     averages: tuple[Average, ...]
     restraint: tuple[str, ...]  # the families that a model passes by never calling
     credit: str

@@ -61,7 +61,7 @@ def _standing(board: Leaderboard, rows: list[SummaryRow]) -> Standing:
     verdicts = [row for row in rows if row.metric == board.metric and row.family != ALL_FAMILIES]
     found = {row.family: figure for row in verdicts if row.seed is None and (figure := figure_of(row))}
     withheld = tuple(found) if set(found) <= set(board.restraint) else ()
-    categories = {name: found[name] for name in board.sizes if name in found and name not in withheld}
+    categories = {name: found[name] for name in board.categories if name in found and name not in withheld}
     whole = {row.family for row in verdicts if row.seed is not None and row.n >= repeats * board.sizes[row.family]}
     needs = {average.name: _needs(average, categories, withheld) for average in board.averages}
     differing = next(

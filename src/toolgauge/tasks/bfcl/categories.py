@@ -38,6 +38,7 @@ LEADERBOARD = Leaderboard(
     name="BFCL",
     metric=ACCURACY,
     disagreement=DISAGREEMENT,
+    categories=tuple(CATEGORIES),
     sizes={name: category.size for name, category in CATEGORIES.items()},
     averages=(
         Average("Live", {name: CATEGORIES[name].size for name in WITH_KEYS if name in GROUPS["live"]}),
