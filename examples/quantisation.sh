@@ -17,17 +17,18 @@ if [ ! -d "$checkpoint" ]; then
 fi
 mkdir -p "$study"
 echo "Converting and quantising. The log is $study/convert.log."
-{
-    convert_hf_to_gguf.py "$checkpoint" --outtype f16 --outfile "$study/F16.gguf"
-    for quant in "${quants[@]}"; do
-        llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
-    done
-} >"$study/convert.log" 2>&1
+logged() { "$@" >>"$study/convert.log" 2>&1 || { tail -n 5 "$study/convert.log" >&2 && exit 2; }; }
+logged convert_hf_to_gguf.py "$checkpoint" --outtype f16 --outfile "$study/F16.gguf"
+for quant in "${quants[@]}"; do
+    logged llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
+done
 
 toolgauge run experiment=quantisation "model.name='$study/F16.gguf'" "out='$study/F16'" "$@"
 for quant in "${quants[@]}"; do
+    result=0
+    toolgauge gate "$study/F16" "model.name='$study/$quant.gguf'" "out='$study/$quant'" || result=$?
     # 1 and 4 mean worse and undecided, which are findings. Any other code is a failure.
-    toolgauge gate "$study/F16" "model.name='$study/$quant.gguf'" "out='$study/$quant'" || [[ $? == [14] ]]
+    [[ $result == [014] ]] || exit "$result"
 done
 
 cd "$study"

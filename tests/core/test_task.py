@@ -114,7 +114,7 @@ def test_any_task_with_tools_gets_the_figures_of_its_calls(cli, select):
 
 def test_a_metric_with_a_unit_is_reported_and_compared_in_it(cli, select):
     for agent in ("idle", "oracle"):
-        said = cli("run", "engine=scripted", *select(BUTTONS), f"engine.agent={agent}", f"out={agent}")
+        said = cli("run", "engine=scripted", *select(BUTTONS), f"engine.agent={agent}", f"out={agent}", "--all")
     assert "20.0 count" in said
     assert report("tool_effects", "oracle")["mine"]["auto"]["all"]["presses"]["change"] == 20
     gate = ["compare", "idle", "oracle", "--metric", "presses", "--fail-on-regression"]

@@ -35,7 +35,7 @@ def test_repeats_give_pass_at_k_and_pass_to_the_k(cli, server):
 
 
 def test_each_mode_is_paired_with_none_family_by_family(cli):
-    said = cli("run", "engine=scripted", "engine.agent=always_call", *SMALL, "task.coherence.num_examples=60")
+    said = cli("run", "--all", "engine=scripted", "engine.agent=always_call", *SMALL, "task.coherence.num_examples=60")
     effects = report("tool_effects")["coherence"]["auto"]
     assert {family: figures["answer_exact"]["change"] for family, figures in effects.items()} == {
         "all": -0.5,

@@ -192,7 +192,7 @@ def test_tokens_and_latency_are_shown_and_compared(cli, server, gate):
     server.respond = patchy
     cli(*run, "model.revision=fast", "rollout.concurrency=1", "out=a")
     server.respond = costly
-    assert "Cost of a turn" in cli(*run, "model.revision=slow", "out=b")
+    assert "Cost of a turn" in cli(*run, "model.revision=slow", "out=b", "--all")
     cost = gate("a", "b", code=4)["comparisons"][0]["cost"]
     assert cost["completion_tokens"] == {"a": {"median": 10, "p95": 10}, "b": {"median": 40, "p95": 40}}
     assert cost["latency_s"]["b"]["median"] >= 0.2  # the server's own sleep

@@ -1,5 +1,6 @@
 """The package as users get it: in a new environment, away from the checkout."""
 
+import json
 import os
 import re
 import shutil
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from support.runs import ROOT, commit, new_repository, report, shell
+from support.server import agent, completion
 
 pytestmark = pytest.mark.installed
 UV = Path(sys.executable).with_name("uv")
@@ -34,8 +36,22 @@ def repro():
     return set(re.findall(r"Running stage '(\w+)'", shell("dvc", "repro")))
 
 
+def from_a_log_to_a_verdict(server):
+    tool = {"type": "function", "function": {"name": "open_door", "parameters": {"type": "object"}}}
+    recorded = completion(calls=[("open_door", {"door": "blue"})])["choices"][0]["message"]
+    log = [{"tools": [tool], "messages": [{"role": "user", "content": f"Open it, {n}"}, recorded]} for n in range(40)]
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, log)))
+    shell("toolgauge", "import", "log.jsonl", "-o", "cases.jsonl")
+    own = ["task=cases", "task.cases.file=cases.jsonl", "task.cases.num_examples=null", "tool_mode=auto"]
+    shell("toolgauge", "run", *server.overrides, *own, "out=before")
+    assert report("metrics", "before")["cases"]["auto"]["success"] == 1
+    server.respond = lambda request: completion("No.") if "Open it" in str(request) else agent("oracle")(request)
+    assert "worse on cases/auto" in shell("toolgauge", "gate", "before", "--html", "gate.html", code=1)
+    assert "Open it" in Path("gate.html").read_text()
+
+
 @pytest.mark.parametrize("source", [wheel, git_url])
-def test_run_init_and_repro(source, server, tmp_path, monkeypatch):
+def test_the_commands_work_from_a_new_install(source, server, tmp_path, monkeypatch):
     shell(UV, "venv", "--python", sys.executable, "env")
     shell(UV, "pip", "install", "--link-mode=copy", "--python", "env", "-c", ROOT / "constraints/cpu.txt", source())
     monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{Path(shutil.which('git')).parent}")
@@ -52,6 +68,12 @@ def test_run_init_and_repro(source, server, tmp_path, monkeypatch):
     assert "pip install '.[verifiers]'" in shell(
         "python", "-c", "import tool_call_repair as t; t.load_environment()", code=1
     )
+
+    bfcl = ["task=bfcl", "task.bfcl.num_examples=22", "tool_mode=auto", "engine=scripted", "out=bfcl"]
+    assert "simple_python" in shell("toolgauge", "run", *bfcl)
+    assert report("metrics", "bfcl")["bfcl"]["auto"]["bfcl_accuracy"] == 1
+    from_a_log_to_a_verdict(server)
+    server.respond = agent("oracle")
 
     shell("toolgauge", "init", "study")
     assert "already has" in shell("toolgauge", "init", "study", code=2)

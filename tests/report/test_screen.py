@@ -12,6 +12,8 @@ from support.runs import ALL_MODES, SMALL, scores
 from support.server import agent, completion, patchy
 
 from toolgauge.report.marks import mark_differences
+from toolgauge.report.screen import print_screen
+from toolgauge.report.tables import Table, cells
 
 PROSE = " ".join(
     f"Then {at * 7919 % 1013} is divided by {at * 31 % 97}, {'which leaves'[: at % 12]}." for at in range(40)
@@ -88,12 +90,13 @@ def test_a_higher_token_limit_is_advised_only_where_it_would_help(cli, server, r
     assert ("max_tokens" in cli.out) == advised
 
 
-@pytest.mark.slow
-def test_a_large_sweep_fits_a_screen(cli):
-    cli("run", "-m", "engine=scripted", *SMALL, "tool_mode=auto", "task.coherence.num_examples=3", "seed=range(26)")
-    said = cli("show", "out")
+@pytest.mark.parametrize("notes", [[], ["A note. " * 30] * 20])
+def test_a_long_table_gives_way_and_counts_the_rows_that_it_left_out(capsys, notes):
+    table = Table("", ("job", "success"), [cells(f"seed={seed}", "50.0%") for seed in range(60)])
+    print_screen("A sweep", table, "toolgauge show out --all", notes)
+    said = capsys.readouterr().out
     assert fits_a_screen(said)
-    assert "more rows, which --all gives" in said
+    assert f"and {60 - said.count('seed=')} more rows, which --all gives" in said
 
 
 def test_a_page_never_replaces_another_kind_of_file(cli):

@@ -14,13 +14,13 @@ ONE = [*SMALL, "tool_mode=auto", "task.coherence.num_examples=1", "rollout.prefl
 @pytest.mark.slow
 def test_a_stream_gives_the_same_scores_and_the_time_to_the_first_token(cli, server):
     server.respond = patchy
-    said = cli("run", "-m", *server.overrides, *SMALL[1:], "rollout.stream=false,true")
+    said = cli("run", "-m", "--all", *server.overrides, *SMALL[1:], "rollout.stream=false,true")
     whole, streamed = (f"out/rollout.stream={value}" for value in ("False", "True"))
     assert scores(streamed).equals(scores(whole))
     assert "0 / 0" in said
     timings = pd.read_parquet(Path(streamed, "reports/timings.parquet"))
     assert (timings["first_token_s"] <= timings["latency_s"]).all()
-    assert ("first token" in cli("show", streamed), "first token" in cli("show", whole)) == (True, False)
+    assert ["first token" in cli("show", run, "--all") for run in (streamed, whole)] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def test_the_command_gates_and_the_stage_only_records(cli):
     assert {failure["split"] for failure in json.loads(cli.out)["failures"]} == {"dev"}
     assert json.loads(cli.out)["routers"]["fuzzy"]["trigger"]["dev"]["wrong_family"] < 0.01
     assert "Under typo, where the typo may be in any word" in cli("audit", "--dev-only")
-    assert "model-written" in cli("run", "engine=scripted", *SMALL, "audit.enabled=true", "audit.min_exact=1")
+    assert "model-written" in cli("run", "--all", "engine=scripted", *SMALL, "audit.enabled=true", "audit.min_exact=1")
     assert report("routing_audit")["accepted"] is False
     assert "is not a file" in cli("run", "engine=scripted", "audit.prompts=missing.csv", code=2)
 

@@ -93,7 +93,7 @@ def test_reports_break_success_down_and_name_the_mistakes(cli, server):
         return completion(calls=[(request["tools"][3]["function"]["name"], {"power": "on"})])
 
     server.respond = confused
-    said = cli(*RUN, *server.overrides, *QUIET, "task.cases.task_families=[recorded,renamed]")
+    said = cli(*RUN, *server.overrides, *QUIET, "task.cases.task_families=[recorded,renamed]", "--all")
     found = report("breakdowns")["cases"]["auto"]
     assert {name: each["success"] for name, each in found["success_by"]["tool"].items()} == {
         "set_light": 1,
@@ -143,7 +143,7 @@ def test_a_sweep_of_tool_count_pairs_its_jobs(cli, server, distractors):
         "task.cases.num_examples=20",
     ]
     said = cli(*RUN, "-m", *server.overrides, *QUIET, *crowded, "task.cases.tool_count=15,30")
-    assert "worse on cases/auto: success fell from 100.0% to 0.0%" in said
+    assert "worse on cases/auto: success fell from 100.0% to 0.0%" in " ".join(said.split())
     assert "allow only 40" in cli(*RUN, *crowded, "task.cases.tool_count=99", code=2)
 
 

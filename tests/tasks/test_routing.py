@@ -96,7 +96,7 @@ def test_the_right_tool_has_no_usual_place():
 
 
 def test_the_harness_figures_stand_apart_from_the_models(cli):
-    said = cli("run", "engine=scripted", "engine.agent=idle", *SMALL, "task=routing")
+    said = cli("run", "--all", "engine=scripted", "engine.agent=idle", *SMALL, "task=routing")
     tables = {table.partition("\n")[0]: table for table in said.split("\n\n")}
     assert [title for title, table in tables.items() if "system_pass" in table] == ["The harness, not the model"]
 

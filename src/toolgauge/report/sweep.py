@@ -44,7 +44,7 @@ class Sweep:
 
     @property
     def title(self) -> str:
-        return f"Sweep over {', '.join(self.jobs[0].swept) or 'nothing'}"
+        return f"Sweep over {', '.join(sorted(self.jobs[0].swept)) or 'nothing'}"
 
     def run(self, job: str) -> StoredRun:
         return open_run(str(self.folder / job))
@@ -117,6 +117,7 @@ def print_sweep(sweep: Sweep, form: Form) -> None:
         words = ["show", str(sweep.folder.root), "--all"]
         if worst:
             words = ["compare", *(str(sweep.folder / run.name) for run in (worst.a, worst.b))]
+            notes.append(f"For {excerpt(worst.b.name, 100)}, the result is {worst.cause}")
         table = ranking_table(in_order, {}, _COLUMNS_ON_A_SCREEN)
         print_screen(sweep.title, table, shlex.join(["toolgauge", *words]), [*notes, excerpt(subjects, 200)])
 
