@@ -110,13 +110,14 @@ def _row(each: TaskSummary, *, with_baseline: bool) -> tuple[Cell, ...]:
         return linked(Cell(whole_percent(figure.mean) if figure else "-"), **where, **only)
 
     floor, step = each.best_baseline, each.fails_most_at
+    baseline = f"({floor.agent}: {percent(floor.success)})" if floor and with_baseline else ""
     return cells(
         f"{each.task}/{each.tool_mode}",
         f"{each.success.n if each.success else 0:,}",
         linked(share_cell(each.success), **where),
         of_calls(each.right_decisions, "wrong decision"),
         of_calls(each.valid_calls, "broken call"),
-        Cell(each.beats_baseline or "-", f"{floor.agent} {percent(floor.success)}" if floor and with_baseline else ""),
+        Cell(each.beats_baseline or "-", baseline),
         linked(Cell(step, whole_percent(each.failed_at[step])), **where, outcome=step) if step else "-",
         "-" if each.completion_tokens is None else f"{each.completion_tokens:,.0f}",
         "-" if each.latency_s is None else amount(each.latency_s, "seconds"),

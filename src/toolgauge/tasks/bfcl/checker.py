@@ -69,7 +69,9 @@ def broken_rule(parameter: Parameter, value: Any) -> Rule | None:
     if parameter.type == "float" and type(value) is int and abs(value) < _LARGEST_FLOAT:
         value = float(value)
     in_schema, in_key = _TYPES[parameter.type], _type_in_key(parameter.accepted)
-    if type(value) not in (in_schema, in_key) or (type(value) is in_schema is list and not _items_fit(parameter, value)):
+    if type(value) not in (in_schema, in_key) or (
+        type(value) is in_schema is list and not _items_fit(parameter, value)
+    ):
         return "wrong type"
     # BFCL takes a key of another type than the schema's for the name of a variable, which must be given exactly.
     if in_key not in (None, in_schema):
