@@ -47,7 +47,7 @@ def from_a_log_to_a_verdict(server):
     assert report("metrics", "before")["cases"]["auto"]["success"] == 1
     server.respond = lambda request: completion("No.") if "Open it" in str(request) else agent("oracle")(request)
     assert "worse on cases/auto" in shell("toolgauge", "gate", "before", "--html", "gate.html", code=1)
-    assert "Open it" in Path("gate.html").read_text()
+    assert "worse on cases/auto" in Path("gate.html").read_text()
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
