@@ -60,12 +60,14 @@ def _form_mistakes(turn: Turn) -> Iterator[Mistake]:
         yield Mistake("decision", "it made no call, and one was expected")
 
 
-def _argument_mistake(call: Call, found: Violation) -> Mistake:
+def _argument_mistake(call: Call, expected: ExpectedCall, found: Violation) -> Mistake:
     given = excerpt(strictjson.dumps((call.arguments or {}).get(found.parameter)), 60)
+    declared = expected.parameters.get(found.parameter)
+    wanted = " of ".join(filter(None, (declared.type, declared.items))) if declared else ""
     words = {
         "missing": "is missing",
         "unexpected": "should not be given",
-        "wrong type": f"is {given}, which has the wrong type",
+        "wrong type": f"is {given}, and BFCL wants the exact type {wanted}",
         "wrong value": f"is {given}, which is not an accepted value",
     }[found.rule]
     name = f".{excerpt(found.parameter, 60)}"
@@ -79,7 +81,7 @@ def _unmatched(turn: Turn, missing: list[ExpectedCall], spare: Sequence[Call]) -
         if options:
             found, nearest = min(options, key=lambda option: len(option[0]))
             missing.remove(nearest)
-            yield from (_argument_mistake(call, each) for each in found[:_MOST_CALLS])
+            yield from (_argument_mistake(call, nearest, each) for each in found[:_MOST_CALLS])
         else:
             others.append(call)
     for call in others:
