@@ -69,12 +69,14 @@ def test_a_collapse_on_too_few_examples_is_undecided_and_says_what_would_settle_
     result = gate(*runs, code=4)
     assert "fell from 100.0% to 0.0%" in result["cause"]
     assert "--gate would exit 4" in cli("compare", *runs, "--fail-on-regression")
+    assert f"would settle it as worse on {task}/" in result["reasons"][0]
     size = 4 + result["more_examples"]
     gate(scripted("a", task=task, size=size), scripted("b", "idle", task=task, size=size), code=1)
 
 
 def test_its_advice_leads_to_a_pass(scripted, gate):
     advice = gate(scripted("a"), "a", code=4)
+    assert "would settle it as a pass" in advice["reasons"][0]
     tolerance = advice["passing_tolerance"]
     gate("a", "a", "--tolerance", tolerance, code=0)
     gate("a", "a", "--tolerance", tolerance - 0.002, code=4)

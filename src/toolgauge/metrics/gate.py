@@ -173,9 +173,16 @@ def _open_question(pairs: Pairs, rule: Rule, tests: list[Test], safety: Safety) 
     return f"{seen_so}, but {clusters} cannot rule out a loss of {_size_of(pairs, rule.tolerance)}."
 
 
+def _nearest_result(tests: list[Test], safety: Safety, tolerance: float) -> tuple[float, str]:
+    """The result that more examples like these would reach first, and how many times as many it takes."""
+    results = [(safety.growth_to_hold(tolerance), "a pass")]
+    results += [(test.growth_to_show_harm, f"worse on {test.place}") for test in tests]
+    return min(results, key=lambda result: result[0])
+
+
 def _undecided(pairs: Pairs, rule: Rule, tests: list[Test], safety: Safety) -> Decision:
     scale = _tolerance_scale(pairs)
-    growth = min([safety.growth_to_hold(rule.tolerance * scale), *(test.growth_to_show_harm for test in tests)])
+    growth, result = _nearest_result(tests, safety, rule.tolerance * scale)
     more = None
     if math.isfinite(growth):
         needed = (max(growth, 1.1) - 1) * pairs.turns["example_id"].nunique()
@@ -186,7 +193,7 @@ def _undecided(pairs: Pairs, rule: Rule, tests: list[Test], safety: Safety) -> D
     if passing is not None and (passing >= 1 or not _has_enough_to_lose(pairs, replace(rule, tolerance=passing))):
         passing = None
     advice = [
-        f"About {counted(more, 'more example')} like these would settle it." if more else "Add examples.",
+        f"About {counted(more, 'more example')} like these would settle it as {result}." if more else "Add examples.",
         f"It would pass with --tolerance {passing:g}." if passing else "No tolerance would let it pass.",
     ]
     cause = f"undecided: {_open_question(pairs, rule, tests, safety)}"
