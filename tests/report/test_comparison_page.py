@@ -33,6 +33,8 @@ def test_it_opens_with_the_result_and_plots_each_change_with_its_interval(visit,
         line, drawn = track.bounding_box(), track.locator(".range").bounding_box()
         ends = [(2 * (x - line["x"]) / line["width"] - 1) * reach for x in (drawn["x"], drawn["x"] + drawn["width"])]
         assert ends == pytest.approx([row["low"], row["high"]], abs=0.02)
+    too_few = page.locator(".change", has_text="*").locator(".range")
+    assert {each.evaluate("range => range.offsetWidth") for each in too_few.all()} == {0}
     page.locator(".change.of-family a", has_text="tool_conflict").last.press("Enter")
     expect(page.locator("[name=family]")).to_have_value("tool_conflict")
     expect(rows_of(page).first).to_contain_text("tool_conflict")
@@ -51,6 +53,16 @@ def test_every_flip_is_there_with_both_transcripts_marked_where_they_part(visit,
     expect(page.locator("details.row[open] .said-user")).to_have_count(1)
     before, after = (side.bounding_box() for side in sides.all())
     assert (before["y"] == after["y"]) == (width > 390)
+
+
+def test_an_address_with_only_an_id_opens_that_example(visit, result):
+    example = next(flip["example_id"] for row in result["comparisons"] for flip in row["flipped"]["worse"])
+    page = visit("two.html", f"#open={example}")
+    expect(page.locator("details.row[open] > summary")).to_contain_text(example)
+    expect(page.locator("#hint")).to_be_empty()
+    page.locator("details.row[open] > summary").click()
+    expect(page.locator("details.row[open]")).to_have_count(0)
+    expect(visit("two.html", f"#open={example}/other").locator("#hint")).to_contain_text("Search for the id")
 
 
 def test_search_reads_both_transcripts_and_their_text_stays_text(visit):

@@ -75,7 +75,13 @@ def change_plot(result: Comparison) -> ChangePlot:
         for each in row.families if len(row.families) > 1 else ():
             verdict = "worse" if (row.task, row.tool_mode, each.family) in harmed else ""
             listed.append((each.family, "family", verdict, each, where | {"family": each.family}))
-    reach = max(max(-each.low, each.high) for *_, each, _ in listed) or 1
+    changes = [useful_change_cell(each.change, each.low, each.high, unit) for *_, each, _ in listed]
+    # An interval that spans nearly everything would drown the others, so such a change is a bare dot.
+    bars = [
+        (each.change,) * 3 if cell.too_few else (each.low, each.change, each.high)
+        for (*_, each, _), cell in zip(listed, changes, strict=True)
+    ]
+    reach = max(max(-low, high) for low, _, high in bars) or 1
     place, ticks = _axis(-reach, reach, lambda value: f"{value * (100 if unit == 'share' else 1):+g}" if value else "0")
     rows = [
         ChangeRow(
@@ -83,11 +89,11 @@ def change_plot(result: Comparison) -> ChangePlot:
             level,
             verdict,
             f"{amount(each.a, unit)} → {amount(each.b, unit)}",
-            useful_change_cell(each.change, each.low, each.high, unit),
-            (place(each.low), place(each.change), place(each.high)),
+            cell,
+            (place(low), place(change), place(high)),
             address(run=result.b.name, **where),
         )
-        for label, level, verdict, each, where in listed
+        for (label, level, verdict, each, where), cell, (low, change, high) in zip(listed, changes, bars, strict=True)
     ]
     return ChangePlot(rows, ticks)
 

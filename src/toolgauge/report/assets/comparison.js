@@ -81,7 +81,10 @@ unpacked(data.rows).then((listed) => {
       return texts;
     },
     body: async (row) => pairOf(row, (await unpacked(data.chunks[Math.floor(row.at / data.perChunk)]))[row.at % data.perChunk]),
-    lacks: (id) => `${id} is not among these flipped examples. To read any example, run: toolgauge show RUN ${id}`,
+    lacks: (id) =>
+      flips.some((row) => row.id === id)
+        ? `This page has no such pair of transcripts for ${id}. Search for the id to see those that it has.`
+        : `${id} is not among these flipped examples. To read any example, run: toolgauge show RUN ${id}`,
     none: "No example flipped. Only a share, such as success, can flip.",
   });
 });

@@ -23,12 +23,18 @@ function showList(rows, source) {
   const made = new Map();
   let state, words, typing;
 
+  // An address that was typed may give only the start of a key, such as an id.
+  function openKeys() {
+    const rowFor = (key) => rows.find((row) => row.key === key) ?? rows.find((row) => row.key.startsWith(`${key}/`));
+    return state.getAll("open").map((key) => rowFor(key)?.key ?? key);
+  }
+
   function entry(row) {
     if (!made.has(row.key)) {
       const details = element("details", "row", element("summary", "", ...row.title(), " ", element("code", "", row.id)));
       details.firstChild.addEventListener("click", (event) => {
         event.preventDefault();
-        const others = state.getAll("open").filter((key) => key !== row.key);
+        const others = openKeys().filter((key) => key !== row.key);
         go({ open: details.open ? others : [...others, row.key] });
       });
       made.set(row.key, details);
@@ -73,7 +79,7 @@ function showList(rows, source) {
   async function show() {
     const own = (state = new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : ""));
     const text = searchable(state.get("text") ?? "");
-    const open = state.getAll("open");
+    const open = openKeys();
     selects.forEach(offer);
     if (form.elements.text.value !== (state.get("text") ?? "")) form.elements.text.value = state.get("text") ?? "";
     const texts = text && (await (words ??= source.words()));
@@ -116,7 +122,7 @@ function showList(rows, source) {
 
   // To the transcript that the address opens, or else to the list that it filters.
   function arrive() {
-    const opened = made.get(state.getAll("open").at(-1));
+    const opened = made.get(openKeys().at(-1));
     if (opened?.isConnected) moveTo(opened.firstChild);
     else if (location.hash.includes("=")) moveTo(section);
   }
