@@ -51,15 +51,19 @@ function showList(rows, source) {
     }
   }
 
-  function fits(row, names) {
-    return names.every((name) => !state.get(name) || row.values[name]?.includes(state.get(name)));
+  // The address is read once, since there may be 50,000 rows.
+  function fitting(names, among = rows) {
+    const chosen = names.map((name) => [name, state.get(name)]).filter(([, value]) => value);
+    return among.filter((row) => chosen.every(([name, value]) => row.values[name]?.includes(value)));
   }
 
   function offer(select) {
     const { name } = select;
-    const within = name === "family" ? rows.filter((row) => fits(row, ["task"])) : rows;
-    const found = [...new Set(within.flatMap((row) => row.values[name]))].sort();
-    const values = new Set([...(source.always[name] ?? []), ...found, state.get(name) ?? ""]);
+    const found = new Set();
+    for (const row of name === "family" ? fitting(["task"]) : rows) {
+      for (const value of row.values[name]) found.add(value);
+    }
+    const values = new Set([...(source.always[name] ?? []), ...[...found].sort(), state.get(name) ?? ""]);
     values.delete("");
     const wanted = ["", ...values];
     if (wanted.join("\n") !== [...select.options].map((option) => option.value).join("\n") || !select.length) {
@@ -84,7 +88,7 @@ function showList(rows, source) {
     if (form.elements.text.value !== (state.get("text") ?? "")) form.elements.text.value = state.get("text") ?? "";
     const texts = text && (await (words ??= source.words()));
     if (own !== state) return; // a later change has overtaken this one
-    const matching = rows.filter((row, at) => fits(row, filters) && (!text || texts[at].includes(text)));
+    const matching = fitting(filters, text ? rows.filter((_, at) => texts[at].includes(text)) : rows);
     const limit = Math.max(PAGE, Number(state.get("shown")) || 0);
     const shown = matching.filter((row, at) => at < limit || open.includes(row.key));
     const entries = shown.map(entry);
@@ -129,7 +133,7 @@ function showList(rows, source) {
 
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target: { name, value } }) => {
-    const family = name === "task" && !rows.some((row) => row.values.task.includes(value) && fits(row, ["family"]));
+    const family = name === "task" && !fitting(["family"]).some((row) => row.values.task.includes(value));
     // All that is typed in one go is one step back.
     go({ [name]: value, shown: "", ...(family && { family: "" }) }, name === "text" && typing);
   });
