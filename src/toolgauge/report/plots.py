@@ -19,7 +19,7 @@ class ChangeRow:
     verdict: str
     values: str
     change: Cell
-    bar: tuple[float, float, float]  # low, change and high
+    span: tuple[float, float, float]  # low, change and high, in the unit of the metric
     link: str
 
 
@@ -27,6 +27,10 @@ class ChangeRow:
 class ChangePlot:
     rows: list[ChangeRow]
     ticks: list[Tick]
+    place: Callable[[float], float]
+
+    def bar(self, row: ChangeRow) -> tuple[float, ...]:
+        return tuple(map(self.place, row.span))
 
 
 @dataclass(frozen=True)
@@ -60,42 +64,38 @@ def _axis(low: float, high: float, label: Callable[[float], str]) -> tuple[Calla
     return lambda value: min(1.0, max(0.0, (value / step - first) / count)), ticks
 
 
-def change_plot(result: Comparison) -> ChangePlot:
+def _change_rows(result: Comparison) -> Iterator[ChangeRow]:
     pooled, unit = result.pooled, result.comparisons[0].unit
     harmed = {(each.task, each.tool_mode, each.family) for each in result.findings if each.metric == result.metric}
-    overall = FamilyChange(
-        family="", a=pooled.a, b=pooled.b, n=0, change=pooled.b - pooled.a, low=pooled.low, high=pooled.high
-    )
-    listed: list[tuple[str, str, str, TaskChange | FamilyChange, dict[str, str]]] = []
+
+    def change_row(label: str, level: str, verdict: str, each: TaskChange | FamilyChange, **where: str) -> ChangeRow:
+        cell = useful_change_cell(each.change, each.low, each.high, unit)
+        # An interval that spans nearly everything would drown the others, so such a change is a bare dot.
+        span = (each.change,) * 3 if cell.too_few else (each.low, each.change, each.high)
+        values = f"{amount(each.a, unit)} → {amount(each.b, unit)}"
+        return ChangeRow(label, level, verdict, values, cell, span, address(run=result.b.name, **where))
+
     if len(result.comparisons) > 1:
-        listed.append(("all tasks", "all", "worse" if (None, None, None) in harmed else "", overall, {}))
+        overall = FamilyChange(
+            family="", a=pooled.a, b=pooled.b, n=0, change=pooled.b - pooled.a, low=pooled.low, high=pooled.high
+        )
+        yield change_row("all tasks", "all", "worse" if (None, None, None) in harmed else "", overall)
     for row in result.comparisons:
         where = {"task": row.task, "mode": row.tool_mode}
-        listed.append((f"{row.task}/{row.tool_mode}", "task", row.verdict.replace("no clear change", ""), row, where))
+        yield change_row(
+            f"{row.task}/{row.tool_mode}", "task", row.verdict.replace("no clear change", ""), row, **where
+        )
         for each in row.families if len(row.families) > 1 else ():
             verdict = "worse" if (row.task, row.tool_mode, each.family) in harmed else ""
-            listed.append((each.family, "family", verdict, each, where | {"family": each.family}))
-    changes = [useful_change_cell(each.change, each.low, each.high, unit) for *_, each, _ in listed]
-    # An interval that spans nearly everything would drown the others, so such a change is a bare dot.
-    bars = [
-        (each.change,) * 3 if cell.too_few else (each.low, each.change, each.high)
-        for (*_, each, _), cell in zip(listed, changes, strict=True)
-    ]
-    reach = max(max(-low, high) for low, _, high in bars) or 1
-    place, ticks = _axis(-reach, reach, lambda value: f"{value * (100 if unit == 'share' else 1):+g}" if value else "0")
-    rows = [
-        ChangeRow(
-            label,
-            level,
-            verdict,
-            f"{amount(each.a, unit)} → {amount(each.b, unit)}",
-            cell,
-            (place(low), place(change), place(high)),
-            address(run=result.b.name, **where),
-        )
-        for (label, level, verdict, each, where), cell, (low, change, high) in zip(listed, changes, bars, strict=True)
-    ]
-    return ChangePlot(rows, ticks)
+            yield change_row(each.family, "family", verdict, each, **where, family=each.family)
+
+
+def change_plot(result: Comparison) -> ChangePlot:
+    rows = list(_change_rows(result))
+    reach = max(abs(value) for row in rows for value in row.span) or 1
+    scale = 100 if result.comparisons[0].unit == "share" else 1
+    place, ticks = _axis(-reach, reach, lambda value: f"{value * scale:+g}" if value else "0")
+    return ChangePlot(rows, ticks, place)
 
 
 _COSTS: dict[str, tuple[Callable[[ComparedRun], float | None], Callable[[float], str]]] = {
