@@ -194,6 +194,22 @@ def test_a_renamed_tool_is_renamed_where_the_prompt_names_it():
     assert (example.system, example.turns[0]) == (f"Use {tv}, or `{play}` to play.", f"Call {tv}")
 
 
+def test_a_renamed_tool_is_renamed_in_descriptions_unless_the_name_is_also_a_value():
+    channel = {"type": "string", "description": "From list_channels."}
+    after = {"enum": ["power_off"], "description": "Use power_off to end."}
+    tools = [tool("set_tv", channel=channel, after=after), tool("list_channels"), tool("power_off")]
+    tools[1]["description"] = "list_channels() gives what set_tv takes."
+    bound = bound_cases([{"user": "Hi", "expect": []}], tools, task_families=["recorded", "renamed"])
+    written, example = bound.example(1, 0), bound.example(1, 1)
+    tv, listing, _ = names(example)
+    assert example.tools[1]["function"]["description"] == f"{listing}() gives what {tv} takes."
+    assert example.tools[0]["function"]["parameters"]["properties"] == {
+        "channel": channel | {"description": f"From {listing}."},
+        "after": after,
+    }
+    assert written.tools[0]["function"]["parameters"]["properties"]["channel"] == channel
+
+
 @pytest.mark.slow
 def test_failures_cannot_hide_in_cases_that_were_edited_or_dropped(cli, server):
     server.respond = lambda _: completion("It is one.")

@@ -2,7 +2,8 @@
 
 import random
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
+from copy import deepcopy
 from functools import lru_cache
 from typing import Any
 
@@ -54,7 +55,15 @@ def crowder(distractors: Tools, count: int | None, seed: int) -> Callable[[Tools
 def _renamed_tools(tools: Tools) -> tuple[Tools, dict[str, str]]:
     numbers = generator("renamed", list(parameters_of(tools))).sample(range(1, len(tools) + 1), len(tools))
     names = {name: f"tool_{number}" for name, number in zip(parameters_of(tools), numbers, strict=True)}
-    return tuple(tool | {"function": _with_name(tool["function"], names)} for tool in tools), names
+    copied = [deepcopy(tool | {"function": _with_name(tool["function"], names)}) for tool in tools]
+    parts = list(walk(copied))
+    # A name that is also a parameter's, or one of its values, may mean that one in a description.
+    kept = {place[-1] for place, _ in parts if place}
+    kept |= {value for place, value in parts if isinstance(value, str) and place[-1] != "description"}
+    for _, part in parts:
+        if isinstance(part, dict) and isinstance(part.get("description"), str):
+            part["description"] = _reworded(part["description"], names, kept)
+    return tuple(copied), names
 
 
 def _with_name(named: Json, names: dict[str, str]) -> Json:
@@ -70,18 +79,18 @@ def _mentions(names: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile(rf"(?<![\w-])(?:{'|'.join(forms) or '(?!)'})(?![\w-])")
 
 
+def _reworded(text: str, names: dict[str, str], kept: Container[Any]) -> str:
+    return _mentions(tuple(names)).sub(lambda found: found[0] if found[0] in kept else names[found[0]], text)
+
+
 def renamed(case: Case) -> tuple[Case, dict[str, str]]:
     """The case, and each tool's real name by its new one."""
     tools, names = _renamed_tools(case.tools)
-
     expected = " ".join(text for _, text in _expected_texts(case))
-
-    def reworded(text: str) -> str:
-        return _mentions(tuple(names)).sub(lambda found: found[0] if found[0] in expected else names[found[0]], text)
 
     def message(old: Json) -> Json:
         if old["role"] in ("user", "system"):
-            return old | {"content": reworded(old["content"])}
+            return old | {"content": _reworded(old["content"], names, expected)}
         calls = [call | {"function": _with_name(call["function"], names)} for call in old.get("tool_calls", ())]
         return old | {"tool_calls": calls} if calls else old
 
@@ -90,7 +99,7 @@ def renamed(case: Case) -> tuple[Case, dict[str, str]]:
 
     steps = tuple(replace(step, calls=calls(step.calls), sample=calls(step.sample)) for step in case.steps)
     real_names = {new: old for old, new in names.items()}
-    system, messages = case.system and reworded(case.system), tuple(map(message, case.messages))
+    system, messages = case.system and _reworded(case.system, names, expected), tuple(map(message, case.messages))
     return replace(case, system=system, tools=tools, messages=messages, steps=steps), real_names
 
 
