@@ -9,7 +9,7 @@ HIDE_GPU := $(if $(and $(GPU),$(filter cpu,$(ENGINE))),CUDA_VISIBLE_DEVICES=)
 PARALLEL := -n logical --maxprocesses 4
 LLAMACPP := 9222
 LLAMACPP_SOURCE := 0.3.36
-CHECKPOINT ?= ibm-granite/granite-4.0-350m
+CHECKPOINT ?= $(shell sed -n 's/^pin: //p' conf/model/granite.yaml)
 
 run: export PATH := $(CURDIR)/$(RUN)/bin:$(PATH)
 quantisation: export PATH := $(CURDIR)/$(DEV)/bin:$(PATH):$(CURDIR)/.llamacpp/source:$(CURDIR)/.llamacpp/programs/bin

@@ -3,17 +3,24 @@
 #
 #     examples/quantisation.sh CHECKPOINT [OVERRIDE ...]
 #
-# CHECKPOINT is a folder or a Hugging Face id. The PATH must hold toolgauge, and llama.cpp's llama-server,
-# llama-quantize and convert_hf_to_gguf.py. Run it again to resume: the journal keeps every reply.
+# CHECKPOINT is a folder, or a Hugging Face id with an optional @REVISION. The PATH must hold toolgauge, hf, and
+# llama.cpp's llama-server, llama-quantize and convert_hf_to_gguf.py. Run it again to resume: the journal keeps every reply.
 set -euo pipefail
 
 checkpoint=${1:?Name a checkpoint: a folder, or a Hugging Face id.}
 shift
 study=${STUDY:-runs/quantisation}
 read -ra quants <<<"${QUANTS:-Q8_0 Q6_K Q5_K_M Q4_K_M Q2_K}"
+read -ra gate_flags <<<"${GATE_FLAGS:-}"
 
+# A mistyped setting is refused before the download and the conversion.
+toolgauge run experiment=quantisation "$@" --cfg job >/dev/null
 if [ ! -d "$checkpoint" ]; then
-    checkpoint=$(hf download --quiet "$checkpoint")
+    IFS=@ read -r id revision <<<"$checkpoint"
+    if ! checkpoint=$(hf download --quiet "$id" --revision "${revision:-main}"); then
+        echo "$id is not a folder, and could not be downloaded from Hugging Face. Check the name." >&2
+        exit 2
+    fi
 fi
 mkdir -p "$study"
 echo "Converting and quantising. The log is $study/convert.log."
@@ -26,10 +33,10 @@ done
 toolgauge run experiment=quantisation "model.name='$study/F16.gguf'" "out='$study/F16'" "$@"
 for quant in "${quants[@]}"; do
     result=0
-    toolgauge gate "$study/F16" "model.name='$study/$quant.gguf'" "out='$study/$quant'" || result=$?
+    toolgauge gate "$study/F16" "model.name='$study/$quant.gguf'" "out='$study/$quant'" "${gate_flags[@]}" || result=$?
     # 1 and 4 mean worse and undecided, which are findings. Any other code is a failure.
     [[ $result == [014] ]] || exit "$result"
 done
 
 cd "$study"
-toolgauge compare F16 "${quants[@]}" --html comparison.html
+toolgauge compare F16 "${quants[@]}" --html comparison.html "${gate_flags[@]}"

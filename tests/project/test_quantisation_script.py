@@ -43,6 +43,26 @@ def test_a_failed_conversion_shows_the_end_of_its_log(programs):
     assert "[run]" not in said
 
 
+def test_the_gates_flags_reach_each_gate_and_the_comparison(programs, monkeypatch):
+    monkeypatch.setenv("GATE", "0")
+    monkeypatch.setenv("GATE_FLAGS", "--max-broken 2")
+    lines = shell(SCRIPT, "checkpoint").splitlines()[1:]
+    assert [line.endswith("[--max-broken][2]") for line in lines] == [False, True, True, True]
+
+
+def test_a_hub_id_is_fetched_at_its_revision_and_a_wrong_name_is_bad_input(programs, monkeypatch):
+    monkeypatch.setenv("GATE", "0")
+    program("bin/hf", '[ "$*" = "download --quiet my/model --revision abc" ] && echo checkpoint')
+    assert "[compare]" in shell(SCRIPT, "my/model@abc")
+    assert "./typo is not a folder" in shell(SCRIPT, "./typo", code=2)
+
+
+def test_a_mistyped_setting_is_refused_before_anything_is_converted(programs):
+    Path("bin/toolgauge").unlink()
+    assert "Did you mean shots?" in shell(SCRIPT, "checkpoint", "shot=1", code=2)
+    assert not Path("my study").exists()
+
+
 @pytest.mark.installed
 def test_shellcheck_accepts_it():
     assert shell(ROOT / ".actionlint/bin/shellcheck", SCRIPT) == ""
