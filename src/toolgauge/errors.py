@@ -46,7 +46,8 @@ def located(error: Exception) -> str:
 def suggest(word: str, known: Iterable[str]) -> str:
     """The sentence that follows a complaint about an unknown name."""
     names = list(known)
-    close = get_close_matches(word, names, n=1)
+    longer = [name for name in names if name.startswith(word)]
+    close = longer if len(longer) == 1 else get_close_matches(word, names, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."
 
 

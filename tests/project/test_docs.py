@@ -49,7 +49,7 @@ def test_the_page_on_bfcl_names_every_category_metric_and_setting():
     page = (ROOT / "docs/bfcl.md").read_text()
     settings = set(bfcl.TASK.settings.__struct_fields__) - {"max_tokens", "max_tool_turns"}
     assert [name for name in (*bfcl.TASK.metrics, *settings) if f"`{name}`" not in page] == []
-    assert [name for name, size in bfcl.TASK.leaderboard.sizes.items() if f"`{name}` {size:,}" not in page] == []
+    assert [name for name, size in bfcl.categories.LEADERBOARD.sizes.items() if f"`{name}` {size:,}" not in page] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

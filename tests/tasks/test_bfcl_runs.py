@@ -83,7 +83,10 @@ def test_a_folder_that_is_wrong_or_changed_is_named(cli, unpacked):
     file = unpacked / "BFCL_v4_multiple.json"
     lines = file.read_text().splitlines()
     file.write_text("\n".join(lines[:50]))
-    assert "multiple differs from that of bfcl-eval" in run(code=0)
+    run(code=0)
+    warning = "The data of multiple differs from that of the published figures."
+    assert warning in " ".join(cli("show", "out").split())
+    assert warning in Path("out/reports/report.html").read_text()
     file.write_text(f"{lines[0]}\n{lines[1][:100]}")
     assert "BFCL_v4_multiple.json, line 2" in run()
     file.unlink()
@@ -92,7 +95,8 @@ def test_a_folder_that_is_wrong_or_changed_is_named(cli, unpacked):
 
 def test_a_request_has_nothing_of_ours_in_it(cli, server, cached):
     words = ["run", *BFCL, *server.overrides, "rollout.preflight=false"]
-    cli(*words, "shots=2", "task.bfcl.num_examples=3", "task.bfcl.task_families=multiple")
+    said = cli(*words, "shots=2", "task.bfcl.num_examples=3", "task.bfcl.task_families=multiple")
+    assert "shots does not apply" in said
     assert len(server.requests) == 3
     for request in server.requests:
         assert [message["role"] for message in request["messages"]] == ["user"]
@@ -110,6 +114,7 @@ def test_the_whole_benchmark_gives_the_averages_that_its_categories_allow(cli, c
     assert report("metrics")["bfcl"]["auto"]["n"] == 3487  # the controls count for BFCL, and not for success
     said = " ".join(cli("show", "out", "--all").split())
     assert "The Non-live average is not given, as it needs its Java and JavaScript cases." in said
+    assert "Only BFCL also counts 4 turns that no reply can pass." in said
     assert "Gorilla team" in said
 
 
@@ -128,9 +133,34 @@ def test_nonsense_passes_irrelevance_for_bfcl_and_not_for_us(cli, server, cached
     server.respond = respond
     words = ["run", *BFCL, *server.overrides, "task.bfcl.num_examples=10"]
     said = " ".join(cli(*words, "task.bfcl.task_families=[simple_python,irrelevance]").split())
-    assert "simple_python 0.0%, irrelevance 100.0%" in said
+    assert "simple_python 0.0% [0, 43], irrelevance 100.0% [57, 100]" in said
     assert "BFCL and success judge 5 of 10 turns differently." in said
     assert not scores()["success"].any()
     said = " ".join(cli(*words, "task.bfcl.task_families=irrelevance").split())
-    assert "only categories of restraint were run" in said
+    assert "a model that never calls would pass every category" in said
     assert "irrelevance 100" not in said
+    assert "bfcl_accuracy" not in cli("show", "out", "--all")
+    assert "bfcl_accuracy" not in report("metrics")["bfcl"]["auto"]
+
+
+def test_a_figure_of_very_few_cases_is_starred_in_the_summary(cli, cached):
+    said = " ".join(cli("run", *SCRIPTED).split())
+    assert "live_multiple 100.0%*" in said
+    assert "Live 100.0%*" in said
+    assert said.count("Too few examples") == 1
+
+
+def test_a_server_that_refuses_the_field_store_gets_the_override(cli, server, cached):
+    refusal = 400, {"error": {"message": "Unrecognized request argument supplied: store"}}
+    server.respond = lambda request: refusal if "store" in request else completion("No tool fits.")
+    words = ["run", *BFCL, *server.overrides, "task.bfcl.num_examples=2", "rollout.preflight=false"]
+    assert "'sampling.omit=[store]'" in cli(*words, code=3)
+    cli(*words, "sampling.omit=[store]")
+
+
+def test_further_seeds_are_said_to_add_no_case_and_a_case_is_shown_by_its_own_id(cli, cached):
+    words = ["run", *BFCL, "engine=scripted", "task.bfcl.task_families=live_parallel"]
+    assert "a further seed asks them again" in cli(*words, "seed=[1,2]")
+    cli("show", "out", "live_parallel_1-0-1", "--json")
+    assert [each["seed"] for each in json.loads(cli.out)] == [1, 2]
+    assert "Did you mean simple_python?" in cli(*words[:-1], "task.bfcl.task_families=simple", code=2)

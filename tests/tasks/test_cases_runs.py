@@ -187,6 +187,15 @@ def test_a_shared_catalog_is_stored_once(cli):
     assert "set_light" in cli("show", "out", scores()["example_id"].iloc[-1])
 
 
+def test_a_case_is_shown_by_its_own_id_in_every_family(cli):
+    cases = [{"id": name, "user": f"Say {name}", "expect": []} for name in ('é "1"', 'é "1" again', 7)]
+    Path("cases.json").write_text(json.dumps({"tools": [tool("f")], "cases": cases}))
+    cli(*RUN, "engine=scripted", "task.cases.file=cases.json", "task.cases.task_families=[recorded,renamed]")
+    for name in ('é "1"', "7"):
+        cli("show", "out", name, "--json")
+        assert sorted(each["family"] for each in json.loads(cli.out)) == ["recorded", "renamed"]
+
+
 def test_a_renamed_tool_is_renamed_where_the_prompt_names_it():
     case = {"system": "Use set_tv, or `play` to play.", "user": "Call set_tv", "expect": [{"name": "set_tv"}]}
     example = bound_cases([case], [tool("set_tv"), tool("play")], task_families="renamed").example(1, 0)

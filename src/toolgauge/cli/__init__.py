@@ -75,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
 
     show = command("show", "print a run's summary, or an example's transcripts with the reason for each score")
     show.add_argument("run", metavar="RUN", help=f"{a_run}, or a sweep's folder")
-    show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id, or the start of it")
+    show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id or its start, or a case's id")
     for printing in (run, show):
         _add_form_flags(printing)
 

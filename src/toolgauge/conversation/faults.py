@@ -15,7 +15,7 @@ class Fault(Struct, frozen=True):
     message: str
     fix: str | None = None  # set when every request would fail alike, so the run must stop
     retry: bool = False
-    refused_field: str | None = None  # one that every request has, and that a setting can leave out
+    refused_field: str | None = None  # one that a setting can leave out of every request
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -45,6 +45,7 @@ _NOT_THE_MODELS = _any_of(
 )
 _OPTIONAL_FIELDS = re.compile(
     r"\b(chat_template_kwargs|stream_options|return_token_ids|max_tokens|temperature|top_p|(?:random_)?seed)\b"
+    r"|(?<!not )(?<!to )\bstore\b"  # not the verb
 )
 _REFUSAL = _any_of(r"unknown|unsupported|unrecogni[sz]ed|unexpected|extra|forbidden|\bnot\b|only|deprecated")
 _BAD_HISTORY = _any_of(r"parse tool call arguments|jinja|template ?error|roles must alternate")
@@ -100,7 +101,7 @@ def read_fault(status: int, body: Any, text: str) -> Fault:
         return Fault("request_error", shown, fix=fix)
     named = _OPTIONAL_FIELDS.fullmatch(str(fields.get("param"))) or _OPTIONAL_FIELDS.search(said)
     if status in (400, 422) and named and (_REFUSAL.search(said) or "chat_template_kwargs" in said):
-        return Fault("request_error", shown, refused_field=named[1].removeprefix("random_"))
+        return Fault("request_error", shown, refused_field=named[0].removeprefix("random_"))
     refused = _BAD_HISTORY.search(said) or fields.get("type") in ("BadRequestError", "invalid_request_error")
     has_words = isinstance(body, dict) and not message.startswith(("{", "["))
     from_a_parser = has_words and _A_PARSERS_COMPLAINT.search(message) and not _NOT_THE_MODELS.search(said)

@@ -20,3 +20,4 @@ class Leaderboard(Struct, frozen=True, kw_only=True):
     averages: tuple[Average, ...]
     restraint: tuple[str, ...]  # the families that a model passes by never calling
     credit: str
+    altered: tuple[str, ...] = ()  # the families whose data is not that of the published figures

@@ -249,7 +249,8 @@ class Task(Generic[S]):
         edit_request: Takes a request's fields, and returns those to send. It is for a task that must ask
             exactly as another harness does.
         takes_shots: Whether `shots` puts worked examples before its questions.
-        leaderboard: How reports set out the figures of a built-in task that reproduces a published benchmark.
+        leaderboard: For a built-in task that reproduces a published benchmark. Takes the settings and the
+            selected families, and returns how reports set out its figures.
     """
 
     settings: type[S]
@@ -279,7 +280,7 @@ class Task(Generic[S]):
     finite: bool = False
     edit_request: Callable[[Json], Json] | None = None
     takes_shots: bool = True
-    leaderboard: Leaderboard | None = None
+    leaderboard: Callable[[S, tuple[str, ...]], Leaderboard | None] = lambda *_: None
 
     def __post_init__(self) -> None:
         if problem := next(_problems(self), None):

@@ -50,6 +50,9 @@ def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
         if highlighted or (always_shown and not row.control):
             figures[row.metric] = None if row.mean is None else rounded(row.mean)
     for each in standings(summary, metadata):
+        cell = tasks[each.task][each.tool_mode]
         for name, found in (("categories", each.categories), ("averages", each.averages)):
-            tasks[each.task][each.tool_mode][name] = {key: rounded(figure.mean) for key, figure in found.items()}
+            cell[name] = {key: rounded(figure.mean) for key, figure in found.items()}
+        if each.withheld and (board := metadata.tasks[each.task].leaderboard):
+            cell.pop(board.metric, None)
     return tasks

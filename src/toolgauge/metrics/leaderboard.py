@@ -31,8 +31,10 @@ class Standing(Struct, frozen=True, kw_only=True):
     not_given: dict[str, str]  # what each of the other averages would need
     sampled: tuple[str, ...]  # the categories of which only some cases were scored
     withheld: tuple[str, ...]  # the categories of restraint, when no calling category stands beside them
+    altered: tuple[str, ...]  # the categories whose data is not that of the published figures
     judged_differently: int  # turns on which its verdict and `success` differ
     turns: int
+    unpassable: int  # further turns, which its verdict counts and `success` does not
 
 
 def figure_of(row: SummaryRow | None) -> Figure | None:
@@ -67,6 +69,7 @@ def _standing(board: Leaderboard, rows: list[SummaryRow]) -> Standing:
     differing = next(
         figure_of(row) for row in rows if (row.metric, row.family, row.seed) == (board.disagreement, ALL_FAMILIES, None)
     )
+    turns = differing.n if differing else 0
     return Standing(
         name=board.name,
         task=rows[0].task,
@@ -76,8 +79,10 @@ def _standing(board: Leaderboard, rows: list[SummaryRow]) -> Standing:
         not_given={name: need for name, need in needs.items() if need},
         sampled=tuple(name for name in categories if name not in whole),
         withheld=withheld,
+        altered=board.altered,
         judged_differently=round(differing.mean * differing.n) if differing else 0,
-        turns=differing.n if differing else 0,
+        turns=turns,
+        unpassable=sum(figure.n for figure in found.values()) - turns,
     )
 
 

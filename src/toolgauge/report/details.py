@@ -84,8 +84,10 @@ def _highlights(view: Overview) -> Table:
     rows = []
     for (task, mode, family), figures in view.groups.items():
         described = view.metadata.tasks[task]
+        # A benchmark's own verdict has a table by category, which never shows restraint alone.
+        own = [name for name in described.highlights if name != getattr(described.leaderboard, "metric", None)]
         pass_rates = [name for name in figures if name.startswith(("pass@", "pass^"))]
-        for name in (*described.highlights, *pass_rates):
+        for name in (*own, *pass_rates):
             if (row := figures.get(name)) and row.n and (family == ALL_FAMILIES or row.control):
                 where = mode if family == ALL_FAMILIES else f"{mode}, control {family}"
                 value = mean_cell(row, described.metric(name).unit, count=True)

@@ -1,24 +1,30 @@
 """A published benchmark's figures, as a table and as sentences."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
-from toolgauge.core.amounts import counted, percent
+from toolgauge.core.amounts import counted
 from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.metrics.leaderboard import Figure, Standing, figure_of
-from toolgauge.report.tables import Cell, Table, cells, linked, share_cell
+from toolgauge.report.tables import Cell, Table, cells, is_too_wide, linked, share_cell
 from toolgauge.store.metadata import SummaryRow
 
-_ONLY_RESTRAINT = "only categories of restraint were run, which a model passes by never calling. Add a calling one."
+_ONLY_RESTRAINT = "a model that never calls would pass every category of this run. Add one in which a call is right."
 
 
-def _judged_differently(standing: Standing) -> str:
+def _remarks(standing: Standing) -> Iterator[str]:
     turns = f"{standing.judged_differently:,} of {counted(standing.turns, 'turn')}"
-    return f"{standing.name} and success judge {turns} differently."
+    yield f"{standing.name} and success judge {turns} differently."
+    if standing.unpassable:
+        yield f"Only {standing.name} also counts {counted(standing.unpassable, 'turn')} that no reply can pass."
+    if standing.altered:
+        yield f"The data of {', '.join(standing.altered)} differs from that of the published figures."
 
 
 def _figures(figures: Mapping[str, Figure]) -> str:
+    shown = {name: share_cell(figure) for name, figure in figures.items()}
+    parts = (f"{name} {cell.text} {cell.detail}".strip() for name, cell in shown.items())
     # No-break spaces keep a name on the line of its figure.
-    return ", ".join(f"{name}\N{NO-BREAK SPACE}{percent(figure.mean)}" for name, figure in figures.items())
+    return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
 
 
 def in_brief(standing: Standing, *, by_category: bool) -> str:
@@ -29,7 +35,11 @@ def in_brief(standing: Standing, *, by_category: bool) -> str:
     shown = standing.categories if by_category or len(standing.averages) < 2 else {}
     parts = [_figures(shown), standing.averages and f"its averages are {_figures(standing.averages)}"]
     sample = ", on a sample" if standing.sampled else ""
-    return f"{start}{sample}: {'; '.join(map(str, filter(None, parts)))}. {_judged_differently(standing)}"
+    return " ".join([f"{start}{sample}: {'; '.join(map(str, filter(None, parts)))}.", *_remarks(standing)])
+
+
+def has_starred_figure(standing: Standing) -> bool:
+    return any(map(is_too_wide, (*standing.categories.values(), *standing.averages.values())))
 
 
 def leaderboard_table(
@@ -54,9 +64,10 @@ def leaderboard_table(
         cells(f"{name} average", f"{each.n:,}", share_cell(each), "", "") for name, each in standing.averages.items()
     ]
     notes = [
-        _judged_differently(standing),
+        *_remarks(standing),
         *(f"The {name} average is not given, as it needs {need}." for name, need in standing.not_given.items()),
         *["Published figures are of every case, and these are of a sample."] * bool(standing.sampled),
+        *["Published figures use another prompt than this mode does."] * (standing.tool_mode == "prompted"),
         board.credit,
     ]
     header = ("category", "turns", board.metric, "success", "judged differently")

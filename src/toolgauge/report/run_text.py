@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Literal
 
+import msgspec
 import pyarrow.compute as pc
 from rich.text import Text
 
 from toolgauge.errors import InputError
 from toolgauge.io.console import printable
 from toolgauge.report.details import run_tables
-from toolgauge.report.leaderboard import in_brief
+from toolgauge.report.leaderboard import has_starred_figure, in_brief
 from toolgauge.report.marks import Marked
 from toolgauge.report.overview import load_overview, title_of
 from toolgauge.report.screen import print_screen
@@ -33,7 +34,10 @@ def print_run(run: StoredRun, form: Form) -> None:
     if form == "json":
         print_json(summary)
     elif form == "summary":
-        print_screen(title_of(run), summary_table(summary), summary.next_command, longer, shorter)
+        table = summary_table(summary)
+        # The screen explains the stars of its table itself.
+        legend = [TOO_FEW] * (any(map(has_starred_figure, summary.leaderboards)) and not has_too_few([table]))
+        print_screen(title_of(run), table, summary.next_command, longer + legend, shorter + legend)
     else:
         tables = [summary_table(summary, with_baseline=True), *run_tables(view)]
         print_line(title_of(run), "bold")
@@ -58,15 +62,24 @@ def _result(turn: ScoredTurn, form: Form) -> Iterator[tuple[str, Marked]]:
         yield "metrics", [", ".join(f"{name}={value:g}" for name, value in turn.metrics.items())]
 
 
-def print_example(run: StoredRun, start: str, form: Form) -> None:
-    column = run.file(EXAMPLES).table(["example_id"])["example_id"]
-    ids = column.filter(pc.starts_with(column, start.strip()))
+def _example_ids(run: StoredRun, name: str) -> list[str]:
+    """Every example that was made from the case of this name, or else the one whose id starts with it."""
+    file = run.file(EXAMPLES)
+    is_of_case = pc.starts_with(pc.field("key"), f'{{"case":{msgspec.json.encode(name).decode()}')
+    batches = (batch.filter(is_of_case) for batch in file.batches(["example_id", "key"]))
+    if of_case := [each for batch in batches for each in batch["example_id"].to_pylist()]:
+        return of_case
+    ids = file.table(["example_id"]).filter(pc.starts_with(pc.field("example_id"), name))["example_id"]
     if len(ids) != 1:
         raise InputError(
-            f"{len(ids)} examples of {run.name} have an id that starts with {start!r}. "
+            f"{len(ids)} examples of {run.name} have an id that starts with {name!r}. "
             "Take one from the report, or from the example_id column of data/scores.parquet."
         )
-    transcripts = list(load_transcripts(run, ids.to_pylist()))
+    return [ids[0].as_py()]
+
+
+def print_example(run: StoredRun, name: str, form: Form) -> None:
+    transcripts = list(load_transcripts(run, _example_ids(run, printable(name.strip()))))
     if form == "json":
         print_json(transcripts)
         return

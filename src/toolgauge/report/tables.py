@@ -9,7 +9,7 @@ from toolgauge.core.metric import Unit
 from toolgauge.metrics.leaderboard import Figure, figure_of
 from toolgauge.store.metadata import SummaryRow
 
-TOO_FEW = "* Too few examples for a useful interval. Raise task.NAME.num_examples."
+TOO_FEW = "* Too few examples for a useful interval. Raise task.NAME.num_examples, or write more cases."
 _WIDEST_USEFUL = 0.5  # of the range that a figure can take
 
 

@@ -66,7 +66,9 @@ def _announce(grid: Grid, engine: ResolvedEngine) -> None:
     if not engine.agent:
         limits = ", ".join(f"{task} {grid.token_limit(task)}" for task in grid.tasks)
         notice(f"Maximum tokens per reply (the lower of sampling.max_tokens and task.NAME.max_tokens): {limits}.")
-    for task in grid.tasks:
+    for task, bound in grid.tasks.items():
+        if grid.config.shots and not bound.task.takes_shots:
+            notice(f"{task}: shots does not apply, as this task takes no worked examples.")
         if skipped := [mode for mode in grid.config.tool_modes if mode not in grid.modes(task)]:
             notice(f"{task}: skipping tool_mode {', '.join(skipped)}; it runs under {', '.join(grid.modes(task))}.")
 

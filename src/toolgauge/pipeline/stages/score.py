@@ -76,7 +76,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         harness_metrics=task.harness_metrics,
         scorer_version=scorer_version(bound),
         recorded_results=task.answer_calls is not None,
-        leaderboard=task.leaderboard,
+        leaderboard=task.leaderboard(bound.settings, bound.families),
     )
 
 

@@ -23,7 +23,7 @@ TASK = Task(
     metrics=score.METRICS,
     highlights=score.METRICS,
     lower_is_better=(categories.DISAGREEMENT,),
-    leaderboard=categories.LEADERBOARD,
+    leaderboard=generate.leaderboard,
     agents=agents.agents,
     oracle_uses_key=lambda _: True,
 )

@@ -9,7 +9,6 @@ from msgspec import Meta, Struct
 
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.io.console import notice
 from toolgauge.tasks.bfcl.categories import CATEGORIES, WITH_KEYS
 from toolgauge.tasks.bfcl.source import REQUIREMENT, Folder
 
@@ -61,8 +60,8 @@ def _content(file: Folder) -> bytes:
     return file.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
 
 
-def _records(file: Folder, content: bytes, kind: type[T]) -> Iterator[T]:
-    for number, line in enumerate(content.splitlines(), 1):
+def _records(file: Folder, kind: type[T]) -> Iterator[T]:
+    for number, line in enumerate(_content(file).splitlines(), 1):
         try:
             if line.strip():
                 yield msgspec.json.decode(line, type=kind)
@@ -72,15 +71,17 @@ def _records(file: Folder, content: bytes, kind: type[T]) -> Iterator[T]:
 
 def read_category(folder: Folder, category: str) -> list[Case]:
     files = [folder / name for name in file_names(category)]
-    contents = list(map(_content, files))
-    cases = list(_records(files[0], contents[0], Case))
+    cases = list(_records(files[0], Case))
     if not cases or len({case.id for case in cases}) < len(cases):
         raise InputError(f"{files[0]} has no case, or has one id twice. {_FIX}")
     if category in WITH_KEYS:
-        keys = {answer.id: answer.ground_truth for answer in _records(files[1], contents[1], _Answer)}
+        keys = {answer.id: answer.ground_truth for answer in _records(files[1], _Answer)}
         if lacking := next((case.id for case in cases if not keys.get(case.id)), None):
             raise InputError(f"{files[1]} has no key for {lacking}. {_FIX}")
         cases = [msgspec.structs.replace(case, ground_truth=keys[case.id]) for case in cases]
-    if not hashlib.sha256(b"".join(contents)).hexdigest().startswith(CATEGORIES[category].fingerprint):
-        notice(f"bfcl: {category} differs from that of {REQUIREMENT}, so it may not compare with published figures.")
     return cases
+
+
+def is_altered(folder: Folder, category: str) -> bool:
+    content = b"".join(_content(folder / name) for name in file_names(category))
+    return not hashlib.sha256(content).hexdigest().startswith(CATEGORIES[category].fingerprint)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError
@@ -14,8 +15,8 @@ from toolgauge.io.hashing import digest, generator
 from toolgauge.io.identity import by_identity
 from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.agents import passing_arguments
-from toolgauge.tasks.bfcl.case import Case, file_names, read_category
-from toolgauge.tasks.bfcl.categories import CATEGORIES, IRRELEVANCE, RELEVANCE
+from toolgauge.tasks.bfcl.case import Case, file_names, is_altered, read_category
+from toolgauge.tasks.bfcl.categories import CATEGORIES, IRRELEVANCE, LEADERBOARD, RELEVANCE
 from toolgauge.tasks.bfcl.checker import MadeCall, official_verdict
 from toolgauge.tasks.bfcl.key import ExpectedCall, Key, in_words
 from toolgauge.tasks.bfcl.request import as_tool, tool_name
@@ -57,6 +58,11 @@ def files(settings: BfclSettings) -> list[Path]:
     """A wheel is pinned by its hash, so only a folder can change."""
     folder = _cases(settings).location
     return [path for name in CATEGORIES for file in file_names(name) if (path := folder / file).is_file()]
+
+
+def leaderboard(settings: BfclSettings, categories: tuple[str, ...]) -> Leaderboard:
+    folder = source.data_folder(_cases(settings).location)
+    return msgspec.structs.replace(LEADERBOARD, altered=tuple(name for name in categories if is_altered(folder, name)))
 
 
 def _expected_calls(case: Case) -> Iterator[ExpectedCall]:
