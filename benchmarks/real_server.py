@@ -5,11 +5,11 @@ import os
 import time
 from collections import defaultdict
 from contextlib import AsyncExitStack
+from copy import deepcopy
 from pathlib import Path
 from unittest import mock
 
 import aiohttp
-import msgspec
 
 from benchmarks.measure import LOOKUPS, VLLM_CPU, VLLM_CPU_ENVIRONMENT, verdict
 from toolgauge.config.compose import compose_config
@@ -38,10 +38,9 @@ def _record(config: Config, folder: RunDir) -> list[list[dict]]:
     """Each episode's requests. This run also warms the server."""
     episodes, ask = defaultdict(list), Client.ask
 
-    def listen(client: Client, body: bytes, cap: int) -> object:
-        request = msgspec.json.decode(body)
-        episodes[request["seed"]].append(request | {"model": client.model})
-        return ask(client, body, cap)
+    def listen(client: Client, request: dict, body: bytes | None = None) -> object:
+        episodes[request["seed"]].append(deepcopy(request) | {"model": client.model})
+        return ask(client, request, body)
 
     with mock.patch.object(Client, "ask", listen):
         _timed_rollout(config, folder)
