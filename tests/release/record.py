@@ -2,7 +2,7 @@
 
 Run it with the release first on the path, and never again for a version that has an archive:
 
-    PYTHONPATH=RELEASE/src:RELEASE/tests:tests python tests/release/record.py tests/release/v1.tar.xz
+    PYTHONPATH=RELEASE/src:$PWD/tests python tests/release/record.py tests/release/vN.tar.xz
 
 No model runs: the replies come from scripted agents and the test server.
 """
@@ -19,12 +19,30 @@ from release import surface
 from support.runs import ROOT, shell
 from support.server import FakeServer, completion, patchy
 
+_CASES = """\
+system: You book meeting rooms.
+tools: tools.json
+cases:
+  - {id: plain, user: Book Fjord at 9, must_pass: true, expect: [{name: book, arguments: {room: fjord, hour: 9}}]}
+  - {user: Say hello, tags: [words], cluster: talk, expect: [], says: [{$one_of: [hello, hi]}]}
+  - {user: Book whatever is free, cluster: talk, expect: {$any: true}}
+  - {user: Do as you like}
+  - user: Book a free room at 10
+    steps:
+      - {expect: [{name: free_rooms}], results: [[Delta]]}
+      - {expect: [{name: book, arguments: {room: {$contains: Delta}, hour: {$any: true}}}]}
+"""
+_ROOM = {"type": "object", "properties": {"room": {"type": "string"}, "hour": {"type": "integer"}}}
+_TOOLS = [{"name": "book", "inputSchema": _ROOM}, {"name": "free_rooms", "description": "List the free rooms."}]
+
 
 def toolgauge(*words, code=0):
     return shell(sys.executable, "-m", "toolgauge", *words, code=code)
 
 
 def record_runs():
+    Path("cases.yaml").write_text(_CASES)
+    Path("tools.json").write_text(json.dumps(_TOOLS))
     toolgauge("run", *surface.SCRIPTED, "out=scripted")
     toolgauge("run", "-m", *surface.SWEEP, "out=sweep")
     with FakeServer(surface.PORT) as server:
@@ -34,6 +52,13 @@ def record_runs():
         shutil.copytree(ROOT / "examples/units", ".", dirs_exist_ok=True)
         server.respond = lambda request: completion(f"Reply {len(server.requests)}.")
         toolgauge("run", *surface.OWN_TASK, "out=own")
+        server.respond = lambda request: completion(calls=[("book", {"room": "Fjord", "hour": 9})])
+        toolgauge("run", *surface.OWN_CASES, "out=own_cases")
+    toolgauge("import", "own_cases", "-o", "imported.jsonl")
+    toolgauge("import", "endpoint", "--sample", "6", "-o", "imported.yaml")
+    toolgauge("run", *surface.LARGE, "out=large")
+    toolgauge("gate", "large", "engine.agent=idle", "out=stopped", code=1)
+    toolgauge("gate", "large", "out=stopped_at_a_pass")
     toolgauge("init", "project")
     Path("project/params.yaml").write_text(toolgauge("run", "--cfg", "job", *surface.PROJECT))
     shell("dvc", "repro", cwd="project")
@@ -66,21 +91,14 @@ def main(archive):
             "settings": surface.settings(toolgauge),
             "json_keys": surface.json_keys(toolgauge),
             "example_ids": surface.example_ids(),
+            "case_verdicts": surface.case_verdicts(toolgauge),
             "identities": record_identities(),
         }
         Path("release.json").write_text(json.dumps(facts, indent=1))
         with tarfile.open(archive, "w:xz") as tar:
-            for name in (
-                "release.json",
-                "scripted",
-                "endpoint",
-                "sweep",
-                "project",
-                "cache",
-                "own",
-                "conf",
-                "units.py",
-            ):
+            runs = "scripted", "endpoint", "own", "own_cases", "large", "stopped", "stopped_at_a_pass", "sweep"
+            files = "release.json", "units.py", "tools.json", *surface.CASE_FILES
+            for name in (*runs, *files, "project", "cache", "conf"):
                 tar.add(name, filter=without_owner)
 
 

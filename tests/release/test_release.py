@@ -1,9 +1,10 @@
 """The two promises: programs written against a release keep working, and what it stored keeps opening.
 
-The archive was made by commit 1b31527 with record.py. Never make it again.
+record.py made the archives: v1 with commit 1b31527, and v2 with commit a0a4859. Never make one again.
 """
 
 import json
+import shutil
 import sys
 import tarfile
 from contextlib import suppress
@@ -19,14 +20,35 @@ from toolgauge.cli import main
 
 pytestmark = pytest.mark.slow
 
-ARCHIVE = Path(__file__).with_name("v1.tar.xz")
-with tarfile.open(ARCHIVE) as archive:
-    RELEASE = json.load(archive.extractfile("release.json"))
+ARCHIVES = {path.name.partition(".")[0]: path for path in sorted(Path(__file__).parent.glob("v*.tar.xz"))}
+since_v2 = pytest.mark.parametrize("version", list(ARCHIVES)[1:])
+
+
+def facts_of(version):
+    with tarfile.open(ARCHIVES[version]) as archive:
+        return json.load(archive.extractfile("release.json"))
+
+
+RELEASES = {version: facts_of(version) for version in ARCHIVES}
+
+
+def each_of(section):
+    return [(version, name) for version, facts in RELEASES.items() for name in facts[section]]
+
+
+@pytest.fixture(params=ARCHIVES)
+def version(request):
+    return request.param
 
 
 @pytest.fixture
-def stored():
-    with tarfile.open(ARCHIVE) as archive:
+def release(version):
+    return RELEASES[version]
+
+
+@pytest.fixture
+def stored(version):
+    with tarfile.open(ARCHIVES[version]) as archive:
         archive.extractall(filter="data")
 
 
@@ -40,9 +62,9 @@ def run(capsys):
     return output
 
 
-def test_python_names_take_the_same_arguments():
+def test_python_names_take_the_same_arguments(release):
     today = surface.python_names()
-    for name, members in RELEASE["python"].items():
+    for name, members in release["python"].items():
         for member, before in members.items():
             now = today[name][member]
             if before is None:
@@ -53,11 +75,9 @@ def test_python_names_take_the_same_arguments():
             assert {each[0] for each in now if each[2]} <= {each[0] for each in before if each[2]}, (name, member)
 
 
-def test_commands_keep_their_flags(run):
+def test_commands_keep_their_flags(run, release):
     today = surface.flags(run)
-    assert {name: set(flags) - set(today[name]) for name, flags in RELEASE["flags"].items()} == {
-        name: set() for name in surface.COMMANDS
-    }
+    assert [(name, flag) for name, flags in release["flags"].items() for flag in flags if flag not in today[name]] == []
 
 
 def without_counts(paths):
@@ -65,15 +85,16 @@ def without_counts(paths):
     return {path for path in paths if ".confusion." not in path}
 
 
-def test_json_output_keeps_its_keys(run, stored):
+def test_json_output_keeps_its_keys(run, stored, release):
     today = surface.json_keys(run)
-    for command, keys in RELEASE["json_keys"].items():
+    for command, keys in release["json_keys"].items():
         assert without_counts(keys) <= set(today[command]), command
 
 
-@pytest.mark.parametrize("groups", RELEASE["settings"])
-def test_every_config_key_can_still_be_set(cli, groups):
-    overrides = [f"{key}={json.dumps(value)}" for key, value in RELEASE["settings"][groups].items()]
+@pytest.mark.parametrize(("version", "groups"), each_of("settings"))
+def test_every_config_key_can_still_be_set(cli, release, groups, bfcl_wheel):
+    shutil.copytree(bfcl_wheel.parent, Path("cache", bfcl_wheel.parent.name))
+    overrides = [f"{key}={json.dumps(value)}" for key, value in release["settings"][groups].items()]
     # `experiment` is a group as well as a key.
     cli("run", "--cfg", "job", *groups.split(), *(word for word in overrides if not word.startswith("experiment=")))
     Path("params.yaml").write_text(cli.out)
@@ -90,6 +111,13 @@ def test_every_config_key_can_still_be_set(cli, groups):
         ("show nowhere", 2),
         ("compare sweep/engine.agent=oracle sweep/engine.agent=liar --markdown --metric reward --margin 0.1", 0),
         ("compare scripted scripted --fail-on-regression", 0),
+        ("compare large stopped --gate --html page.html", 1),
+        ("compare large large large --gate --tolerance 0.05 --min-success 0.9", 0),
+        ("gate large engine.agent=idle --max-broken 3 --markdown", 1),
+        ("gate own_cases engine=scripted --max-broken 0 --json", 0),
+        ("import own_cases --sample 2 --seed 3 -o imported.jsonl --force", 0),
+        ("show stopped --all", 0),
+        ("show own_cases plain --json", 0),
         ("route notes --router fuzzy --after hello --no-web", 0),
         ("audit --dev-only --protocol clean --min-exact 1 --max-wrong-family 0", 1),
         ("export endpoint -o chats.jsonl --string-arguments", 0),
@@ -101,6 +129,7 @@ def test_every_config_key_can_still_be_set(cli, groups):
         ("init project", 2),
     ],
 )
+@pytest.mark.parametrize("version", list(ARCHIVES)[-1:])
 def test_exit_codes(cli, stored, command, code):
     assert cli(*command.split(), code=code)
 
@@ -111,17 +140,38 @@ def test_a_regression_exits_1(cli):
     assert "repair" in cli("compare", "oracle", "idle", "--fail-on-regression", code=1)
 
 
-def test_example_ids_are_the_same():
-    assert surface.example_ids() == RELEASE["example_ids"]
+def test_example_ids_are_the_same(release):
+    assert surface.example_ids() == release["example_ids"]
 
 
 @pytest.mark.parametrize("folder", ["scripted", "endpoint", "sweep/engine.agent=liar", "project"])
 def test_a_stored_run_opens_whole(cli, stored, folder):
+    check_opens_whole(cli, folder)
+
+
+@since_v2
+@pytest.mark.parametrize("folder", ["own_cases", "stopped", "stopped_at_a_pass"])
+def test_a_stored_run_of_cases_or_of_the_gate_opens_whole(cli, stored, folder):
+    check_opens_whole(cli, folder)
+
+
+@since_v2
+def test_a_stored_case_file_gives_the_same_ids_and_verdicts(run, stored, release):
+    assert surface.case_verdicts(run) == release["case_verdicts"]
+
+
+@since_v2
+def test_a_stored_journal_answers_the_requests_of_a_case_file(stored):
+    shell(*TOOLGAUGE, "run", *surface.OWN_CASES, "out=new")  # nothing listens at this endpoint
+    assert scores("new")["failed_at"].equals(scores("own_cases")["failed_at"])
+
+
+def check_opens_whole(cli, folder):
     run = toolgauge.load_run(folder)
     for name in ("data/examples", "data/episodes", "data/scores", "reports/metrics"):
-        plain = pd.read_parquet(f"{folder}/{name}.parquet")
+        plain = pd.read_parquet(f"{folder}/{name}.parquet").drop(columns="parts", errors="ignore")
         assert getattr(run, Path(name).name)[plain.columns].shape == plain.shape
-    assert run.scores["reward"].sum() == scores(folder)["reward"].sum() > 0
+    assert run.scores["reward"].tolist() == pytest.approx(scores(folder)["reward"].tolist(), nan_ok=True)
     assert report("run", folder)["subject"] in cli("show", folder)
     last = run.scores.iloc[-1]
     assert last["reason"] in cli("show", folder, last["example_id"])
@@ -151,15 +201,15 @@ def test_a_stored_journal_answers_every_unchanged_request(stored):
     assert after[before.columns].equals(before)
 
 
-@pytest.mark.parametrize("name", surface.MANAGED)
-def test_an_engine_keeps_its_identity(cli, name):
+@pytest.mark.parametrize(("version", "name"), each_of("identities"))
+def test_an_engine_keeps_its_identity(cli, release, name):
     surface.stand_in_engines()
     cli("run", "--cfg", "job", *surface.MANAGED[name])
-    for params in (RELEASE["identities"][name]["params"], cli.out):
+    for params in (release["identities"][name]["params"], cli.out):
         Path("params.yaml").write_text(params)
         cli("stage", "resolve")
         found = json.loads(Path("data/fingerprints/rollout.json").read_text())
-        assert found["identity"] == RELEASE["identities"][name]["identity"]
+        assert found["identity"] == release["identities"][name]["identity"]
 
 
 def test_a_stored_project_reproduces_and_compares_with_its_past(cli, stored, monkeypatch):
