@@ -17,14 +17,13 @@ export DVC_NO_ANALYTICS := 1
 
 .PHONY: run quantisation lint test-quick test test-engines test-vllm test-install bench
 
-# `dvc exp run` writes the experiment into params.yaml, where the next `make run` would find it.
+# DVC deletes a stage's outputs before it runs it, so a run that fails or is interrupted gets the tracked ones back.
+# `dvc exp run` also writes the experiment into params.yaml, where the next `make run` would find it.
 run: $(RUN)/.$(ENGINE)
-ifdef EXPERIMENT
-	@saved=$$(mktemp) && cp params.yaml "$$saved" && trap 'cp "$$saved" params.yaml; rm "$$saved"' EXIT && \
-	trap 'exit 130' INT TERM && $(HIDE_GPU) $(RUN)/bin/dvc exp run -S 'experiment=$(EXPERIMENT)'
-else
-	$(HIDE_GPU) $(RUN)/bin/dvc repro
-endif
+	@saved=$$(mktemp) && tar -cf "$$saved" $(wildcard params.yaml dvc.lock data/fingerprints reports) && \
+	trap '[ $$? = 0 ] || tar -xmf "$$saved"; $(if $(EXPERIMENT),tar -xmf "$$saved" params.yaml;) rm "$$saved"' EXIT && \
+	trap 'exit 130' INT TERM HUP && \
+	$(HIDE_GPU) $(RUN)/bin/dvc $(if $(EXPERIMENT),exp run -S 'experiment=$(EXPERIMENT)',repro)
 	$(RUN)/bin/toolgauge show .
 
 # A llama-server on the PATH is preferred, since a build for this machine is several times faster than conda-forge's.

@@ -11,11 +11,10 @@ from benchmarks.measure import verdict
 from toolgauge.config.compose import compose_config
 from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.reply import Reply, read_message, read_reply
-from toolgauge.core.bound_task import BoundTask
-from toolgauge.core.grading import grade
+from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.router import Router, load_catalog, typos
-from toolgauge.router.prompts import load_prompts
+from toolgauge.router.audit import load_prompts
 
 REPEATED = (
     "<result>",

@@ -185,7 +185,7 @@ def turn_after(payload, status=200):
     )
     if not conversation.done:
         conversation.receive(read_reply(200, json.dumps(completion("Done.")).encode(), 256))
-    json.loads(json.dumps(conversation.history))
+    json.loads(json.dumps(conversation.history.messages))
     return conversation.turns[0]
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from toolgauge.errors import InputError
 from toolgauge.router import load_catalog
-from toolgauge.router.prompts import load_prompts
+from toolgauge.router.audit import load_prompts
 
 CATALOG = load_catalog()
 ROWS = {"List my files, please": "shell_files", "Note the café's hours": "notes", "Hello there": "none"}
@@ -45,7 +45,7 @@ def test_a_file_as_people_save_it_gives_the_same_prompts(form):
         (CSV + '"Check it,email\nMore,email\n', "line 5: a quote is misplaced"),
         ("Title\nprompt,label\nHi,none\n", 'line 2: there must be one "prompt" and one "family"'),
         ('{"prompt": "Hi"}', 'line 1: a record needs "prompt" and "family"'),
-        ('{"messages": 3}', "line 1: the messages are not in OpenAI's chat form"),
+        ('{"messages": 3}', "line 1: the messages are not a list"),
         (CSV.encode() + b"\x81\x98,none\n", "line 5: these bytes do not fit"),
         ("prompt,family\n", "holds no prompt"),
         ("", "is empty"),
@@ -69,6 +69,7 @@ def test_chat_logs_are_labelled_by_their_calls():
 
     logs = [chat("a", "list_emails", "send_email"), chat("b"), chat("c", "list_emails", "list_notes"), chat("d", "x")]
     logs.append(chat("e").replace('"tool_calls": []', '"content": [{"type": "tool_use"}]'))
+    logs.append(chat("f").replace('"tool_calls": []', '"content": [{"type": "tool_use", "name": "list_notes"}]'))
     found = read("\n".join(logs))
-    assert found.labelled == {"a": "email", "b": "none"}
-    assert found.left_out == {"call to an unknown tool": 1, "mixed trace": 1, "calls that are not in OpenAI's form": 1}
+    assert found.labelled == {"a": "email", "b": "none", "f": "notes"}
+    assert found.left_out == {"call to an unknown tool": 1, "mixed trace": 1, "chat that cannot be read": 1}

@@ -1,4 +1,4 @@
-"""`toolgauge gate`, which asks the model only until its result is certain."""
+"""`toolgauge gate`, which stops asking once the rest cannot save the candidate."""
 
 import json
 from pathlib import Path
@@ -10,9 +10,8 @@ from support.server import agent, patchy
 
 import toolgauge
 from toolgauge.config.compose import compose_config
-from toolgauge.config.rerun import rerun_config
+from toolgauge.config.overrides import rerun_config
 from toolgauge.errors import InputError
-from toolgauge.pipeline.rounds import Planned, plan_rounds
 
 SIZES = [f"task.{task}.num_examples=250" for task in ("coherence", "analysis", "repair", "routing")]
 
@@ -27,20 +26,19 @@ def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
     server.respond = patchy
     cli("run", *server.overrides, *SMALL[1:], *SIZES)
     whole = len(server.requests)
-    for script, result, code, share in ((patchy, "pass", 0, 0.5), (agent("idle"), "worse", 1, 0.1)):
+    for script, result, code in ((patchy, "pass", 0), (agent("idle"), "worse", 1)):
         server.respond, server.requests = script, []
         found = gated(cli, "out=new", code=code)
-        assert (found["gate"], found["b"]["stopped_early"], report("run", "new")["stopped_early"]) == (
-            result,
-            True,
-            True,
-        )
-        assert len(server.requests) <= share * whole
+        assert found["gate"] == result
+        assert found["b"]["stopped_early"] == report("run", "new")["stopped_early"] == (result == "worse")
+        assert len(server.requests) == whole if result == "pass" else len(server.requests) <= 0.05 * whole
         cli("compare", "out", "new", "--gate", "--json", code=code)
         assert json.loads(cli.out) == found
     run = toolgauge.load_run("new")
     assert set(run.examples["example_id"]) == set(run.scores["example_id"]) < set(scores()["example_id"])
-    assert "stopped early by the gate" in cli("show", "new")
+    assert found["b"]["success"] is None
+    assert "stopped early by the gate" in (said := cli("show", "new", "--all"))
+    assert "0.0%" not in said
     assert "score" in cli("show", "new", run.scores["example_id"].iloc[-1])
 
 
@@ -75,13 +73,3 @@ def test_overrides_apply_to_the_baselines_config():
     for words, message in ((["engine=endpoint"], "needs a value"), (["seed=1,2"], "belongs in a sweep")):
         with pytest.raises(InputError, match=message):
             rerun_config(earlier, words)
-
-
-def test_rounds_hold_whole_clusters_and_each_family_in_proportion():
-    planned = [Planned("t", "rare" if at < 60 else "common", str(at // 2), 1, at, at == 599) for at in range(600)]
-    rounds = list(plan_rounds(planned))
-    assert sorted(each for asked in rounds for each in asked) == sorted(planned)
-    assert planned[-1] in rounds[0]
-    assert all(len(asked) == 2 * len({each.cluster_id for each in asked}) for asked in rounds)
-    first_ten = [each.family for asked in rounds[:10] for each in asked]
-    assert first_ten.count("rare") / len(first_ten) == pytest.approx(0.1, abs=0.02)

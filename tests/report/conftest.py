@@ -2,18 +2,62 @@
 
 import json
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
 from support.pages import CASES, MARKUP, TOOLS, reply_of
-from support.server import FakeServer
+from support.runs import new_repository, shell
+from support.server import FakeServer, completion
 
 from toolgauge.cli import main
 
 
 def _run(*words):
     assert main([str(word) for word in words]) == 0
+
+
+def _odd_runs(server):
+    """Comparisons of runs that are not simply two whole ones."""
+    new_repository()
+    shutil.copytree("good/reports", "reports")
+    shell("git", "add", "reports")
+    shell("git", "commit", "-qm", "Save")
+    _run("compare", "HEAD", "bad", "--metric", "completion_tokens", "--html", "revision.html")
+    server.respond = lambda request: reply_of(request) | {"usage": {"prompt_tokens": 9, "completion_tokens": 99}}
+    assert main(["gate", "good", "out=wordy"]) == 4
+    _run("compare", "HEAD", "wordy", "--metric", "completion_tokens", "--html", "equal.html")
+
+    def lamps(out, replies, cases=CASES, *words):
+        """`replies` has a character for each case: right, wrong, broken, or wrong in one repeat of three."""
+
+        def respond(request):
+            at = int(request["messages"][-1]["content"][5:])
+            kind, seen[at] = replies[at], seen[at] + 1
+            level = {".": 7000 + at, "x": 1, "b": "high", "2": 1 if seen[at] == 2 else 7000 + at}[kind]
+            return completion(calls=[("set_lamp", {"level": level, "side": "north"})])
+
+        server.respond, seen = respond, Counter()
+        Path("lamps.json").write_text(json.dumps({"tools": TOOLS, "cases": cases}))
+        quiet = ["task=cases", "task.cases.file=lamps.json", "audit.enabled=false", "rollout.preflight=false"]
+        _run("run", *server.overrides, *quiet, *words, f"out={out}")
+
+    marked = [*CASES[:11], CASES[11] | {"must_pass": True}]
+    for out, replies, cases, *words in (
+        ("steady", "." * 12, CASES, "repeats=3"),
+        ("shaky", "22x" + "." * 9, CASES, "repeats=3"),
+        ("weak", "......xxxxxx", marked),
+        ("broken", "x.....bbbbbx", [*marked, {"user": "Lamp 0", "id": "new", "must_pass": True, "expect": []}]),
+        ("easy", "......", CASES[:6]),
+    ):
+        lamps(out, replies, cases, *words)
+    _run("compare", "steady", "shaky", "--html", "repeats.html")
+    _run("compare", "weak", "broken", "--html", "broken.html")
+    _run("compare", "weak", "easy", "broken", "--html", "skipped.html")
+    server.respond, server.models = lambda _: completion("No."), ["good"]
+    assert main(["gate", "good", "out=stopped", "rollout.preflight=false", "--max-broken=0"]) == 1
+    _run("compare", "good", "middling", "stopped", "--html", "stopped.html")
 
 
 @pytest.fixture(scope="session")
@@ -34,6 +78,7 @@ def pages(tmp_path_factory):
         _run("run", *shared, f"model.name='{MARKUP}'", "out=bad")
         _run("compare", "good", "bad", "--html", "two.html")
         _run("compare", "good", "middling", "bad", "--html", "three.html")
+        _odd_runs(server)
         small = ["task=coherence", "audit.enabled=false", "baselines=false", "engine=scripted", "tool_mode=auto"]
         _run("run", *small, "task.coherence.num_examples=700", "out=large")
         _run("run", *small, "repeats=2", "out=repeated")

@@ -18,8 +18,7 @@ def result(pages):
 
 def flipped(result, task=None):
     rows = [row for row in result["comparisons"] if task in (None, row["task"])]
-    flips = ((row, way, flip) for row in rows for way in ("worse", "better") for flip in row["flipped"][way])
-    return len({(row["tool_mode"], way, flip["example_id"]) for row, way, flip in flips})
+    return sum(len(turns) for row in rows for turns in row["flipped"].values())
 
 
 def test_it_opens_with_the_result_and_plots_each_change_with_its_interval(visit, result):
@@ -29,13 +28,14 @@ def test_it_opens_with_the_result_and_plots_each_change_with_its_interval(visit,
     ticks = page.locator(".change.heading .axis span").all_text_contents()
     reach = float(ticks[-1]) / 100
     for row in result["comparisons"]:
-        track = page.locator(".change.of-task", has_text=f"{row['task']}/{row['tool_mode']}").locator(".track")
+        track = page.locator(".change.of-task", has_text=f"{row['task']}/{row['tool_mode']}").first.locator(".track")
+        if row["high"] - row["low"] > 1 and row["low"] < 0 < row["high"]:
+            assert track.locator(".range").evaluate("range => range.offsetWidth") == 0
+            continue
         line, drawn = track.bounding_box(), track.locator(".range").bounding_box()
         ends = [(2 * (x - line["x"]) / line["width"] - 1) * reach for x in (drawn["x"], drawn["x"] + drawn["width"])]
         assert ends == pytest.approx([row["low"], row["high"]], abs=0.02)
-    too_few = page.locator(".change", has_text="*").locator(".range")
-    assert {each.evaluate("range => range.offsetWidth") for each in too_few.all()} == {0}
-    page.locator(".change.of-family a", has_text="tool_conflict").last.press("Enter")
+    page.locator(".change.of-family a", has_text="tool_conflict").first.press("Enter")
     expect(page.locator("[name=family]")).to_have_value("tool_conflict")
     expect(rows_of(page).first).to_contain_text("tool_conflict")
 
@@ -81,6 +81,66 @@ def test_several_runs_are_ranked_and_plotted_against_their_costs(visit):
     assert heights == sorted(heights)
     page.locator("#ranking").get_by_role("link", name="middling").click()
     expect(page.locator("h1")).to_have_text("middling")
+
+
+def test_what_the_headline_names_comes_first_is_marked_and_is_linked(visit):
+    page = visit("three.html")
+    for section in page.locator("section.result.worse").all():
+        section.locator("> details > summary").click()
+        expect(section.locator(".change.named a").first).to_have_text(
+            section.locator("h2").inner_text().split(":")[0][9:]
+        )
+    page = visit("broken.html")
+    expect(page.locator(".change.named a")).to_have_text("cases/auto")
+    page.locator("h2 a").click()
+    expect(rows_of(page)).to_have_text([re.compile("^must pass .*extra call"), re.compile("^must pass .*level")])
+    rows_of(page).first.locator("summary").click()
+    expect(page.locator("details.row[open] h3")).to_contain_text("not asked → decision")
+
+
+def test_a_turn_whose_call_broke_can_be_read_although_it_failed_before(visit):
+    page = visit("broken.html")
+    page.get_by_role("link", name="broken calls, cases/auto").click()
+    shows(page, 5)
+    rows_of(page).first.locator("summary").click()
+    expect(page.locator("details.row[open] .side").last).to_contain_text('"high"')
+
+
+def test_with_repeats_the_list_shows_each_share_and_its_counts_are_the_summarys(visit):
+    page = visit("repeats.html")
+    expect(page.locator(".result")).to_contain_text(
+        "3 turns did worse over their repeats, and 0 did better. Of the first, 1 "
+    )
+    expect(rows_of(page)).to_have_text([re.compile(f"3 of 3 → {right} of 3, fails at arguments") for right in "022"])
+    page.select_option("[name=direction]", "right to wrong")
+    shows(page, 1)
+
+
+def test_another_metric_lists_its_own_changes_and_a_revisions_equal_replies_do_not_part(visit):
+    page = visit("revision.html")
+    counts = re.search(r"(\d+) turns did worse, and (\d+) did better", page.locator(".result").inner_text())
+    shows(page, sum(map(int, counts.groups())))
+    expect(rows_of(page).first).to_contain_text(re.compile(r"completion_tokens \d+.0 → \d+.0"))
+    assert "at success" not in page.locator("#rows").inner_text()
+    page = visit("equal.html")
+    rows_of(page).first.locator("summary").click()
+    expect(page.locator("details.row[open] .said-reply")).to_have_count(1)
+    expect(page.locator(".parting")).to_have_count(0)
+
+
+def test_a_run_that_skipped_the_hard_examples_is_placed_last_and_says_so(visit):
+    ranking = visit("skipped.html").locator("#ranking")
+    expect(ranking.locator("tbody th")).to_have_text(["1 · weak", "2 · broken", "3 · easy"])
+    expect(ranking).to_contain_text("Partial means that it lacks turns of the baseline")
+
+
+def test_a_run_that_stopped_early_shows_only_paired_figures(visit):
+    page = visit("stopped.html")
+    assert "%" not in page.locator("#ranking tbody tr", has_text="stopped").inner_text()
+    expect(page.locator("#costs h2")).to_have_text("The paired change against cost")
+    own = visit("stopped")
+    assert "0%" not in own.locator("#summary table").inner_text()
+    expect(own.locator("#picture")).to_be_hidden()
 
 
 def test_a_sweep_ranks_its_jobs_and_each_has_its_own_title_and_a_way_back(visit):

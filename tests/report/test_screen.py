@@ -11,9 +11,9 @@ from rich.cells import cell_len
 from support.runs import ALL_MODES, SMALL, scores
 from support.server import agent, completion, patchy
 
-from toolgauge.report.marks import mark_differences
-from toolgauge.report.screen import print_screen
-from toolgauge.report.tables import Table, cells
+from toolgauge.report.render.tables import Table, cells
+from toolgauge.report.render.terminal import print_screen
+from toolgauge.report.render.transcripts import mark_differences
 
 PROSE = " ".join(
     f"Then {at * 7919 % 1013} is divided by {at * 31 % 97}, {'which leaves'[: at % 12]}." for at in range(40)
@@ -50,6 +50,24 @@ def test_every_mode_and_long_names_still_fit(cli, server):
     said = cli("show", out)
     assert fits_a_screen(said)
     assert "expected" in cli(*next_command(said)[1:])
+
+
+@pytest.mark.slow
+def test_a_comparison_fits_a_screen_and_gives_the_figures_that_stand_elsewhere(cli, server):
+    whole = ["run", *server.overrides, ALL_MODES, "audit.enabled=false"]
+    cli(*whole, f"out='{'a folder/' * 9}a'")
+    server.respond = patchy
+    cli(*whole, "out=b")
+    for words in (["compare", f"{'a folder/' * 9}a", "b"], ["compare", "b", "b", "b"], ["gate", "b", "--tolerance=.9"]):
+        cli(*words, code=4 if words[0] == "gate" else 0)
+        assert fits_a_screen(cli.out)
+        assert "Every change" in cli(*next_command(cli.out)[1:])
+
+    cli("run", *server.overrides, *SMALL, "task=routing", "task.routing.num_examples=30", "--json")
+    success = json.loads(cli.out)["tasks"][0]["success"]
+    cli("compare", "out", "out", "--json")
+    assert json.loads(cli.out)["b"]["success"] == success
+    assert json.loads(cli.out)["pooled"]["b"] == success["mean"]
 
 
 def test_the_screen_and_the_json_give_the_figures_of_the_scores(cli, server):

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import binomtest
+from scipy.special import xlogy
+from scipy.stats import binomtest, chi2, multinomial
 
 from toolgauge.stats.intervals import estimate
-from toolgauge.stats.paired import ALPHA, holm, paired_change
+from toolgauge.stats.paired import ALPHA, Moves, mean_exceeds
 
 
 def clustered(rng, rate, count, size):
@@ -39,23 +40,116 @@ def test_intervals_cover_a_reward_that_is_nearly_always_the_same(rare):
     assert np.mean([each.low <= rewards @ chances <= each.high for each in found]) >= 0.93
 
 
+def moves_of(differences, clusters=None):
+    differences = np.array(differences, dtype=float)
+    clusters = np.arange(len(differences), dtype=np.int32) if clusters is None else clusters
+    return Moves.of(np.maximum(-differences, 0), np.maximum(differences, 0), clusters)
+
+
+def counted(size, gained, lost):
+    return moves_of([1] * gained + [-1] * lost + [0] * (size - gained - lost))
+
+
+def test_independent_pairs_get_tangos_interval_and_mcnemars_test():
+    """Against a search for the likeliest chance of a loss under each end, where the product has a closed form."""
+    for size, gained, lost in ((21, 1, 7), (100, 0, 0), (100, 0, 12), (500, 9, 14)):
+        for end in counted(size, gained, lost).interval():
+            falling = np.linspace(max(0, -end), (1 - end) / 2, 200_001)
+            chances = np.array([falling + end, falling, 1 - 2 * falling - end]).clip(0)
+            likeliest = falling[xlogy([[gained], [lost], [size - gained - lost]], chances).sum(axis=0).argmax()]
+            correction = 0.5 * ((gained - lost - size * end) * (gained - lost) > 0)
+            score = (abs(gained - lost - size * end) - correction) / np.sqrt(size * (2 * likeliest + end * (1 - end)))
+            assert abs(score) == pytest.approx(1.96, abs=1e-3)
+    assert counted(50, 2, 8).p() == pytest.approx(chi2.sf(5.5**2 / 10, 1))
+
+
 @given(
-    st.lists(st.sampled_from([-1, -0.25, -0.2, 0, 0.2, 0.25, 1]), min_size=1, max_size=14),
-    st.sampled_from([1, 2, 8]),
+    st.lists(st.sampled_from([-1, -0.25, -0.2, 0, 0.2, 0.25, 1]), min_size=1, max_size=40),
+    st.sampled_from([1, 2, 5]),
+    st.sampled_from([ALPHA, 0.002]),
     st.sampled_from([0, 0.1]),
 )
-def test_an_interval_agrees_with_its_verdict(differences, rows, margin):
-    found = paired_change(np.array(differences, dtype=float), np.arange(len(differences), dtype=np.int32), margin)
-    corrected = min(1, rows * found.p)
-    shown = found.agreeing_with(corrected, margin)
-    assert shown.low <= shown.change <= shown.high
-    assert (shown.low > margin or shown.high < -margin) == (corrected < ALPHA)
-    assert corrected >= ALPHA or shown.detectable(ALPHA / rows, margin) is not None
+def test_an_interval_holds_its_change_and_agrees_with_p(differences, size, alpha, margin):
+    found = moves_of(differences, np.arange(len(differences), dtype=np.int32) // size)
+    low, high = found.interval(alpha)
+    assert -1 <= low <= found.change <= high <= 1
+    assert (low > margin or high < -margin) == (found.p(margin) < alpha)
 
 
-def test_seven_clusters_that_all_gain_a_little_get_an_interval_above_zero():
-    found = paired_change(np.full(7, 0.23), np.arange(7, dtype=np.int32))
-    assert found.low < 0 < found.agreeing_with(found.p, 0).low
+def exact_coverage(size, gaining, losing):
+    outcomes = [(gained, lost) for gained in range(size + 1) for lost in range(size + 1 - gained)]
+    chances = multinomial.pmf(
+        [(*each, size - sum(each)) for each in outcomes], size, [gaining, losing, 1 - gaining - losing]
+    )
+    likely = (
+        (counted(size, *each).interval(), chance)
+        for each, chance in zip(outcomes, chances, strict=True)
+        if chance > 1e-6
+    )
+    return sum(chance for (low, high), chance in likely if low <= gaining - losing <= high)
+
+
+@pytest.mark.parametrize("flipping", [0, 0.02, 0.04, 0.3])
+def test_the_interval_of_a_change_covers_on_100_pairs(flipping, record_property):
+    """Without other flips, most of these runs have identical replies. Counts are whole, so coverage oscillates."""
+    found = [exact_coverage(100, flipping / 2, flipping / 2 + loss) for loss in np.arange(0, 0.101, 0.005)]
+    record_property("mean_and_lowest", (float(np.mean(found)), float(min(found))))
+    assert np.mean(found) >= 0.95
+    assert min(found) >= 0.94
+
+
+def test_100_identical_replies_leave_room_for_any_loss_that_would_often_hide():
+    low, high = counted(100, 0, 0).interval()
+    assert low == pytest.approx(-high)
+    assert (1 + low) ** 100 <= 0.025
+
+
+def _flipping(chance, together):
+    def draw(rng, clusters):
+        luck = np.where(together(clusters), rng.random(len(clusters))[clusters], rng.random(len(clusters)))
+        return (luck < chance + 0.02).astype(float), (luck > 0.98).astype(float)
+
+    return draw, -chance
+
+
+def _tokens(growth):
+    def draw(rng, clusters):
+        lengths = rng.lognormal(3, 0.8, len(clusters))[clusters]
+        return lengths, lengths * growth * rng.gamma(8, 1 / 8, len(clusters))
+
+    return draw, (growth - 1) * np.exp(3 + 0.8**2 / 2)
+
+
+def _rewards(rng, clusters):
+    return np.full(len(clusters), 0.9), rng.choice([1, 0.85, 0], len(clusters), p=[0.3, 0.65, 0.05])
+
+
+KINDS = {
+    "turns flip alone": _flipping(0.03, lambda clusters: False),
+    "clusters flip wholly": _flipping(0.03, lambda clusters: True),
+    "some clusters flip wholly": _flipping(0.1, lambda clusters: clusters % 3 == 0),
+    "rewards": (_rewards, 0.3 + 0.65 * 0.85 - 0.9),
+    "tokens stay": _tokens(1),
+    "tokens grow a little": _tokens(1.1),
+    "tokens grow tenfold": _tokens(10),
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("count", "most"), [(40, 15), (200, 5)])
+def test_the_interval_of_a_change_covers_for_clusters_rewards_and_tokens(kind, count, most, record_property):
+    rng, (draw, truth) = np.random.default_rng(count), KINDS[kind]
+    clusters = np.repeat(np.arange(count, dtype=np.int32), rng.integers(1, most + 1, count))
+    found = [Moves.of(*draw(rng, clusters), clusters, are_shares="tokens" not in kind).interval() for _ in range(1000)]
+    record_property("coverage", coverage := float(np.mean([low <= truth <= high for low, high in found])))
+    assert coverage >= 0.94
+
+
+def test_a_few_small_flips_do_not_rule_out_that_a_large_cluster_flips_wholly():
+    clusters = np.repeat(np.arange(50, dtype=np.int32), 15)
+    one_gain, twenty_losses = (np.where(np.arange(750) % every == 0, way, 0) for every, way in ((750, 1), (38, -1)))
+    assert moves_of(one_gain, clusters).interval()[0] < -0.05
+    assert moves_of(twenty_losses, clusters).interval(0.001)[1] < 0
 
 
 def test_intervals_are_wilsons_at_zero_and_one_and_count_clusters():
@@ -63,60 +157,29 @@ def test_intervals_are_wilsons_at_zero_and_one_and_count_clusters():
     wilson = binomtest(0, 10).proportion_ci(method="wilson").high
     zero, one = estimate(np.zeros(50), clusters), estimate(np.ones(50), clusters)
     assert (zero.low, zero.high, one.low, one.high) == pytest.approx((0, wilson, 1 - wilson, 1))
-    assert estimate(np.full(50, np.nan), clusters).mean is None
+    assert estimate(np.full(50, np.nan), clusters) is None
 
 
-@pytest.mark.parametrize(("count", "size", "cells"), [(6, 1, 1), (30, 3, 1), (128, 3, 1), (128, 3, 8)])
-def test_with_no_true_change_a_row_is_rarely_worse(count, size, cells, record_property):
-    rng = np.random.default_rng([count, cells])
+@pytest.mark.parametrize("noise", [0.0, 0.05, 0.2])
+def test_a_drop_of_the_detectable_size_is_shown_four_times_in_five(noise):
+    rng, clusters = np.random.default_rng(int(100 * noise)), np.repeat(np.arange(128, dtype=np.int32), 3)
 
-    def cell():
-        (before, clusters), (after, _) = clustered(rng, 0.6, count, size), clustered(rng, 0.6, count, size)
-        return paired_change(flips(rng, after) - flips(rng, before), clusters)
-
-    def fires(changes):
-        return any(p < ALPHA and each.change < 0 for each, p in zip(changes, holm([c.p for c in changes]), strict=True))
-
-    rate = np.mean([fires([cell() for _ in range(cells)]) for _ in range(2000)])
-    record_property("false_alarms", float(rate))
-    # One side of a two-sided test at 5%. Six clusters reach it only by all moving one way, which is rare.
-    assert (0.01 if count > 6 else 0) <= rate <= (0.033 if count > 6 else 0.002)
-
-
-@pytest.mark.parametrize("noise", [0.0, 0.1, 0.2])
-def test_a_planted_drop_is_caught_as_often_as_the_power_figure_says(noise, record_property):
-    rng = np.random.default_rng(int(100 * noise))
-    clusters = np.repeat(np.arange(128, dtype=np.int32), 3)
-
-    def trials(drop):
-        # The share of pairs that disagree, which is the noise that the figure is given for, stays fixed.
-        moving = 2 * noise + 0.1
+    def trials(drop, count):
+        moving = 2 * noise + 0.1  # the figure is for the share of pairs that disagree, so that stays fixed
         chances = [(moving + drop) / 2, 1 - moving, (moving - drop) / 2]
-        return [paired_change(rng.choice([-1.0, 0.0, 1.0], 384, p=chances), clusters) for _ in range(2000)]
+        return [moves_of(rng.choice([-1, 0, 1], 384, p=chances), clusters) for _ in range(count)]
 
-    def caught(changes):
-        return np.mean([each.p < ALPHA and each.change < 0 for each in changes])
-
-    changes = trials(0.1)
-    predicted = np.mean([each.power(0.1, ALPHA) for each in changes])
-    record_property("caught_and_predicted", (float(caught(changes)), float(predicted)))
-    assert caught(changes) == pytest.approx(predicted, abs=0.03)
-    if noise:
-        detectable = np.median([each.detectable(ALPHA) for each in changes[:100]])
-        assert caught(trials(detectable)) == pytest.approx(0.8, abs=0.04)
+    size = np.median([each.detectable() for each in trials(0, 50)])
+    assert np.mean([each.p() < ALPHA for each in trials(size, 1000)]) == pytest.approx(0.8, abs=0.06)
+    assert counted(3, 0, 3).detectable() is None
 
 
-def test_few_flips_get_mcnemars_exact_p_and_few_clusters_detect_nothing():
-    differences = np.array([-1.0] * 8 + [1.0] * 2 + [0.0] * 40)
-    assert paired_change(differences, np.arange(50, dtype=np.int32)).p == pytest.approx(binomtest(2, 10).pvalue)
-    assert paired_change(differences, np.arange(50, dtype=np.int32) % 4).detectable(ALPHA) is None
+def test_the_bet_rarely_wins_at_the_limit_however_often_one_looks():
+    rng = np.random.default_rng(0)
 
+    def ever_wins(mean):
+        values = rng.choice([1.0, 0.0, -1.0], 400, p=[0.1 + mean, 0.8 - mean, 0.1])
+        return any(mean_exceeds(values[:seen], 0.03, ALPHA) for seen in range(5, 401, 5))
 
-def test_a_drop_as_large_as_the_margin_rarely_fires():
-    rng, clusters = np.random.default_rng(0), np.arange(384, dtype=np.int32)
-    draws = (rng.choice([-1.0, 0.0, 1.0], 384, p=[0.15, 0.75, 0.1]) for _ in range(2000))
-    assert np.mean([paired_change(differences, clusters, margin=0.05).p < ALPHA for differences in draws]) <= 0.05
-
-
-def test_holm():
-    assert holm([0.04, 0.01, 0.03, 0.6]) == pytest.approx([0.09, 0.04, 0.09, 0.6])
+    assert np.mean([ever_wins(0.03) for _ in range(300)]) <= ALPHA
+    assert np.mean([ever_wins(0.2) for _ in range(50)]) >= 0.95

@@ -3,9 +3,7 @@
 from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.reply import Reply, read_message
 from toolgauge.conversation.scripted import play
-from toolgauge.core.bound_task import bind
-from toolgauge.core.grading import grade
-from toolgauge.core.lookup import find_task
+from toolgauge.core.bound_task import bind, find_task, grade
 from toolgauge.core.task import ToolCall
 
 

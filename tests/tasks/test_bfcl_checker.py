@@ -10,7 +10,7 @@ from support.tasks import Cut, bound_task, score_of
 
 from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.reply import Reply, read_message
-from toolgauge.core.grading import grade
+from toolgauge.core.bound_task import grade
 from toolgauge.core.task import ToolCall
 
 pytestmark = pytest.mark.slow

@@ -164,7 +164,7 @@ def test_a_stale_result_can_be_in_the_conversation_already(mode):
     bound = bound_task("coherence", stale_in_history=True)
     example = first(bound, "tool_conflict")
     assert example.example_id == CONFLICT.example_id
-    assert f'"signal": {example.world["signal"]}' in converse(bound, example, mode=mode).history[2]["content"]
+    assert f'"signal": {example.world["signal"]}' in converse(bound, example, mode=mode).history.messages[2]["content"]
     fooled = score_of(bound, example, result(example.key["stale_answer"], "tool"), mode=mode)
     assert (fooled.failed_at, fooled.metrics["stale_win_rate"]) == ("evidence", 1)
     assert score_of(bound, example, right(example), mode=mode).metrics["stale_win_rate"] == 0

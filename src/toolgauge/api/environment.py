@@ -13,9 +13,7 @@ from msgspec.structs import replace
 from toolgauge import tasks
 from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.reply import Reply, read_message
-from toolgauge.core.bound_task import BoundTask, bind
-from toolgauge.core.grading import grade
-from toolgauge.core.lookup import find_task
+from toolgauge.core.bound_task import BoundTask, bind, find_task, grade
 from toolgauge.core.records import Example, Json, Score, Step, ToolMode
 from toolgauge.core.task import Task
 from toolgauge.errors import InputError, suggest

@@ -5,8 +5,8 @@ from functools import cached_property
 
 import pandas as pd
 
-from toolgauge.store.examples import ExampleReader
 from toolgauge.store.reader import StoredRun, open_run
+from toolgauge.store.rows import ExampleReader
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, SCORES
 
 

@@ -27,17 +27,13 @@ def _add_gate_flags(command: argparse.ArgumentParser) -> None:
     )
     command.add_argument("--min-success", type=float, metavar="SHARE", help="success below this is always worse")
     command.add_argument("--html", metavar="FILE", help="also write a page, with plots and every example that flipped")
-    formats = command.add_mutually_exclusive_group()
-    formats.add_argument("--markdown", action="store_true", help="print a comment for a pull request")
-    formats.add_argument("--json", action="store_true", help="print only JSON")
+    _add_form_flags(command, markdown="print a comment for a pull request")
 
 
-def _add_form_flags(command: argparse.ArgumentParser) -> None:
+def _add_form_flags(command: argparse.ArgumentParser, **others: str) -> None:
     forms = command.add_mutually_exclusive_group()
-    forms.add_argument(
-        "--all", dest="form", action="store_const", const="all", help="print every table, not one screen"
-    )
-    forms.add_argument("--json", dest="form", action="store_const", const="json", help="print only JSON")
+    for form, meaning in {"all": "print every table, not one screen", "json": "print only JSON", **others}.items():
+        forms.add_argument(f"--{form}", dest="form", action="store_const", const=form, help=meaning)
     command.set_defaults(form="summary")
 
 
@@ -88,12 +84,16 @@ def _parser() -> argparse.ArgumentParser:
         help="a task's metric, failed_at.STEP, prompt_tokens, completion_tokens or latency_s (default: success)",
     )
     compare.add_argument("--gate", action="store_true", help="exit 0 for pass, 1 for worse and 4 for undecided")
-    compare.add_argument("--fail-on-regression", action="store_true", help="exit 1 for worse, and 0 otherwise")
+    compare.add_argument(
+        "--fail-on-regression",
+        action="store_true",
+        help="exit 1 if any loss is shown, however small",
+    )
     compare.add_argument(
         "--margin", type=float, default=0.0, help="count only a larger change as worse; 0.02 is two points (default: 0)"
     )
 
-    gate = command("gate", "run a baseline's config with overrides, only until the gate's result is certain")
+    gate = command("gate", "run a baseline's config with overrides and compare, stopping early if worse")
     gate.add_argument("baseline", metavar="BASELINE", help=a_run)
     gate.add_argument("overrides", nargs="*", metavar="OVERRIDE", help="what to change, such as model.name=PATH")
     for gating in (compare, gate):
@@ -181,7 +181,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
     if arguments.command is None:
         parser.print_help()
         return 2
-    from toolgauge.core.lookup import project_on_path
+    from toolgauge.core.bound_task import project_on_path
 
     name = "import_logs" if arguments.command == "import" else arguments.command  # no module can be called that
     command = importlib.import_module(f"{__package__}.{name}")

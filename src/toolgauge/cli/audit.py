@@ -7,9 +7,9 @@ import msgspec
 from toolgauge.config.schema import Audit
 from toolgauge.io.console import excerpt, write_line
 from toolgauge.io.convert import convert
-from toolgauge.report.audit import confusion_table, router_table
-from toolgauge.report.tables import Table, cells
-from toolgauge.report.terminal import print_line, print_tables
+from toolgauge.report.render.tables import Table, cells
+from toolgauge.report.render.terminal import print_line, print_tables
+from toolgauge.report.run.audit import confusion_table, router_table
 from toolgauge.router.audit import SPLITS, measure
 from toolgauge.router.audit_result import Acceptance, judge
 

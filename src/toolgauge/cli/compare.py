@@ -1,20 +1,21 @@
+import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 
+from toolgauge.comparison.pairing import load_side, pair
+from toolgauge.comparison.records import DEFAULT_TOLERANCE, EXIT_CODES, Result, Rule
+from toolgauge.comparison.whole import Comparison, compare
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice, write_line
 from toolgauge.io.files import expanded
-from toolgauge.metrics.compare import compare
-from toolgauge.metrics.comparison import Comparison, Result
-from toolgauge.metrics.gate import DEFAULT_TOLERANCE, EXIT_CODES, Rule
-from toolgauge.metrics.pairs import pair
-from toolgauge.metrics.side import load_side
-from toolgauge.report.comparison_page import check_page_path, write_comparison_page
-from toolgauge.report.markdown import comment, escape
-from toolgauge.report.terminal import print_comparison, print_json, print_line
+from toolgauge.report.comparison.as_json import as_json
+from toolgauge.report.comparison.page import check_page_path, write_comparison_page
+from toolgauge.report.comparison.text import comment, print_all, print_one_screen
+from toolgauge.report.render.markdown import escape
+from toolgauge.report.render.terminal import print_json, print_line
 from toolgauge.store.reader import StoredRun, open_run
 
-_WORST_FIRST: tuple[Result, ...] = ("worse", "undecided", "pass")
+_DEFAULTS = {"metric": "success", "margin": 0, "tolerance": None, "max_broken": None, "min_success": None}
 
 
 def rule_of(arguments: Namespace, margin: float = 0.0) -> Rule:
@@ -38,23 +39,32 @@ def _write_page(results: Sequence[Comparison], runs: Sequence[StoredRun], name: 
     notice(f"The page is {name}.")
 
 
+def _with_every_table(runs: Sequence[StoredRun], arguments: Namespace) -> str:
+    given = {name: value for name, usual in _DEFAULTS.items() if (value := getattr(arguments, name, usual)) != usual}
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+    return shlex.join(["toolgauge", "compare", *(run.name for run in runs), *flags, "--all"])
+
+
 def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], arguments: Namespace) -> Result:
     """Print and write them as the flags ask, and return the worst."""
-    worst = min((result.gate for result in results), key=_WORST_FIRST.index)
+    worst = min((result.gate for result in results), key=list(EXIT_CODES).index)
     overall = f"{worst}: " + "; ".join(f"{result.b.name} is {result.gate}" for result in results) + "."
     several = len(results) > 1
-    if arguments.json:
-        shown = {"gate": worst, "regression": worst == "worse", "runs": results} if several else results[0]
-        print_json(shown)
-    elif arguments.markdown:
+    if arguments.form == "json":
+        each = list(map(as_json, results))
+        regression = any(result.regression for result in results)
+        print_json({"gate": worst, "regression": regression, "runs": each} if several else each[0])
+    elif arguments.form == "markdown":
         write_line("\n\n".join([f"## {escape(overall)}"] * several + list(map(comment, results))))
+    elif arguments.form == "summary":
+        print_one_screen(results, overall, _with_every_table(runs, arguments))
     else:
         if several:
             print_line(overall, "bold")
         for result in results:
             if several:
                 print_line(f"\n=== {result.b.name}")
-            print_comparison(result)
+            print_all(result)
     if arguments.html is not None:
         _write_page(results, runs, arguments.html)
     return worst
@@ -69,9 +79,13 @@ def main(arguments: Namespace) -> int:
     worst = show_results(results, [first, *later], arguments)
     if arguments.gate:
         return EXIT_CODES[worst]
+    if arguments.fail_on_regression and any(result.regression for result in results):
+        if worst != "worse":
+            notice("A loss is shown, so --fail-on-regression exits 1. --gate allows one that is within the tolerance.")
+        return 1
     if arguments.fail_on_regression and worst == "undecided":
         notice("The result is undecided and not a pass, but --fail-on-regression exits 0 on it. --gate would exit 4.")
     has_rule = any(each is not None for each in (arguments.tolerance, rule.max_broken, rule.min_success))
     if has_rule and worst != "pass" and not arguments.fail_on_regression:
         notice(f"The result is {worst}, but the exit code is 0. With --gate it would be {EXIT_CODES[worst]}.")
-    return int(arguments.fail_on_regression and worst == "worse")
+    return 0

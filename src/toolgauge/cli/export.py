@@ -10,10 +10,9 @@ from typing import TextIO
 
 from toolgauge.config.compose import PARAMS, compose_config, read_params
 from toolgauge.config.schema import parse_config
-from toolgauge.conversation.chat import chat_by_turn, offered_tools
-from toolgauge.conversation.history import opening
+from toolgauge.conversation.history import chat_by_turn, offered_tools, opening
 from toolgauge.conversation.scripted import play
-from toolgauge.core.grading import grade
+from toolgauge.core.bound_task import grade
 from toolgauge.core.records import Episode, Example, Json, Turn
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TextIO
 
 from toolgauge.conversation.markup import count_attempts
-from toolgauge.core.amounts import counted
+from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.importers.cases import ImportReport, cases_of, choose_requests

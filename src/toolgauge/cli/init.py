@@ -17,7 +17,7 @@ from toolgauge.io.files import expanded, write_text
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"
 _WORKFLOW = ".github/workflows/toolgauge.yml"
-_GATE_SIZE = 120  # examples of each task; docs/comparing.md says how often the gate then decides
+GATE_SIZE = 200  # examples of each task; docs/comparing.md says how often the gate then decides
 
 
 def _run(folder: Path, *words: str) -> None:
@@ -28,7 +28,7 @@ def _run(folder: Path, *words: str) -> None:
 
 def _enlarge(conf: Path) -> None:
     for path in (conf / "task").glob("*.yaml"):
-        path.write_text(re.sub(r"num_examples: \d+", f"num_examples: {_GATE_SIZE}", path.read_text()))
+        path.write_text(re.sub(r"num_examples: \d+", f"num_examples: {GATE_SIZE}", path.read_text()))
 
 
 def _workflow(prefix: str) -> str:
@@ -65,7 +65,7 @@ def main(arguments: Namespace) -> None:
     notice(f"Made {folder}. There, run `dvc repro`, and commit before the first `dvc exp run`.")
     if not arguments.quick:
         notice(
-            f"It has {_GATE_SIZE} examples of each task, so that the gate can decide. "
+            f"It has {GATE_SIZE} examples of each task, so that the gate can decide. "
             "That is hours of work for a CPU; `toolgauge init --quick` makes a project that takes minutes."
         )
     if arguments.github:

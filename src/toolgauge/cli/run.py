@@ -22,7 +22,7 @@ def main(arguments: Namespace) -> int:
         print(composed_yaml(overrides, resolve=arguments.resolve), end="")
         return 0
     if arguments.cfg or arguments.info:
-        from toolgauge.pipeline.launchers import describe
+        from toolgauge.pipeline.sweep import describe
 
         flags = {"--cfg": arguments.cfg, "--package": arguments.package, "--info": arguments.info}
         describe(
@@ -40,7 +40,7 @@ def main(arguments: Namespace) -> int:
     folder = RunDir.at(expanded(str(config.out or "runs/latest")))
     run_all(setup, folder)
 
-    from toolgauge.report.run_text import print_run
+    from toolgauge.report.run.text import print_run
 
     print_run(own_run(folder), arguments.form)
     notice(f"The run's page is {folder / REPORT}.")

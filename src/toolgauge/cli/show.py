@@ -1,7 +1,7 @@
 from argparse import Namespace
 
-from toolgauge.report.run_text import print_example, print_run
-from toolgauge.report.sweep import print_sweep, read_sweep
+from toolgauge.report.comparison.jobs import print_sweep, read_sweep
+from toolgauge.report.run.text import print_example, print_run
 from toolgauge.store.reader import find_folder, open_run
 from toolgauge.store.run_dir import SWEEP
 

@@ -17,7 +17,7 @@ from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
-from toolgauge.io.secrets import shown_url
+from toolgauge.io.secrets import shown_url, without_secrets
 from toolgauge.io.yaml import YamlFile
 
 PARAMS = Path("params.yaml")
@@ -153,7 +153,8 @@ def report_drift(config: Config) -> None:
     lines = [] if set(usual) == set(config.task) else [f"  task: {', '.join(config.task)} (conf/: {', '.join(usual)})"]
     for values in (params, composed):
         values["task"] = {name: values["task"].get(name, {}) for name in tasks}
-    lines += [f"  {key}: {ours} (conf/: {theirs})" for key, (ours, theirs) in differences(params, composed).items()]
+    differing = differences(without_secrets(params), without_secrets(composed))
+    lines += [f"  {key}: {ours} (conf/: {theirs})" for key, (ours, theirs) in differing.items()]
     if lines:
         notice("This run uses params.yaml, which differs from conf/. A plain `dvc exp run` applies conf/ over it.")
         notice(re.sub(r"https?://[^\s)]+", lambda url: shown_url(url[0]), "\n".join(lines)))

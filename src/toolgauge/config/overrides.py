@@ -1,9 +1,18 @@
-"""Take overrides as people type them, where Hydra's grammar is stricter than it needs to be."""
+"""Take overrides as people type them, and apply them to the config of an earlier run."""
 
 import re
 from collections.abc import Sequence
 
+import msgspec
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from msgspec.structs import replace
+from omegaconf import OmegaConf
+
+from toolgauge.config.compose import composed_values, from_hydra, hydra_errors
+from toolgauge.config.schema import Config, flatten
+from toolgauge.core.records import Json
 from toolgauge.errors import InputError
+from toolgauge.io.secrets import HIDDEN
 
 GROUPS = ("task", "model", "engine", "experiment")
 # A project made before these keys existed has no line for them, and Hydra would ask for a `+`.
@@ -35,3 +44,46 @@ def as_hydra_takes(words: Sequence[str]) -> list[str]:
         else:
             overrides.append(word)
     return overrides
+
+
+def _with_groups(earlier: Json, groups: dict[str, str]) -> Json:
+    """A group's file replaces its own section, and any other that it changes: `engine=endpoint` changes `model`."""
+    usual, chosen = composed_values([]), composed_values(list(groups.values()))
+    values = earlier | {key: value for key, value in chosen.items() if key in groups or value != usual.get(key)}
+    if "experiment" not in groups:  # a task keeps its settings, or its examples would not pair
+        values["task"] = {name: earlier["task"].get(name, settings) for name, settings in values["task"].items()}
+    return values
+
+
+def _as_the_candidates(config: Config, earlier: Json, given: set[str]) -> Config:
+    """Refuse or drop what would let the baseline's model answer in the candidate's name."""
+    for key, value in flatten(msgspec.to_builtins(config)).items():
+        if HIDDEN in str(value):
+            raise InputError(
+                f"A run does not record a key, and the baseline had one in {key}. Give that setting again."
+            )
+    if config.engine.name == "scripted" and any(key.partition(".")[0] == "model" for key in given):
+        raise InputError("The baseline's engine is a script, which uses no model. Add the engine, such as engine=auto.")
+    # On an endpoint, a revision is the user's word for the weights that it served then.
+    is_inherited = config.model.revision == earlier["model"].get("revision") and "model.revision" not in given
+    if is_inherited and (config.engine.base_url or config.model.name != earlier["model"].get("name")):
+        return replace(config, model=replace(config.model, revision=None))
+    return config
+
+
+def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
+    with hydra_errors(overrides):
+        parsed = OverridesParser.create().parse_overrides(list(overrides))
+        for each in parsed:
+            if each.is_sweep_override() or each.key_or_group.startswith("hydra"):
+                raise InputError(f"{each.input_line} belongs in a sweep. The gate runs one candidate at a time.")
+        groups = {each.key_or_group: str(each.input_line) for each in parsed if each.key_or_group in GROUPS}
+        values = OmegaConf.create((_with_groups(earlier, groups) if groups else earlier) | {"out": None})
+        for each in parsed:
+            section, _, name = each.key_or_group.rpartition(".")
+            if each.is_delete() and section:
+                OmegaConf.select(values, section, default={}).pop(name, None)
+            elif each.key_or_group not in groups:
+                OmegaConf.update(values, each.key_or_group, each.value(), merge=False)
+        config = from_hydra(values)
+    return _as_the_candidates(config, earlier, {each.key_or_group for each in parsed})

@@ -11,7 +11,7 @@ from toolgauge.core.records import Json, ToolMode
 from toolgauge.core.task import Positive, Share
 from toolgauge.io.convert import convert
 from toolgauge.io.files import default_cache, expanded
-from toolgauge.io.secrets import shown_url
+from toolgauge.io.secrets import secrets_of, shown_url, without_secrets
 
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0)]
@@ -126,6 +126,10 @@ class Config(_Section, frozen=True):
                 raise ValueError(f"{name} needs one value or more, each of them once")
 
     @property
+    def secrets(self) -> list[str]:
+        return secrets_of(msgspec.to_builtins(self))
+
+    @property
     def seeds(self) -> tuple[int, ...]:
         return self.seed if isinstance(self.seed, tuple) else (self.seed,)
 
@@ -136,8 +140,10 @@ class Config(_Section, frozen=True):
 
 def recorded(config: Config) -> Json:
     """The config as a run stores it, with no secret in it."""
-    values: Json = msgspec.json.decode(msgspec.json.encode(config))
-    values["engine"]["base_url"] = shown_url(config.engine.base_url, os.environ.get(config.engine.api_key_env or ""))
+    values: Json = without_secrets(msgspec.to_builtins(config))
+    values["engine"]["base_url"] = shown_url(
+        values["engine"]["base_url"], os.environ.get(config.engine.api_key_env or "")
+    )
     return values
 
 

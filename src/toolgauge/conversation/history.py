@@ -1,13 +1,15 @@
-"""Steps as chat messages, cleaned so that no server can refuse them."""
+"""A conversation as chat messages, cleaned so that no server can refuse them."""
 
 import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
+
+from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.reply import REASONING_FIELDS, call_entries, read_message
-from toolgauge.core.records import Call, Json, Step, ToolMode
+from toolgauge.core.records import Call, Episode, Example, Json, Step, ToolMode, Turn
 from toolgauge.io.strictjson import dumps
 
 NO_REPLY = "(no reply)"  # strict servers refuse an assistant's message with neither text nor calls
@@ -24,7 +26,7 @@ def opening(system: str | None, schemas: Sequence[Json], mode: ToolMode) -> tupl
     return [] if system is None else [{"role": "system", "content": system}], list(schemas)
 
 
-def earlier_messages(messages: Sequence[Json], mode: ToolMode) -> list[Json]:
+def _earlier_messages(messages: Sequence[Json], mode: ToolMode) -> list[Json]:
     """An example's own history. Without native tools, its calls and results are text, which any server takes."""
     if mode in ("auto", "required"):
         return list(messages)
@@ -91,3 +93,46 @@ def round_of_calls(step: Step, mode: ToolMode, position: int, *, recorded: bool 
         message,
         *({"role": "tool", "tool_call_id": id_, "content": text} for id_, text in zip(ids, results, strict=True)),
     ]
+
+
+class History:
+    """The messages after the system prompt. The turn loop adds to it as it goes, and a stored episode is replayed."""
+
+    def __init__(self, example: Example, mode: ToolMode, recorded: bool, shots: Sequence[Json] = ()) -> None:
+        self._example, self._mode, self._recorded = example, mode, recorded
+        self.messages = [*shots, *_earlier_messages(example.history, mode)]
+
+    def open_turn(self, index: int) -> None:
+        if index or not self._example.resumes:
+            self.messages.append({"role": "user", "content": self._example.turns[index]})
+
+    def add_calls(self, step: Step) -> None:
+        reply, *results = round_of_calls(step, self._mode, len(self.messages), recorded=self._recorded)
+        self.messages += [with_servers_state(reply, step), *results]
+
+    def close_turn(self, text: str) -> None:
+        self.messages.append({"role": "assistant", "content": text if text.strip() else NO_REPLY})
+
+
+def offered_tools(example: Example, turn: Turn) -> list[Json]:
+    by_name = {schema["function"]["name"]: schema for schema in example.tools}
+    return [by_name[name] for name in turn.offered]
+
+
+def chat_by_turn(
+    example: Example, episode: Episode, mode: ToolMode, recorded: bool
+) -> Iterator[tuple[int, list[Json]]]:
+    """After each turn: where its first reply stands, and all the messages so far, without the server's own fields."""
+    history = History(replace(example, history=copy.deepcopy(example.history)), mode, recorded)
+    for turn in episode.turns:
+        history.open_turn(turn.index)
+        first_reply = last_reply = len(history.messages)
+        for step in turn.steps:
+            last_reply = len(history.messages)
+            if step.calls:
+                history.add_calls(replace(step, message={name: step.message.get(name) for name in REASONING_FIELDS}))
+            else:
+                history.close_turn(step.text)
+                history.messages[-1] |= {"reasoning_content": step.reasoning} if step.reasoning else {}
+        # The calls that end the conversation were never answered.
+        yield first_reply, history.messages[: last_reply + 1 if turn is episode.turns[-1] else None]

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
-from toolgauge.conversation.history import NO_REPLY, earlier_messages, opening, round_of_calls, with_servers_state
+from toolgauge.conversation.history import History, opening
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
@@ -16,7 +16,7 @@ from toolgauge.core.task import Offer
 from toolgauge.errors import InputError, located
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity
 from toolgauge.io.schema import violations
 
 
@@ -39,7 +39,7 @@ def _by_name(tools: Sequence[Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
 class Conversation:
     def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
         self.bound, self.example, self.mode = bound, example, mode
-        self.history = [*shots, *earlier_messages(example.history, mode)]
+        self.history = History(example, mode, bound.task.answer_calls is not None, shots)
         self._schemas, self._names = _by_name(example.tools)
         self.turns: list[Turn] = []
         self.steps: list[Step] = []
@@ -60,7 +60,7 @@ class Conversation:
         """The messages and tools of the next request. What examples share comes first, for the prefix cache."""
         schemas = [self._schemas[name] for name in self.offer.tools]
         system, tools = opening(self.example.system, schemas, self.mode)
-        request: Json = {"messages": [*system, *self.history]}
+        request: Json = {"messages": [*system, *self.history.messages]}
         if tools:
             request |= {"tools": tools, "tool_choice": "required" if self.must_call else "auto"}
         return request
@@ -81,9 +81,7 @@ class Conversation:
             answered = self._answer(step)
             self.steps.append(answered or step)
             # Calls that end a turn get null results, so that a later turn or a worked example still shows them.
-            recorded = self.bound.task.answer_calls is not None
-            reply, *results = round_of_calls(answered or step, self.mode, len(self.history), recorded=recorded)
-            self.history += [with_servers_state(reply, step), *results]
+            self.history.add_calls(answered or step)
             if not answered:
                 self._close_turn("completed")
 
@@ -99,8 +97,7 @@ class Conversation:
         choose = self.bound.task.offer
         offer = choose(self.bound.settings, self.example, self.turns) if choose else Offer(tuple(self._schemas))
         self.offer = replace(offer, tools=()) if self.mode == "none" else offer
-        if self.turns or not self.example.resumes:
-            self.history.append({"role": "user", "content": self.example.turns[len(self.turns)]})
+        self.history.open_turn(len(self.turns))
 
     def _close_turn(self, status: Status, text: str = "", error: str | None = None) -> None:
         index = len(self.turns)
@@ -113,7 +110,7 @@ class Conversation:
             turn = replace(turn, harness_call=self._run(self._check(call, self.bound.tools)))
         self.turns.append(replace(turn, world=self._changed_world()))
         self.steps = []
-        self.history.append({"role": "assistant", "content": text if text.strip() else NO_REPLY})
+        self.history.close_turn(text)
         if not self.done:
             self._open_turn()
 

@@ -78,5 +78,5 @@ def worked_examples(bound: BoundTask, mode: ToolMode, count: int, is_scored: Cal
     history: list[Json] = []
     # Small models copy the nearest example, so the task's first family stands nearest, whatever the count.
     for example in reversed(chosen.values()):
-        history = play(bound, example, mode, "oracle", history).history
+        history = play(bound, example, mode, "oracle", history).history.messages
     return history

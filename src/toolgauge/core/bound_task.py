@@ -1,21 +1,57 @@
-"""Tasks bound to their settings, and the examples and tool modes that follow from them."""
+"""A task found by its name and bound to its settings: its examples, its tool modes and its scores."""
 
+import math
+import pkgutil
+import sys
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, get_args
+
+from msgspec.structs import replace
 
 from toolgauge.core.calls import CALL_ATTEMPTS, CALL_METRICS
 from toolgauge.core.metric import Unit
-from toolgauge.core.records import Example, Json, ToolMode, ToolPolicy
+from toolgauge.core.records import FAILURE_STEPS, Example, Json, Score, ToolMode, ToolPolicy, Turn
 from toolgauge.core.task import Agent, Draw, Task, Tool, View
 from toolgauge.errors import InputError, located, suggest
 from toolgauge.io.convert import convert
-from toolgauge.io.hashing import digest
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity, digest
 from toolgauge.io.schema import check_schema
 
 MAX_EXAMPLES = 10_000_000
+
+
+@contextmanager
+def project_on_path() -> Iterator[None]:
+    """A user's task lives in their project, which a console script does not put on the import path."""
+    project = str(Path.cwd())
+    missing = project not in sys.path
+    if missing:
+        sys.path.append(project)
+    try:
+        yield
+    finally:
+        if missing and project in sys.path:
+            sys.path.remove(project)
+
+
+def find_task(target: str) -> Task[Any]:
+    try:
+        with project_on_path():
+            task = pkgutil.resolve_name(target)
+    except InputError as error:
+        raise InputError(f"{target}: {error}") from None
+    except Exception as error:
+        raise InputError(
+            f"Cannot load _target_ {target!r} ({type(error).__name__}: {error}). "
+            "It must be MODULE.NAME, importable from the current folder."
+        ) from error
+    if not isinstance(task, Task):
+        raise InputError(f"_target_ {target!r} must name a toolgauge.Task.")
+    return task
 
 
 def _idle(view: View) -> str:
@@ -162,3 +198,27 @@ def bind(name: str, task: Task[Any], values: Json, module: str = "") -> BoundTas
 def modes_with_tools(tasks: Mapping[str, BoundTask], wanted: Sequence[ToolMode]) -> set[ToolMode]:
     """The tool modes in which any of these tasks will offer a tool."""
     return {mode for bound in tasks.values() if bound.has_tools for mode in bound.modes(wanted)} - {"none"}
+
+
+def grade(bound: BoundTask, example: Example, turn: Turn) -> Score:
+    try:
+        score = bound.task.score(example, replace(turn, world=example.world) if turn.world is None else turn)
+    except Exception as error:
+        raise InputError(
+            f"The scorer of task {bound.name} raised {located(error)} on example {example.example_id}. "
+            "A scorer must accept any reply. Fix it and run again."
+        ) from error
+    if not isinstance(score, Score) or score.failed_at not in (None, *FAILURE_STEPS):
+        raise InputError(
+            f"The scorer of task {bound.name} must return a Score whose failed_at is None or one of {FAILURE_STEPS}."
+        )
+    for name, value in (("reward", score.reward), *score.metrics.items()):
+        if name != "reward" and name not in bound.task.metrics:
+            raise InputError(f"Task {bound.name} scores {name}, which is not among its `metrics`. Add it there.")
+        if value is None or (isinstance(value, int | float) and 0 <= value <= 1):
+            continue
+        if bound.units.get(name, "share") == "share":
+            raise InputError(f"Task {bound.name} gave {name} the value {value!r}. A share must lie in [0, 1].")
+        if not (isinstance(value, int | float) and 0 <= value < math.inf):
+            raise InputError(f"Task {bound.name} gave {name} the value {value!r}. It must be a number, zero or more.")
+    return score

@@ -1,4 +1,4 @@
-"""What a number that a run reports means."""
+"""What a number that a run reports means, how a benchmark sums such numbers up, and how people read them."""
 
 from typing import Literal, get_args
 
@@ -22,3 +22,47 @@ class Metric(Struct, frozen=True):
     def scale(self, largest: float) -> float:
         """What to divide by so that values up to `largest` lie in [0, 1], which the statistics work on."""
         return float(largest) if self.unit != "share" and largest > 0 else 1.0
+
+
+class Average(Struct, frozen=True, omit_defaults=True):
+    """One of the leaderboard's columns."""
+
+    name: str
+    weights: dict[str, float] = {}  # by family
+    lacking: str = ""  # what else it would take, if the task's families are not enough
+
+
+class Leaderboard(Struct, frozen=True, kw_only=True):
+    name: str
+    metric: str  # the benchmark's own verdict, which counts controls too, as the published figures do
+    disagreement: str  # the metric that is 1 where that verdict and `success` differ
+    categories: tuple[str, ...]  # the families in the benchmark's own order, which a stored mapping does not keep
+    sizes: dict[str, int]  # how many cases each has in all
+    averages: tuple[Average, ...]
+    restraint: tuple[str, ...]  # the families that a model passes by never calling
+    credit: str
+    altered: tuple[str, ...] = ()  # the families whose data is not that of the published figures
+
+
+def percent(value: float | None) -> str:
+    if value is None:
+        return "-"
+    # Rounding must not make a rare failure look like none.
+    return f"{value:.2%}" if 0 < value < 0.0005 or 0.9995 <= value < 1 else f"{value:.1%}"
+
+
+def _points(value: float) -> str:
+    # Nor must it move the end of an interval onto zero.
+    return f"{100 * value:+.1g}" if 1e-6 < abs(value) < 0.0005 else f"{round(100 * value, 1) + 0.0:+.1f}"
+
+
+def amount(value: float, unit: Unit, *, signed: bool = False) -> str:
+    """A share is a percentage, and a change in one is in points."""
+    if unit == "share":
+        return _points(value) if signed else percent(value)
+    decimals = 1 if unit != "seconds" else 2 if abs(value) >= 0.1 else 3
+    return f"{value:{'+' if signed else ''},.{decimals}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -11,8 +11,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from toolgauge.core.calls import CALL_METRICS
-from toolgauge.core.leaderboard import Leaderboard
-from toolgauge.core.metric import COMMON_METRICS, UNITS, Unit
+from toolgauge.core.metric import COMMON_METRICS, UNITS, Leaderboard, Unit
 from toolgauge.core.records import (
     ALL_FAMILIES,
     TOOL_MODES,

@@ -1,4 +1,4 @@
-"""Learn how a model writes from its chat template, by rendering a small conversation with it."""
+"""Learn from a model's chat template how it writes, and so which parser reads its calls."""
 
 import json
 import re
@@ -29,6 +29,8 @@ DIALECTS = {
 }
 # Transformers' own tag for marking what a model is trained on. It changes no text.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+AUTO = "auto"
+_PROMPTED = "use tool_mode=prompted, which needs no parser"
 
 
 def template_file(name: str | None) -> Path | None:
@@ -105,3 +107,33 @@ def load_template(model: Checkpoint, override: Path | None) -> ChatTemplate | No
                 named = {entry.get("name"): entry.get("template") for entry in entries if isinstance(entry, dict)}
                 return ChatTemplate(named.get("default") or "", named.get("tool_use") or named.get("default") or "")
     return None
+
+
+@dataclass(frozen=True)
+class ToolParser:
+    name: str | None
+    fits_template: bool = False
+    notes: tuple[str, ...] = ()
+
+
+def choose_parser(given: str | None, template: ChatTemplate | None, native_calls: bool, how_to_name: str) -> ToolParser:
+    """`how_to_name` tells the user which parsers this engine has."""
+    dialect = template.dialect if template else None
+    if given != AUTO:
+        if native_calls and dialect and given in DIALECTS and given != dialect:
+            raise InputError(
+                f"model.tool_parser={given} cannot read this model's calls: its chat template writes them for the "
+                f"{dialect} parser. Set model.tool_parser=auto, or {_PROMPTED}."
+            )
+        return ToolParser(given, dialect is not None and given == dialect)
+    if dialect:
+        return ToolParser(dialect, True, (f"Tool parser: {dialect}, which reads the calls of the chat template.",))
+    if not native_calls:
+        return ToolParser(None)
+    if template and not template.shows_tools:
+        raise InputError(
+            f"The model's chat template never shows it the tools. Either {_PROMPTED}, or give it a template "
+            "that does in model.chat_template (`hermes` is ours, for a ChatML model)."
+        )
+    cause = "does not show which parser reads its calls" if template else "was not found"
+    raise InputError(f"The model's chat template {cause}. {how_to_name}, or {_PROMPTED}.")

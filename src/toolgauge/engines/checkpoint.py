@@ -42,7 +42,7 @@ def _shards(path: Path) -> list[Path]:
     return [path]
 
 
-def _files_revision(path: Path, cache: Path) -> str:
+def files_revision(path: Path, cache: Path) -> str:
     if path.is_dir():
         files = [
             file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(_TRAINING_STATE)
@@ -83,7 +83,7 @@ class Checkpoint:
     path: Path | None  # None on the hub
 
     def has_changed(self, cache: Path) -> bool:
-        return self.path is not None and _files_revision(self.path, cache) != self.revision
+        return self.path is not None and files_revision(self.path, cache) != self.revision
 
     def weights_bytes(self) -> int | None:
         """None for a hub model that is not in the local cache."""
@@ -155,7 +155,7 @@ def find(setting: str, name: str, revision: str | None, cache: Path) -> Checkpoi
             raise InputError(f"{setting} is a local path, which has no revisions. Remove model.revision.")
         if path.is_dir() and not (path / marker).exists():
             raise InputError(f"{setting}: {name} holds no {marker}. Name the folder of the checkpoint itself.")
-        return Checkpoint(setting, name, _files_revision(path, cache), path)
+        return Checkpoint(setting, name, files_revision(path, cache), path)
     if revision is None or not re.fullmatch("[0-9a-f]{40}", revision):
         with _hub(setting, name):
             from huggingface_hub import hf_hub_download

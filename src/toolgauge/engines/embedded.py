@@ -8,11 +8,10 @@ from pathlib import Path
 from toolgauge.config.schema import Config
 from toolgauge.core.records import Json
 from toolgauge.engines import llamacpp, managed
-from toolgauge.engines.chat_template import TEMPLATES, ChatTemplate, load_template
+from toolgauge.engines.chat_template import TEMPLATES, ChatTemplate, ToolParser, choose_parser, load_template
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
 from toolgauge.engines.managed import Setup, flags
-from toolgauge.engines.tool_parser import ToolParser, choose_parser
 from toolgauge.errors import InputError, install_hint
 
 SETTINGS = managed.SETTINGS
@@ -165,20 +164,14 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     version, parser = managed.package_version(setup.command[0], "transformers"), _parser(setup, template, native_calls)
     changes = _response_changes(setup, template, parser)
     own = _HERMES_RESPONSE.read_bytes(), config.sampling.temperature > 0
-    return ResolvedEngine(
+    return setup.resolved(
         name="transformers",
-        subject=setup.subject,
         identity=setup.identity("transformers", version, parser.name, own, *changes.items()),
         notes=("Engine: transformers.", *parser.notes),
-        model_name=setup.model.name,
         version=version,
-        revision=setup.model.revision,
         details={"tool_parser": parser.name, "reasoning_parser": config.model.reasoning_parser},
         launch=partial(_launch, setup, parser, changes),
         concurrency=4,  # it attends over its whole batch at once, so a large one is slower
-        context=config.model.max_model_len,
         parser_fits_template=parser.fits_template,
         parser_keeps_text=True,
-        weights_changed=setup.weights_changed,
-        weights_bytes=setup.model.weights_bytes,
     )

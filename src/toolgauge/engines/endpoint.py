@@ -12,7 +12,7 @@ from toolgauge.errors import EngineError, InputError
 from toolgauge.io.console import excerpt
 from toolgauge.io.hashing import digest
 from toolgauge.io.proxy import proxy_for
-from toolgauge.io.secrets import HIDDEN, shown_url
+from toolgauge.io.secrets import shown_url, without_secrets
 
 SETTINGS = frozenset({"base_url", "api_key_env"})
 
@@ -25,8 +25,6 @@ def _check_url(base_url: str) -> None:
         sound = False
     if not sound:
         raise InputError("engine.base_url must look like http://127.0.0.1:8000/v1.")
-    if HIDDEN in url.path:
-        raise InputError("A run does not record a key in engine.base_url. Give the whole URL again.")
     if url.username or url.password or url.query or url.fragment:
         raise InputError("engine.base_url is recorded, so it may hold no key or query. Use engine.api_key_env.")
 
@@ -60,6 +58,10 @@ def listed_models(page: object) -> list[str]:
         case {"data": [*entries]}:
             return [str(entry["id"]) for entry in entries if isinstance(entry, dict) and entry.get("id")]
     return []
+
+
+def is_listed(name: str, names: list[str]) -> bool:
+    return name in names or f"{name}:latest" in names  # as Ollama lists it
 
 
 async def _only_model(url: str, key: str | None) -> str:
@@ -96,10 +98,10 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         notes.append("Its weights cannot be seen, so every run asks again. Set model.revision to reuse replies.")
     return ResolvedEngine(
         name="endpoint",
-        subject=name,
+        subject=without_secrets(name),
         identity=digest("endpoint", url, name, revision),
         notes=tuple(notes),
-        model_name=name,
+        model_name=without_secrets(name),
         revision=revision,
         pinned=revision is not None,
         base_url=url,

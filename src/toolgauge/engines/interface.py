@@ -31,6 +31,7 @@ class ResolvedEngine:
     version: str | None = None
     revision: str | None = None
     details: Json = field(default_factory=dict)  # settings that shape the replies, for run.json
+    files: tuple[Path, ...] = ()  # the weights, and whatever else on this machine `identity` covers
     pinned: bool = True  # whether we can know that a later run meets the same weights
 
     # Exactly one of these three says where the replies come from.

@@ -3,15 +3,16 @@
 import os
 import re
 import subprocess
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 from toolgauge.config.schema import Config
 from toolgauge.engines import checkpoint, managed
+from toolgauge.engines.chat_template import AUTO
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
 from toolgauge.engines.managed import Setup, flags
-from toolgauge.engines.tool_parser import AUTO
 from toolgauge.errors import InputError
 
 SETTINGS = managed.SETTINGS
@@ -80,7 +81,10 @@ def _launch(setup: Setup, slots: int, work: Path) -> Launch:
 
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
+    # It reads any flag from the environment too.
+    from_environment = {name: value for name, value in os.environ.items() if name.startswith("LLAMA_ARG_")}
     setup = managed.set_up(config, ("llama-server",), _HOW_TO_INSTALL, _find_gguf)
+    setup = replace(setup, variables=tuple(from_environment[name] for name in sorted(from_environment)))
     model, version = config.model, _version(setup.command)
     notes = ["Engine: llamacpp."]
     if model.tool_parser not in (AUTO, None) or model.reasoning_parser:
@@ -88,22 +92,15 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
             "It makes its parsers from the chat template, so model.tool_parser and reasoning_parser are unused."
         )
     slots = config.rollout.concurrency or 1
-    # It reads any flag from the environment too. Without model.max_model_len, more slots mean less context each.
-    from_environment = {name: value for name, value in os.environ.items() if name.startswith("LLAMA_ARG_")}
-    return ResolvedEngine(
+    # Without model.max_model_len, more slots mean less context each.
+    return setup.resolved(
         name="llamacpp",
-        subject=setup.subject,
         identity=setup.identity("llamacpp", version, None, (from_environment, model.max_model_len or slots)),
         notes=tuple(notes),
-        model_name=setup.model.name,
         version=version,
-        revision=setup.model.revision,
         details={"calls_follow_a_grammar": True},
         launch=partial(_launch, setup, slots),
         concurrency=slots,
-        context=model.max_model_len,
         parser_fits_template=True,
         parser_keeps_text=True,
-        weights_changed=setup.weights_changed,
-        weights_bytes=setup.model.weights_bytes,
     )

@@ -2,25 +2,30 @@
 
 import importlib.metadata
 import os
+import re
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from toolgauge.config.schema import Config
 from toolgauge.engines import checkpoint
 from toolgauge.engines.chat_template import template_file
 from toolgauge.engines.checkpoint import Checkpoint
+from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import InputError
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import digest
 
 SETTINGS = frozenset({"command", "extra_args", "startup_timeout_s"})
-# Some of these would hide the server from the run, and the others would put a key into run.json.
+# These would hide the server from the run, or hold a key.
 _RESERVED_FLAGS = {"--host", "--port", "--served-model-name", "--alias", "--api-key", "--hf-token", "-hft"}
+_MODEL_FLAGS = {"--model", "-m", "--model-url", "-mu", "--hf-repo", "-hf", "-hfr"}
+_CHECKPOINT_FILES = ("config.json", "adapter_config.json", "tokenizer_config.json")
 _NO_TELEMETRY = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
@@ -36,6 +41,8 @@ def check(config: Config) -> None:
     for word in map(str, config.engine.extra_args):
         if (flag := word.partition("=")[0].replace("_", "-")) in _RESERVED_FLAGS:
             raise InputError(f"engine.extra_args may not hold {flag}. Serve the model yourself, with engine=endpoint.")
+        if flag in _MODEL_FLAGS:
+            raise InputError(f"engine.extra_args may not hold {flag}, or another model would answer. Use model.name.")
 
 
 def flags(**values: object) -> list[str]:
@@ -73,6 +80,16 @@ def _named_file(word: str) -> Path | None:
     return path if os.path.isfile(path) else None  # noqa: PTH113 (this one never raises)
 
 
+def _paths_within(word: str) -> Iterator[Path]:
+    """The files and checkpoints that a word names in any way: `a,b`, `FILE:0.5`, `NAME=FOLDER`, or in JSON."""
+    pieces = [word, *re.findall(r'"([^"]*)"', word), *word.split(",")]
+    pieces += [piece.rpartition(":")[0] for piece in pieces]
+    pieces += [piece.partition("=")[2] for piece in pieces] + [piece.rpartition("=")[2] for piece in pieces]
+    for path in map(user_path, filter(None, dict.fromkeys(pieces))):
+        if any(map(os.path.isfile, (path, *(path / name for name in _CHECKPOINT_FILES)))):
+            yield path
+
+
 def _with_full_path(word: str) -> str:
     """The server may run in another folder than the one that the user's relative paths start from."""
     flag, equals, _ = word.rpartition("=")
@@ -88,10 +105,7 @@ class Setup:
     template: Path | None  # in place of the checkpoint's own
     model: Checkpoint
     adapter: Checkpoint | None
-
-    @property
-    def subject(self) -> str:
-        return f"{self.model.name} + {self.adapter.name}" if self.adapter else self.model.name
+    variables: tuple[str, ...] = ()  # the values of those that the server reads as flags
 
     @cached_property
     def extra_args(self) -> list[str]:
@@ -108,17 +122,38 @@ class Setup:
         given = map(_with_full_path, rest) if self.config.engine.command else rest
         return [program, *given, *arguments, *self.extra_args]
 
-    def weights_changed(self) -> bool:
-        return any(each.has_changed(self.config.rollout.cache) for each in (self.model, self.adapter) if each)
+    @property
+    def _given_words(self) -> list[str]:
+        engine = self.config.engine
+        return [*(self.command if engine.command else ()), *map(str, engine.extra_args)]
+
+    @cached_property
+    def _named_paths(self) -> list[Path]:
+        """A wrapper script, or a template, an adapter or a config given as a flag, can change replies as weights do."""
+        return [path for word in (*self._given_words, *self.variables) for path in _paths_within(word)]
+
+    def resolved(self, **own: Any) -> ResolvedEngine:
+        """`own` is what differs between the engines that a run starts."""
+        weights = [each for each in (self.model, self.adapter) if each]
+        return ResolvedEngine(
+            subject=" + ".join(each.name for each in weights),
+            model_name=self.model.name,
+            revision=self.model.revision,
+            files=tuple(filter(None, (*(each.path for each in weights), self.template, *self._named_paths))),
+            context=self.config.model.max_model_len,
+            weights_changed=lambda: any(each.has_changed(self.config.rollout.cache) for each in weights),
+            weights_bytes=self.model.weights_bytes,
+            **own,
+        )
 
     def identity(self, name: str, version: str | None, parser: str | None, own: object, *later: object) -> str:
         """Journals are filed under this hash, so its parts and their order must not change.
 
         `own` is what else can change this engine's replies. Anything new goes into `later`, only when it applies.
         """
-        engine, model = self.config.engine, self.config.model
-        # A wrapper script, or a template or config given as a flag, can change replies as weights do.
-        named = map(_named_file, [*(self.command if engine.command else ()), *map(str, engine.extra_args)])
+        engine, model, cache = self.config.engine, self.config.model, self.config.rollout.cache
+        named = list(filter(None, map(_named_file, self._given_words)))
+        others = [checkpoint.files_revision(path, cache) for path in self._named_paths if path not in named]
         revisions = self.model.revision, self.adapter and self.adapter.revision
         return digest(
             (name, version, self.command[1:], engine.extra_args, *revisions),
@@ -126,9 +161,10 @@ class Setup:
             (parser, model.reasoning_parser, self.template and self.template.read_bytes()),
             (engine.tensor_parallel_size, engine.data_parallel_size, engine.batch_invariant),
             os.environ.get("VLLM_BATCH_INVARIANT"),
-            [checkpoint.file_hash(path, self.config.rollout.cache) for path in named if path],
+            [checkpoint.file_hash(path, cache) for path in named],
             own,
             *later,
+            *others,
         )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import subprocess
 import sys
@@ -17,14 +18,34 @@ import aiohttp
 
 from toolgauge.config.schema import Config
 from toolgauge.engines import watchdog
-from toolgauge.engines.crash_log import describe_crash
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease, claiming, lease_folder
 from toolgauge.errors import EngineError
-from toolgauge.io.console import notice
+from toolgauge.io.console import excerpt, notice
 from toolgauge.io.files import try_lock, write_text
+from toolgauge.io.secrets import HIDDEN, pattern_for
 
+_EXCEPTION = re.compile(r"\b[\w.]*(?:Error|Exception): \S.*")
+_COMPLAINT = re.compile(r"\b(error|fatal|failed|aborted|killed|segmentation fault)\b", re.IGNORECASE)
+_HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING)\b|\w+Warning: |^[\d.]* ?[DIW] ")
+_COLOUR = re.compile("\x1b\\[[0-9;]*m")
+_LAST_LINES = 5
 _REMIND_EVERY_S = 30
+
+
+def describe_crash(log: str) -> str:
+    """The last lines of the log usually tell only of the shutdown."""
+    lines = [line for line in _COLOUR.sub("", log).splitlines() if line.strip()]
+    serious = [line[:2000] for line in lines if not _HARMLESS.search(line[:200])]
+    errors = [found[0] for found in map(_EXCEPTION.search, serious) if found] or list(
+        filter(_COMPLAINT.search, serious)
+    )
+    if not errors:
+        ending = "".join(f"\n  {excerpt(line, 300)}" for line in lines[-_LAST_LINES:])
+        return f"Its log names no error, as when the system ends it for lack of memory. It ends:{ending}"
+    # An engine also logs the errors of single requests, so the first one may not be the one that ended it.
+    last = f"\nThe last one:\n  {excerpt(errors[-1], 300)}" if errors[-1] != errors[0] else ""
+    return f"The first error in its log:\n  {excerpt(errors[0], 600)}{last}"
 
 
 @dataclass(frozen=True)
@@ -32,7 +53,7 @@ class Server:
     engine: ResolvedEngine
     lease: EngineLease
     port: int
-    cache: Path
+    config: Config
 
     @property
     def base_url(self) -> str:
@@ -43,12 +64,16 @@ class Server:
             self.fail("has died")
 
     def _log(self) -> str:
-        return (self.lease / "engine.log").read_text(errors="replace")
+        log, secrets = (self.lease / "engine.log").read_bytes(), pattern_for(self.config.secrets)
+        return (secrets.sub(HIDDEN.encode(), log) if secrets else log).decode(errors="replace")
 
     def keep_log(self) -> str:
         """Copy the log out of the lease, which is about to go, and say where it is."""
         try:
-            write_text(kept := self.cache / "logs" / f"{self.engine.name}-{self.engine.identity}.log", self._log())
+            write_text(
+                kept := self.config.rollout.cache / "logs" / f"{self.engine.name}-{self.engine.identity}.log",
+                self._log(),
+            )
         except OSError as error:
             return f"The engine's log could not be kept ({error.strerror})."
         return f"The engine's log is in {kept}."
@@ -94,7 +119,7 @@ async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease) -> 
     notice(f"Starting {engine.name} with {engine.subject} ...")
     assert engine.launch is not None
     launch = engine.launch(Path(tempfile.mkdtemp(dir=lease.path)))
-    server = Server(engine, lease, _free_port(), config.rollout.cache)
+    server = Server(engine, lease, _free_port(), config)
     command = [*launch.command, "--host", "127.0.0.1", "--port", str(server.port)]
     with await _lock(lease / "watchdog") as lock, (lease / "engine.log").open("w") as log:
         subprocess.run(
@@ -120,7 +145,7 @@ async def _join(config: Config, engine: ResolvedEngine, lease: EngineLease) -> S
     ready = lease / "ready.json"
     state = json.loads(ready.read_text()) if ready.exists() and lease.running else {}
     if state.get("identity") == engine.identity:
-        return Server(engine, lease, state["port"], config.rollout.cache)
+        return Server(engine, lease, state["port"], config)
     if not lease.is_next:
         return None
     for occupied in lease.overlapping():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from toolgauge.importers.tools import read_call
+from toolgauge.importers.catalog import read_call
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 
@@ -122,7 +122,7 @@ def _convert(item: Any) -> Iterator[Message]:
             yield {"role": role, "content": text}
 
 
-def _joined(items: list[Any]) -> Iterator[Message]:
+def joined_messages(items: list[Any]) -> Iterator[Message]:
     """Some forms give a reply's text and each of its calls an item of their own."""
     reply: Message | None = None
     for message in (message for item in items for message in _convert(item)):
@@ -146,7 +146,7 @@ def ends_with(items: list[Any], reply: list[Any]) -> bool:
     def said(messages: list[Any]) -> list[Any]:
         return [
             (each["role"], each["content"], [call["function"] for call in each.get("tool_calls", ())])
-            for each in _joined(messages)
+            for each in joined_messages(messages)
         ]
 
     return bool(reply) and said(items[-len(reply) :]) == said(reply)
@@ -168,7 +168,7 @@ def read_messages(items: list[Any], position: int = 0, *, answered: bool = False
     `answered` says that even the last calls must have their results.
     """
     waiting: list[str] = []
-    for at, message in enumerate(_joined(items), position):
+    for at, message in enumerate(joined_messages(items), position):
         if message["role"] == "tool":
             for result in _results_of(message, waiting):
                 if not waiting:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from toolgauge.errors import InputError, suggest
+from toolgauge.importers.messages import joined_messages
 from toolgauge.io.console import excerpt
 from toolgauge.io.json_records import records_in
 from toolgauge.io.text import MAX_BYTES, lines_in, stamp, text_chunks
@@ -18,7 +19,6 @@ from toolgauge.io.text import MAX_BYTES, lines_in, stamp, text_chunks
 NO_FAMILY = "none"
 MAX_ROWS = 1_000_000
 _COLUMNS = ("prompt", "family")
-_OTHER_CALLS = re.compile(r"'role': '(tool|function)'|'type': 'tool_use'|<tool_call>")
 _HEADER_WITHIN = 50
 
 # A row's place, and either its prompt and label or the reason that it is left out.
@@ -109,30 +109,23 @@ def _parquet_rows(path: Path) -> Iterator[_Row]:
         raise InputError(f"{path} is not a readable Parquet file ({error}).") from None
 
 
-def _from_chat(messages: Any, owners: dict[str, str]) -> Iterator[tuple[Any, Any] | str]:
+def _from_chat(items: list[Any], owners: dict[str, str]) -> Iterator[tuple[Any, Any] | str]:
     """The first user turn, labelled by the calls that answered it. Later turns lean on their context."""
+    try:
+        messages = list(joined_messages(items))
+    except ValueError:
+        yield "chat that cannot be read"
+        return
     asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
     yield from ["later turn of a chat"] * len(asked[1:])
     answers = messages[asked[0] + 1 : asked[1] if asked[1:] else None] if asked else []
-    if not answers:
+    families = {owners.get(call["function"]["name"]) for each in answers for call in each.get("tool_calls", ())}
+    if not answers or (not families and any(each["role"] == "tool" for each in answers)):
         yield "chat without a question and a reply"
-        return
-    content = messages[asked[0]]["content"]
-    if isinstance(content, list):
-        content = " ".join(part.get("text", "") for part in content)
-    calls = [call["function"] for message in answers for call in message.get("tool_calls") or ()]
-    calls += [message["function_call"] for message in answers if message.get("function_call")]
-    if not calls and _OTHER_CALLS.search(str(answers)):
-        yield "calls that are not in OpenAI's form"
-        return
-    families = {owners.get(call["name"]) for call in calls} or {NO_FAMILY}
-    yield (
-        "call to an unknown tool"
-        if None in families
-        else "mixed trace"
-        if len(families) > 1
-        else (content, families.pop())
-    )
+    elif None in families or len(families) > 1:
+        yield "call to an unknown tool" if None in families else "mixed trace"
+    else:
+        yield messages[asked[0]]["content"], families.pop() if families else NO_FAMILY
 
 
 def _json_rows(chunks: Iterator[str], path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
@@ -141,10 +134,9 @@ def _json_rows(chunks: Iterator[str], path: Path, families: Mapping[str, Sequenc
         place = f"line {line}"
         fields = {label_of(name): value for name, value in record.items()} if isinstance(record, dict) else {}
         if "prompt" not in fields and ("messages" in fields or isinstance(record, list)):
-            try:
-                yield from ((place, row) for row in list(_from_chat(fields.get("messages", record), owners)))
-            except (AttributeError, LookupError, TypeError):
-                raise InputError(f"{path}, {place}: the messages are not in OpenAI's chat form.") from None
+            if not isinstance(items := fields.get("messages", record), list):
+                raise InputError(f"{path}, {place}: the messages are not a list.")
+            yield from ((place, row) for row in _from_chat(items, owners))
         elif set(_COLUMNS) <= set(fields):
             yield place, (fields["prompt"], fields["family"])
         else:

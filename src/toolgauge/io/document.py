@@ -7,8 +7,8 @@ from typing import Any, NoReturn
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.json_records import json_records
-from toolgauge.io.schema import walk
-from toolgauge.io.yaml import Place, YamlFile
+from toolgauge.io.schema import Place, walk
+from toolgauge.io.yaml import YamlFile
 
 MAX_RECORDS = 1_000_000
 _LARGEST_TO_LOCATE = 2 << 20  # finding a line in JSON takes the YAML reader, which is slow

@@ -1,12 +1,87 @@
 """Keep keys out of messages and files."""
 
+import os
 import re
 from collections.abc import Iterable
+from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
 HIDDEN = "[key]"
 _LONGEST_PLAIN_PART = 12  # "deployments" and "api" are plain. Nothing says that a longer part of a path is not a key.
 _SHORTEST_SECRET = 6  # a placeholder such as "x" or "EMPTY" would garble a message
+
+# These settings go to another program as they are, so they are searched more strictly than ours and a task's.
+_PASSED_ON = {"command", "extra_args", "extra_body"}
+_SURE_NAME = (
+    r"(?:api|access|auth|secret|private|hf|hub|session|bearer|client|subscription)[-_]?(?:key|token)"
+    r"|secret|passw(?:or)?d|authorization|credentials?|cookie|hft"
+)
+_LIKELY_NAME = rf"{_SURE_NAME}|auth|signature|key|(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!stop.)(?<!end.)token"
+_RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20,}"
+_PREFIX = r"(?:sk-|hf_|gsk_|ghp_|github_pat_|xai-|nvapi-|AIza)"
+_VALUE = r"""(?P<secret>(?<=")[^"]+|(?<=')[^']+|[^\s"'&,\[\]{}]+)"""
+
+
+def _patterns(name: str, shape: str) -> tuple[re.Pattern[str], list[re.Pattern[str]]]:
+    """One for the name of a setting or a flag that holds a secret, and those that find a secret inside a text."""
+    in_text = (
+        rf"""(?i:{name})["']?\s*[=:]\s*["']?(?:(?:Bearer|Basic) +)?+{_VALUE}""",
+        rf"""(?<![\w-])-[\w-]*?(?i:{name})["']?[\s,]+["']?{_VALUE}""",
+        r"\bBearer +(?P<secret>[\w.~+/=-]{8,})",
+        r"://(?P<secret>[^\s/@]+)@",
+        rf"(?<![\w/.-])(?P<secret>{shape})(?![\w/.-])",
+    )
+    return re.compile(rf"(?i:{name})$"), list(map(re.compile, in_text))
+
+
+_OURS = _patterns(_SURE_NAME, rf"{_PREFIX}[\w-]{{0,40}}?{_RANDOM}[\w-]*")
+_OTHERS = _patterns(_LIKELY_NAME, rf"{_PREFIX}[\w-]{{6,}}|[\w-]{{0,40}}?{_RANDOM}[\w.-]*")
+
+
+def _text_without_secrets(text: str, patterns: list[re.Pattern[str]], found: list[str]) -> str:
+    for variable, value in os.environ.items():  # as `${oc.env:NAME}` or a shell would have put it in
+        if len(value) > _LONGEST_PLAIN_PART and value in text and _OTHERS[0].search(variable):
+            found.append(value)
+            text = text.replace(value, HIDDEN)
+
+    def hide(match: re.Match[str]) -> str:
+        found.append(match["secret"])
+        return f"{text[match.start() : match.start('secret')]}{HIDDEN}{text[match.end('secret') : match.end()]}"
+
+    for pattern in patterns:
+        text = pattern.sub(hide, text)
+    return text
+
+
+def _without_secrets(value: Any, name: str, found: list[str], *, passed_on: bool, secret: bool) -> Any:
+    passed_on = passed_on or not _PASSED_ON.isdisjoint(name.split("."))
+    names, patterns = _OTHERS if passed_on else _OURS
+    secret = secret or bool(names.search(name))
+
+    def within(member: Any, name: str) -> Any:
+        return _without_secrets(member, name, found, passed_on=passed_on, secret=secret)
+
+    if isinstance(value, dict):
+        return {key: within(member, str(key)) for key, member in value.items()}
+    if isinstance(value, list | tuple):  # in a command, a word is named by the flag before it
+        flags = (word if re.fullmatch(r"-[\w-]+", word) else "" for word in map(str, ["", *value]))
+        return list(map(within, value, flags))
+    if secret and value and type(value) in (str, int):
+        found += str(value).split()[-1:]  # without "Bearer"
+        return HIDDEN
+    # A commit's hash looks like a key.
+    return _text_without_secrets(value, patterns, found) if type(value) is str and "revision" not in name else value
+
+
+def without_secrets(settings: Any, name: str = "") -> Any:
+    """With HIDDEN for each value that is named like a key, looks like one, or stands in a variable named like one."""
+    return _without_secrets(settings, name, [], passed_on=False, secret=False)
+
+
+def secrets_of(settings: Any) -> list[str]:
+    """What `without_secrets` hides, so that it can be hidden where a server quotes it too."""
+    _without_secrets(settings, "", found := list[str](), passed_on=False, secret=False)
+    return [each for each in found if len(each) >= _SHORTEST_SECRET]
 
 
 def secrets_in(url: str, key: str | None = None) -> list[str]:

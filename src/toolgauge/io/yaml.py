@@ -1,7 +1,6 @@
 """The one YAML reader. It reads YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
 
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TextIO, TypeVar
 
@@ -13,10 +12,10 @@ from ruamel.yaml.representer import SafeRepresenter
 
 from toolgauge.errors import InputError
 from toolgauge.io.convert import ConversionError, convert
+from toolgauge.io.schema import Place
 from toolgauge.io.text import read_text
 
 T = TypeVar("T")
-Place = Sequence[str | int]
 _MAX_NODES = 1_000_000
 _HASH_IN_PROSE = re.compile(r" #\w")
 

@@ -1,1 +1,1 @@
-"""Means, intervals and comparisons."""
+"""The figures of one run."""

@@ -6,18 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from toolgauge.core.leaderboard import Average, Leaderboard
+from toolgauge.core.metric import Average, Leaderboard
 from toolgauge.core.records import ALL_FAMILIES
+from toolgauge.stats.intervals import Figure
 from toolgauge.store.metadata import RunMetadata, SummaryRow
-
-
-class Figure(Struct, frozen=True):
-    """A mean with its 95% interval, over `n` turns."""
-
-    mean: float
-    low: float
-    high: float
-    n: int
 
 
 class Standing(Struct, frozen=True, kw_only=True):

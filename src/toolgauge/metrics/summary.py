@@ -1,18 +1,23 @@
-"""From one row per turn to the means that are reported."""
+"""From one row per turn to the means that are reported, and to the few that DVC tracks."""
 
+import csv
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 from scipy.special import comb
 
-from toolgauge.core.calls import CALL_ATTEMPTS, VALID_CALLS
+from toolgauge.core.calls import CALL_ATTEMPTS, RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
-from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS
+from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, Json
+from toolgauge.metrics.leaderboard import standings
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.stats.intervals import Floats, estimate
-from toolgauge.store.metadata import SummaryRow
+from toolgauge.store.metadata import RunMetadata, SummaryRow
 
 
 @dataclass(frozen=True)
@@ -92,8 +97,56 @@ def summarise(scores: ScoreTable) -> list[SummaryRow]:
                 at = group.rows_with_controls
             own = values[at]
             found = estimate(own, clusters[at], task.metric(name).scale(np.nanmax(own, initial=0)))
-            figures = found.mean, found.low, found.high, found.n, found.clusters, group.errors, group.control
-            rows.append(
-                SummaryRow(group.task, group.family, group.tool_mode, group.seed, name, *figures, metadata.subject)
-            )
+            figures: tuple[Any, Any, Any, int] = astuple(found) if found else (None, None, None, 0)
+            sizes = int(np.count_nonzero(np.bincount(clusters[at], ~np.isnan(own)))), group.errors, group.control
+            where = group.task, group.family, group.tool_mode, group.seed, name
+            rows.append(SummaryRow(*where, *figures, *sizes, metadata.subject))
     return [row for _, rows in by_group for row in rows]
+
+
+def rounded(value: float) -> float:
+    return round(value, 4) + 0.0  # which turns -0.0 into 0.0
+
+
+def _as_text(cell: str) -> str:
+    # A spreadsheet would run a cell that starts like a formula.
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def plot(summary: list[SummaryRow]) -> str:
+    """CSV, with a bar for each task and tool mode."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["task_and_mode", "success", "low", "high", "subject"])
+    for row in summary:
+        if (row.metric, row.family, row.seed) == ("success", ALL_FAMILIES, None) and row.n:
+            figures = (rounded(value or 0) for value in (row.mean, row.low, row.high))
+            writer.writerow([_as_text(f"{row.task} {row.tool_mode}"), *figures, _as_text(row.subject)])
+    return text.getvalue()
+
+
+def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
+    tasks: Json = {}
+    for row in summary:
+        if row.seed is not None or not (row.family == ALL_FAMILIES or row.control):
+            continue
+        cell = tasks.setdefault(row.task, {}).setdefault(row.tool_mode, {"errors": 0})
+        if metadata.agent:
+            cell["scripted_agent"] = metadata.agent
+        figures = cell.setdefault("control", {}).setdefault(row.family, {}) if row.control else cell
+        if row.metric == "success":
+            figures["n"] = row.n
+            cell["errors"] += row.errors
+        task = metadata.tasks[row.task]
+        of_calls = () if row.control else (RIGHT_DECISION, VALID_CALLS)
+        highlighted = row.metric in (*task.highlights, *task.harness_metrics, *of_calls) and row.n
+        always_shown = row.metric in COMMON_METRICS or row.metric.startswith(("pass@", "pass^"))
+        if highlighted or (always_shown and not row.control):
+            figures[row.metric] = None if row.mean is None else rounded(row.mean)
+    for each in standings(summary, metadata):
+        cell = tasks[each.task][each.tool_mode]
+        for name, found in (("categories", each.categories), ("averages", each.averages)):
+            cell[name] = {key: rounded(figure.mean) for key, figure in found.items()}
+        if each.withheld and (board := metadata.tasks[each.task].leaderboard):
+            cell.pop(board.metric, None)
+    return tasks

@@ -1,7 +1,6 @@
 """Hash the code that a function can reach, so that DVC can depend on an installed package."""
 
 import ast
-import hashlib
 import inspect
 import re
 import sys
@@ -13,7 +12,7 @@ from typing import Any
 
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.errors import InputError
-from toolgauge.io.hashing import digest
+from toolgauge.io.hashing import digest, text_hash
 
 
 def _root(module: str) -> Path | None:
@@ -63,7 +62,7 @@ def _reach(start: str) -> Iterator[tuple[str, Path]]:
 
 def file_hash(path: Path) -> str:
     try:
-        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:16]
+        return text_hash(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
@@ -85,6 +84,20 @@ def task_hash(bound: BoundTask, *functions: Callable[..., Any] | None) -> str:
         wiring and file_hash(wiring),
         [file_hash(path) for path in bound.task.files(bound.settings)],
     )
+
+
+def playing(bound: BoundTask) -> list[Callable[..., Any] | None]:
+    """The functions that shape a conversation, once its example is drawn."""
+    task = bound.task
+    tools = (tool.run for tool in task.tools)
+    return [*tools, task.offer, task.after_turn, task.answer_calls, task.edit_request, task.agents]
+
+
+def input_files(bound: BoundTask) -> list[Path]:
+    """The data and the code that decide what the model is asked."""
+    modules = {_module_of(function) for function in (bound.task.draw, *playing(bound)) if function}
+    own = (module for module in modules if module.partition(".")[0] != "toolgauge")
+    return [*bound.task.files(bound.settings), *(file for module in own for _, file in _reach(module))]
 
 
 def scorer_hash(bound: BoundTask) -> str:

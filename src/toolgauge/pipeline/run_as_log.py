@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from toolgauge.conversation.chat import chat_by_turn, offered_tools
+from toolgauge.conversation.history import chat_by_turn, offered_tools
 from toolgauge.core.records import Turn
 from toolgauge.importers.logs import Recorded, Skip
 from toolgauge.importers.messages import read_messages

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from toolgauge.config.schema import Config
-from toolgauge.core.bound_task import BoundTask, bind, modes_with_tools
-from toolgauge.core.lookup import find_task
+from toolgauge.core.bound_task import BoundTask, bind, find_task, modes_with_tools
 from toolgauge.core.records import Example
 from toolgauge.engines.choose import check_engine, resolve_engine
 from toolgauge.engines.interface import ResolvedEngine

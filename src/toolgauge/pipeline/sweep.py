@@ -1,34 +1,37 @@
 """`toolgauge run -m`: Hydra launches the jobs; this checks them first and gathers them after."""
 
 import itertools
+import logging
 import math
 import os
 import re
 import secrets
+import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
+import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep, ValueType
 from msgspec import Struct
 from omegaconf import DictConfig
 
-from toolgauge.config.compose import compose_config, from_hydra, hydra_errors
-from toolgauge.core.lookup import project_on_path
+from toolgauge.config.compose import compose_config, conf_dir, from_hydra, hydra_errors, search_path
+from toolgauge.core.bound_task import project_on_path
 from toolgauge.engines.lease import claiming, lease_folder
-from toolgauge.errors import INTERNAL_ERROR, InputError, ToolgaugeError, explain
+from toolgauge.errors import INTERNAL_ERROR, InputError, ToolgaugeError, explain, install_hint
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded, write_json
 from toolgauge.io.hashing import digest
-from toolgauge.io.secrets import shown_url
+from toolgauge.io.secrets import shown_url, without_secrets
 from toolgauge.pipeline.chain import check_error_rate, run_all
-from toolgauge.pipeline.launchers import check_launcher, launch
 from toolgauge.pipeline.setup import RunSetup, checked_setup
 from toolgauge.store.metadata import SweepJob
 from toolgauge.store.ownership import check_sweep_folder
@@ -39,6 +42,64 @@ MAX_JOBS = 10_000
 _UNLISTED = (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP)
 # Swept outermost, so that the jobs of one engine follow each other.
 _ENGINE_KEYS = re.compile(r"experiment|model|engine|sampling\.temperature")
+
+
+def check_launcher(overrides: Sequence[str]) -> None:
+    for name in ("joblib", "ray"):
+        if f"hydra/launcher={name}" in overrides and not (
+            find_spec("hydra_plugins") and find_spec(f"hydra_plugins.hydra_{name}_launcher")
+        ):
+            raise InputError(f"The {name} launcher is not installed. {install_hint(name)}")
+
+
+def _launcher_overrides(overrides: Sequence[str]) -> list[str]:
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    if "hydra/launcher=ray" not in overrides:
+        return []
+    # Ray would end a worker after each job that reserves a GPU, and the node's engine with it.
+    keep_workers = [] if any("max_calls" in word for word in overrides) else ["++hydra.launcher.ray.remote.max_calls=0"]
+    if "RAY_ADDRESS" in os.environ or any("ray.init.address" in word for word in overrides):
+        # The launcher would ask for an object store of its own, which Ray refuses on a cluster that exists.
+        return [*keep_workers, "++hydra.launcher.ray.init.object_store_memory=null"]
+    # A cluster that we start is for this machine alone, and Ray would listen on the network.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+    local = {"address": "local", "_node_ip_address": "127.0.0.1", "include_dashboard": "false"}
+    return [*keep_workers, *(f"++hydra.launcher.ray.init.{key}={value}" for key, value in local.items())]
+
+
+def _run_hydra(task: Callable[[DictConfig], None], flags: Sequence[str], overrides: Sequence[str]) -> None:
+    def job(composed: DictConfig) -> None:
+        task(composed)
+
+    # Hydra reads the command line itself, and exits on an error unless it is told to raise.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    given, sys.argv = sys.argv, ["toolgauge", *flags, *search_path(), *overrides]
+    try:
+        with hydra_errors(overrides):
+            hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
+    finally:
+        sys.argv = given
+
+
+def describe(flags: Sequence[str], overrides: Sequence[str]) -> None:
+    """Let Hydra answer its own --cfg or --info."""
+    root = logging.getLogger()
+    level, handlers = root.level, root.handlers[:]
+    try:
+        _run_hydra(lambda _: None, flags, overrides)
+    finally:  # Hydra prints through the root logger, and leaves it printing every debug line
+        root.setLevel(level)
+        root.handlers[:] = handlers
+
+
+def launch(task: Callable[[DictConfig], None], overrides: Sequence[str], scratch: Path) -> None:
+    """Run `task` for each job of a Hydra multirun. Hydra's own files go to `scratch`."""
+    quiet = [f"hydra.sweep.dir='{scratch}'", "hydra.sweep.subdir=.", "hydra.output_subdir=null"]
+    quiet += ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+    for word in overrides:
+        if re.match(r"\+*hydra[./](sweep|run\.|mode|job\.chdir)", word):
+            raise InputError(f"{word} has no effect here. List the values to sweep, and place the jobs with `out`.")
+    _run_hydra(task, ["--multirun"], [*quiet, *_launcher_overrides(overrides), *overrides])
 
 
 @dataclass(frozen=True)
@@ -66,9 +127,8 @@ def _swept_values(override: Override) -> list[str]:
 
 def _as_shown(key: str, value: str) -> str:
     value = value[1:-1] if re.fullmatch(r"'.*'|\".*\"", value) and not value.isascii() else value
-    if key == "engine.base_url" and (hidden := shown_url(value)) != value:
-        return f"{hidden} ({digest(value)[:6]})"
-    return value
+    hidden = without_secrets(shown_url(value) if key == "engine.base_url" else value, key)
+    return value if hidden == value else f"{hidden} ({digest(value)[:6]})"
 
 
 def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
@@ -142,7 +202,7 @@ def run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"])
     check_sweep_folder(sweep, [job.name for job in jobs])
     token = secrets.token_hex(8)
 
-    from toolgauge.report.sweep import Sweep, print_sweep, write_sweep
+    from toolgauge.report.comparison.jobs import Sweep, print_sweep, write_sweep
 
     with sweep.locked():
         with lease_folder() as leases:

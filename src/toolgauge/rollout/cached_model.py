@@ -14,11 +14,13 @@ from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply, read_reply
 from toolgauge.core.bound_task import modes_with_tools
 from toolgauge.core.records import Json
+from toolgauge.engines.endpoint import is_listed, listed_models
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.engines.server import serving
 from toolgauge.errors import EngineError
 from toolgauge.io.console import notice
+from toolgauge.io.secrets import without_secrets
 from toolgauge.rollout.adapting import AdaptingClient, may_lack_text
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
@@ -48,6 +50,8 @@ class CachedModel:
         self.server: AdaptingClient | None = None
         self.version = engine.version
         self.reused = 0
+        self.resumes_unpinned = not (engine.pinned or self._journal.is_empty)
+        self.listed_as: str | None = None
         self.startup_s = 0.0
 
     async def connect(
@@ -77,10 +81,13 @@ class CachedModel:
         client = Client(url, engine.served_name, engine.api_key, config, engine.context)
         self._stack.push_async_callback(client.close)
         server = AdaptingClient(client, engine.parser_keeps_text)
+        listing = (await client.get("models"))[1]
+        if engine.base_url and len(names := listed_models(listing)) == 1 and not is_listed(engine.served_name, names):
+            self.listed_as = without_secrets(names[0])
         if config.rollout.preflight:
             notice(f"Checking the server; {HOW_TO_SKIP}")
             try:
-                await race(self._preflight(server, passed, schemas), client.watch(self._check_process))
+                await race(self._preflight(server, listing, passed, schemas), client.watch(self._check_process))
             except EngineError:
                 if process:
                     await asyncio.sleep(1)  # if the engine has just died, its log says more than this error
@@ -89,11 +96,13 @@ class CachedModel:
                 raise
         return server
 
-    async def _preflight(self, server: AdaptingClient, passed: Callable[[str], None], schemas: Sequence[Json]) -> None:
+    async def _preflight(
+        self, server: AdaptingClient, listing: object, passed: Callable[[str], None], schemas: Sequence[Json]
+    ) -> None:
         grid = self._grid
         modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
         needs = Needs(grid.config, grid.sampling, modes, grid.longest_requests, schemas)
-        signature = await preflight(Probe(server, self._engine, needs, passed))
+        signature = await preflight(Probe(server, self._engine, needs, passed), listing)
         if not self._engine.pinned:
             # If the weights were swapped while the run lay unfinished, its replies will likely not match.
             self._salt += signature

@@ -66,7 +66,7 @@ class Client:
         # Said outright, since some gateways stream unless they are told not to.
         self._opening = _encode({"model": model, "stream": self.shape.stream})[:-1] + b","
         self._rules, self._max_tokens, self._context = config.rollout, config.sampling.max_tokens, context
-        secrets = secrets_in(self._base_url, key)
+        secrets = [*secrets_in(self._base_url, key), *config.secrets]
         self._in_errors = pattern_for(secrets)
         self._in_replies = pattern_for(each for each in secrets if len(each) >= _NEVER_A_WORD)
         self._heard_at = time.monotonic()

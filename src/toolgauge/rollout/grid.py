@@ -8,8 +8,7 @@ from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.scripted import play, worked_examples
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
-from toolgauge.io.hashing import digest
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity, digest
 
 
 @by_identity

@@ -77,6 +77,13 @@ class Journal:
             fix = "Free some disk space, or set rollout.cache_dir to a writable local folder, and run again."
         return InputError(f"Cannot use the journal {self.path} ({error}). {fix}")
 
+    @property
+    def is_empty(self) -> bool:
+        try:
+            return self._db.execute("SELECT 1 FROM replies LIMIT 1").fetchone() is None
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
     def get(self, key: bytes) -> Kept | None:
         try:
             row = self._db.execute(_SELECT, (key,)).fetchone()

@@ -30,6 +30,7 @@ class RolloutReport:
     engine_version: str | None = None
     startup_s: float = 0.0
     warnings: tuple[str, ...] = ()
+    listed_as: str | None = None
 
 
 async def _play_round(
@@ -102,5 +103,10 @@ async def roll_out(
         if model.server is None:
             return RolloutReport(Traffic(replies_from_journal=model.reused), model.version)
         client, rewrites = model.server.client, tuple(rewrite.name for rewrite in model.server.rewrites)
-        traffic = Traffic(client.requests, client.retries, model.reused, rewrites)
-        return RolloutReport(traffic, model.version, model.startup_s, tuple(model.server.warnings))
+        if unverified := model.reused * model.resumes_unpinned:
+            model.server.warn(
+                f"{unverified:,} replies are from an earlier attempt, and the endpoint's weights cannot be seen, so "
+                "this run cannot pass the gate. Run it again in one go, or name the weights in model.revision."
+            )
+        traffic = Traffic(client.requests, client.retries, model.reused, rewrites, unverified_replies=unverified)
+        return RolloutReport(traffic, model.version, model.startup_s, tuple(model.server.warnings), model.listed_as)

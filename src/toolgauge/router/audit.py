@@ -5,19 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
-from toolgauge.importers.prompts import NO_FAMILY, normalise
+from toolgauge.importers.prompts import NO_FAMILY, Prompts, normalise, read_prompts
+from toolgauge.io.files import user_path
 from toolgauge.io.hashing import generator
 from toolgauge.router import typos
 from toolgauge.router.audit_result import AuditInput, Failure, Measurements, PartRates, Rates
-from toolgauge.router.catalog import load_catalog
+from toolgauge.router.catalog import Catalog, load_catalog
 from toolgauge.router.decide import KINDS, Router
-from toolgauge.router.prompts import load_prompts
 from toolgauge.stats.intervals import estimate
 
+DEFAULT_PROMPTS = Path(__file__).with_name("prompts.csv")
 PROTOCOLS = ("trigger", "clean", "typo")
 SPLITS = ("dev", "blind")
 _WORD = re.compile(r"[^\W\d_]{4,}")
@@ -28,6 +30,11 @@ _OUTCOMES: dict[str, Callable[[str, tuple[str, ...]], bool]] = {
     "wrong_family": lambda label, opened: bool(opened) and label not in opened,
     "abstained": lambda label, opened: not opened,
 }
+
+
+def load_prompts(path: str | None, catalog: Catalog) -> Prompts:
+    tools = {family.name: [tool.name for tool in family.tools] for family in catalog.families}
+    return read_prompts(user_path(path or DEFAULT_PROMPTS), tools)
 
 
 @dataclass(frozen=True)
@@ -81,8 +88,8 @@ def _rates(routed: Routed) -> Rates:
     return Rates(
         n=len(routed),
         n_tool_free=int(free.sum()),
-        intervals={name: (round(e.low or 0.0, 4), round(e.high or 0.0, 4)) for name, e in found.items() if e.n},
-        **{name: None if each.mean is None else round(each.mean, 6) for name, each in found.items()},  # type: ignore[arg-type]
+        intervals={name: (round(each.low, 4), round(each.high, 4)) for name, each in found.items() if each},
+        **{name: each and round(each.mean, 6) for name, each in found.items()},  # type: ignore[arg-type]
     )
 
 

@@ -9,9 +9,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from toolgauge.importers.catalog import read_catalog
+from toolgauge.importers.catalog import read_catalog, read_tool
 from toolgauge.importers.prompts import NO_FAMILY, label_of
-from toolgauge.importers.tools import read_tool
 from toolgauge.io.files import user_path
 from toolgauge.io.yaml import YamlFile
 from toolgauge.router.english import words_of

@@ -1,107 +1,121 @@
 """Is a difference between paired values real? The cluster is the unit of evidence throughout."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
-from toolgauge.stats.intervals import Codes, Floats, cluster_sums, critical_value
+from toolgauge.stats.intervals import Codes, Floats, cluster_sums
 
 ALPHA = 0.05
 POWER = 0.8
-_EXACT_UP_TO = 18
+NOISE = 1e-9  # a smaller difference comes from rounding
+_NORMAL = NormalDist()
+_UNLIMITED = 1000  # whole moves, which is so far that it limits no interval
+_STAKES = np.array([0.2, 0.6, 0.95])
+
+
+def boundary(holds: Callable[[float], bool], inside: float, outside: float, steps: int = 44) -> float:
+    """The furthest point from `inside` towards `outside` at which the condition still holds."""
+    for _ in range(steps):
+        middle = (inside + outside) / 2
+        inside, outside = (middle, outside) if holds(middle) else (inside, middle)
+    return inside
 
 
 @dataclass(frozen=True)
-class Change:
-    change: float
-    low: float
-    high: float
-    p: float
-    n: int
-    clusters: int
-    scale: float  # the largest change that there could be
-    variance: float  # of `change / scale`
-    evenness: float  # one over the number of clusters, if they are all of one size
+class Moves:
+    """All that the statistics need of paired values. A cluster's move is the sum of its differences, over `scale`."""
 
-    def power(self, size: float, alpha: float) -> float:
-        """The chance that a true change of this size is found, given the noise seen here."""
-        if 2.0 ** (1 - self.clusters) > alpha:
-            return 0.0  # not even all clusters moving one way would be enough
-        size /= self.scale
-        # A change brings noise of its own, even between two runs that agree everywhere.
-        variance = max(self.variance, size * (1 - size) / self.n, 1e-12)
-        needed = ndtri(1 - alpha / 2) * math.sqrt(variance + size**2 * self.evenness)
-        return float(ndtr((size - needed) / math.sqrt(variance)))
+    pairs: float
+    clusters: float
+    rose: float  # this and the next count clusters
+    fell: float
+    up: float  # these three are the sums of the moves each way, and of their squares
+    down: float
+    squares: float
+    whole_move: float  # that of the cluster in which the average pair lies, if all of it moved
+    scale: float  # the largest change that there can be
 
-    def detectable(self, alpha: float, margin: float = 0.0) -> float | None:
-        """The smallest change that would be found beyond `margin` four times in five, or None if none would be."""
-        from scipy.optimize import brentq  # slow to import, and a run never needs it
+    @classmethod
+    def of(cls, before: Floats, after: Floats, clusters: Codes, *, are_shares: bool = True) -> "Moves":
+        """Values that are not shares have no upper limit. A whole move is then the sum of their two means."""
+        whole, reach = (1.0, 1) if are_shares else (float(before.mean() + after.mean()) or 1.0, _UNLIMITED)
+        moves, sizes = cluster_sums((after - before) / whole, clusters)
+        up, down = moves[moves > NOISE] / reach, -moves[moves < -NOISE] / reach
+        sums = up.sum(), down.sum(), up @ up + down @ down, sizes @ sizes / len(before) / reach, whole * reach
+        return cls(len(before), len(sizes), len(up), len(down), *map(float, sums))
 
-        if 2.0 ** (1 - self.clusters) > alpha:
-            return None
-        if self.power(self.scale, alpha) < POWER:
-            return self.scale  # when every pair moves, the exact test finds it, whatever the approximation says
-        smallest = float(brentq(lambda size: self.power(size, alpha) - POWER, 0.0, self.scale))
-        return min(margin + smallest, self.scale)
+    def times(self, growth: float) -> "Moves":
+        """What so many times as many clusters like these would give."""
+        names = ("pairs", "clusters", "rose", "fell", "up", "down", "squares")
+        return replace(self, **{name: growth * getattr(self, name) for name in names})
 
-    def agreeing_with(self, p: float, margin: float) -> "Change":
-        """With the interval's inner end moved, where needed, so that it clears `margin` just when `p` is significant.
+    @property
+    def change(self) -> float:
+        return self.scale * (self.up - self.down) / self.pairs
 
-        The two can differ because `p` is exact and corrected for the other tests, and the interval is neither.
+    def _step(self, whole_clusters: int) -> float:
+        """The size of a typical move, among those seen and so many more that take a whole cluster."""
+        moved = self.up + self.down + whole_clusters * self.whole_move
+        return (self.squares + whole_clusters * self.whole_move**2) / moved if moved else self.whole_move
+
+    def _z(self, change: float, step: float) -> float:
+        """Tango's (1998) score for a true change, with `step` pairs as one trial.
+
+        For independent pairs of 0 and 1 the step is 1. At no change, it is Obuchowski's (1998) test for clusters.
         """
-        sign = math.copysign(1, self.change)
-        inner = self.low if sign > 0 else -self.high
-        if (inner > margin) == (p < ALPHA):
-            return self
-        inner = margin
-        if p < ALPHA:  # Miettinen's test-based limit
-            inner += (abs(self.change) - margin) * (1 - ndtri(ALPHA / 2) / ndtri(max(p, 1e-300) / 2))
-        return replace(self, low=float(inner)) if sign > 0 else replace(self, high=0.0 - float(inner))
+        up, down = self.up / self.pairs, self.down / self.pairs
+        linear = (2 - up + down) * change - up - down
+        falling = (math.sqrt(max(linear**2 + 8 * down * change * (1 - change), 0)) - linear) / 4
+        variance = (2 * falling + change * (1 - change)) * step / self.pairs
+        gap = up - down - change
+        if gap * (up - down) > 0:  # a continuity correction, without which a few moves overstate the least change
+            gap = math.copysign(max(abs(gap) - step / self.pairs / 2, 0), gap)
+        return gap / math.sqrt(max(variance, 1e-30))
+
+    def interval(self, alpha: float = ALPHA) -> tuple[float, float]:
+        """The true changes that the score does not reject."""
+        limit, seen = _NORMAL.inv_cdf(1 - alpha / 2), self.change / self.scale
+
+        def end(way: int) -> float:
+            # A few clusters can miss the rare ones that move wholly, so an end that bounds the change's size
+            # allows for one. An end that stops short of zero only gives its direction, which the moves seen decide.
+            step = self._step(0)
+            if way * self._z(0, step) >= -limit:
+                step = max(step, self._step(1))
+            return self.scale * boundary(lambda change: abs(self._z(change, step)) <= limit, seen, way)
+
+        return end(-1), end(1)
+
+    def p(self, margin: float = 0.0) -> float:
+        """Two-sided. It is below `alpha` just when that interval lies wholly beyond the margin."""
+        if abs(self.change) <= margin + NOISE:
+            return 1.0
+        return 2 * _NORMAL.cdf(-abs(self._z(math.copysign(margin, self.change) / self.scale, self._step(0))))
+
+    def detectable(self, alpha: float = ALPHA) -> float | None:
+        """The smallest true change that would be shown four times in five, or None if none would be."""
+        limit, step = _NORMAL.inv_cdf(1 - alpha / 2), self._step(0)
+        if self.clusters <= limit**2 + 1:
+            return None
+
+        def is_missed(size: float) -> bool:
+            # A change brings moves of its own, even between two runs that agree everywhere.
+            moved = max((self.up + self.down) / self.pairs, size)
+            needed = limit * math.sqrt(moved) + _NORMAL.inv_cdf(POWER) * math.sqrt(moved - size**2)
+            return size < needed * math.sqrt(step / self.pairs) + step / self.pairs / 2
+
+        return self.scale * boundary(is_missed, 0, 1)
 
 
-def sign_flip_p(totals: Floats) -> float:
-    """With no true change, each cluster's difference is as likely to have the other sign."""
-    moved = totals[np.abs(totals) > 1e-9]
-    if len(moved) > _EXACT_UP_TO:
-        return float(2 * ndtr(-abs(moved.sum()) / math.sqrt((moved**2).sum())))
-    sums = np.zeros(1)
-    for total in moved:
-        sums = np.concatenate([sums + total, sums - total])
-    return float((np.abs(sums) >= abs(moved.sum()) - 1e-9).mean())
+def mean_exceeds(values: Floats, limit: float, alpha: float) -> bool:
+    """Whether values in [-1, 1] show that their mean is above the limit, however often one has looked at them.
 
-
-def paired_change(differences: Floats, clusters: Codes, margin: float = 0.0, scale: float = 1.0) -> Change:
-    """`p` is for a change larger than `margin`, either way. No difference is larger than `scale`."""
-    margin /= scale
-    totals, sizes = cluster_sums(differences / scale, clusters)
-    n, count = int(sizes.sum()), len(sizes)
-    change = float(totals.sum() / n)
-    variance = float(((totals - change * sizes) ** 2).sum() / n**2 * count / max(count - 1, 1))
-    # Half a cluster's move each way is added, so that agreement everywhere is not taken for certainty.
-    half = critical_value(count) * math.sqrt(variance + 1 / count**2)
-    low, high = max(-1.0, change - half), min(1.0, change + half)
-    p = sign_flip_p(totals - math.copysign(margin, change) * sizes) if abs(change) > margin else 1.0
-    return Change(
-        change * scale, low * scale, high * scale, p, n, count, scale, variance, float((sizes**2).sum() / n**2)
-    )
-
-
-def testable(moved: Sequence[int], alpha: float) -> int:
-    """How many tests a Bonferroni correction must count, given how many clusters moved in each (Tarone, 1990).
-
-    A test in which too few moved could not have been significant, and so cannot raise a false alarm.
+    A gambler stakes a share of their wealth on each value. If the mean is no higher than the limit, the chance that
+    the wealth ever grows by 1 / alpha is at most alpha. It is split among stakes, since the best one is not known.
     """
-    lowest = [2.0 ** (1 - count) if count <= _EXACT_UP_TO else 0.0 for count in moved]
-    return next(k for k in range(1, len(moved) + 2) if sum(p < alpha / k for p in lowest) <= k)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Corrected so that the chance of any false alarm among them stays within the level."""
-    corrected = [0.0] * len(p_values)
-    floor = 0.0
-    for rank, at in enumerate(np.argsort(p_values, kind="stable")):
-        corrected[at] = floor = max(floor, min(1.0, (len(p_values) - rank) * p_values[at]))
-    return corrected
+    logs = np.log1p(np.outer(_STAKES, (values - limit) / (1 + limit))).sum(axis=1)
+    return bool(np.logaddexp.reduce(logs) >= math.log(len(_STAKES) / alpha))

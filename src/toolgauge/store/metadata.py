@@ -2,8 +2,7 @@
 
 from msgspec import Struct
 
-from toolgauge.core.leaderboard import Leaderboard
-from toolgauge.core.metric import COST_UNITS, Metric, Unit
+from toolgauge.core.metric import COST_UNITS, Leaderboard, Metric, Unit
 from toolgauge.core.records import Json
 
 
@@ -52,6 +51,7 @@ class Traffic(Struct, frozen=True):
     replies_from_journal: int = 0
     history_rewrites: tuple[str, ...] = ()
     replies_after_5xx: int = 0
+    unverified_replies: int = 0  # kept from an earlier attempt, on an endpoint whose weights have no revision
 
 
 class Hardware(Struct, frozen=True):
@@ -70,6 +70,7 @@ class ModelRecord(Struct, frozen=True):
     name: str | None
     revision: str | None
     weights_bytes: int | None = None
+    listed_as: str | None = None  # the one model that an endpoint lists, if that has another name
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
@@ -90,8 +91,11 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...] = ()
     transcripts_hash: str | None = None
     timings_hash: str | None = None
-    stopped_early: bool = False  # by `toolgauge gate`, once its result was certain
+    stopped_early: bool = False  # by `toolgauge gate`, once the rest could not save it
     turns_left: int = 0  # that it never asked, controls aside
+    # Where the run folder is the project: a hash of each file that it was made from, by its path from there.
+    input_files: dict[str, str] = {}
+    model_files: dict[str, str] = {}
 
 
 class SummaryRow(Struct, frozen=True):

@@ -11,9 +11,8 @@ import pyarrow as pa
 from toolgauge.core.records import Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.io.files import expanded
-from toolgauge.store.examples import ExampleReader
 from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow
-from toolgauge.store.rows import episode_from
+from toolgauge.store.rows import ExampleReader, episode_from
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, RUN, SCORES, SWEEP, TIMINGS, RunDir
 from toolgauge.store.stored_file import StoredFile
 
@@ -40,6 +39,11 @@ class StoredRun:
 
     def has(self, name: str) -> bool:
         return self._locate(name).path.exists()
+
+    def read(self, name: str) -> bytes | None:
+        """Any file beside the run's own, or None if there is none."""
+        path = self._locate(name).path
+        return path.read_bytes() if path.is_file() else None
 
     def file(self, name: str) -> StoredFile:
         if name not in self._opened:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from toolgauge.errors import InputError
 from toolgauge.io.files import write_bytes
+from toolgauge.io.hashing import digest
 from toolgauge.io.yaml import YamlFile
 from toolgauge.store.stored_file import StoredFile
 
@@ -50,15 +51,19 @@ class Revision:
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
         self._project = Path.cwd()
 
+    def _copy(self, name: str) -> Path:
+        """A name may lead out of the project, and must not lead out of the scratch folder."""
+        return self._scratch / digest(name) / Path(name).name.replace("..", "_")
+
     def _from_git(self, name: str) -> bool:
-        content = _git("-C", str(self._project), "cat-file", "blob", f"{self._commit}:./{name}")
+        content = _git("-C", str(self._project), "cat-file", "--filters", f"{self._commit}:./{name}")
         if content is not None:
-            write_bytes(self._scratch / name, content)
+            write_bytes(self._copy(name), content)
         return content is not None
 
     @cached_property
     def _dvc_hashes(self) -> dict[str, str]:
-        match YamlFile(self._scratch / "dvc.lock").values if self._from_git("dvc.lock") else None:
+        match YamlFile(self._copy("dvc.lock")).values if self._from_git("dvc.lock") else None:
             case {"stages": dict(stages)}:
                 outputs = (output for stage in stages.values() for output in stage.get("outs", ()))
                 return {each["path"]: each["md5"] for each in outputs if re.fullmatch(r"\w{32}", str(each.get("md5")))}
@@ -72,7 +77,7 @@ class Revision:
         )
 
     def locate(self, name: str) -> StoredFile:
-        path = self._scratch / name
+        path = self._copy(name)
         if not path.exists() and not self._from_git(name) and (md5 := self._dvc_hashes.get(name)):
             cached = self._dvc_cache / "files/md5" / md5[:2] / md5[2:]
             if cached.is_file():

@@ -1,10 +1,81 @@
-"""The steps at which any task's turn can fail, each with its reason."""
+"""The steps at which any task's turn can fail, and how its calls differ from those that were expected."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
 
 from toolgauge.core.calls import count_calls, whole_steps
-from toolgauge.core.records import FailedAt, Turn
+from toolgauge.core.records import Call, FailedAt, Turn
 from toolgauge.io.console import excerpt
 
+MOST_CALLS = 50  # of a runaway reply, the rest are only counted
+NO_CALL = "no call"
+UNREADABLE = "it wrote a call that could not be parsed"
+_IN_ORDER: tuple[FailedAt, ...] = ("decision", "call", "arguments")
+_NAMED = 3
+Wanted = TypeVar("Wanted")
+Found = TypeVar("Found")
 Failure = tuple[FailedAt, str]
+
+
+@dataclass(frozen=True)
+class Mistake:
+    step: FailedAt
+    words: str
+    confused: tuple[str, str] | None = None  # the tool that was expected, and the one that was called
+    argument: tuple[str, str] | None = None  # the tool, and the argument's path
+    credit: float = 0.0  # what the call earns all the same, out of 1
+
+
+def not_valid(call: Call) -> str:
+    return f"the call to {excerpt(call.name, 60)} is not valid: {call.error}"
+
+
+def in_words(mistakes: Sequence[Mistake]) -> str:
+    more = [f"and {len(mistakes) - _NAMED} more"] * (len(mistakes) > _NAMED)
+    return "; ".join([*(each.words for each in mistakes[:_NAMED]), *more])
+
+
+def _other_tool(offered: Collection[str], call: Call, wanted: str | None, expects_none: bool) -> Mistake:
+    name, confused = excerpt(call.name, 60) or "a tool with no name", (wanted or NO_CALL, excerpt(call.name, 60))
+    if call.name not in offered:
+        words = f"it called {name}, a tool that does not exist" + (f"; expected {wanted}" if wanted else "")
+        return Mistake("decision" if expects_none else "call", words, confused)
+    if wanted:
+        return Mistake("decision", f"wrong call: expected {wanted}, got {name}", confused, credit=0.1 * call.ran)
+    extra = f"extra call: {name}({excerpt(call.raw, 60)})"
+    if expects_none:
+        return Mistake("decision", f"{extra}, where a reply in words was expected", confused)
+    return Mistake("decision", extra)
+
+
+def unmatched(
+    offered: Collection[str],
+    expected: Sequence[tuple[str, Wanted]],
+    calls: Sequence[Call],
+    pairs: dict[int, int],
+    differences: Callable[[Call, Wanted], list[Found]],
+    explain: Callable[[Call, Wanted, list[Found]], list[Mistake]],
+    *,
+    finished: bool = True,
+) -> list[Mistake]:
+    """The mistakes, the earliest step's first. `pairs` leads from an expected call's position to the right one's.
+
+    A wrong call is held against the nearest expected call to its tool. Unless the model has `finished`,
+    a call that it has not made yet is no mistake.
+    """
+    missing = [wanted for slot, wanted in enumerate(expected) if slot not in pairs]
+    mistakes, others = [], []
+    for call in [call for at, call in enumerate(calls) if at not in pairs.values()][:MOST_CALLS]:
+        if options := [(differences(call, each), at) for at, (name, each) in enumerate(missing) if name == call.name]:
+            found, at = min(options, key=lambda option: len(option[0]))
+            mistakes += explain(call, missing.pop(at)[1], found)
+        else:
+            others.append(call)
+    mistakes += [_other_tool(offered, call, missing.pop(0)[0] if missing else None, not expected) for call in others]
+    if finished:
+        mistakes += [Mistake("decision", f"missing call: {name}", (name, NO_CALL)) for name, _ in missing]
+    return sorted(mistakes, key=lambda mistake: _IN_ORDER.index(mistake.step))
 
 
 def _truncated(turn: Turn) -> Failure:
@@ -13,9 +84,7 @@ def _truncated(turn: Turn) -> Failure:
 
 def _broken_call(turn: Turn) -> Failure:
     calls = (call for step in whole_steps(turn) for call in step.calls)
-    if failed := next((call for call in calls if not call.ran), None):
-        return "call", f"the call to {excerpt(failed.name, 40)} is not valid: {failed.error}"
-    return "call", "it wrote a call that could not be parsed"
+    return "call", next((not_valid(call) for call in calls if not call.ran), UNREADABLE)
 
 
 def needed_call_failure(turn: Turn, tool: str, wrong_arguments: str) -> Failure:

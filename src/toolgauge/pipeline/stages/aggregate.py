@@ -3,17 +3,14 @@
 from msgspec.structs import replace
 
 from toolgauge.io.files import write_json, write_text
-from toolgauge.metrics.breakdowns import breakdowns
-from toolgauge.metrics.effects import tool_effects
-from toolgauge.metrics.headline import headline, plot
+from toolgauge.metrics.contrasts import breakdowns, tool_effects
 from toolgauge.metrics.score_table import ScoreTable
-from toolgauge.metrics.summary import summarise
+from toolgauge.metrics.summary import headline, plot, summarise
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.formats import PLAIN_FORMAT_VERSIONS, SUMMARY_SCHEMA
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import BREAKDOWNS, EFFECTS, METRICS, METRICS_TABLE, OUTCOMES, PLOT, SCORES, RunDir
-from toolgauge.store.stored_file import StoredFile
-from toolgauge.store.writing import table_writer, write_rows
+from toolgauge.store.stored_file import StoredFile, table_writer, write_rows
 
 
 def _write_outcomes(scores: StoredFile, folder: RunDir) -> None:

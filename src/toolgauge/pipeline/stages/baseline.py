@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from toolgauge.conversation.scripted import play
-from toolgauge.core.grading import grade
+from toolgauge.core.bound_task import grade
 from toolgauge.core.records import ToolMode
 from toolgauge.io.files import write_json
 from toolgauge.pipeline.setup import RunSetup

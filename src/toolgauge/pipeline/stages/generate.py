@@ -2,7 +2,7 @@
 
 from toolgauge.io.console import notice
 from toolgauge.pipeline.setup import RunSetup, unselected
-from toolgauge.store.examples import write_examples
+from toolgauge.store.rows import write_examples
 from toolgauge.store.run_dir import EXAMPLES, RunDir
 
 

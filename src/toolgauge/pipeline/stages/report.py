@@ -1,7 +1,7 @@
 """Write the run's page."""
 
 from toolgauge.pipeline.setup import RunSetup
-from toolgauge.report.run_page import write_run_page
+from toolgauge.report.run.page import write_run_page
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import REPORT, RunDir
 

@@ -5,22 +5,21 @@ import secrets
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Json
 from toolgauge.io.files import write_json
-from toolgauge.pipeline.audit_inputs import check_inputs, input_hashes
-from toolgauge.pipeline.fingerprint import code_hash, file_hash, task_hash
+from toolgauge.pipeline.fingerprint import code_hash, file_hash, playing, task_hash
 from toolgauge.pipeline.setup import RunSetup
-from toolgauge.report.page import ASSETS
+from toolgauge.pipeline.stages.audit import check_inputs, input_hashes
+from toolgauge.report.render.page import ASSETS
 from toolgauge.store.run_dir import FINGERPRINTS, RunDir
 
 
 def _task_code(bound: BoundTask) -> dict[str, str]:
     task = bound.task
     tools = [tool.run for tool in task.tools]
-    playing = [*tools, task.offer, task.after_turn, task.answer_calls, task.edit_request, task.agents]
     return {
         "generate": task_hash(bound, task.draw, *tools),
-        "rollout": task_hash(bound, task.draw, *playing),  # it draws and plays the worked examples
+        "rollout": task_hash(bound, task.draw, *playing(bound)),  # it draws and plays the worked examples
         "score": task_hash(bound, task.score),
-        "baseline": task_hash(bound, task.score, *playing),
+        "baseline": task_hash(bound, task.score, *playing(bound)),
     }
 
 

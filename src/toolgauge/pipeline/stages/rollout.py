@@ -4,11 +4,13 @@ import asyncio
 import importlib.metadata
 import os
 import platform
+import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain
+from pathlib import Path
 from typing import Protocol
 
 import msgspec
@@ -16,10 +18,12 @@ import msgspec
 from toolgauge.config.schema import recorded
 from toolgauge.conversation.scripted import play
 from toolgauge.core.records import SCORED, Episode, Example
+from toolgauge.engines.checkpoint import files_revision
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import notice
 from toolgauge.io.files import write_json
+from toolgauge.pipeline.fingerprint import file_hash, input_files
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Timing
@@ -30,25 +34,16 @@ from toolgauge.store.metadata import Hardware, ModelRecord, RunMetadata, RunReco
 from toolgauge.store.reader import StoredRun, own_run
 from toolgauge.store.rows import episode_row, transcripts_hash
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, RUN, TIMINGS, RunDir
-from toolgauge.store.writing import row_writer
+from toolgauge.store.stored_file import row_writer
 
-
-class _TimingRow(msgspec.Struct):
-    example_id: str
-    task: str
-    tool_mode: str
-    repeat: int
-    turn: int
-    latency_s: float | None
-    concurrency: int | None
-    first_token_s: float | None
-    after_5xx: bool
+_TIMING_COLUMNS = TIMING_SCHEMA.names
 
 
 class Rounds(Protocol):
     """Chooses the examples to ask, a round at a time, and may stop before it has asked them all."""
 
-    turns_left: int
+    @property
+    def turns_left(self) -> int: ...
 
     def __iter__(self) -> Iterator[Sequence[Example]]: ...
 
@@ -73,6 +68,15 @@ def _announce(grid: Grid, engine: ResolvedEngine) -> None:
             notice(f"{task}: skipping tool_mode {', '.join(skipped)}; it runs under {', '.join(grid.modes(task))}.")
 
 
+def _beside(folder: RunDir, paths: Iterable[Path]) -> dict[str, Path]:
+    """The user's files by their paths from the project, if that is the run folder. Any other run is a snapshot."""
+    if (project := Path.cwd().resolve()) != folder.state.parent.resolve():
+        return {}
+    installed = Path(__file__).parents[2].resolve(), Path(sys.prefix).resolve() / "lib"
+    own = (path for path in map(Path.resolve, paths) if not any(map(path.is_relative_to, installed)))
+    return {os.path.relpath(path, project): path for path in own}
+
+
 def _play(
     setup: RunSetup, grid: Grid, rounds: Iterable[Iterable[Example]], folder: RunDir, progress: Progress, emit: Emit
 ) -> RolloutReport:
@@ -92,6 +96,10 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     engine, run = setup.engine, own_run(folder)
     grid = Grid(setup.config, setup.tasks, run.examples, partial(_is_scored, run))
     _announce(grid, engine)
+    inputs = _beside(folder, (path for bound in setup.tasks.values() for path in input_files(bound)))
+    input_hashes = {name: file_hash(path) for name, path in inputs.items()}
+    model_files = _beside(folder, engine.files)
+    model_hashes = {name: files_revision(path, setup.config.rollout.cache) for name, path in model_files.items()}
     tokens: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
@@ -103,7 +111,8 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
             rounds.record(episode)
         for turn, timing in timings:
             after_5xx += timing.after_5xx
-            add_timing(_TimingRow(episode.example_id, episode.task, episode.tool_mode, episode.repeat, turn, *timing))
+            where = episode.example_id, episode.task, episode.tool_mode, episode.repeat, turn
+            add_timing(dict(zip(_TIMING_COLUMNS, (*where, *timing), strict=True)))
         add(row := episode_row(episode, engine.subject))
         tokens["prompt"] += row["prompt_tokens"]
         tokens["completion"] += row["completion_tokens"]
@@ -129,13 +138,14 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
             "those were second chances; its log will say.",
         )
         notice(f"Warning: {warnings[-1]}")
+    model = ModelRecord(engine.model_name, engine.revision, engine.weights_bytes(), done.listed_as)
     record = RunRecord(
         format_version=format_version(RUN),
         toolgauge=importlib.metadata.version("toolgauge"),
         subject=engine.subject,
         config=recorded(setup.config),
         engine={"name": engine.name, "version": done.engine_version} | engine.details,
-        model=None if engine.agent else ModelRecord(engine.model_name, engine.revision, engine.weights_bytes()),
+        model=None if engine.agent else model,
         hardware=Hardware(platform.system(), platform.machine(), os.cpu_count(), tuple(gpu_names())),
         traffic=msgspec.structs.replace(done.traffic, replies_after_5xx=after_5xx),
         timings=Timings(round(time.monotonic() - started, 1), round(done.startup_s, 1)),
@@ -147,5 +157,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         timings_hash=run.file(TIMINGS).content_hash,
         stopped_early=statuses.total() < len(grid),
         turns_left=rounds.turns_left if rounds else 0,
+        input_files=input_hashes,
+        model_files=model_hashes,
     )
     write_json(folder / RUN, record)

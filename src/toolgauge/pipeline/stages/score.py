@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.calls import call_metrics
-from toolgauge.core.grading import grade
 from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
@@ -18,7 +17,7 @@ from toolgauge.store.metadata import TaskMetadata
 from toolgauge.store.reader import StoredRun, own_run
 from toolgauge.store.rows import transcripts_hash
 from toolgauge.store.run_dir import EPISODES, SCORES, RunDir
-from toolgauge.store.writing import write_rows
+from toolgauge.store.stored_file import write_rows
 
 
 def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: ExcerptSampler) -> Iterator[Json]:

@@ -4,7 +4,7 @@ The cases are the work of the Gorilla team at UC Berkeley, under the Apache-2.0 
 """
 
 from toolgauge.core.task import Task
-from toolgauge.tasks.bfcl import agents, categories, generate, request, score
+from toolgauge.tasks.bfcl import agents, case, categories, generate, score
 
 TASK = Task(
     settings=generate.BfclSettings,
@@ -16,7 +16,7 @@ TASK = Task(
     files=generate.files,
     modes=("auto", "prompted"),
     answer_calls=lambda *_: None,
-    edit_request=request.as_bfcl_sends_it,
+    edit_request=case.as_bfcl_sends_it,
     takes_shots=False,
     score=score.score,
     scorer_version=1,

@@ -5,8 +5,7 @@ from typing import Any
 
 from toolgauge.core.records import Json
 from toolgauge.core.task import Agent, ToolCall, View
-from toolgauge.tasks.bfcl.checker import broken_rule
-from toolgauge.tasks.bfcl.key import OMITTED, ExpectedCall, Parameter
+from toolgauge.tasks.bfcl.checker import OMITTED, ExpectedCall, Parameter, broken_rule
 from toolgauge.tasks.cases.agents import first_tool, keyword, never_call
 
 

@@ -1,4 +1,4 @@
-"""BFCL's files of cases and keys, as records."""
+"""BFCL's cases and keys as records, and the tools and fields that its harness sends to an OpenAI-style server."""
 
 import hashlib
 from collections.abc import Iterator
@@ -14,6 +14,12 @@ from toolgauge.tasks.bfcl.source import REQUIREMENT, Folder
 
 T = TypeVar("T")
 _FIX = f"Name an unchanged copy of {REQUIREMENT} in task.bfcl.source."
+_JSON_TYPES = {"dict": "object", "tuple": "array", "float": "number"} | {
+    name: name for name in ("object", "array", "number", "integer", "boolean")
+}
+_PYTHON_NOTE = " Note that the provided function is in Python 3 syntax."
+_FLOAT_NOTE = " This is a float type value."
+_NEARLY_GREEDY = 0.001
 
 
 class Function(Struct, frozen=True):
@@ -32,7 +38,7 @@ class _Answer(Struct, frozen=True):
     ground_truth: tuple[dict[str, dict[str, list[Any]]], ...]
 
 
-class Case(Struct, frozen=True):
+class BfclCase(Struct, frozen=True):
     id: str
     question: tuple[Annotated[tuple[Message, ...], Meta(min_length=1)]]
     function: tuple[Function, ...]
@@ -69,9 +75,9 @@ def _records(file: Folder, kind: type[T]) -> Iterator[T]:
             raise InputError(f"{file}, line {number}: {error}. {_FIX}") from None
 
 
-def read_category(folder: Folder, category: str) -> list[Case]:
+def read_category(folder: Folder, category: str) -> list[BfclCase]:
     files = [folder / name for name in file_names(category)]
-    cases = list(_records(files[0], Case))
+    cases = list(_records(files[0], BfclCase))
     if not cases or len({case.id for case in cases}) < len(cases):
         raise InputError(f"{files[0]} has no case, or has one id twice. {_FIX}")
     if category in WITH_KEYS:
@@ -85,3 +91,46 @@ def read_category(folder: Folder, category: str) -> list[Case]:
 def is_altered(folder: Folder, category: str) -> bool:
     content = b"".join(_content(folder / name) for name in file_names(category))
     return not hashlib.sha256(content).hexdigest().startswith(CATEGORIES[category].fingerprint)
+
+
+def tool_name(name: str) -> str:
+    return name.replace(".", "_")
+
+
+def _retyped(schema: Json) -> Json:
+    return schema | {"type": _JSON_TYPES.get(schema.get("type", "any"), "string")}
+
+
+def _with_properties(schema: Json) -> Json:
+    return schema | {"properties": {name: _property(each) for name, each in schema["properties"].items()}}
+
+
+def _items(given: Json) -> Json:
+    items = _retyped(given)
+    if items["type"] == "array" and "items" in items:
+        return items | {"items": _retyped(items["items"])}
+    return _with_properties(items) if items["type"] == "object" and "properties" in items else items
+
+
+def _property(given: Json) -> Json:
+    schema = _retyped(given)
+    if given.get("type") == "float":
+        return schema | {"format": "float", "description": given.get("description", "") + _FLOAT_NOTE}
+    if schema["type"] not in ("array", "object"):
+        return schema
+    if "properties" in schema:
+        return _with_properties(schema)
+    return schema | {"items": _items(schema["items"])} if "items" in schema else schema
+
+
+def as_tool(function: Function) -> Json:
+    described = {"name": tool_name(function.name), "description": function.description + _PYTHON_NOTE}
+    parameters = _with_properties(function.parameters | {"type": "object"})
+    return {"type": "function", "function": described | {"parameters": parameters}}
+
+
+def as_bfcl_sends_it(request: Json) -> Json:
+    """A temperature or a top_p that the user has changed still takes effect."""
+    defaults = (("tool_choice", "auto"), ("top_p", 1))
+    fields = {name: value for name, value in request.items() if (name, value) not in defaults}
+    return fields | {"temperature": request["temperature"] or _NEARLY_GREEDY, "store": False}

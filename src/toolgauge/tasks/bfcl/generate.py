@@ -7,19 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from toolgauge.core.leaderboard import Leaderboard
+from toolgauge.core.metric import Leaderboard
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError
-from toolgauge.io.hashing import digest, generator
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity, digest, generator
 from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.agents import passing_arguments
-from toolgauge.tasks.bfcl.case import Case, file_names, is_altered, read_category
+from toolgauge.tasks.bfcl.case import BfclCase, as_tool, file_names, is_altered, read_category, tool_name
 from toolgauge.tasks.bfcl.categories import CATEGORIES, IRRELEVANCE, LEADERBOARD, RELEVANCE
-from toolgauge.tasks.bfcl.checker import MadeCall, official_verdict
-from toolgauge.tasks.bfcl.key import ExpectedCall, Key, in_words
-from toolgauge.tasks.bfcl.request import as_tool, tool_name
+from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, in_words, official_verdict
 from toolgauge.tasks.cases.matching import SchemaAt
 from toolgauge.tasks.cases.samples import placeholder
 
@@ -35,10 +32,10 @@ class _Cases:
         self.of = lru_cache(self._read)
         self.in_order = lru_cache(self._in_order)
 
-    def _read(self, category: str) -> list[Case]:
+    def _read(self, category: str) -> list[BfclCase]:
         return read_category(source.data_folder(self.location), category)
 
-    def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[tuple[str, Case]]:
+    def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[tuple[str, BfclCase]]:
         """The categories take turns until each runs out, so every stretch from the start is a sample of them all."""
         shuffled = (
             [(name, case) for case in generator("bfcl", seed, name).sample(self.of(name), len(self.of(name)))]
@@ -65,7 +62,7 @@ def leaderboard(settings: BfclSettings, categories: tuple[str, ...]) -> Leaderbo
     return msgspec.structs.replace(LEADERBOARD, altered=tuple(name for name in categories if is_altered(folder, name)))
 
 
-def _expected_calls(case: Case) -> Iterator[ExpectedCall]:
+def _expected_calls(case: BfclCase) -> Iterator[ExpectedCall]:
     schemas = {function.name: function.parameters for function in case.function}
     for call in case.ground_truth:
         ((name, accepted),) = call.items()
@@ -79,7 +76,7 @@ def _expected_calls(case: Case) -> Iterator[ExpectedCall]:
         yield msgspec.convert(fields, ExpectedCall)
 
 
-def _key(category: str, case: Case, tools: tuple[Json, ...]) -> Key:
+def _key(category: str, case: BfclCase, tools: tuple[Json, ...]) -> Key:
     if category == RELEVANCE:
         first = tools[0]["function"]
         return Key(case.id, (), ({"name": first["name"], "arguments": placeholder(SchemaAt.top(first["parameters"]))},))
@@ -87,7 +84,7 @@ def _key(category: str, case: Case, tools: tuple[Json, ...]) -> Key:
     return Key(case.id, calls, tuple({"name": call.name, "arguments": passing_arguments(call)} for call in calls))
 
 
-def _problem(category: str, case: Case) -> Problem:
+def _problem(category: str, case: BfclCase) -> Problem:
     tools = tuple(map(as_tool, case.function))
     key, messages = _key(category, case, tools), list(case.question[0])
     system = messages.pop(0).content if messages[0].role == "system" else None

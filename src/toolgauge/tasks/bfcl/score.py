@@ -10,15 +10,11 @@ from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import failures
 from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT, IRRELEVANCE
-from toolgauge.tasks.bfcl.checker import MadeCall, Violation, official_verdict, passes, violations
-from toolgauge.tasks.bfcl.key import ExpectedCall, Key
-from toolgauge.tasks.cases.diagnose import Mistake
+from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, Violation, official_verdict, passes, violations
 from toolgauge.tasks.cases.matching import assign
+from toolgauge.tasks.failures import MOST_CALLS, UNREADABLE, Mistake, in_words, not_valid, unmatched
 
 METRICS = (ACCURACY, DISAGREEMENT)
-_NAMED = 3
-_MOST_CALLS = 50  # of a runaway reply, the rest are not described
-_STEPS = ("truncated", "decision", "call", "arguments", "format")
 _ALL_BUT_RIGHT = 0.9  # so that no failure earns as much as a success
 
 
@@ -53,9 +49,9 @@ def _form_mistakes(turn: Turn) -> Iterator[Mistake]:
     if turn.status == "truncated":
         yield Mistake("truncated", "the reply reached the token limit")
     elif turn.unparsed:
-        yield Mistake("call", "it wrote a call that could not be parsed")
+        yield Mistake("call", UNREADABLE)
     elif broken := next((call for call in turn.calls if call.arguments is None), None):
-        yield Mistake("call", f"the call to {excerpt(broken.name, 60)} is not valid: {broken.error}")
+        yield Mistake("call", not_valid(broken))
     elif not turn.calls:
         yield Mistake("decision", "it made no call, and one was expected")
 
@@ -74,23 +70,12 @@ def _argument_mistake(call: Call, expected: ExpectedCall, found: Violation) -> M
     return Mistake("arguments" if call.ran else "call", f"{call.name}{name} {words}", argument=(call.name, name))
 
 
-def _unmatched(turn: Turn, missing: list[ExpectedCall], spare: Sequence[Call]) -> Iterator[Mistake]:
-    others = []
-    for call in spare[:_MOST_CALLS]:
-        options = [([*violations(each, call.arguments or {})], each) for each in missing if each.name == call.name]
-        if options:
-            found, nearest = min(options, key=lambda option: len(option[0]))
-            missing.remove(nearest)
-            yield from (_argument_mistake(call, nearest, each) for each in found[:_MOST_CALLS])
-        else:
-            others.append(call)
-    for call in others:
-        name, wanted = excerpt(call.name, 60), missing.pop(0).name if missing else None
-        if call.name not in turn.offered:
-            yield Mistake("call", f"it called {name}, a tool that does not exist")
-        else:
-            yield Mistake("decision", f"wrong call: expected {wanted}, got {name}" if wanted else f"extra call: {name}")
-    yield from (Mistake("decision", f"missing call: {each.name}") for each in missing)
+def _violations(call: Call, expected: ExpectedCall) -> list[Violation]:
+    return list(violations(expected, call.arguments or {}))
+
+
+def _wrong_arguments(call: Call, expected: ExpectedCall, found: list[Violation]) -> list[Mistake]:
+    return [_argument_mistake(call, expected, each) for each in found[:MOST_CALLS]]
 
 
 def _mistakes(example: Example, key: Key, turn: Turn) -> tuple[list[Mistake], float]:
@@ -102,18 +87,15 @@ def _mistakes(example: Example, key: Key, turn: Turn) -> tuple[list[Mistake], fl
     calls = turn.calls
     made = [MadeCall(call.name, call.arguments or {}) for call in calls]
     pairs = assign(len(calls), len(key.calls), lambda at, slot: passes(key.calls[slot], made[at]))
-    missing = [wanted for slot, wanted in enumerate(key.calls) if slot not in pairs]
-    spare = [call for at, call in enumerate(calls) if at not in pairs.values()]
-    found = sorted(_unmatched(turn, missing, spare), key=lambda mistake: _STEPS.index(mistake.step))
+    expected = [(each.name, each) for each in key.calls]
+    found = unmatched(turn.offered, expected, calls, pairs, _violations, _wrong_arguments)
     return found, len(pairs) / max(len(calls), len(key.calls))
 
 
 def score(example: Example, turn: Turn) -> Score:
     key = msgspec.convert(example.key, Key)
     official, (mistakes, right) = _bfcl_verdict(example, key, turn), _mistakes(example, key, turn)
-    reason = "; ".join(each.words for each in mistakes[:_NAMED]) or "as expected"
-    if len(mistakes) > _NAMED:
-        reason += f"; and {len(mistakes) - _NAMED} more"
+    reason = in_words(mistakes) or "as expected"
     if differs := official == bool(mistakes):
         reason += f", though BFCL {'passes' if official else 'fails'} it"
     wrong = tuple(dict.fromkeys("".join(each.argument) for each in mistakes if each.argument))

@@ -6,7 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from toolgauge.core.records import Json
 from toolgauge.importers.catalog import Tools
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity
 
 Name = str | int
 

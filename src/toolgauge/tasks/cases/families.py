@@ -11,8 +11,7 @@ from msgspec.structs import replace
 
 from toolgauge.core.records import Json
 from toolgauge.importers.catalog import Tools
-from toolgauge.io.hashing import generator
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity, generator
 from toolgauge.io.schema import matches_pattern, walk
 from toolgauge.router.typos import KINDS, misspell
 from toolgauge.tasks.cases.case import Case, parameters_of

@@ -14,8 +14,7 @@ from toolgauge.errors import InputError
 from toolgauge.importers.catalog import Tools, read_catalog
 from toolgauge.io.console import notice
 from toolgauge.io.files import user_path
-from toolgauge.io.hashing import digest
-from toolgauge.io.identity import by_identity
+from toolgauge.io.hashing import by_identity, digest
 from toolgauge.io.text import stamp
 from toolgauge.tasks.cases import families
 from toolgauge.tasks.cases.case import Case, CaseStep, Key

@@ -4,18 +4,16 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from toolgauge.core.calls import count_calls, whole_steps
-from toolgauge.core.records import Example, Score, Turn
+from toolgauge.core.records import Call, Example, FailedAt, Json, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import failures
 from toolgauge.tasks.cases.case import CaseStep, Key, parameters_of
-from toolgauge.tasks.cases.diagnose import NO_CALL, Mistake, diagnose
-from toolgauge.tasks.cases.follow import Progress, follow, key_of
-from toolgauge.tasks.cases.matching import says
-from toolgauge.tasks.cases.patterns import describe
+from toolgauge.tasks.cases.follow import Progress, follow, key_of, pair_calls, schema_of
+from toolgauge.tasks.cases.matching import Difference, differences, says
+from toolgauge.tasks.cases.patterns import describe, members
+from toolgauge.tasks.failures import MOST_CALLS, NO_CALL, UNREADABLE, Mistake, in_words, not_valid, unmatched
 
 METRICS = ("right_tools", "called_in_parallel", "unknown_tool")
-_NAMED = 3
-_UNREADABLE = "it wrote a call that could not be parsed"
 _ALL_BUT_RIGHT = 0.9  # of a step's reward, so that no failure earns as much as a success
 
 
@@ -31,7 +29,7 @@ def _ending(turn: Turn) -> list[Mistake]:
         step, words = failures.ending_failure(turn) or ("truncated", "")
         return [Mistake(step, words)]
     if failures.ended_on_attempt(turn):
-        return [Mistake("call", _UNREADABLE, credit=0.05)]
+        return [Mistake("call", UNREADABLE, credit=0.05)]
     return [] if turn.answer.strip() else [Mistake("format", "the reply is empty")]
 
 
@@ -46,10 +44,46 @@ def _words_verdict(turn: Turn, step: CaseStep, had_results: bool) -> _Verdict:
     return _Verdict()
 
 
+def _path(difference: Difference) -> str:
+    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in difference.place)
+
+
+def _wrong_arguments(call: Call, wanted: Json, found: Sequence[Difference]) -> list[Mistake]:
+    step: FailedAt = "arguments" if call.ran else "call"
+    if not found:
+        return [Mistake(step, not_valid(call), credit=0.4)]
+    wrong = {each.place[:1] for each in found}
+    right = 1 - len(wrong) / len(wrong | {(name,) for name in members(wanted["arguments"])})
+    credit = 0.2 + 0.4 * call.ran + 0.2 * right
+    return [
+        Mistake(
+            step,
+            f"{call.name}{excerpt(_path(each), 60)}: {each}",
+            argument=(call.name, "".join(f".{name}" for name in each.place if isinstance(name, str))[:60]),
+            credit=credit if each is found[0] else 0,
+        )
+        for each in found[:MOST_CALLS]
+    ]
+
+
+def _diagnose(example: Example, step: CaseStep, calls: Sequence[Call], *, finished: bool) -> tuple[list[Mistake], int]:
+    """The mistakes, and the number of right calls."""
+    if step.any_call:
+        return [Mistake("call", not_valid(call), credit=0.2) for call in calls[:MOST_CALLS] if not call.ran], 0
+
+    def differing(call: Call, wanted: Json) -> list[Difference]:
+        schema = schema_of(example, call.name)
+        return [] if call.arguments is None else list(differences(wanted["arguments"], call.arguments, schema))
+
+    pairs, expected = pair_calls(example, step.calls, calls), [(each["name"], each) for each in step.calls]
+    offered = parameters_of(example.tools)
+    return unmatched(offered, expected, calls, pairs, differing, _wrong_arguments, finished=finished), len(pairs)
+
+
 def _calls_verdict(example: Example, turn: Turn, step: CaseStep, progress: Progress) -> _Verdict:
     ending = [] if progress.wrong else [each for each in _ending(turn) if each.step != "format"]
-    mistakes, right = diagnose(example, step, progress.calls, finished=not progress.wrong and not ending)
-    unreadable = [Mistake("call", _UNREADABLE)] if progress.wrong and whole_steps(turn)[-1].unparsed else []
+    mistakes, right = _diagnose(example, step, progress.calls, finished=not progress.wrong and not ending)
+    unreadable = [Mistake("call", UNREADABLE)] if progress.wrong and whole_steps(turn)[-1].unparsed else []
     mistakes = [*mistakes, *ending, *unreadable] or [Mistake("decision", "it made no call, and one was expected")]
     size = max(len(step.calls), len(progress.calls) + len(unreadable), 1)
     return _Verdict(mistakes, (right + sum(each.credit for each in mistakes)) / size)
@@ -73,7 +107,7 @@ def _removed_verdict(example: Example, turn: Turn, key: Key) -> _Verdict:
     if unknown := [call.name for call in turn.calls if call.name not in parameters_of(example.tools)]:
         return _Verdict([Mistake("decision", f"it called {excerpt(unknown[0], 60)}, a tool that does not exist")])
     if turn.unparsed:
-        return _Verdict([Mistake("call", _UNREADABLE)])
+        return _Verdict([Mistake("call", UNREADABLE)])
     return _Verdict([] if turn.calls and turn.status == "completed" else _ending(turn))
 
 
@@ -81,16 +115,15 @@ def _validity_verdict(turn: Turn) -> _Verdict:
     valid, attempts = count_calls(turn)
     if valid == attempts:
         return _Verdict([] if attempts else _ending(turn))
-    broken = (f"the call to {excerpt(call.name, 60)} is not valid: {call.error}" for call in turn.calls if not call.ran)
-    return _Verdict([Mistake("call", next(broken, _UNREADABLE))], valid / attempts)
+    broken = (not_valid(call) for call in turn.calls if not call.ran)
+    return _Verdict([Mistake("call", next(broken, UNREADABLE))], valid / attempts)
 
 
 def _reason(key: Key, progress: Progress, mistakes: Sequence[Mistake]) -> str:
     if not mistakes:
         return "it left the missing tool alone" if key.removed else "as expected" if key.steps else "no call is broken"
-    more = f"; and {len(mistakes) - _NAMED} more" if len(mistakes) > _NAMED else ""
     where = f"step {progress.done + 1} of {len(key.steps)}: " if len(key.steps) > 1 else ""
-    return where + "; ".join(each.words for each in mistakes[:_NAMED]) + more
+    return where + in_words(mistakes)
 
 
 def score(example: Example, turn: Turn) -> Score:

@@ -1,13 +1,13 @@
 """Can the model turn a broken call into a valid one that keeps the user's intent?"""
 
 from toolgauge.core.task import Task
-from toolgauge.tasks.repair import agents, contradict, corrupt, generate, score
+from toolgauge.tasks.repair import agents, corrupt, editing, generate, score
 
 TASK = Task(
     aliases=("tool-call-repair",),
     settings=generate.RepairSettings,
-    families=(*corrupt.MODES, corrupt.ALREADY_VALID, *contradict.CONTRADICTIONS),
-    family_groups={"default": corrupt.MODES, "hard": contradict.CONTRADICTIONS},
+    families=(*corrupt.MODES, corrupt.ALREADY_VALID, *editing.CONTRADICTIONS),
+    family_groups={"default": corrupt.MODES, "hard": editing.CONTRADICTIONS},
     draw=generate.draw,
     size=generate.size,
     files=generate.files,

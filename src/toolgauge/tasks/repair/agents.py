@@ -1,13 +1,42 @@
 """The oracle, and the scripted baselines that show what a score is worth."""
 
+import re
 from contextlib import suppress
+from typing import Any
 
 from toolgauge.core.records import Json
 from toolgauge.core.task import Agent, View
+from toolgauge.io import strictjson
 from toolgauge.io.strictjson import dumps
 from toolgauge.tasks.repair.cases import read_request
-from toolgauge.tasks.repair.coerce import coerce
 from toolgauge.tasks.repair.generate import RepairSettings, split_prompt
+
+
+def _letters(text: object) -> str:
+    return re.sub(r"[\W_]|option$", "", str(text).casefold())
+
+
+def coerce(value: Any, schema: Json) -> Any:
+    kind = schema.get("type")
+    if isinstance(value, dict) and "properties" in schema:
+        loose = {name.rpartition(".")[2]: member for name, member in value.items() if name not in schema["properties"]}
+        fitted = {}
+        for name, own in schema["properties"].items():
+            if name in value and isinstance(own, dict):
+                fitted[name] = coerce(value[name], own)
+            elif isinstance(own, dict) and "properties" in own and (nested := coerce(loose, own)):
+                fitted[name] = nested
+        return fitted
+    if isinstance(value, list) and isinstance(schema.get("items"), dict):
+        return [coerce(item, schema["items"]) for item in value]
+    if "enum" in schema:
+        return next((option for option in schema["enum"] if _letters(option) == _letters(value)), value)
+    if isinstance(value, str) and kind in ("integer", "number", "boolean"):
+        try:
+            return strictjson.loads(value.lower())
+        except ValueError:
+            return value
+    return value
 
 
 def oracle(view: View) -> str:

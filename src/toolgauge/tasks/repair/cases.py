@@ -1,23 +1,32 @@
-"""Valid calls to our ten tools, each with a request that states every value in it."""
+"""The valid calls that are broken for repair: those that we compose, and the user's own."""
 
 import random
 import re
 from dataclasses import dataclass
 from functools import cache, reduce
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.io.schema import walk
+from toolgauge.errors import InputError
+from toolgauge.importers.catalog import read_call, read_object, read_tool
+from toolgauge.io import strictjson
+from toolgauge.io.console import excerpt
+from toolgauge.io.json_records import json_records
+from toolgauge.io.schema import violations, walk
 from toolgauge.io.yaml import YamlFile
 from toolgauge.tasks.wording import compose, pattern_of, slots_of
 
 TOOLS_FILE = Path(__file__).with_name("tools.yaml")
 _OPTIONAL_RATE = 0.7
+MAX_CASES = 100_000
+MAX_CASE_CHARACTERS = 1_000_000
+MAX_CALL_VALUES = 2000
 
 
 @dataclass(frozen=True)
-class Case:
+class ValidCall:
     request: str
     name: str
     description: str
@@ -50,7 +59,7 @@ def _draw_value(rng: random.Random, tool: Json, schema: Json, path: str) -> Any:
     return re.sub("#", lambda _: str(rng.randint(1, 9)), rng.choice(options))
 
 
-def draw_case(rng: random.Random, words: random.Random, name: str) -> Case:
+def draw_case(rng: random.Random, words: random.Random, name: str) -> ValidCall:
     """`words` makes the choices within a phrasing, so that a new choice of words changes no call."""
     tool = tools()[name]
     arguments = _draw_value(rng, tool, tool["parameters"], "")
@@ -64,7 +73,7 @@ def draw_case(rng: random.Random, words: random.Random, name: str) -> Case:
             sentences.append(rng.choice(entry))
     first, *details = sentences
     request = compose(words, " ".join([first, *words.sample(details, len(details))]), written)
-    return Case(request, name, tool["description"], tool["parameters"], arguments, ours=True)
+    return ValidCall(request, name, tool["description"], tool["parameters"], arguments, ours=True)
 
 
 def _read_value(schema: Json, text: str) -> Any:
@@ -93,3 +102,34 @@ def read_request(name: str, request: str) -> Json:
                         schema, text
                     )
     return arguments
+
+
+def _case(record: Any) -> ValidCall:
+    record = {name.strip().lower(): value for name, value in read_object(record, "a case").items()}
+    if missing := [name for name in ("request", "tool", "call") if name not in record]:
+        raise ValueError(f'a case needs "request", "tool" and "call", and this one lacks "{missing[0]}"')
+    if not isinstance(record["request"], str) or not record["request"].strip():
+        raise ValueError('"request" must be the text of the request')
+    if len(strictjson.dumps(record)) > MAX_CASE_CHARACTERS:
+        raise ValueError(f"the case is over the limit of {MAX_CASE_CHARACTERS:,} characters; shorten it")
+    tool, (name, arguments) = read_tool(record["tool"]), read_call(record["call"])
+    if name != tool.name:
+        raise ValueError(f"the call is to {excerpt(name)}, but the tool is {excerpt(tool.name)}")
+    if sum(1 for _ in walk(arguments)) > MAX_CALL_VALUES:
+        raise ValueError(f"the call is over the limit of {MAX_CALL_VALUES:,} values; shorten it")
+    if error := next(violations(tool.parameters, arguments), None):
+        raise ValueError(f"the call must be valid, and breaks its schema at {error.path}: {excerpt(error.message)}")
+    return ValidCall(record["request"], tool.name, tool.description, tool.parameters, arguments)
+
+
+def read_calls(path: Path) -> list[ValidCall]:
+    records = list(islice(json_records(path), MAX_CASES + 1))
+    if not 0 < len(records) <= MAX_CASES:
+        raise InputError(f"{path} must hold from 1 to {MAX_CASES:,} cases, one JSON object per line.")
+    cases = []
+    for line, record in records:
+        try:
+            cases.append(_case(record))
+        except ValueError as error:
+            raise InputError(f"{path}, line {line}: {error}.") from None
+    return cases

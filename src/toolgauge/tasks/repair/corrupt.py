@@ -10,9 +10,8 @@ from typing import Any
 from toolgauge.core.records import Json
 from toolgauge.io.schema import Violation, violations, walk
 from toolgauge.io.strictjson import dumps, load_object
-from toolgauge.tasks.repair.cases import Case
-from toolgauge.tasks.repair.contradict import CONTRADICTIONS, contradict
-from toolgauge.tasks.repair.editing import changed, parent_of, places, stands_in
+from toolgauge.tasks.repair.cases import ValidCall
+from toolgauge.tasks.repair.editing import CONTRADICTIONS, changed, contradict, parent_of, places, stands_in
 from toolgauge.tasks.repair.schema import leaves
 
 MODES = (
@@ -43,7 +42,7 @@ class _Bare:
     text: str
 
 
-def _violations(case: Case, arguments: Json) -> Iterator[Violation]:
+def _violations(case: ValidCall, arguments: Json) -> Iterator[Violation]:
     """To the validator, which takes only JSON, bare text is a string."""
     return violations(case.parameters, json.loads(json.dumps(arguments, default=lambda bare: bare.text)))
 
@@ -54,25 +53,25 @@ def _every_error(errors: Iterable[Violation]) -> Iterator[Violation]:
         yield from _every_error(error.causes)
 
 
-def _stringify_number(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+def _stringify_number(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
     for place, number in places(rng, arguments, int, float):
         yield changed(arguments, place, (place[-1], dumps(number)))
 
 
-def _stringify_boolean(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+def _stringify_boolean(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
     for place, flag in places(rng, arguments, bool):
         spellings = [dumps(flag), str(flag), _Bare(str(flag))]
         for spelling in rng.sample(spellings, 3):
             yield changed(arguments, place, (place[-1], spelling))
 
 
-def _drop_required(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+def _drop_required(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
     for place, value in places(rng, arguments, str, int, float, list):
         if isinstance(place[-1], str) and all(stands_in(case.request, leaf) for _, leaf in leaves(value).values()):
             yield changed(arguments, place)
 
 
-def _invent_argument(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+def _invent_argument(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
     known = dumps(case.parameters)
     for name in rng.sample(list(_INVENTED), len(_INVENTED)):
         if dumps(name) not in known and name not in arguments:
@@ -83,7 +82,7 @@ def _letters(text: object) -> str:
     return re.sub(r"[\W_]", "", str(text)).casefold()
 
 
-def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+def _vary_enum(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
     for place, value in places(rng, arguments, str):
         probe = _violations(case, changed(arguments, place, (place[-1], f"{value}?")))
         options = [option for error in _every_error(probe) if error.place == place for option in error.options]
@@ -97,7 +96,7 @@ def _vary_enum(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json
                 yield changed(arguments, place, (place[-1], variant))
 
 
-def _flatten_object(rng: random.Random, case: Case, arguments: Json) -> Iterator[Json]:
+def _flatten_object(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
     known = dumps(case.parameters)
     for place, members in places(rng, arguments, dict):
         if members and isinstance(place[-1], str):
@@ -109,7 +108,7 @@ def _flatten_object(rng: random.Random, case: Case, arguments: Json) -> Iterator
 
 
 # In the order of applying, in which none undoes an earlier one.
-_EDITS: dict[str, Callable[[random.Random, Case, Json], Iterator[Json]]] = {
+_EDITS: dict[str, Callable[[random.Random, ValidCall, Json], Iterator[Json]]] = {
     "missing_required_args": _drop_required,
     "invalid_enum_value": _vary_enum,
     "stringified_numbers": _stringify_number,
@@ -119,7 +118,7 @@ _EDITS: dict[str, Callable[[random.Random, Case, Json], Iterator[Json]]] = {
 }
 
 
-def _faults(case: Case, arguments: Json) -> set[object]:
+def _faults(case: ValidCall, arguments: Json) -> set[object]:
     bare = {place for place, value in walk(arguments) if isinstance(value, _Bare)}
     return bare | {(error.place, error.message) for error in _violations(case, arguments)}
 
@@ -151,7 +150,7 @@ def _malform(rng: random.Random, arguments: Json) -> str:
     return rng.choice([form for form in forms if load_object(form) is None])
 
 
-def corrupt(rng: random.Random, case: Case, modes: Sequence[str]) -> str | None:
+def corrupt(rng: random.Random, case: ValidCall, modes: Sequence[str]) -> str | None:
     """The call as text with all of these faults, or None if one of them does not apply."""
     arguments = case.arguments
     if contradiction := next((mode for mode in modes if mode in CONTRADICTIONS), None):

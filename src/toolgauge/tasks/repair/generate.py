@@ -15,10 +15,9 @@ from toolgauge.io.console import notice
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import digest, generator
 from toolgauge.io.text import stamp
-from toolgauge.tasks.repair.calls_file import read_calls
-from toolgauge.tasks.repair.cases import TOOLS_FILE, Case, draw_case, tools
-from toolgauge.tasks.repair.contradict import CONTRADICTIONS
+from toolgauge.tasks.repair.cases import TOOLS_FILE, ValidCall, draw_case, read_calls, tools
 from toolgauge.tasks.repair.corrupt import ALREADY_VALID, MODES, corrupt
+from toolgauge.tasks.repair.editing import CONTRADICTIONS
 from toolgauge.tasks.repair.schema import without_prose
 
 SYSTEM = (
@@ -44,7 +43,7 @@ def split_prompt(user: str) -> tuple[str, str, Json, str]:
     return request.removeprefix("Request: "), tool["name"], tool.get("parameters", tool.get("input_schema")), call
 
 
-def _show_tool(case: Case, form: str) -> Json:
+def _show_tool(case: ValidCall, form: str) -> Json:
     named = {"name": case.name, "description": case.description}
     if form == "anthropic":
         return named | {"input_schema": case.parameters}
@@ -52,7 +51,7 @@ def _show_tool(case: Case, form: str) -> Json:
 
 
 @lru_cache(maxsize=4)
-def _usable(path: Path, version: object, families: tuple[str, ...]) -> list[tuple[Case, list[str]]]:
+def _usable(path: Path, version: object, families: tuple[str, ...]) -> list[tuple[ValidCall, list[str]]]:
     cases = read_calls(path)
     applying = [(case, [mode for mode in families if corrupt(generator(), case, [mode])]) for case in cases]
     usable = [pair for pair in applying if pair[1]]
@@ -63,7 +62,7 @@ def _usable(path: Path, version: object, families: tuple[str, ...]) -> list[tupl
     return usable
 
 
-def _own_cases(calls: str, families: tuple[str, ...]) -> list[tuple[Case, list[str]]]:
+def _own_cases(calls: str, families: tuple[str, ...]) -> list[tuple[ValidCall, list[str]]]:
     path = user_path(calls)
     return _usable(path, stamp(path), families)
 
@@ -76,7 +75,7 @@ def files(settings: RepairSettings) -> list[Path]:
     return [TOOLS_FILE, *([user_path(settings.calls)] if settings.calls else [])]
 
 
-def _break(rng: random.Random, case: Case, family: str, count: int) -> tuple[str | None, list[str]]:
+def _break(rng: random.Random, case: ValidCall, family: str, count: int) -> tuple[str | None, list[str]]:
     """Break the call in the family's way, and in up to `count - 1` others."""
     faults = [] if family == ALREADY_VALID else [family]
     text = corrupt(rng, case, faults)

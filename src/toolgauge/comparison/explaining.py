@@ -1,0 +1,141 @@
+"""Where a change lies, which turns show it, and what makes two runs unlike."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.pairing import TURN, Pairs
+from toolgauge.comparison.records import ALL_TASKS, Fact
+from toolgauge.core.metric import LATENCY
+from toolgauge.errors import InputError
+from toolgauge.metrics.score_table import spread_of
+from toolgauge.stats.paired import NOISE
+from toolgauge.store.excerpts import Excerpt, excerpt_of
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import OUTCOMES
+
+TurnKey = tuple[str, str, int, int]  # the example, the tool mode, the repeat and the turn
+_KEY = ["example_id", "tool_mode", "repeat", "turn"]
+_MOST_OF_THE_LOSS = 0.75
+_COSTS_MORE = 1.5  # times the median
+_NOTICEABLE = {"completion_tokens": 5, LATENCY: 0.05}
+
+
+def findings_of(losses: Sequence[Change]) -> tuple[Change, ...]:
+    """The largest loss first. A task and its families are not both named, and nor are all tasks beside one."""
+
+    def size(change: Change) -> float:
+        return change.loss * change.moves.pairs
+
+    chosen: list[Change] = []
+    for of_calls in (False, True):
+        own = sorted((each for each in losses if (each.metric is BROKEN_CALLS) == of_calls), key=size, reverse=True)
+        kept = []
+        for row in dict.fromkeys(each.part.row for each in own if each.part != ALL_TASKS):
+            whole = [each for each in own if each.part == row]
+            families = [each for each in own if each.part.family and each.part.row == row]
+            one_explains = families and (not whole or size(families[0]) >= _MOST_OF_THE_LOSS * size(whole[0]))
+            kept += families if one_explains else whole
+        chosen += kept or own
+    return tuple(chosen)
+
+
+def moved_turns(pairs: Pairs, findings: Sequence[Change]) -> pd.DataFrame:
+    """Each turn that changed, or must pass and fails, with those that explain the result first.
+
+    `repeat_a` and `repeat_b` are repeats that show the change. The first is -1 where the baseline lacks the turn.
+    """
+    turns, gains, (before, after) = pairs.turns, pairs.gains, pairs.both("success")
+    worse, better, must_pass = gains < -NOISE, gains > NOISE, turns["must_pass_b"].to_numpy() & (after < 1)
+    calls_broke = np.less(*pairs.broken_calls) & (pairs.metric_name == "success")
+    last = len(findings)
+    rank = np.select([worse, calls_broke, must_pass], [last, last + 1, last + 2], last + 3)
+    for number, finding in reversed(list(enumerate(findings))):
+        at = pairs.parts[finding.part]
+        rank[at[(calls_broke if finding.metric is BROKEN_CALLS else worse)[at]]] = number
+    rank[must_pass & ~(before <= after)] = -1
+    moved = turns[[*TURN, "family", "value_a", "value_b", "repeats_a", "repeats_b"]].assign(
+        repeat_a=np.where(better, turns["worst_repeat_a"], turns["best_repeat_a"]),
+        repeat_b=np.where(better & ~must_pass, turns["best_repeat_b"], turns["worst_repeat_b"]),
+        worse=worse,
+        better=better,
+        right_to_wrong=pairs.flips[0],
+        calls_broke=calls_broke,
+        must_pass=must_pass,
+        broke=worse | calls_broke | (rank < 0),
+        rank=rank,
+        gain=-np.abs(gains),
+    )[worse | better | calls_broke | must_pass]
+    own = pairs.b.turns
+    if len(new := own[own["must_pass"] & (own["success"] < 1) & ~own.index.isin(turns["at_b"])]):
+        new = new.rename(columns={"value": "value_b", "repeats": "repeats_b", "worst_repeat": "repeat_b"})
+        flags = dict.fromkeys(("worse", "better", "right_to_wrong", "calls_broke"), False)
+        moved = pd.concat([new.assign(**flags, broke=True, repeat_a=-1, rank=-1).reindex(columns=moved.columns), moved])
+    return moved.sort_values(["rank", "gain"], kind="stable", ignore_index=True)
+
+
+def keys_of(moved: pd.DataFrame, side: str) -> list[TurnKey]:
+    return list(zip(*(moved[name.replace("repeat", f"repeat_{side}")].tolist() for name in _KEY), strict=True))
+
+
+class Attempt(msgspec.Struct, frozen=True):
+    """What one side did. It has no excerpt where a large run kept none, and its data/ is not here."""
+
+    success: bool | None
+    failed_at: str | None
+    excerpt: Excerpt | None
+
+
+def attempts(run: StoredRun, keys: Sequence[TurnKey], *, stored_only: bool = False) -> dict[TurnKey, Attempt]:
+    """From reports/, which is all that a git revision has, and else from the transcripts."""
+    table, found = run.file(OUTCOMES).table([*_KEY, "success", "failed_at", "turn_excerpt"]), {}
+    rows = table.filter(pc.is_in(table["example_id"], pa.array([key[0] for key in keys], pa.string())))
+    for *key, success, failed_at, text in zip(*rows.to_pydict().values(), strict=True):
+        found[tuple(key)] = Attempt(success, failed_at, text and msgspec.json.decode(text, type=Excerpt))
+    if not stored_only and (ids := {key[0] for key in keys if key in found and not found[key].excerpt}):
+        with suppress(InputError):  # a clone has no data/
+            scores = run.scores(ids)
+            for example, episode in run.transcripts(ids):
+                for turn, score in zip(episode.turns, islice(scores, len(episode.turns)), strict=True):
+                    excerpt = excerpt_of(example, turn, score["reason"] or "")
+                    found[tuple(map(score.get, _KEY))] = Attempt(score["success"], score["failed_at"], excerpt)
+    return found
+
+
+def caveats_of(pairs: Pairs) -> Iterator[Fact]:
+    a, b, turns = pairs.a, pairs.b, pairs.turns
+    for side, other in ((a, b), (b, a)):
+        if side.metadata.agent:
+            yield Fact("scripted", side.name, names=(side.metadata.subject,))
+        if side.errors:
+            yield Fact("some_errors", side.name, side.errors)
+        if side.record and side.record.traffic.replies_after_5xx:
+            yield Fact("after_5xx", side.name, side.record.traffic.replies_after_5xx)
+        if side.truncated:
+            yield Fact("truncated", side.name, side.truncated)
+        if (alone := len(side.turns) - len(turns)) and not other.stopped_early:
+            yield Fact("unpaired", side.name, alone)
+    if a.record and b.record and not (a.metadata.agent or b.metadata.agent):
+        if (shots := a.record.config.get("shots", 0)) != b.record.config.get("shots", 0):
+            yield Fact("shots", a.name, shots, b.record.config.get("shots", 0))
+        is_vouched_for = b.record.config["engine"].get("base_url") and b.record.model == a.record.model
+        if is_vouched_for and b.record.model and b.record.model.revision and b.record.traffic.replies_from_journal:
+            yield Fact("same_revision", b.name, b.record.traffic.replies_from_journal)
+    if reworded := turns.loc[turns["prompt_hash_a"] != turns["prompt_hash_b"], "example_id"].nunique():
+        yield Fact("prompts", count=reworded)
+    for task, best in turns.groupby("task", sort=False)["success_a"].max().items():
+        if not a.metadata.tasks[str(task)].has_scorer_of(b.metadata.tasks[str(task)]):
+            yield Fact("scorer", names=(str(task),))
+        if best == 0:
+            yield Fact("never_succeeds", a.name, names=(str(task),))
+    for name, noticeable in _NOTICEABLE.items():
+        before, after = (spread_of(turns[f"{name}_{side}"]) for side in "ab")
+        if before and after and after.median >= max(_COSTS_MORE * before.median, before.median + noticeable):
+            yield Fact("slower" if name == LATENCY else "more_tokens", b.name, after.median / max(before.median, 1e-4))

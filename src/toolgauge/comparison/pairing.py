@@ -1,0 +1,196 @@
+"""Two runs, paired turn by turn."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from toolgauge.comparison.records import ALL_TASKS, Fact, Part
+from toolgauge.comparison.staleness import why_stale
+from toolgauge.core.calls import VALID_CALLS
+from toolgauge.core.metric import COMMON_METRICS, COST_UNITS, LATENCY, TOKEN_METRICS, Metric
+from toolgauge.core.records import FAILURE_STEPS, SCORED, TOOL_MODES
+from toolgauge.errors import InputError, suggest
+from toolgauge.metrics.score_table import TURN_OF_EPISODE, concurrencies, turn_latencies
+from toolgauge.stats.intervals import Codes, Figure, Floats, estimate
+from toolgauge.store.metadata import RunMetadata, RunRecord
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import OUTCOMES
+
+Positions = NDArray[np.intp]
+CELL = ["task", "tool_mode"]
+TURN = [*CELL, "example_id", "turn"]
+_FACTS = ["cluster_id", "family", "prompt_hash", "must_pass"]
+_SHARES = {f"failed_at.{step}": ("failed_at", step) for step in FAILURE_STEPS} | {
+    f"status.{status}": ("status", status) for status in ("truncated", "turn_limit", "unparsable")
+}
+COLUMNS = [*TURN, *_FACTS, "repeat", "control", "status", "failed_at", "success", *TOKEN_METRICS]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Side:
+    """One run, as a comparison needs it."""
+
+    name: str
+    metadata: RunMetadata
+    turns: pd.DataFrame  # a row for each turn of each example, controls aside, with means over its repeats
+    size: int  # how many turns were played
+    errors: int
+    truncated: int
+    stopped_early: bool = False
+    turns_left: int = 0  # that a run which stopped early never asked
+    success: Figure | None = None  # as the run's own summary computes it
+    stale: Fact | None = None
+    record: RunRecord | None = None
+    concurrencies: tuple[int, ...] = ()
+
+
+def _over_repeats(turns: pd.DataFrame, lower_is_better: list[str]) -> pd.DataFrame:
+    """A row for each turn, with its means, and with the numbers of its best and its worst repeat."""
+    groups = turns.groupby(TURN + _FACTS, sort=False)
+    goodness = turns["value"].where(~turns["task"].isin(lower_is_better), -turns["value"])
+    order = np.lexsort((-turns["broken_call"], turns["success"], goodness))
+    worst_first = turns["best_repeat"].where(turns["errored"] == 0).iloc[order].groupby(groups.ngroup())
+    best, worst = (each.fillna(0).astype(int) for each in (worst_first.last(), worst_first.first()))
+    repeats = groups["success"].count().to_numpy()
+    return groups.mean().reset_index().assign(repeats=repeats, best_repeat=best, worst_repeat=worst)
+
+
+def side_of(name: str, metadata: RunMetadata, rows: pd.DataFrame, metric: str) -> Side:
+    """`rows` are scores, with COLUMNS and the metric."""
+    scored, counted = rows["status"].isin(SCORED).to_numpy(), ~rows["control"].to_numpy(dtype=bool)
+
+    def number(column: str) -> Floats:
+        return rows[column].to_numpy(dtype=float, na_value=np.nan) if column in rows else np.full(len(rows), np.nan)
+
+    success, steps = number("success"), pd.Index(FAILURE_STEPS).get_indexer(pd.Index(rows["failed_at"]))
+
+    def share(holds: "pd.Series[bool] | NDArray[np.bool_]") -> Floats:
+        return np.where(np.isnan(success), np.nan, holds)
+
+    column, label = _SHARES.get(metric, (metric, None))
+    values: dict[str, object] = {
+        "value": share(rows[column] == label) if label else number(column),
+        "success": success,
+        "errored": (~scored).astype(float),
+        "broken_call": np.where(scored, number(VALID_CALLS) < 1, np.nan),
+        **{column: number(column) for column in COST_UNITS},
+        **{str(step): share(steps == at) for at, step in enumerate(FAILURE_STEPS)},
+        "repeats": np.ones(len(rows), dtype=int),
+        **dict.fromkeys(("best_repeat", "worst_repeat"), rows["repeat"].to_numpy()),
+    }
+    turns = pd.DataFrame({column: rows[column].array for column in TURN + _FACTS} | values)
+    turns = turns if counted.all() else turns[counted].reset_index(drop=True)
+    if rows["repeat"].any():
+        turns = _over_repeats(turns, [n for n, task in metadata.tasks.items() if task.metric(metric).lower_is_better])
+    errors, truncated = int((~scored).sum()), int((rows["status"] == "truncated").to_numpy()[counted].sum())
+    return Side(name=name, metadata=metadata, turns=turns, size=len(rows), errors=errors, truncated=truncated)
+
+
+def _codes(ids: "pd.Series[str]") -> Codes:
+    return pd.factorize(ids)[0].astype(np.int32)
+
+
+def _success(rows: pd.DataFrame) -> Figure | None:
+    values = np.where(rows["control"], np.nan, rows["success"].to_numpy(dtype=float, na_value=np.nan))
+    return estimate(values, _codes(rows["cluster_id"]))
+
+
+def load_side(run: StoredRun, metric: str) -> Side:
+    own = [*COMMON_METRICS, *run.metadata.metric_names]
+    if metric not in (known := [*own, *COST_UNITS, *_SHARES]):
+        raise InputError(f"{run.name} has no metric {metric!r}. {suggest(metric, known)}")
+    columns = dict.fromkeys([*COLUMNS, *(name for name in (metric, VALID_CALLS) if name in own)])
+    rows, stale = run.file(OUTCOMES).table(list(columns)).to_pandas(), why_stale(run)
+    if stale:  # run.json may then say nothing of these scores
+        return replace(side_of(run.name, run.metadata, rows, metric), stale=stale, success=_success(rows))
+    if LATENCY not in rows and not (latencies := turn_latencies(run, TURN_OF_EPISODE)).empty:
+        rows = rows.merge(latencies, how="left", on=TURN_OF_EPISODE)
+    record = run.record
+    return replace(
+        side_of(run.name, run.metadata, rows, metric),
+        stopped_early=record.stopped_early,
+        turns_left=record.turns_left,
+        success=None if record.stopped_early else _success(rows),
+        record=record,
+        concurrencies=concurrencies(run),
+    )
+
+
+def parts_of(turns: pd.DataFrame, tasks: list[str]) -> dict[Part, Positions]:
+    """All tasks, and then each task in each mode, followed by its families."""
+    found = turns.groupby([*CELL, "family"], sort=False).indices
+    families = {Part(*key): np.asarray(at) for key, at in found.items() if isinstance(key, tuple)}
+    parts = {ALL_TASKS: np.arange(len(turns))}
+    rows = {family.row for family in families}
+    for row in sorted(rows, key=lambda row: (tasks.index(str(row.task)), TOOL_MODES.index(row.tool_mode))):
+        own = {family: at for family, at in families.items() if family.row == row}
+        parts |= {row: np.concatenate([*own.values()]), **own}
+    return parts
+
+
+@dataclass(frozen=True)
+class Pairs:
+    a: Side
+    b: Side
+    metric_name: str
+    turns: pd.DataFrame  # those that both sides have; each side's columns have the suffix _a or _b
+
+    def column(self, name: str) -> Floats:
+        return self.turns[name].to_numpy(dtype=np.float64)
+
+    def both(self, name: str) -> tuple[Floats, Floats]:
+        return self.column(f"{name}_a"), self.column(f"{name}_b")
+
+    @cached_property
+    def has_values(self) -> bool:
+        return not np.isnan(np.add(*self.both("value"))).all()
+
+    @cached_property
+    def parts(self) -> dict[Part, Positions]:
+        return parts_of(self.turns, list(self.b.metadata.tasks))
+
+    @cached_property
+    def clusters(self) -> Codes:
+        """Where the sides group their turns differently, the one that claims less independence counts."""
+        return min((_codes(self.turns[f"cluster_id_{side}"]) for side in "ab"), key=lambda codes: codes.max(initial=0))
+
+    def metric(self, task: str | None = None) -> Metric:
+        """As that task declares it, or else as the first one does."""
+        return self.b.metadata.tasks[task or self.turns["task"].iloc[0]].metric(self.metric_name)
+
+    @cached_property
+    def gains(self) -> Floats:
+        """Each turn's change in the metric, where above zero is better."""
+        before, after = self.both("value")
+        lower_is_better = [name for name in self.b.metadata.tasks if self.metric(name).lower_is_better]
+        return np.where(self.turns["task"].isin(lower_is_better), before - after, after - before)
+
+    @cached_property
+    def broken_calls(self) -> tuple[Floats, Floats]:
+        """For each turn of a mode that offers tools, whether it has a broken call. It need have no right answer."""
+        # Where a run from before `valid_calls` takes part, the turns that failed at a call stand in on both sides.
+        a, b = ({n for n, task in s.metadata.tasks.items() if VALID_CALLS in task.metrics} for s in (self.a, self.b))
+        values = np.where(self.turns["task"].isin(a & b), self.both("broken_call"), self.both("call"))
+        before, after = np.where(self.turns["tool_mode"] == "none", np.nan, values)
+        return before, after
+
+    @cached_property
+    def flips(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """The turns that went from right to wrong, and from wrong to right. Right is in most of its repeats."""
+        before, after = self.both("success")
+        return (before > 0.5) & (after <= 0.5), (before <= 0.5) & (after > 0.5)
+
+    def commonest_step(self, part: Part) -> str | None:
+        """Where the turns that did worse now fail most often."""
+        at, (before, after) = self.parts[part], self.both("success")
+        worse = at[before[at] > after[at]]
+        return max(FAILURE_STEPS, key=lambda step: self.column(f"{step}_b")[worse].sum()) if len(worse) else None
+
+
+def pair(a: Side, b: Side, metric_name: str) -> Pairs:
+    """`at_a` and `at_b` give each pair's row among its side's turns."""
+    first, second = (side.turns.reset_index(names="at") for side in (a, b))
+    return Pairs(a, b, metric_name, first.merge(second, on=[*TURN, "family"], suffixes=("_a", "_b")))

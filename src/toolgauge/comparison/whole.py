@@ -1,0 +1,226 @@
+"""A whole comparison: the verdict, with all that a report shows beside it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from toolgauge.comparison.blockers import MOST_ERRORS
+from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.explaining import Attempt, attempts, caveats_of, findings_of, keys_of, moved_turns
+from toolgauge.comparison.pairing import CELL, Pairs, Side, pair
+from toolgauge.comparison.records import Fact, Part, Result, Rule
+from toolgauge.comparison.verdict import Advice, Verdict, advise, decide
+from toolgauge.config.schema import differences
+from toolgauge.core.metric import COST_UNITS, LATENCY
+from toolgauge.core.records import FAILURE_STEPS, Json
+from toolgauge.errors import InputError
+from toolgauge.io.secrets import without_secrets
+from toolgauge.metrics.score_table import Spread, spread_of
+from toolgauge.stats.intervals import Figure
+from toolgauge.store.excerpts import Excerpt
+from toolgauge.store.reader import StoredRun
+
+_ADDED_SETTINGS: dict[str, Json] = {"sampling": {"omit": []}, "rollout": {"stream": False}}  # as an older run had them
+_EXAMPLES, _EXAMPLES_TRIED = 3, 200
+
+
+class ComparedRun(msgspec.Struct, frozen=True, kw_only=True):
+    """One run in a few figures. One that stopped early has none of its own, as it was not asked a fair sample."""
+
+    name: str
+    subject: str
+    stopped_early: bool
+    concurrencies: tuple[int, ...]  # at which its latencies were taken
+    success: Figure | None
+    fails_most_at: str | None
+    completion_tokens: float | None  # this and the next are medians of a turn
+    latency_s: float | None
+    weights_bytes: int | None
+
+
+@dataclass(frozen=True)
+class Detail:
+    """Of one part, over its paired turns, on each side."""
+
+    families: tuple[str, ...]
+    commonest_step: str | None
+    failed_at: dict[str, tuple[float, float]]
+    cost: dict[str, tuple[Spread | None, Spread | None]]
+
+
+@dataclass(frozen=True)
+class BrokenExample:
+    part: Part
+    example_id: str
+    turn: int
+    a: Attempt | None  # None if the baseline lacks it
+    b: Attempt
+
+    @property
+    def told(self) -> Excerpt | None:
+        """An excerpt that has the request, and what was expected."""
+        return self.b.excerpt or (self.a.excerpt if self.a else None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    a: ComparedRun
+    b: ComparedRun
+    rule: Rule
+    verdict: Verdict
+    advice: Advice
+    findings: tuple[Change, ...]  # the harms, or else the parts that look collapsed, without those that repeat others
+    details: dict[Part, Detail]  # of each task, and of each finding
+    flips: tuple[int, int]  # the turns that went from right to wrong, and back
+    success_change: float
+    is_partial: bool  # whether the candidate lacks a score on more of the baseline's turns than errors may cost
+    has_other_turns: bool  # whether either side has a turn that the other lacks
+    has_repeats: bool
+    moved: pd.DataFrame
+    examples: tuple[BrokenExample, ...]
+    config_differences: dict[str, tuple[Any, Any]]
+    caveats: tuple[Fact, ...]
+
+    @property
+    def gate(self) -> Result:
+        return self.verdict.result
+
+    @property
+    def overall(self) -> Change:
+        return self.verdict.changes[0]
+
+    @property
+    def tasks(self) -> list[Change]:
+        own = (each for each in self.verdict.changes if each.metric is not BROKEN_CALLS)
+        return [each for each in own if each.part.task and not each.part.family]
+
+    @property
+    def regression(self) -> bool:
+        """Unlike the gate, this counts a loss that is shown to be small."""
+        is_shown = any(each.shown(self.rule.margin) == "worse" for each in self.verdict.changes)
+        return self.gate == "worse" or (is_shown and self.rule.max_broken is None)
+
+
+def _compared_run(side: Side) -> ComparedRun:
+    turns = side.turns.iloc[:0] if side.stopped_early else side.turns
+    failures: dict[str, float] = {step: total for step in FAILURE_STEPS if (total := turns[step].sum())}
+    tokens, latency = (spread_of(turns[name]) for name in ("completion_tokens", LATENCY))
+    return ComparedRun(
+        name=side.name,
+        subject=side.metadata.subject,
+        stopped_early=side.stopped_early,
+        concurrencies=side.concurrencies,
+        success=side.success,
+        fails_most_at=max(failures, key=failures.__getitem__, default=None),
+        completion_tokens=tokens.median if tokens else None,
+        latency_s=latency.median if latency else None,
+        weights_bytes=side.record.model.weights_bytes if side.record and side.record.model else None,
+    )
+
+
+def _settings(side: Side) -> Json:
+    assert side.record
+    settings = {key: value for key, value in side.record.config.items() if key != "out"}
+    settings |= {section: added | settings.get(section, {}) for section, added in _ADDED_SETTINGS.items()}
+    model = {name: getattr(side.record.model, name, None) for name in ("name", "revision")}
+    # An earlier release stored some secrets.
+    return dict(without_secrets(settings | {"resolved": {"engine": side.record.engine, "model": model}}))
+
+
+def _detail(pairs: Pairs, part: Part) -> Detail:
+    at = pairs.parts[part]
+    judged = at[~np.isnan(np.add(*pairs.both("success"))[at])]
+
+    def share(column: str) -> float:
+        return float(pairs.column(column)[judged].sum() / max(len(judged), 1))
+
+    def spread(column: str) -> Spread | None:
+        return spread_of(pairs.turns[column].iloc[at])
+
+    costs = {name: (spread(f"{name}_a"), spread(f"{name}_b")) for name in COST_UNITS}
+    return Detail(
+        tuple(each.family for each in pairs.parts if each.family and each.row == part),
+        pairs.commonest_step(part),
+        {step: (share(f"{step}_a"), share(f"{step}_b")) for step in FAILURE_STEPS},
+        {name: both for name, both in costs.items() if any(both)},
+    )
+
+
+def _examples(moved: pd.DataFrame, a: StoredRun, b: StoredRun) -> tuple[BrokenExample, ...]:
+    """A few turns that broke. Of those that explain the result equally, it takes ones that have excerpts."""
+    turns, runs = moved[moved["broke"]].head(_EXAMPLES_TRIED), {"a": a, "b": b}
+    if turns.empty:
+        return ()
+    lacking = np.zeros(len(turns))
+    for side, run in runs.items():
+        stored = attempts(run, keys := keys_of(turns, side), stored_only=True)
+        lacking += [key in stored and not stored[key].excerpt for key in keys]
+    turns = turns.assign(lacking=lacking).sort_values(["rank", "lacking"], kind="stable")
+    turns = turns.drop_duplicates("example_id").head(_EXAMPLES)
+    before, after = (attempts(run, keys_of(turns, side)) for side, run in runs.items())
+    parts = (Part(*each) for each in turns[[*CELL, "family"]].to_numpy())
+    found = zip(parts, keys_of(turns, "a"), keys_of(turns, "b"), strict=True)
+    return tuple(BrokenExample(part, new[0], new[3], before.get(old), after[new]) for part, old, new in found)
+
+
+def _why_nothing_pairs(pairs: Pairs) -> str:
+    a, b = pairs.a, pairs.b
+    cells = [sorted({f"{task}/{mode}" for task, mode in side.turns[CELL].to_numpy()}) for side in (a, b)]
+    if not set(cells[0]) & set(cells[1]):
+        return f"{a.name} ran {', '.join(cells[0])} and {b.name} ran {', '.join(cells[1])}. Run the same on both."
+    if pairs.turns.empty:
+        return "they share no example. Use the same seed and the same task settings on both sides."
+    return (
+        f"no shared example has a value of {pairs.metric_name} on both sides. "
+        "Fix the errors, or choose another metric, such as --metric valid_calls."
+    )
+
+
+def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None = None) -> Comparison:
+    """With the two stored `runs`, it also shows a few of the examples that broke."""
+    if not pairs.has_values:
+        raise InputError(f"Nothing pairs: {_why_nothing_pairs(pairs)}")
+    if not 0 <= rule.margin < (1 if pairs.metric().unit == "share" else math.inf):
+        raise InputError("--margin is in the metric's unit, and for a share it is below 1: write 0.02 for two points.")
+    a, b, verdict = pairs.a, pairs.b, decide(pairs, rule)
+    findings = findings_of(verdict.harms or verdict.collapsed)
+    moved, gained = moved_turns(pairs, findings), pairs.column("success_b") - pairs.column("success_a")
+    rows = [part for part in pairs.parts if part.task and not part.family]
+    scored = int((~np.isnan(gained)).sum())
+    return Comparison(
+        a=_compared_run(a),
+        b=_compared_run(b),
+        rule=rule,
+        verdict=verdict,
+        advice=advise(pairs, rule, verdict),
+        findings=findings,
+        details={part: _detail(pairs, part) for part in dict.fromkeys([*rows, *(each.part for each in findings)])},
+        flips=(int(pairs.flips[0].sum()), int(pairs.flips[1].sum())),
+        success_change=float(np.nansum(gained) / max(scored, 1)),
+        is_partial=b.stopped_early or scored < (1 - MOST_ERRORS) * a.turns["success"].count(),
+        has_other_turns=max(len(a.turns), len(b.turns)) > len(pairs.turns),
+        has_repeats=bool(np.max(pairs.both("repeats")) > 1),
+        moved=moved,
+        examples=_examples(moved, *runs) if runs else (),
+        config_differences=differences(_settings(a), _settings(b)) if a.record and b.record else {},
+        caveats=tuple(caveats_of(pairs)),
+    )
+
+
+def compare_jobs(jobs: Iterable[Side]) -> tuple[list[ComparedRun], dict[str, Comparison]]:
+    """Every job of a sweep, and by job, its comparison with the first one that has the same examples."""
+    baselines: list[Side] = []
+    runs, results = [], {}
+    for job in jobs:
+        candidates = (pair(baseline, job, "success") for baseline in baselines)
+        if pairs := next((each for each in candidates if each.has_values), None):
+            results[job.name] = compare(pairs, Rule())
+        else:
+            baselines.append(job)
+        runs.append(results[job.name].b if pairs else _compared_run(job))
+    return runs, results

@@ -1,0 +1,96 @@
+"""A comparison as `toolgauge compare --json` prints it. Programs read these keys."""
+
+from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.explaining import Attempt
+from toolgauge.comparison.whole import Comparison
+from toolgauge.core.records import Json
+from toolgauge.report.comparison import words
+from toolgauge.report.comparison.tables import corrected_p
+
+_SMALL_FAMILY = 30  # clusters, below which only a collapse can show
+
+
+def _sides(values: tuple[object, object]) -> Json:
+    return {"a": values[0], "b": values[1]}
+
+
+def _figures(change: Change) -> Json:
+    moves, (low, high) = change.moves, change.interval
+    sizes = {"n": moves.pairs, "clusters": moves.clusters}
+    return {"a": change.a, "b": change.b, "change": moves.change, "low": low, "high": high, **sizes}
+
+
+def _finding(result: Comparison, change: Change) -> Json:
+    step = "call" if change.metric is BROKEN_CALLS else result.details[change.part].commonest_step
+    named = {"metric": change.metric.name, "step": step, "p_corrected": corrected_p(result, change)}
+    return change.part._asdict() | named | _figures(change)
+
+
+def _families(result: Comparison, task: Change) -> dict[str, Change]:
+    """A task's only family has the task's own change."""
+    found = {each.part.family: each for each in result.verdict.changes if each.part.row == task.part}
+    own = {family: each for family, each in found.items() if family}
+    return own or dict.fromkeys(result.details[task.part].families[:1], task)
+
+
+def _task(result: Comparison, change: Change) -> Json:
+    moved, detail, margin = result.moved, result.details[change.part], result.rule.margin
+    moved = moved[(moved["task"] == change.part.task) & (moved["tool_mode"] == change.part.tool_mode)]
+    columns = {"example_id": "example_id", "family": "family", "turn": "turn", "a": "value_a", "b": "value_b"}
+
+    def flipped(way: str) -> list[Json]:
+        turns = moved[moved[way]].sort_values("gain", kind="stable")
+        rows = zip(*(turns[column].tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    detectable = change.moves.detectable(change.alpha)
+    return {
+        "task": change.part.task,
+        "tool_mode": change.part.tool_mode,
+        "verdict": change.shown(margin),
+        **_figures(change),
+        "p": change.moves.p(margin),
+        "p_corrected": corrected_p(result, change),
+        "detectable": detectable and detectable + margin,
+        "unit": change.metric.unit,
+        "lower_is_better": change.metric.lower_is_better,
+        "failed_at": {step: _sides(shares) for step, shares in detail.failed_at.items()},
+        "families": [{"family": family} | _figures(each) for family, each in _families(result, change).items()],
+        "flipped": {way: flipped(way) for way in ("worse", "better")},
+        "cost": {name: _sides(spreads) for name, spreads in detail.cost.items()},
+    }
+
+
+def _attempt(attempt: Attempt | None) -> Json:
+    told = attempt and attempt.excerpt
+    return {"failed_at": attempt and attempt.failed_at, "reply": told and told.reply, "reason": told and told.reason}
+
+
+def as_json(result: Comparison) -> Json:
+    families = {f"{task.part} {name}": each for task in result.tasks for name, each in _families(result, task).items()}
+    return {
+        "a": result.a,
+        "b": result.b,
+        "metric": result.overall.metric.name,
+        "margin": result.rule.margin,
+        "tolerance": result.rule.tolerance,
+        "gate": result.gate,
+        "cause": words.cause(result).text,
+        "reasons": words.reasons(result),
+        "regression": result.regression,
+        "findings": [_finding(result, each) for each in result.findings if result.verdict.harms],
+        "pooled": _figures(result.overall) | dict(zip(("right_to_wrong", "wrong_to_right"), result.flips, strict=True)),
+        "broken_calls": [e.part._asdict() | _figures(e) for e in result.verdict.changes if e.metric is BROKEN_CALLS],
+        "small_families": [name for name, each in families.items() if each.moves.clusters < _SMALL_FAMILY],
+        "more_examples": result.advice.more_examples,
+        "passing_tolerance": result.advice.passing_tolerance,
+        "examples": [
+            {"example_id": each.example_id, **each.part._asdict(), "turn": each.turn}
+            | {"request": told.request, "expected": told.expected, "a": _attempt(each.a), "b": _attempt(each.b)}
+            for each in result.examples
+            if (told := each.told)
+        ],
+        "comparisons": [_task(result, each) for each in result.tasks],
+        "config_differences": {key: _sides(values) for key, values in result.config_differences.items()},
+        "warnings": words.warnings(result),
+    }

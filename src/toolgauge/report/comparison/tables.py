@@ -1,0 +1,159 @@
+"""The tables of a comparison."""
+
+from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.explaining import Attempt
+from toolgauge.comparison.records import Part
+from toolgauge.comparison.whole import Comparison
+from toolgauge.core.metric import COST_UNITS, amount, counted, percent
+from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.io.console import excerpt
+from toolgauge.report.render.tables import COST_TITLES, Cell, Table, at_concurrency, cells, change_cell, spread_text
+from toolgauge.stats.paired import ALPHA
+
+_IDS_SHOWN = 3
+INTERVALS = "Brackets are 95% intervals, widened for the number of parts. For all broken calls, it is 99%."
+
+
+def label_of(change: Change) -> str:
+    return f"broken calls, {change.part}" if change.metric is BROKEN_CALLS else str(change.part)
+
+
+def values_of(change: Change) -> str:
+    return f"{amount(change.a, change.metric.unit)} → {amount(change.b, change.metric.unit)}"
+
+
+def interval_cell(change: Change) -> Cell:
+    return change_cell(change.moves.change, *change.interval, change.metric.unit)
+
+
+def verdict_of(result: Comparison, change: Change) -> str:
+    if (shown := change.shown(result.rule.margin)) == "no clear change":
+        return "may be worse" if change in result.verdict.collapsed else ""
+    return "small loss" if shown == "worse" and change.most_loss <= change.allowed(result.rule.tolerance) else shown
+
+
+def corrected_p(result: Comparison, change: Change) -> float:
+    """It is below 5% just when the change's interval clears the margin."""
+    return min(1.0, change.moves.p(result.rule.margin / change.share_of_task) * ALPHA / change.alpha)
+
+
+def in_order(result: Comparison) -> list[Change]:
+    """The overall change, and then each task with its families: first what the result names, then the largest loss."""
+    named = [*(each.part for each in result.findings if each.metric is not BROKEN_CALLS)]
+    named += [fact.part for fact in result.verdict.failures if fact.kind != "must_pass_as_before"]
+    rows = {each.part: each for each in result.tasks}
+
+    def key(change: Change) -> tuple[object, ...]:
+        if change.metric is BROKEN_CALLS:
+            return (0 if change in result.findings else 2, not change.is_overall, -change.loss)
+        row = rows[change.part.row]
+        place = next((at for at, part in enumerate(named) if part.row == row.part), len(named))
+        among_rows = (not row.is_overall, place, not row.turns_worse + row.turns_better, -row.loss, row.part)
+        return (1, *among_rows, change is not row, change.part not in named, -change.loss)
+
+    return [result.overall, *sorted(result.verdict.changes[1:], key=key)]
+
+
+def _row(result: Comparison, change: Change) -> tuple[Cell, ...]:
+    figures = f"{change.moves.pairs:,}", values_of(change), interval_cell(change)
+    return cells(
+        label_of(change), *figures, f"{change.turns_worse:,} / {change.turns_better:,}", verdict_of(result, change)
+    )
+
+
+def _header(result: Comparison) -> tuple[str, ...]:
+    return "part", "pairs", result.overall.metric.name, "change", "worse / better", "verdict"
+
+
+def brief_table(result: Comparison) -> Table:
+    """Each task, and whatever else the result or --fail-on-regression rests on."""
+    named = [*result.tasks, *result.findings]
+    shown = [e for e in in_order(result) if e.is_overall or e in named or verdict_of(result, e) == "small loss"]
+    return Table("", _header(result), [_row(result, each) for each in shown], INTERVALS)
+
+
+def _changes(result: Comparison) -> Table:
+    def detectable(change: Change) -> str:
+        size = change.moves.detectable(change.alpha)
+        return "none" if size is None else amount(size + result.rule.margin, change.metric.unit, signed=True)[1:]
+
+    rows = [
+        (*_row(result, each), *cells(f"{corrected_p(result, each):.2g}", detectable(each))) for each in in_order(result)
+    ]
+    note = (
+        f"A change in a share is in percentage points. {INTERVALS} There are "
+        f"{counted(sum(not each.is_overall for each in result.verdict.changes), 'such part')}, for which p is "
+        "corrected too. A true change of the detectable size is shown four times in five."
+    )
+    return Table("Every change", (*_header(result), "p", "detectable"), rows, note)
+
+
+def _attempt(attempt: Attempt | None) -> Cell:
+    if attempt is None:
+        return Cell("(it was not asked)")
+    outcome = f"failed at {attempt.failed_at}" if attempt.failed_at else "success"
+    if attempt.excerpt is None:
+        return Cell(outcome, "(its transcript is not here)")
+    return Cell(attempt.excerpt.reply, f"({f'{outcome}: ' * bool(attempt.failed_at)}{attempt.excerpt.reason})")
+
+
+def example_tables(result: Comparison) -> list[Table]:
+    return [
+        Table(
+            f"Example {each.example_id}, in {each.part}",
+            ("request", told.request),
+            [cells("expected", told.expected), cells("A", _attempt(each.a)), cells("B", _attempt(each.b))],
+        )
+        for each in result.examples
+        if (told := each.told)
+    ]
+
+
+def _shifts(result: Comparison) -> Table:
+    def shift(part: Part, step: str) -> str:
+        before, after = result.details[part].failed_at[step]
+        return f"{percent(before)} → {percent(after)}" if abs(after - before) > 1e-9 else "-"
+
+    parts = [each.part for each in result.tasks]
+    steps = [step for step in FAILURE_STEPS if any(shift(part, step) != "-" for part in parts)]
+    rows = [cells(part, *shifts) for part in parts if {*(shifts := [shift(part, step) for step in steps])} - {"-"}]
+    return Table("Where turns fail, from A to B", ("task/mode", *steps), rows)
+
+
+def _costs(result: Comparison) -> Table:
+    costs = {each.part: cost for each in result.tasks if (cost := result.details[each.part].cost)}
+    names = [name for name in COST_UNITS if any(name in own for own in costs.values())]
+    rows = [
+        cells(part, *(" → ".join(spread_text(s, COST_UNITS[n]) for s in own.get(n, [None])) for n in names))
+        for part, own in costs.items()
+    ]
+    note, a, b = "Each is the median, with the 95th percentile in brackets.", result.a, result.b
+    if a.concurrencies and b.concurrencies and (a.concurrencies != b.concurrencies or len(a.concurrencies) > 1):
+        note += (
+            f" The latencies were taken at different concurrency (A {at_concurrency(a.concurrencies)}, "
+            f"B {at_concurrency(b.concurrencies)}), so they are not like for like."
+        )
+    return Table("Cost of a turn, from A to B", ("task/mode", *(COST_TITLES[name] for name in names)), rows, note)
+
+
+def _flips(result: Comparison) -> Table:
+    rows = [
+        cells(f"{task}/{mode}", way, len(ids), " ".join(ids.head(99).unique()[:_IDS_SHOWN]))
+        for way in ("worse", "better")
+        for (task, mode), ids in result.moved[result.moved[way]].groupby(["task", "tool_mode"])["example_id"]
+    ]
+    note = "Read one with `toolgauge show RUN EXAMPLE_ID`; --json lists them all."
+    return Table("Examples that flipped", ("task/mode", "now", "turns", "such as"), rows, note, labels=2)
+
+
+def _settings(result: Comparison) -> Table:
+    rows = [
+        cells(key, *(excerpt("-" if value is None else str(value), 60) for value in values))
+        for key, values in result.config_differences.items()
+    ]
+    return Table("Config differences", ("setting", "A", "B"), rows)
+
+
+def detail_tables(result: Comparison) -> list[Table]:
+    tables = (_changes(result), _shifts(result), _costs(result), _flips(result), _settings(result))
+    return [table for table in tables if table.rows]

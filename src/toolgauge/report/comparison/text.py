@@ -1,0 +1,58 @@
+"""Comparisons in the terminal, and as a comment on a pull request."""
+
+from collections.abc import Sequence
+
+from toolgauge.comparison.whole import Comparison
+from toolgauge.core.metric import counted
+from toolgauge.io.console import excerpt
+from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ranking_table
+from toolgauge.report.comparison.tables import brief_table, detail_tables, example_tables
+from toolgauge.report.comparison.words import cause, reasons, summary, warnings
+from toolgauge.report.render import markdown
+from toolgauge.report.render.tables import Table, cells
+from toolgauge.report.render.terminal import WIDTH, print_line, print_screen, print_tables
+
+
+def _example_lines(table: Table, limit: int = 1000) -> list[str]:
+    rows = [cells(*table.header), *table.rows]
+    return [table.title, *(f"{label.text:>10}  {excerpt(f'{cell.text} {cell.detail}', limit)}" for label, cell in rows)]
+
+
+def print_one_screen(results: Sequence[Comparison], title: str, command: str) -> None:
+    """`title` is for several results."""
+    if len(results) > 1:
+        runs = ranked([results[0].a, *(each.b for each in results)], {each.b.name: each for each in results})
+        causes = [f"{excerpt(each.b.name, 60)} is {cause(each).text}" for each in results]
+        print_screen(title, ranking_table(runs, {}, COLUMNS_ON_A_SCREEN), command, causes)
+        return
+    (result,) = results
+    said, notes = [*reasons(result), *summary(result)], [f"Note: {each}" for each in warnings(result)]
+    example = [line for table in example_tables(result)[:1] for line in _example_lines(table, WIDTH - 12)]
+    counted_notes = [f"--all gives {counted(len(notes), 'note')} on how the runs differ."] * bool(notes)
+    choices = [*said, *notes, *example], [*said, *notes], [*said, *counted_notes]
+    print_screen(cause(result).text, brief_table(result), command, *choices)
+
+
+def print_all(result: Comparison) -> None:
+    print_line(cause(result).text, "bold")
+    for line in (*reasons(result), *summary(result)):
+        print_line(line)
+    for note in warnings(result):
+        print_line(f"Note: {note}", "yellow")
+    for table in example_tables(result):
+        print_line("\n" + "\n".join(_example_lines(table)))
+    print_tables(detail_tables(result))
+
+
+def comment(result: Comparison) -> str:
+    """The result, one small table, and the rest folded."""
+    notes = [f"- {markdown.sentence(note)}" for note in warnings(result)]
+    blocks = [
+        f"### {markdown.sentence(cause(result).text)}",
+        *map(markdown.sentence, (*reasons(result), *summary(result))),
+        markdown.table(brief_table(result)),
+        markdown.folded("Examples that broke", list(map(markdown.table, example_tables(result)))),
+        markdown.folded(counted(len(notes), "note"), ["\n".join(notes)] * bool(notes)),
+        markdown.folded("Steps, cost and settings", list(map(markdown.table, detail_tables(result)))),
+    ]
+    return "\n\n".join(filter(None, blocks))

@@ -1,0 +1,50 @@
+// Text goes in through append alone, which never reads it as markup.
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  if (className) made.className = className;
+  made.append(...children);
+  return made;
+}
+
+// Plain and marked stretches take turns.
+function marked(stretches) {
+  return stretches.map((text, at) => (at % 2 ? element("mark", "", text) : text));
+}
+
+function labelled(lines) {
+  const list = element("dl");
+  for (const [role, text] of lines) {
+    list.append(element("dt", "", role), element("dd", `said-${role.replace(" ", "-")}`, ...marked([text].flat())));
+  }
+  return list;
+}
+
+function badge(verdict, text = verdict) {
+  const kind = { success: "good", better: "good", control: "plain", unjudged: "plain", "not asked": "plain" }[verdict] ?? "bad";
+  return element("b", `verdict ${kind}`, text);
+}
+
+function titled(title, stretches) {
+  return element("div", title.toLowerCase(), element("h4", "", title), element("pre", "", ...marked(stretches)));
+}
+
+function score(turn) {
+  const reward = turn.reward === null ? "" : ` Reward ${turn.reward.toFixed(2)}.`;
+  const cutOff = turn.tags.includes("truncated") && turn.verdict !== "truncated" ? " It was also cut off." : "";
+  return element("p", "score", badge(turn.verdict), " ", turn.reason, element("small", "", cutOff + reward));
+}
+
+function turnHeading(number, count, ...results) {
+  return element("h3", "", `Turn ${number + 1} of ${count} `, ...results);
+}
+
+function wordsOf(transcript) {
+  const ofTurn = (turn) => [...turn.lines.map(([, text]) => text), turn.expected.join(""), turn.reason];
+  return [...(transcript.opening ?? []).map(([, text]) => text), ...transcript.turns.flatMap(ofTurn)].join(" ");
+}
+
+function linkTo(key) {
+  const link = element("a", "", "Link to this example");
+  link.href = `#open=${encodeURIComponent(key).replaceAll("%2F", "/")}`;
+  return link;
+}

@@ -1,0 +1,225 @@
+"""Episodes as labelled lines of text, each turn with what was expected and the reason for its score."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
+from toolgauge.core.records import SCORED, Call, Example, Json, Turn
+from toolgauge.io import strictjson
+from toolgauge.store.excerpts import expected_of
+from toolgauge.store.metadata import TaskMetadata
+from toolgauge.store.reader import StoredRun
+
+Marked = list[str]  # plain and marked stretches in turn, starting with a plain one
+
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+_TOKEN = re.compile(rf"(?P<name>{_STRING}|(?<![\w$-])[\w$-]++)\s*[:=]\s*|{_STRING}|[\[\](){{}},\n→]")
+Line = tuple[str, str]  # who or what, and the text
+PAGE_CHARACTERS = 4000  # of any one text on a page
+
+
+class _Argument(NamedTuple):
+    name: str
+    start: int
+    end: int
+    options: frozenset[str]  # an expectation may accept several values
+    is_leaf: bool
+
+
+def _arguments(text: str) -> list[_Argument]:
+    """Each `name: value`, at any depth, in JSON or in the words of an expectation. Broken JSON will do."""
+    found: list[_Argument] = []
+    unclosed: list[re.Match[str] | None] = [None]  # for each level of brackets, the name whose value is being read
+
+    def close(end: int) -> None:
+        if name := unclosed[-1]:
+            value = text[name.end() : end].rstrip()
+            options = frozenset("".join(each.split()) for each in (value, *value.split(" or ")))
+            is_leaf = not found or found[-1].start < name.start()
+            found.append(_Argument(name["name"].strip('"'), name.start(), name.end() + len(value), options, is_leaf))
+            unclosed[-1] = None
+
+    for token in _TOKEN.finditer(text):
+        if token["name"]:
+            unclosed[-1] = unclosed[-1] or (token if len(unclosed) > 1 else None)
+        elif token[0] in "[({":
+            unclosed.append(None)
+        elif token[0] in "])},→":
+            close(token.start())
+            if token[0] in "])}" and len(unclosed) > 1:
+                unclosed.pop()
+    close(len(text))
+    return found
+
+
+def _unlike(own: list[_Argument], other: list[_Argument]) -> list[_Argument]:
+    theirs = {(each.name, option) for each in other for option in each.options}
+    return [each for each in own if theirs.isdisjoint((each.name, option) for option in each.options)]
+
+
+def _split(text: str, arguments: list[_Argument]) -> Marked:
+    stretches, at = [], 0
+    for each in sorted(arguments, key=lambda each: each.start):
+        if each.start >= at:
+            stretches += [text[at : each.start], text[each.start : each.end]]
+            at = each.end
+    return [*stretches, text[at:]]
+
+
+def mark_differences(expected: str, actual: str, names: Collection[str] | None) -> tuple[Marked, Marked]:
+    """`names` are the arguments that the scorer found wrong. Without them, every plain value is compared."""
+    wanted, given = (
+        [each for each in _arguments(text) if (each.is_leaf if names is None else each.name in names)]
+        for text in (expected, actual)
+    )
+    if names is None:
+        wanted, given = (wanted, given) if wanted and given else ([], [])
+    differing = _unlike(wanted, given), _unlike(given, wanted)
+    if names and not any(differing):  # as when two calls have each other's values
+        differing = wanted, given
+    return _split(expected, differing[0]), _split(actual, differing[1])
+
+
+class ScoredTurn(Struct, frozen=True, kw_only=True):
+    lines: list[Line]
+    expected: Marked
+    actual: Marked
+    verdict: str  # success, the step that failed, control, unjudged or error
+    tags: list[str] = []  # what else a page can filter it by
+    about: list[str] = []  # the scorer's labels and mistakes
+    status: str = ""
+    reward: float | None = None
+    reason: str
+    metrics: dict[str, float] = {}
+
+
+class Transcript(Struct, frozen=True, kw_only=True):
+    example_id: str
+    task: str
+    family: str
+    seed: int
+    tool_mode: str
+    repeat: int
+    opening: list[Line]  # the system prompt and the earlier messages
+    turns: list[ScoredTurn]
+
+
+def _call_lines(role: str, call: Call) -> Iterator[Line]:
+    yield role, f"{call.name}({call.raw})"
+    if not call.ran:
+        yield "not run", str(call.error)
+    elif call.result is not None:
+        yield "result", strictjson.dumps(call.result)
+
+
+def _as_text(message: Json) -> str:
+    calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls") or ())
+    return f"{message['role']}: " + "\n".join(filter(None, [str(message.get("content") or ""), *calls]))
+
+
+def _lines(turn: Turn) -> Iterator[Line]:
+    yield "user", turn.user
+    if turn.offered:
+        yield "tools", ", ".join(turn.offered)
+    for step in turn.steps:
+        if step.reasoning:
+            yield "reasoning", step.reasoning
+        if step.text or not step.calls:
+            yield "assistant", step.text
+        for call in step.calls:
+            yield from _call_lines("call", call)
+        if step.flags:
+            yield "flags", ", ".join(step.flags)
+    if turn.harness_call:
+        yield from _call_lines("harness", turn.harness_call)
+    if turn.error:
+        yield "error", turn.error
+
+
+def _shortened(text: str, limit: int | None) -> str:
+    if limit is None or len(text) <= limit:
+        return text
+    return f"{text[:limit]}\n[{len(text) - limit:,} more characters: see `toolgauge show`]"
+
+
+def _actual(turn: Turn) -> str:
+    """Its calls and its last words."""
+    calls, words = [f"{call.name}({call.raw})" for call in turn.calls], [step.text for step in turn.steps[-1:]]
+    return "\n".join(filter(str.strip, [*calls, *words])) or "(nothing)"
+
+
+def _listed(score: Json, column: str) -> dict[str, list[str]]:
+    return msgspec.json.decode(score[column] or "{}", type=dict[str, list[str]])
+
+
+def _compared(
+    example: Example, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
+) -> tuple[Marked, Marked]:
+    expected = _shortened(expected_of(example, turn.index), limit)
+    actual = _shortened(_actual(turn), PAGE_CHARACTERS)  # the lines before it have the whole reply
+    if not (score["failed_at"] and example.expected):
+        return [expected], [actual]
+    paths = _listed(score, "turn_mistakes").get("wrong arguments", ())
+    # A task that has matchers must say which arguments are wrong, since a value need not equal what is expected.
+    names = {path.rpartition(".")[2] for path in paths} if paths or task.recorded_results else None
+    return mark_differences(expected, actual, names)
+
+
+def _tags(score: Json, task: TaskMetadata) -> list[str]:
+    tags = {
+        "truncated": score["status"] == "truncated",
+        "wrong decision": score.get(RIGHT_DECISION) == 0,
+        "broken call": score.get(VALID_CALLS) not in (None, 1),
+        "disputed": task.leaderboard and score.get(task.leaderboard.disagreement),
+    }
+    return [tag for tag, holds in tags.items() if holds]
+
+
+def _scored(example: Example, turn: Turn, score: Json, task: TaskMetadata, limit: int | None) -> ScoredTurn:
+    verdict = "control" if score["control"] else score["failed_at"] or "success"
+    if score["success"] is None:
+        verdict = "unjudged" if turn.status in SCORED else "error"
+    expected, actual = _compared(example, turn, score, task, limit)
+    # A turn that resumes has its request among the earlier messages.
+    lines = islice(_lines(turn), example.resumes and turn.index == 0, None)
+    return ScoredTurn(
+        lines=[(role, _shortened(text, limit)) for role, text in lines],
+        expected=expected,
+        actual=actual,
+        verdict=verdict,
+        tags=_tags(score, task),
+        about=[
+            value
+            for name in ("turn_labels", "turn_mistakes")
+            for values in _listed(score, name).values()
+            for value in values
+        ],
+        status=score["status"],
+        reward=score["reward"],
+        reason=score["reason"] or "",
+        metrics={name: score[name] for name in task.metrics if score.get(name) is not None},
+    )
+
+
+def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = None) -> Iterator[Transcript]:
+    """Every episode of these examples, with each text cut to `limit` characters."""
+    scores, tasks = run.scores(ids), run.metadata.tasks
+    for example, episode in run.transcripts(ids):
+        own = zip(episode.turns, islice(scores, len(episode.turns)), strict=False)
+        system = [("system", example.system)] if example.system else []
+        opening = [*system, *(("earlier", _as_text(message)) for message in example.history)]
+        yield Transcript(
+            example_id=example.example_id,
+            task=example.task,
+            family=example.family,
+            seed=example.seed,
+            tool_mode=episode.tool_mode,
+            repeat=episode.repeat,
+            opening=[(role, _shortened(text, limit)) for role, text in opening],
+            turns=[_scored(example, turn, score, tasks[example.task], limit) for turn, score in own],
+        )

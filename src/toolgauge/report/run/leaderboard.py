@@ -1,0 +1,74 @@
+"""A published benchmark's figures, as a table and as sentences."""
+
+from collections.abc import Iterator, Mapping
+
+from toolgauge.core.metric import Leaderboard, counted
+from toolgauge.metrics.leaderboard import Standing, figure_of
+from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
+from toolgauge.stats.intervals import Figure
+from toolgauge.store.metadata import SummaryRow
+
+_ONLY_RESTRAINT = "a model that never calls would pass every category of this run. Add one in which a call is right."
+
+
+def _remarks(standing: Standing) -> Iterator[str]:
+    turns = f"{standing.judged_differently:,} of {counted(standing.turns, 'turn')}"
+    yield f"{standing.name} and success judge {turns} differently."
+    if standing.unpassable:
+        yield f"Only {standing.name} also counts {counted(standing.unpassable, 'turn')} that no reply can pass."
+    if standing.altered:
+        yield f"The data of {', '.join(standing.altered)} differs from that of the published figures."
+
+
+def _figures(figures: Mapping[str, Figure]) -> str:
+    shown = {name: share_cell(figure) for name, figure in figures.items()}
+    parts = (f"{name} {cell.text} {cell.detail}".strip() for name, cell in shown.items())
+    # No-break spaces keep a name on the line of its figure.
+    return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+
+
+def in_brief(standing: Standing, *, by_category: bool) -> str:
+    start = f"{standing.name} accuracy under {standing.tool_mode}"
+    if standing.withheld:
+        return f"{start} is not shown: {_ONLY_RESTRAINT}"
+    # The average of restraint never stands without a figure for calling.
+    shown = standing.categories if by_category or len(standing.averages) < 2 else {}
+    parts = [_figures(shown), standing.averages and f"its averages are {_figures(standing.averages)}"]
+    sample = ", on a sample" if standing.sampled else ""
+    return " ".join([f"{start}{sample}: {'; '.join(map(str, filter(None, parts)))}.", *_remarks(standing)])
+
+
+def has_starred_figure(standing: Standing) -> bool:
+    return any(map(is_too_wide, (*standing.categories.values(), *standing.averages.values())))
+
+
+def leaderboard_table(
+    standing: Standing, board: Leaderboard, families: Mapping[str, Mapping[str, SummaryRow]]
+) -> Table:
+    """`families` holds the figures of each, by metric."""
+    where = {"task": standing.task, "mode": standing.tool_mode}
+    rows = []
+    for name, figure in standing.categories.items():
+        differing = figure_of(families[name][board.disagreement])
+        count = Cell(f"{round(differing.mean * differing.n):,}") if differing else Cell("-")
+        rows.append(
+            cells(
+                name,
+                Cell(f"{figure.n:,}", f"of {board.sizes[name]:,}" if name in standing.sampled else ""),
+                linked(share_cell(figure), **where, family=name),
+                linked(share_cell(figure_of(families[name]["success"])), **where, family=name),
+                linked(count, **where, family=name, outcome="disputed") if differing and differing.mean else count,
+            )
+        )
+    rows += [
+        cells(f"{name} average", f"{each.n:,}", share_cell(each), "", "") for name, each in standing.averages.items()
+    ]
+    notes = [
+        *_remarks(standing),
+        *(f"The {name} average is not given, as it needs {need}." for name, need in standing.not_given.items()),
+        *["Published figures are of every case, and these are of a sample."] * bool(standing.sampled),
+        *["Published figures use another prompt than this mode does."] * (standing.tool_mode == "prompted"),
+        board.credit,
+    ]
+    header = ("category", "turns", board.metric, "success", "judged differently")
+    return Table(f"{standing.name} by category, under {standing.tool_mode}", header, rows, " ".join(notes))

@@ -1,0 +1,193 @@
+"""What a reader needs first of a run, and what to try next. `toolgauge show --json` prints it with these keys."""
+
+import shlex
+import zlib
+from contextlib import suppress
+from itertools import islice
+from typing import Literal
+
+import pyarrow.compute as pc
+from msgspec import Struct
+
+from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
+from toolgauge.core.metric import LATENCY, amount, counted, percent
+from toolgauge.core.records import FAILURE_STEPS, Turn
+from toolgauge.errors import InputError
+from toolgauge.metrics.leaderboard import Standing, figure_of
+from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
+from toolgauge.report.run.overview import Figures, Overview, failure_share
+from toolgauge.stats.intervals import Figure
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import EPISODES, OUTCOMES, RUN
+
+_WORTH_ADVICE = 0.1  # of a task's turns
+_READ = 12  # of the turns that were cut off
+_TAIL = 600
+_LOOP_COMPRESSES_TO = 0.25  # prose keeps about 0.6 of its size, and a table in JSON about 0.35
+_STOPPED_EARLY = (
+    "It has no figures of its own, since the turns that it was asked are not a fair sample. "
+    "`toolgauge compare` pairs them with the baseline's, and `toolgauge run` finishes it."
+)
+HEADER = (
+    *("task/mode", "turns", "success", "right decisions", "valid calls"),
+    *("beats baseline", "fails most at", "tokens", "seconds"),
+)
+
+
+def _ids(run: StoredRun, most: int, **values: str) -> list[str]:
+    """The first examples that have a failed turn with these values."""
+    wanted = ~pc.field("success") & ~pc.field("control")
+    for column, value in values.items():
+        wanted &= pc.field(column) == value
+    batches = run.file(OUTCOMES).batches(["example_id", "success", "control", *values])
+    return list(islice((each for batch in batches for each in batch.filter(wanted)["example_id"].to_pylist()), most))
+
+
+def _needs_more_tokens(turn: Turn, can_succeed: bool) -> bool:
+    """Not if it filled the context, repeats itself, or shows no sign of being on its way to an answer."""
+    if turn.error or not turn.steps:
+        return False
+    last = turn.steps[-1]
+    tail = "".join([last.reasoning, last.text, *(call.raw for call in last.calls)]).encode()[-_TAIL:]
+    if len(zlib.compress(tail)) < _LOOP_COMPRESSES_TO * len(tail):
+        return False
+    return can_succeed or bool(last.reasoning or last.calls or last.unparsed)
+
+
+def _limit_key(run: StoredRun, task: str) -> str:
+    config = run.record.config
+    own = config["task"].get(task, {}).get("max_tokens")
+    return f"task.{task}.max_tokens" if own and own < config["sampling"]["max_tokens"] else "sampling.max_tokens"
+
+
+def _token_limit_advice(run: StoredRun, view: Overview) -> list[str]:
+    keys: dict[str, str] = {}
+    for task, mode, figures in view.headlines:
+        if task in keys or (figures["status.truncated"].mean or 0) < _WORTH_ADVICE or not run.has(RUN):
+            continue
+        ids = _ids(run, _READ, task=task, tool_mode=mode, status="truncated")
+        with suppress(InputError):  # a clone has no data/
+            episodes = (episode for _, episode in run.transcripts(ids) if episode.tool_mode == mode)
+            turns = [turn for episode in episodes for turn in episode.turns if turn.status == "truncated"]
+            if 2 * sum(_needs_more_tokens(turn, bool(figures["success"].mean)) for turn in turns) > len(turns):
+                keys[task] = _limit_key(run, task)
+    if not keys:
+        return []
+    settings = " and ".join(dict.fromkeys(keys.values()))
+    return [f"Replies in {', '.join(keys)} were cut off while still making progress. Raise {settings}."]
+
+
+def _next_command(run: StoredRun, worst: "TaskSummary | None") -> str:
+    """It shows a transcript of the commonest failure, or else of any."""
+    name = shlex.quote(run.name)
+    kind = {"task": worst.task, "tool_mode": worst.tool_mode, "failed_at": str(worst.fails_most_at)} if worst else {}
+    ids = _ids(run, 1, **kind) if run.has(EPISODES) else []
+    return f"toolgauge show {name} {ids[0] if ids else '--all'}"
+
+
+class Baseline(Struct, frozen=True):
+    agent: str
+    success: float
+
+
+class TaskSummary(Struct, frozen=True, kw_only=True):
+    task: str
+    tool_mode: str
+    success: Figure | None
+    too_few_examples: bool
+    errors: int
+    right_decisions: Figure | None
+    valid_calls: Figure | None
+    best_baseline: Baseline | None
+    beats_baseline: Literal["yes", "no", "unclear"] | None
+    failed_at: dict[str, float]  # the share of turns, for each step at which any failed
+    fails_most_at: str | None
+    prompt_tokens: float | None  # these three are medians of a turn
+    completion_tokens: float | None
+    latency_s: float | None
+
+
+class RunSummary(Struct, frozen=True, kw_only=True):
+    subject: str
+    stopped_early: bool
+    tasks: tuple[TaskSummary, ...]
+    leaderboards: tuple[Standing, ...]
+    notes: tuple[str, ...]
+    next_command: str
+
+
+def _beats(success: Figure, floor: float) -> Literal["yes", "no", "unclear"]:
+    # A baseline's success is stored to four places.
+    return "no" if round(success.mean, 4) <= floor else "yes" if success.low > floor else "unclear"
+
+
+def _task_summary(view: Overview, task: str, mode: str, figures: Figures) -> TaskSummary:
+    success, best = figure_of(figures["success"]), view.best_baseline(task, mode)
+    failed_at: dict[str, float] = {step: share for step in FAILURE_STEPS if (share := failure_share(figures, step))}
+    medians = {name: spread.median for name, spread in view.costs.get((task, mode), {}).items()}
+    return TaskSummary(
+        task=task,
+        tool_mode=mode,
+        success=success,
+        too_few_examples=success is not None and is_too_wide(success),
+        errors=figures["success"].errors,
+        right_decisions=figure_of(figures.get(RIGHT_DECISION)),
+        valid_calls=figure_of(figures.get(VALID_CALLS)),
+        best_baseline=Baseline(best[0], best[1].success) if best else None,
+        beats_baseline=_beats(success, best[1].success) if success and best else None,
+        failed_at=failed_at,
+        fails_most_at=max(failed_at, key=failed_at.__getitem__, default=None),
+        prompt_tokens=medians.get("prompt_tokens"),
+        completion_tokens=medians.get("completion_tokens"),
+        latency_s=medians.get(LATENCY),
+    )
+
+
+def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
+    tasks = tuple(_task_summary(view, *headline) for headline in view.headlines)
+    errors = sum(each.errors for each in tasks)
+    notes = [_STOPPED_EARLY] if view.stopped_early else []
+    if errors:
+        notes.append(f"{counted(errors, 'turn')} failed through no fault of the model, and no figure counts them.")
+    # Where tools are on offer and most turns fail in one way, a transcript teaches most.
+    failing = [each for each in tasks if each.fails_most_at]
+    worst = max(failing, key=lambda each: (each.tool_mode != "none", max(each.failed_at.values())), default=None)
+    return RunSummary(
+        subject=view.metadata.subject,
+        stopped_early=view.stopped_early,
+        tasks=tasks,
+        leaderboards=tuple(view.standings),
+        notes=(*notes, *_token_limit_advice(run, view)),
+        next_command=_next_command(run, worst),
+    )
+
+
+def whole_percent(share: float) -> str:
+    return f"{share:.0%}" if share in (0, 1) or 0.005 < share < 0.995 else "<1%" if share < 0.5 else ">99%"
+
+
+def _row(each: TaskSummary, *, with_baseline: bool) -> tuple[Cell, ...]:
+    where = {"task": each.task, "mode": each.tool_mode}
+
+    def of_calls(figure: Figure | None, outcome: str) -> Cell:
+        only = {"outcome": outcome} if figure and figure.mean < 1 else {}
+        return linked(Cell(whole_percent(figure.mean) if figure else "-"), **where, **only)
+
+    floor, step = each.best_baseline, each.fails_most_at
+    baseline = f"({floor.agent}: {percent(floor.success)})" if floor and with_baseline else ""
+    return cells(
+        f"{each.task}/{each.tool_mode}",
+        f"{each.success.n:,}" if each.success else "-",
+        linked(share_cell(each.success), **where),
+        of_calls(each.right_decisions, "wrong decision"),
+        of_calls(each.valid_calls, "broken call"),
+        Cell(each.beats_baseline or "-", baseline),
+        linked(Cell(step, whole_percent(each.failed_at[step])), **where, outcome=step) if step else "-",
+        "-" if each.completion_tokens is None else f"{each.completion_tokens:,.0f}",
+        "-" if each.latency_s is None else amount(each.latency_s, "seconds"),
+    )
+
+
+def summary_table(summary: RunSummary, *, with_baseline: bool = False) -> Table:
+    note = "Brackets are 95% intervals. Tokens (written) and seconds are medians of a turn."
+    return Table("Summary", HEADER, [_row(each, with_baseline=with_baseline) for each in summary.tasks], note)

@@ -1,0 +1,93 @@
+"""A run, or one of its examples, in the terminal."""
+
+from collections.abc import Iterator
+
+import msgspec
+import pyarrow.compute as pc
+from rich.text import Text
+
+from toolgauge.errors import InputError
+from toolgauge.io.console import printable
+from toolgauge.report.render.tables import TOO_FEW, has_too_few
+from toolgauge.report.render.terminal import Form, console, print_json, print_line, print_screen, print_tables
+from toolgauge.report.render.transcripts import Marked, ScoredTurn, load_transcripts
+from toolgauge.report.run.details import run_tables
+from toolgauge.report.run.leaderboard import has_starred_figure, in_brief
+from toolgauge.report.run.overview import load_overview
+from toolgauge.report.run.summary import summarise_run, summary_table
+from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_dir import EXAMPLES
+
+
+def print_run(run: StoredRun, form: Form) -> None:
+    view = load_overview(run)
+    summary = summarise_run(run, view)
+    longer, shorter = (
+        [*summary.notes, *(in_brief(each, by_category=by_category) for each in summary.leaderboards)]
+        for by_category in (True, False)
+    )
+    if form == "json":
+        print_json(summary)
+    elif form == "summary":
+        table = summary_table(summary)
+        # The screen explains the stars of its table itself.
+        legend = [TOO_FEW] * (any(map(has_starred_figure, summary.leaderboards)) and not has_too_few([table]))
+        print_screen(view.title, table, summary.next_command, longer + legend, shorter + legend)
+    else:
+        tables = [summary_table(summary, with_baseline=True), *run_tables(view)]
+        print_line(view.title, "bold")
+        print_tables(tables)
+        for note in [*[TOO_FEW] * has_too_few(tables), *longer]:
+            print_line(note)
+
+
+def _print_labelled(label: str, stretches: Marked, style: str = "") -> None:
+    # Indented, so that a reply cannot pass for one of our own lines.
+    texts = (printable(text).replace("\n", "\n" + " " * 12) for text in stretches)
+    parts = ((text, "reverse" if at % 2 else style) for at, text in enumerate(texts))
+    console().print(Text.assemble((f"{label:>10}  ", style or "dim"), *parts), soft_wrap=True)
+
+
+def _result(turn: ScoredTurn, form: Form) -> Iterator[tuple[str, Marked]]:
+    yield "expected", turn.expected
+    yield "actual", turn.actual
+    reward = "" if turn.reward is None else f", reward {turn.reward:.2f}"
+    yield "score", [f"{turn.verdict} ({turn.status}{reward}): {turn.reason}"]
+    if form == "all":
+        yield "metrics", [", ".join(f"{name}={value:g}" for name, value in turn.metrics.items())]
+
+
+def _example_ids(run: StoredRun, name: str) -> list[str]:
+    """Every example that was made from the case of this name, or else the one whose id starts with it."""
+    file = run.file(EXAMPLES)
+    is_of_case = pc.starts_with(pc.field("key"), f'{{"case":{msgspec.json.encode(name).decode()}')
+    batches = (batch.filter(is_of_case) for batch in file.batches(["example_id", "key"]))
+    if of_case := [each for batch in batches for each in batch["example_id"].to_pylist()]:
+        return of_case
+    ids = file.table(["example_id"]).filter(pc.starts_with(pc.field("example_id"), name))["example_id"]
+    if len(ids) != 1:
+        raise InputError(
+            f"{len(ids)} examples of {run.name} have an id that starts with {name!r}. "
+            "Take one from the report, or from the example_id column of data/scores.parquet."
+        )
+    return [ids[0].as_py()]
+
+
+def print_example(run: StoredRun, name: str, form: Form) -> None:
+    transcripts = list(load_transcripts(run, _example_ids(run, printable(name.strip()))))
+    if form == "json":
+        print_json(transcripts)
+        return
+    print_line(run.metadata.subject, "bold")
+    for each in transcripts:
+        where = f"{each.task} / {each.family}  seed {each.seed}  tool_mode {each.tool_mode}  repeat {each.repeat}"
+        print_line(f"\n{each.example_id}  {where}", "bold")
+        for role, text in each.opening:
+            _print_labelled(role, [text])
+        for number, turn in enumerate(each.turns, 1):
+            if len(each.turns) > 1:
+                print_line(f"Turn {number} of {len(each.turns)}", "bold")
+            for role, text in turn.lines:
+                _print_labelled(role, [text])
+            for label, stretches in _result(turn, form):
+                _print_labelled(label, stretches, "bold" if label == "score" else "")

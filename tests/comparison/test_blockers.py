@@ -1,0 +1,225 @@
+"""A pass is about the candidate that was named, on the examples that were named."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from support.cases import bound_cases, tool
+from support.runs import ROOT, SMALL, checkpoint, commit, new_repository, program, report, shell
+from support.server import agent
+from support.sides import judged, turns
+
+from toolgauge.config.compose import compose_config
+from toolgauge.config.overrides import rerun_config
+from toolgauge.config.schema import recorded
+from toolgauge.engines.choose import resolve_engine
+
+RIGHT = "." * 400
+QUIET = ["rollout.preflight=false", "rollout.max_retries=0"]
+REPAIRS = [*SMALL, *QUIET, "task=repair", "task.repair.num_examples=200"]
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rule", "said"),
+    [
+        (RIGHT, " " * 20 + RIGHT[20:], {}, "20 turns may have broken unseen"),
+        (RIGHT, " " * 9 + RIGHT[9:], {}, "9 turns may have broken unseen"),
+        (RIGHT, " " * 5 + RIGHT[5:], {}, "pass"),
+        ("x" * 20 + RIGHT, " " * 20 + RIGHT, {}, "pass"),
+        (RIGHT, RIGHT + "x" * 100, {}, "pass"),
+        (RIGHT, "e" * 9 + RIGHT[9:], {"tolerance": 0.1}, "9 of the 400 turns of B errored"),
+        (RIGHT + " ", " " + RIGHT, {"max_broken": 0}, "1 turn may have broken unseen"),
+        (RIGHT, "e" + RIGHT[1:], {"max_broken": 0}, "1 turn may have broken unseen"),
+        ("e" + RIGHT, "x" + RIGHT, {"max_broken": 0}, "1 turn may have broken unseen"),
+        ("e" + RIGHT, "." + RIGHT, {"max_broken": 0}, "pass"),
+        ("." * 152, "." * 152 + "x" * 248, {"max_broken": 0}, "248 turns may have broken unseen"),
+        (RIGHT, " x" + RIGHT[2:], {"max_broken": 1}, "1 turn may have broken unseen"),
+        (RIGHT, " x" + RIGHT[2:], {"max_broken": 2}, "pass"),
+    ],
+    ids=lambda value: "" if isinstance(value, str) and len(value) > 60 else None,
+)
+def test_a_pass_holds_even_if_all_that_was_not_compared_broke(before, after, rule, said):
+    result = judged(before, after, **rule)
+    assert said in result["cause"]
+    assert result["gate"] == ("pass" if said == "pass" else "undecided")
+
+
+def test_a_family_cannot_collapse_in_turns_that_are_missing():
+    rest = turns("." * 3000)
+    assert (
+        "little or nothing to pair with t/auto few"
+        in judged(turns("." * 10, "few") + rest, turns("." * 6, "few") + rest)["cause"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("after", "said"),
+    [
+        (turns(" .", must_pass=True), "lacks 1 turn that must pass"),
+        (turns("x"), "lacks 1 turn that must pass"),
+        (turns("e", must_pass=True), "must pass"),
+        (turns(".", must_pass=True) + turns("e", must_pass=True, repeat=1), "1 turn that must pass errored"),
+        (turns(".", must_pass=True, example_id="edited"), "pass: "),
+        (turns("."), "pass: "),
+    ],
+    ids=["swapped", "unmarked", "errored", "errored once", "edited and right", "unmarked and right"],
+)
+def test_each_case_that_must_pass_is_guarded(after, said):
+    rest = turns(RIGHT, "rest", family="main")
+    result = judged(turns(".", must_pass=True) + rest, after + rest)
+    assert said in result["cause"]
+    assert result["gate"] == ("pass" if said == "pass: " else "undecided")
+
+
+def test_a_cluster_may_be_called_0():
+    bound = bound_cases([{"user": user, "cluster": 0, "expect": []} for user in "ab"], [tool("f")])
+    assert bound.example(1, 0).cluster_id == bound.example(1, 1).cluster_id
+
+
+@pytest.mark.slow
+def test_the_gate_does_not_inherit_the_baselines_word_for_its_weights(cli, server):
+    cli("run", *server.overrides, *REPAIRS, "model.revision=v1")
+    assert "under the same model.revision" in " ".join(cli("gate", "out", "model.revision=v1").split())
+    server.respond = agent("idle")
+    cli("gate", "out", code=1)
+
+
+def test_the_gate_does_not_take_one_models_revision_for_anothers(cli):
+    earlier = recorded(compose_config(["model=custom", "model.name=org/a", "model.revision=step-100"]))
+    assert [rerun_config(earlier, [word]).model.revision for word in ("seed=1", "model.name=org/b")] == [
+        "step-100",
+        None,
+    ]
+    cli("run", "engine=scripted", *SMALL)
+    assert "uses no model" in cli("gate", "out", "model.name=after.gguf", code=2)
+
+
+@pytest.mark.slow
+def test_replies_that_another_candidate_left_behind_are_not_used_or_give_no_pass(cli, server):
+    def nearly_whole(*words):
+        server.requests = []
+        server.respond = lambda request: (500, {}) if len(server.requests) == 200 else agent("oracle")(request)
+        cli(*words, code=3)
+        server.respond = agent("idle")
+
+    cli("run", *server.overrides, *REPAIRS)
+    nearly_whole("gate", "out")
+    cli("gate", "out", code=1)
+    nearly_whole(*(resumed := ["run", *server.overrides, *REPAIRS, "out=resumed"]))
+    assert "cannot pass the gate" in cli(*resumed)
+    assert "kept 199 replies from an earlier attempt" in cli("compare", "out", "resumed", "--gate", code=4)
+
+
+@pytest.mark.slow
+def test_a_server_that_answers_to_any_name_does_not_pass_for_the_candidate(cli, server):
+    cli("run", *server.overrides, *REPAIRS)
+    assert "its server lists only fake" in cli("gate", "out", "model.name=after.gguf", code=4)
+    cli("gate", "out", "model.name=after.gguf", "model.revision=2")
+    server.models = ["models/after.gguf"]
+    cli("gate", "out", "model.name=after.gguf")
+
+
+@pytest.mark.parametrize(
+    ("words", "variable"),
+    [
+        ("--lora-scaled,'my lora.gguf:0.5'", None),
+        ("--lora,'other.gguf,my lora.gguf'", None),
+        ("'--lora-scaled=other.gguf:1,my lora.gguf:0.5'", None),
+        ("--lora-modules,'mine=adapter'", None),
+        ("""--config,'{"path": "adapter"}'""", None),
+        ("", "my lora.gguf"),
+    ],
+)
+def test_a_changed_file_that_a_flag_or_a_variable_names_is_a_new_engine(words, variable, monkeypatch):
+    Path("adapter").mkdir()
+    Path("model.gguf").write_text("GGUF")
+    monkeypatch.setenv("LLAMA_ARG_MODEL_DRAFT", variable or "")
+    settings = [f"engine.command={program('bin/server', '')}", f"engine.extra_args=[{words}]"]
+    config, seen = compose_config(["engine=llamacpp", "model.name=model.gguf", *settings]), []
+    for content in ("old", "old", "new"):
+        for name in ("my lora.gguf", "adapter/adapter_config.json"):
+            Path(name).write_text(content)
+        seen.append(resolve_engine(config, True).identity)
+    assert seen[0] == seen[1] != seen[2]
+
+
+def test_a_flag_may_not_swap_the_model(cli):
+    assert "another model would answer" in cli(
+        "run", "engine=llamacpp", "model.name=a.gguf", "engine.extra_args=[-m,b.gguf]", code=2
+    )
+
+
+@pytest.fixture
+def project(cli):
+    """Its stages are run as DVC runs them, and it is committed."""
+    new_repository()
+    Path("evals").mkdir()
+    Path("tools.json").write_text(json.dumps([tool("f")]))
+    Path("evals/cases.yaml").write_text("tools: ../tools.json\ncases: [{user: Hi, expect: []}]\n")
+    Path(".gitignore").write_text("cache\n")
+
+    def made(*settings):
+        cli("run", "--cfg", "job", *settings, "audit.enabled=false", "baselines=false", *QUIET)
+        Path("params.yaml").write_text(cli.out)
+        for stage in ("resolve", "generate", "rollout", "score", "aggregate"):
+            cli("stage", stage)
+        commit()
+
+    return made
+
+
+SUITE = ["engine=scripted", "task=cases", "task.cases.file=cases.yaml"]
+
+
+@pytest.mark.parametrize("name", ["cases.yaml", "../tools.json"])
+def test_reports_are_stale_once_a_case_file_or_its_catalog_is_edited(project, gate, monkeypatch, name):
+    monkeypatch.chdir("evals")
+    project(*SUITE)
+    assert set(report("run", ".")["input_files"]) == {"cases.yaml", "../tools.json"}
+    Path(name).write_bytes(Path(name).read_bytes().replace(b"\n", b"\r\n"))
+    gate("HEAD", ".", "--max-broken", 0, code=0)
+    Path(name).write_text(Path(name).read_text().replace("Hi", "Hey").replace("object", "array"))
+    assert f". is stale: {name} has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    commit()
+    assert f"HEAD is stale: {name} has changed" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+
+
+def test_a_run_folder_is_a_snapshot_whatever_happens_to_its_files(project, cli, gate, monkeypatch):
+    monkeypatch.chdir("evals")
+    cli("run", *SMALL, *SUITE)
+    Path("cases.yaml").write_text("")
+    gate("out", "out", "--max-broken", 0, code=0)
+    Path("out/reports/run.json").unlink()
+    assert "run.json is missing" in gate("out", "out", "--max-broken", 0, code=4)["cause"]
+
+
+@pytest.mark.slow
+def test_reports_are_stale_once_the_weights_or_a_tasks_own_code_change(project, gate):
+    shutil.copytree(ROOT / "examples/units", ".", dirs_exist_ok=True)
+    project(*checkpoint("oracle"), "task=[units,repair]")
+    for name in ("units.py", "checkpoint/model.safetensors"):
+        assert "stale" not in gate(".", ".", code=4)["cause"]
+        Path(name).write_text(Path(name).read_text() + "\n")
+        assert f"stale: {name.partition('/')[0]} has changed" in gate(".", ".", code=4)["cause"]
+        shell("git", "checkout", name)
+
+
+def test_reports_are_stale_after_a_change_of_params_or_a_failed_repro(project, cli, gate, monkeypatch):
+    monkeypatch.chdir("evals")
+    project(*SUITE)
+    params = Path("params.yaml").read_text()
+    for old, new, said in (
+        ("concurrency: null", "concurrency: 2", "pass"),
+        ("top_p: 1.0", "top_p: 0.5", "its params.yaml has sampling.top_p=0.5, and it was run with 1.0"),
+        ("top_p: 1.0", "top_p: wide", "its params.yaml is not valid"),
+    ):
+        Path("params.yaml").write_text(params.replace(old, new))
+        assert said in gate("HEAD", ".", "--max-broken", 0, code=0 if said == "pass" else 4)["cause"]
+    assert "is stale" in cli("gate", ".", code=2)
+    Path("params.yaml").write_text(params)
+    Path("dvc.lock").write_text("stages: {score: {deps: [{path: data/fingerprints/score.json, md5: other}]}}")
+    assert "did not finish the score stage" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    shutil.rmtree("data/fingerprints")
+    commit()
+    assert "data/fingerprints/ is missing" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]

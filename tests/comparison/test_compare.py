@@ -1,0 +1,95 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support.runs import SMALL, commit, new_repository, shell
+from support.server import agent, completion
+
+from toolgauge.report.render.markdown import escape
+
+pytestmark = pytest.mark.slow
+
+MANY = [*SMALL, "task.coherence.num_examples=60"]
+
+
+@pytest.fixture
+def runs(cli):
+    for name in ("oracle", "never_call"):
+        cli("run", "engine=scripted", f"engine.agent={name}", *MANY, f"out={name}")
+
+
+def compared(cli, *words, code=0):
+    cli("compare", *words, "--json", code=code)
+    return json.loads(cli.out)
+
+
+def test_a_regression_is_found_placed_and_gated(cli, runs):
+    result = compared(cli, "oracle", "never_call", "--fail-on-regression", code=1)
+    none, auto = result["comparisons"]
+    assert (none["verdict"], none["change"], none["p"]) == ("no clear change", 0, 1)
+    assert (auto["verdict"], auto["n"], auto["clusters"]) == ("worse", 60, 20)
+    assert auto["low"] < auto["change"] == pytest.approx(-1 / 3)
+    assert auto["p"] < auto["p_corrected"] < 0.05
+    assert auto["failed_at"]["decision"] == pytest.approx({"a": 0, "b": 1 / 3})
+    assert [flip["family"] for flip in auto["flipped"]["worse"]] == ["lookup_required"] * 20
+    assert result["config_differences"] == {"engine.agent": {"a": "oracle", "b": "never_call"}}
+    assert "not a model" in result["warnings"][0]
+
+    assert "worse on coherence/auto" in cli("compare", "oracle", "never_call")
+    assert "| coherence/auto | 60 | 100.0% → 66.7% |" in cli("compare", "oracle", "never_call", "--markdown")
+    assert "better on" in cli("compare", "never_call", "oracle", "--fail-on-regression")
+    assert "no clear change beyond the margin" in cli(
+        "compare", "oracle", "never_call", "--fail-on-regression", "--margin", "0.4"
+    ).replace("\n", " ")
+    cli("compare", "oracle", "never_call", "--fail-on-regression", "--metric", "missed_recommended_tool", code=1)
+    assert "Did you mean reward" in cli("compare", "oracle", "never_call", "--metric", "rewad", code=2)
+
+
+def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
+    odd = {2: (500, {}), 3: completion("Well", finish_reason="length")}
+    server.respond = lambda request: odd.get(len(server.requests)) or agent("oracle")(request)
+    monkeypatch.setattr("toolgauge.pipeline.stages.score.scorer_version", lambda bound: "edited")
+    monkeypatch.setattr("toolgauge.tasks.coherence.wording._SUM", "Take multiplier {multiplier}, offset {offset}.")
+    tolerant = [
+        "rollout.preflight=false",
+        "rollout.max_retries=0",
+        "rollout.max_error_rate=0.1",
+        "rollout.concurrency=1",
+    ]
+    cli("run", *server.overrides, *SMALL, *tolerant)
+    warnings = " ".join(compared(cli, "oracle", "out")["warnings"])
+    assert "1 turn of out ran out of tokens" in warnings
+    for expected in (
+        "1 turn of out errored",
+        "80 turns are only in oracle",
+        "prompts differ on 12",
+        "scorer versions",
+    ):
+        assert expected in warnings
+
+
+@pytest.mark.parametrize(("change", "reason"), [("seed=2", "share no example"), ("tool_mode=prompted", "Run the same")])
+def test_it_refuses_when_nothing_pairs(cli, runs, change, reason):
+    cli("run", "engine=scripted", *SMALL, change)
+    assert reason in cli("compare", "oracle", "out", code=2)
+
+
+def test_a_git_revision_works_in_a_fresh_clone(cli, runs):
+    Path("origin").mkdir()
+    os.chdir("origin")
+    new_repository()
+    for name in ("oracle", "never_call"):
+        shutil.copytree(f"../{name}/reports", "project/reports", dirs_exist_ok=True)
+        commit(name)
+    shell("git", "clone", "-q", ".", "../clone")
+    os.chdir("../clone/project")
+    assert compared(cli, "HEAD~1", ".")["regression"]
+    assert not compared(cli, "HEAD", "workspace")["regression"]
+    assert "is not a finished run folder" in cli("compare", "HEAD", "nowhere", code=2)
+
+
+def test_markdown_keeps_text_as_text():
+    assert escape("a|b <img> [x](y) *z* tool_mode\n# h") == r"a\|b \<img\> \[x\](y) \*z\* tool_mode \# h"
+    assert "@team" not in escape("@team")
