@@ -16,5 +16,6 @@ def main() -> None:
         for name, agent in (("a", "always_call"), ("b", "never_call")):  # two thirds of the turns flip
             size = f"task.coherence.num_examples={turns}"
             measure(TOOLGAUGE, *RUN, size, f"engine.agent={agent}", f"out={name}{turns}")
+    print(f"CPU seconds of start-up: {(start_up := _cpu_s(12)):.3g}")
     for flags in ((), ("--json",)):
-        verdict(f"CPU seconds of compare {' '.join(flags)} beyond start-up", _cpu_s(100_000, *flags) - _cpu_s(12), 2)
+        verdict(f"CPU seconds of compare {' '.join(flags)} beyond start-up", _cpu_s(100_000, *flags) - start_up, 1.5)

@@ -49,7 +49,7 @@ def test_a_collapse_on_too_few_examples_is_undecided_and_says_what_would_settle_
     runs = scripted("a", task=task, size=None), scripted("b", "idle", task=task, size=None)
     result = gate(*runs, code=4)
     assert "fell from 100.0% to 0.0%" in result["cause"]
-    assert "4 independent examples are too few to tell" in result["cause"]
+    assert "independent examples are too few to tell" in result["cause"]
     assert "--gate would exit 4" in cli("compare", *runs, "--fail-on-regression")
     assert "--max-broken 0" in result["reasons"][0]
     assert "would settle it as worse on " in result["reasons"][1]

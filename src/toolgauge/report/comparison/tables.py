@@ -45,11 +45,11 @@ def in_order(result: Comparison) -> list[Change]:
 
     def key(change: Change) -> tuple[object, ...]:
         if change.metric is BROKEN_CALLS:
-            return (0 if change in result.findings else 2, not change.is_overall, -change.loss)
+            return (0 if verdict_of(result, change) else 2, not change.is_overall, -change.loss)
         row = rows[change.part.row]
         place = next((at for at, part in enumerate(named) if part.row == row.part), len(named))
         among_rows = (not row.is_overall, place, not row.turns_worse + row.turns_better, -row.loss, row.part)
-        return (1, *among_rows, change is not row, change.part not in named, -change.loss)
+        return (1, *among_rows, change is not row, change.part not in named, not change.loss, -change.loss)
 
     return [result.overall, *sorted(result.verdict.changes[1:], key=key)]
 
