@@ -56,8 +56,8 @@ def test_a_family_cannot_collapse_in_turns_that_are_missing():
 @pytest.mark.parametrize(
     ("after", "said"),
     [
-        (turns(" .", must_pass=True), "lacks 1 turn that must pass"),
-        (turns("x"), "lacks 1 turn that must pass"),
+        (turns(" .", must_pass=True), "1 turn that must pass in A went unchecked"),
+        (turns("x"), "1 turn that must pass in A went unchecked"),
         (turns("e", must_pass=True), "must pass"),
         (turns(".", must_pass=True) + turns("e", must_pass=True, repeat=1), "1 turn that must pass errored"),
         (turns(".", must_pass=True, example_id="edited"), "pass: "),
@@ -116,6 +116,8 @@ def test_a_server_that_answers_to_any_name_does_not_pass_for_the_candidate(cli, 
     cli("run", *server.overrides, *REPAIRS)
     assert "its server lists only fake" in cli("gate", "out", "model.name=after.gguf", code=4)
     cli("gate", "out", "model.name=after.gguf", "model.revision=2")
+    cli("run", *server.overrides, *REPAIRS, "model.revision=1")
+    assert "its server lists only fake" in cli("gate", "out", "model.name=after.gguf", code=4)
     server.models = ["models/after.gguf"]
     cli("gate", "out", "model.name=after.gguf")
 
@@ -185,6 +187,37 @@ def test_reports_are_stale_once_a_case_file_or_its_catalog_is_edited(project, ga
     assert f"HEAD is stale: {name} has changed" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
 
 
+def test_reports_are_stale_once_a_file_that_git_should_hold_is_gone(project, gate, monkeypatch):
+    monkeypatch.chdir("evals")
+    project(*SUITE)
+    Path("cases.yaml").rename("renamed.yaml")
+    assert ". is stale: cases.yaml has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    commit()
+    assert "HEAD is stale: cases.yaml has changed" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+    Path(".gitignore").write_text("cases.yaml\n")
+    gate("HEAD", ".", "--max-broken", 0, code=0)
+    Path("dvc.lock").write_text("stages: {resolve: {cmd: toolgauge stage resolve}}")
+    Path("params.yaml").unlink()
+    assert "params.yaml is missing" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+
+
+def test_reports_are_stale_once_a_setting_that_is_hidden_is_edited(project, gate, monkeypatch):
+    monkeypatch.chdir("evals")
+    project(*SUITE, "sampling.extra_body={adapter:A1b2C3d4E5f6G7h8I9j0K1}")
+    gate("HEAD", ".", "--max-broken", 0, code=0)
+    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("A1b2", "A2b2"))
+    assert "params.yaml has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+
+
+def test_the_gate_says_that_it_does_not_run_an_edit_to_the_params(project, cli, monkeypatch):
+    monkeypatch.chdir("evals")
+    project(*SUITE)
+    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("top_p: 1.0", "top_p: 0.5"))
+    assert "not this edit to params.yaml: sampling.top_p=0.5" in cli("gate", "HEAD", "--max-broken", 0)
+    assert "params.yaml" not in cli("gate", "HEAD", "sampling.top_p=0.5", "--max-broken", 0)
+    assert "cannot be removed" in cli("gate", "HEAD", "~seed.x", code=2)
+
+
 def test_a_run_folder_is_a_snapshot_whatever_happens_to_its_files(project, cli, gate, monkeypatch):
     monkeypatch.chdir("evals")
     cli("run", *SMALL, *SUITE)
@@ -212,7 +245,7 @@ def test_reports_are_stale_after_a_change_of_params_or_a_failed_repro(project, c
     for old, new, said in (
         ("concurrency: null", "concurrency: 2", "pass"),
         ("top_p: 1.0", "top_p: 0.5", "its params.yaml has sampling.top_p=0.5, and it was run with 1.0"),
-        ("top_p: 1.0", "top_p: wide", "its params.yaml is not valid"),
+        ("top_p: 1.0", "top_p: wide", "its params.yaml is missing or not valid"),
     ):
         Path("params.yaml").write_text(params.replace(old, new))
         assert said in gate("HEAD", ".", "--max-broken", 0, code=0 if said == "pass" else 4)["cause"]

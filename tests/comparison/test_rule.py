@@ -86,6 +86,13 @@ def test_a_rise_in_broken_calls_is_not_offset_by_turns_that_offered_no_tools():
     result = judged(run("x" * 11, "b" * 11), run("b" * 11, "x" * 11))
     assert result["gate"] == "worse"
     assert "calls broke" in result["cause"]
+    assert judged(run("x" * 11, "x" * 11), run("x" * 11, "b" * 11))["gate"] != "worse"
+
+
+def test_counting_says_what_it_does_not_count():
+    result = judged("." * 10 + "x" * 30, "." * 10 + "b" * 30, max_broken=0)
+    assert result["gate"] == "pass"
+    assert "--max-broken does not count this loss: on t/auto, calls broke" in str(result)
 
 
 def test_one_large_cluster_is_one_piece_of_evidence_and_its_loss_cannot_hide():

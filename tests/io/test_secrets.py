@@ -27,6 +27,16 @@ SHAPED = "A1b2C3d4E5f6G7h8I9j0K1"
         {"extra_args": [f"redis://me:{KEY}@host"]},
         {"extra_args": [f"https://host/?a=1&key={KEY}&b=2"]},
         {"extra_args": [f"sk-{KEY}"]},
+        {"command": ["serve", "--api-key", "first-one", KEY, "--port", 1]},
+        {"command": f"serve --api-keys first-one {KEY} --port 1"},
+        {"command": f"env API_KEYS=first-one,{KEY} HF_TOKEN_READ={KEY} serve"},
+        {"command": f"serve --password first&{KEY} --jwt {KEY} --passphrase {KEY} --db-pwd {KEY}"},
+        {"command": f"fetch -u me:{KEY} x"},
+        {"command": ["fetch", "-u", f"me:{KEY}"]},
+        {"extra_args": ["-H", f"Authorization: Token {KEY}"]},
+        {"extra_args": ["-H", f"Cookie: a=b; sid={KEY}"]},
+        {"extra_args": [f"redis://me:{KEY}/too@host"]},
+        {"extra_body": {"api_keys": [KEY], "backend_token": KEY}},
         {"extra_body": {"user": SHAPED}},
         {"extra_body": {"headers": {"x-litellm-key": KEY}}},
         {"extra_body": {"credentials": {"any": [KEY]}}},
@@ -57,6 +67,25 @@ def test_ordinary_settings_are_left_alone():
         "sampling": {"extra_body": {"stop_token_ids": [2], "eos_token": "</s>", "top_k": 20, "logprobs": True}},
     }
     assert without_secrets(settings) == settings
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"extra_body": {"prompt_cache_key": "shop", "think_start_token": "<t>", "add_sep_token": "yes"}},
+        {"command": f"docker run -u 1000:1000 image@sha256:{'a1' * 32} --revision {'a1' * 20} --no-auth --port 1"},
+        {"command": ["serve", "--no-auth", "model", "--auth", "--port", "1", "http://host:80/a@b"]},
+        {"task": {"secret": {"_target_": "mine.TASK", "num_examples": 5}}},
+    ],
+    ids=str,
+)
+def test_what_only_resembles_a_secret_is_left_alone(settings):
+    assert without_secrets(settings) == settings
+
+
+@pytest.mark.parametrize("typed", ["sampling.extra_body={api_key:%s", "engine.comand=[serve,--api-key,%s]"])
+def test_an_override_that_is_refused_is_not_quoted_with_its_secret(cli, typed):
+    assert KEY not in cli("run", typed % KEY, code=2)
 
 
 def everything_in(folder):

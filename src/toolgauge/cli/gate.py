@@ -3,6 +3,7 @@ from argparse import Namespace
 from toolgauge.cli.compare import check_page, rule_of, show_results
 from toolgauge.comparison.pairing import load_side, pair
 from toolgauge.comparison.records import EXIT_CODES
+from toolgauge.comparison.staleness import params_left_out
 from toolgauge.comparison.whole import compare
 from toolgauge.config.overrides import as_hydra_takes, rerun_config
 from toolgauge.errors import InputError
@@ -25,6 +26,9 @@ def main(arguments: Namespace) -> int:
     if baseline.stopped_early:
         notice(f"{first.name} stopped early, so no candidate can pass against it.")
     setup = checked_setup(rerun_config(first.record.config, as_hydra_takes(arguments.overrides)))
+    if edits := params_left_out(first, setup.config):
+        notice(f"The candidate has the settings of {first.name}, and not this edit to params.yaml: {', '.join(edits)}.")
+        notice(f"To judge the edit, give it as an override, or run `dvc repro` and `toolgauge compare {first.name} .`.")
     folder = RunDir.at(expanded(str(setup.config.out or "runs/gate")))
     if (folder / OUTCOMES).resolve() == first.file(OUTCOMES).path.resolve():
         raise InputError(f"{folder.root} holds the baseline. Choose another `out`.")

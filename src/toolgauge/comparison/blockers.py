@@ -30,11 +30,9 @@ def _same_model_served(pairs: Pairs) -> Iterator[Fact]:
     """Some servers answer to any name, so naming another model need not change the one that replies."""
     a, b = pairs.a.record, pairs.b.record
     if a and b and a.model and b.model and b.model.listed_as and a.model.name != b.model.name:
-        before, after = (
-            (each.config["engine"].get("base_url"), model.listed_as or model.name, model.revision)
-            for each, model in ((a, a.model), (b, b.model))
-        )
-        if before == after:
+        is_same_server = a.config["engine"].get("base_url") == b.config["engine"].get("base_url")
+        has_new_weights = b.model.revision not in (None, a.model.revision)
+        if is_same_server and b.model.listed_as == (a.model.listed_as or a.model.name) and not has_new_weights:
             yield Fact("same_model_served", pairs.b.name, names=(str(b.model.name), b.model.listed_as))
 
 

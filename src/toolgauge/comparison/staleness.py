@@ -4,28 +4,27 @@ import hashlib
 from pathlib import Path
 
 from toolgauge.comparison.records import Fact
-from toolgauge.config.compose import resolved_params
-from toolgauge.config.schema import differences, parse_config, recorded
+from toolgauge.config.compose import PARAMS, SHAPING, SHAPING_ENGINE, params_hash, resolved_params
+from toolgauge.config.schema import Config, differences, parse_config, recorded
 from toolgauge.core.records import Json
 from toolgauge.engines.checkpoint import files_revision
 from toolgauge.errors import InputError
 from toolgauge.io.hashing import text_hash
+from toolgauge.io.secrets import HIDDEN
 from toolgauge.io.yaml import YamlFile
 from toolgauge.store.reader import StoredRun, find_folder
+from toolgauge.store.revisions import belongs_in_git
 from toolgauge.store.run_dir import FINGERPRINTS, OUTCOMES, RUN
 
-_PARAMS, _LOCK = "params.yaml", "dvc.lock"
-_SHAPING = ("task", "seed", "tool_mode", "shots", "repeats", "sampling", "model")
-_SHAPING_ENGINE = ("name", "agent", "base_url", "command", "extra_args", "tensor_parallel_size", "batch_invariant")
+_LOCK = "dvc.lock"
 _STAGES = ("generate", "rollout", "score", "aggregate")
 
 
 def _shaping(values: object) -> Json:
-    """The settings that make DVC ask the model again."""
     config = parse_config(values)
     plain: Json = recorded(config) | {"seed": config.seeds, "tool_mode": config.tool_modes}
-    engine = {key: plain["engine"][key] for key in _SHAPING_ENGINE}
-    return {key: plain[key] for key in _SHAPING} | {"engine": engine, "rollout": {"stream": config.rollout.stream}}
+    engine = {key: plain["engine"][key] for key in SHAPING_ENGINE}
+    return {key: plain[key] for key in SHAPING} | {"engine": engine, "rollout": {"stream": config.rollout.stream}}
 
 
 def _unfinished_stage(run: StoredRun) -> Fact | None:
@@ -44,7 +43,7 @@ def _unfinished_stage(run: StoredRun) -> Fact | None:
 
 def _other_params(run: StoredRun) -> Fact | None:
     try:
-        wanted = _shaping(resolved_params(run.file(_PARAMS).path))
+        wanted = _shaping(resolved_params(path := run.file(PARAMS.name).path))
     except InputError:
         return Fact("invalid_params", run.name)
     if unfinished := _unfinished_stage(run):
@@ -53,27 +52,38 @@ def _other_params(run: StoredRun) -> Fact | None:
         ran = _shaping(run.record.config)
     except InputError:
         return Fact("no_record", run.name)
-    differing = ((key, str(now), str(then)) for key, (now, then) in differences(wanted, ran).items())
-    return next((Fact("other_params", run.name, names=each) for each in differing), None)
+    for key, (now, then) in differences(wanted, ran).items():
+        return Fact("other_params", run.name, names=(key, str(now), str(then)))
+    is_edited = HIDDEN in str(wanted) and run.record.params_hash not in (None, params_hash(path))
+    return Fact("other_file", run.name, names=(PARAMS.name,)) if is_edited else None
 
 
 def _other_file(run: StoredRun) -> str | None:
-    """A file that is not there shows nothing, since a clone lacks what git ignores."""
-    for name, then in run.record.input_files.items():
-        if (content := run.read(name)) is not None and text_hash(content) != then:
-            return name
     folder = find_folder(run.name)
-    if folder.newest(OUTCOMES).exists():  # git would hold only a pointer to weights
-        for name, then in run.record.model_files.items():
-            path: Path = folder / name
-            if path.exists() and files_revision(path, parse_config(run.record.config).rollout.cache) != then:
-                return name
+    is_here = folder.newest(OUTCOMES).exists()
+    for name, then in run.record.input_files.items():
+        content = run.read(name)  # a clone lacks what git ignores, so such a file's absence shows nothing
+        if belongs_in_git(folder / name if is_here else Path(name)) if content is None else text_hash(content) != then:
+            return name
+    for name, then in run.record.model_files.items() if is_here else ():  # git would hold only a pointer to weights
+        path = folder / name
+        if path.exists() and files_revision(path, parse_config(run.record.config).rollout.cache) != then:
+            return name
     return None
 
 
 def why_stale(run: StoredRun) -> Fact | None:
-    if b"tool_mode" in (run.read(_PARAMS) or b"") and (found := _other_params(run)):
+    is_project = b"tool_mode" in (run.read(PARAMS.name) or b"") or b"toolgauge stage" in (run.read(_LOCK) or b"")
+    if is_project and (found := _other_params(run)):
         return found
     if not run.has(RUN):  # nothing else says whether the run is whole
         return Fact("no_record", run.name)
     return Fact("other_file", run.name, names=(name,)) if (name := _other_file(run)) else None
+
+
+def params_left_out(baseline: StoredRun, candidate: Config) -> list[str]:
+    """The edits to this folder's params.yaml since a revision, which a candidate made from that revision lacks."""
+    if find_folder(baseline.name).newest(OUTCOMES).exists() or not params_hash():
+        return []
+    then, edited, run = map(_shaping, (baseline.record.config, resolved_params(), recorded(candidate)))
+    return [f"{key}={now}" for key, (now, _) in differences(edited, then).items() if key not in differences(run, then)]

@@ -184,7 +184,7 @@ def _why_nothing_pairs(pairs: Pairs) -> str:
 def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None = None) -> Comparison:
     """With the two stored `runs`, it also shows a few of the examples that broke."""
     if not pairs.has_values:
-        raise InputError(f"Nothing pairs: {_why_nothing_pairs(pairs)}")
+        raise InputError(f"Nothing pairs with {pairs.b.name}: {_why_nothing_pairs(pairs)}")
     if not 0 <= rule.margin < (1 if pairs.metric().unit == "share" else math.inf):
         raise InputError("--margin is in the metric's unit, and for a share it is below 1: write 0.02 for two points.")
     a, b, verdict = pairs.a, pairs.b, decide(pairs, rule)

@@ -17,9 +17,13 @@ from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
-from toolgauge.io.secrets import shown_url, without_secrets
+from toolgauge.io.hashing import digest
+from toolgauge.io.secrets import shown_url, without_secrets, without_typed_secrets
 from toolgauge.io.yaml import YamlFile
 
+# The settings that make DVC ask the model again.
+SHAPING = ("task", "seed", "tool_mode", "shots", "repeats", "sampling", "model")
+SHAPING_ENGINE = ("name", "agent", "base_url", "command", "extra_args", "tensor_parallel_size", "batch_invariant")
 PARAMS = Path("params.yaml")
 CONF = Path("conf")
 
@@ -61,8 +65,8 @@ def _explain(error: Exception, overrides: Sequence[str]) -> str:
             hint = suggest(key, known) if not key.startswith(("task.", "engine.")) else _group_hint(key, known)
             return f"Unknown setting {key}. {hint}"
     if isinstance(error, OverrideParseException):
-        return f"Cannot parse an override ({error.override}). Write KEY=VALUE, or \"KEY='ODD VALUE'\"."
-    return re.sub(r"\n\s*\n", "\n", text)
+        text = f"Cannot parse an override ({error.override}). Write KEY=VALUE, or \"KEY='ODD VALUE'\"."
+    return without_typed_secrets(re.sub(r"\n\s*\n", "\n", text), overrides)
 
 
 def _group_hint(key: str, known: dict[str, Any]) -> str:
@@ -125,6 +129,14 @@ def resolved_params(path: Path = PARAMS) -> Any:
         return _plain(OmegaConf.create(values)) if isinstance(values, dict) else values
     except OmegaConfBaseException as error:
         raise InputError(f"params.yaml: {_explain(error, ())}") from None
+
+
+def params_hash(path: Path = PARAMS) -> str | None:
+    """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
+    match YamlFile(path).values if path.is_file() else None:
+        case {"engine": dict(engine), "tool_mode": _} as values:
+            return digest(repr([*map(values.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
+    return None
 
 
 def read_params() -> Config:

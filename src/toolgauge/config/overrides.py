@@ -76,13 +76,17 @@ def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
         parsed = OverridesParser.create().parse_overrides(list(overrides))
         for each in parsed:
             if each.is_sweep_override() or each.key_or_group.startswith("hydra"):
-                raise InputError(f"{each.input_line} belongs in a sweep. The gate runs one candidate at a time.")
+                raise InputError(
+                    f"{each.key_or_group} as given belongs in a sweep. The gate runs one candidate at a time."
+                )
         groups = {each.key_or_group: str(each.input_line) for each in parsed if each.key_or_group in GROUPS}
         values = OmegaConf.create((_with_groups(earlier, groups) if groups else earlier) | {"out": None})
         for each in parsed:
             section, _, name = each.key_or_group.rpartition(".")
             if each.is_delete() and section:
-                OmegaConf.select(values, section, default={}).pop(name, None)
+                if not OmegaConf.is_dict(holder := OmegaConf.select(values, section, default=OmegaConf.create())):
+                    raise InputError(f"{section} has no settings inside it, so {name} cannot be removed from it.")
+                holder.pop(name, None)
             elif each.key_or_group not in groups:
                 OmegaConf.update(values, each.key_or_group, each.value(), merge=False)
         config = from_hydra(values)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
@@ -13,23 +13,32 @@ _SHORTEST_SECRET = 6  # a placeholder such as "x" or "EMPTY" would garble a mess
 # These settings go to another program as they are, so they are searched more strictly than ours and a task's.
 _PASSED_ON = {"command", "extra_args", "extra_body"}
 _SURE_NAME = (
-    r"(?:api|access|auth|secret|private|hf|hub|session|bearer|client|subscription)[-_]?(?:key|token)"
-    r"|secret|passw(?:or)?d|authorization|credentials?|cookie|hft"
+    r"(?:api|access|auth|secret|private|hf|hub|session|bearer|client|subscription)[-_]?(?:key|token)s?"
+    r"|hf_token_\w+|secret|pass(?:w(?:or)?d|phrase)|authorization|credentials?|cookie|hft"
 )
-_LIKELY_NAME = rf"{_SURE_NAME}|auth|signature|key|(?<!eos.)(?<!bos.)(?<!pad.)(?<!unk.)(?<!stop.)(?<!end.)token"
+_ORDINARY = "".join(
+    f"(?<!(?<![a-z]){word}.)"
+    for word in ("eos", "bos", "pad", "unk", "sep", "stop", "start", "end", "prompt_cache", "no")
+)
+_LIKELY_NAME = rf"{_SURE_NAME}|signature|jwt|bearer|(?<![a-z])pwd|{_ORDINARY}(?:auth|key|token)"
 _RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20,}"
 _PREFIX = r"(?:sk-|hf_|gsk_|ghp_|github_pat_|xai-|nvapi-|AIza)"
-_VALUE = r"""(?P<secret>(?<=")[^"]+|(?<=')[^']+|[^\s"'&,\[\]{}]+)"""
+_WORD = r"""(?:[^\s"'&,\[\]{}]|[&,](?=\w)(?![\w.-]+[=:]))+"""  # it stops before the next setting
+_VALUE = rf"""(?P<secret>(?<=")[^"]+|(?<=')[^']+|{_WORD})"""
+_NOT_A_HASH = r"(?<!sha256:)(?<!revision[ =])"
 
 
 def _patterns(name: str, shape: str) -> tuple[re.Pattern[str], list[re.Pattern[str]]]:
     """One for the name of a setting or a flag that holds a secret, and those that find a secret inside a text."""
     in_text = (
+        r"""(?i:authorization|cookie): *+(?P<secret>[^"'\[\]]+)""",
         rf"""(?i:{name})["']?\s*[=:]\s*["']?(?:(?:Bearer|Basic) +)?+{_VALUE}""",
-        rf"""(?<![\w-])-[\w-]*?(?i:{name})["']?[\s,]+["']?{_VALUE}""",
+        r"""--api-keys? +(?P<secret>[^\s"'\[-]\S*(?: +[^\s-]\S*)*)""",  # which takes several
+        rf"""(?<![\w-])-[\w-]*?(?i:{name})["']?[\s,]++["']?+(?!--){_VALUE}""",
         r"\bBearer +(?P<secret>[\w.~+/=-]{8,})",
-        r"://(?P<secret>[^\s/@]+)@",
-        rf"(?<![\w/.-])(?P<secret>{shape})(?![\w/.-])",
+        r"(?:-u|--user) +[A-Za-z]\w*:(?P<secret>[^\s\[]+)",
+        r"://(?P<secret>[^\s/@]+|[^\s/@:]+:(?!\d+/)[^\s@]+)@",
+        rf"(?<![\w/.-]){_NOT_A_HASH}(?P<secret>{shape})(?![\w/.-])",
     )
     return re.compile(rf"(?i:{name})$"), list(map(re.compile, in_text))
 
@@ -53,19 +62,27 @@ def _text_without_secrets(text: str, patterns: list[re.Pattern[str]], found: lis
     return text
 
 
+def _flags_of(words: Iterable[str]) -> Iterator[str]:
+    """For each word of a command, the flag whose value it is. `--api-key` takes several, and `-u` a login."""
+    flag = ""
+    for word in words:
+        is_login = flag in ("-u", "--user") and re.match(r"[A-Za-z]\w*:", word)
+        yield "" if word.startswith("--") else "password" if is_login else flag
+        flag = word if re.fullmatch(r"-[\w-]+", word) else flag if flag.startswith("--api-key") else ""
+
+
 def _without_secrets(value: Any, name: str, found: list[str], *, passed_on: bool, secret: bool) -> Any:
     passed_on = passed_on or not _PASSED_ON.isdisjoint(name.split("."))
     names, patterns = _OTHERS if passed_on else _OURS
-    secret = secret or bool(names.search(name))
+    secret = secret or (bool(names.search(name)) and not (isinstance(value, dict) and "_target_" in value))
 
     def within(member: Any, name: str) -> Any:
         return _without_secrets(member, name, found, passed_on=passed_on, secret=secret)
 
     if isinstance(value, dict):
         return {key: within(member, str(key)) for key, member in value.items()}
-    if isinstance(value, list | tuple):  # in a command, a word is named by the flag before it
-        flags = (word if re.fullmatch(r"-[\w-]+", word) else "" for word in map(str, ["", *value]))
-        return list(map(within, value, flags))
+    if isinstance(value, list | tuple):
+        return list(map(within, value, _flags_of(map(str, value))))
     if secret and value and type(value) in (str, int):
         found += str(value).split()[-1:]  # without "Bearer"
         return HIDDEN
@@ -82,6 +99,13 @@ def secrets_of(settings: Any) -> list[str]:
     """What `without_secrets` hides, so that it can be hidden where a server quotes it too."""
     _without_secrets(settings, "", found := list[str](), passed_on=False, secret=False)
     return [each for each in found if len(each) >= _SHORTEST_SECRET]
+
+
+def without_typed_secrets(message: str, overrides: Iterable[str]) -> str:
+    """For a message that may quote overrides, which need not have parsed."""
+    for secret in secrets_of({"command": list(overrides)}):
+        message = message.replace(secret, HIDDEN)
+    return message
 
 
 def secrets_in(url: str, key: str | None = None) -> list[str]:

@@ -96,6 +96,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     # Where the run folder is the project: a hash of each file that it was made from, by its path from there.
     input_files: dict[str, str] = {}
     model_files: dict[str, str] = {}
+    params_hash: str | None = None
 
 
 class SummaryRow(Struct, frozen=True):

@@ -16,11 +16,16 @@ from toolgauge.io.yaml import YamlFile
 from toolgauge.store.stored_file import StoredFile
 
 
-def _git(*words: str) -> bytes | None:
+def _git(*words: str, code: int = 0) -> bytes | None:
     if not shutil.which("git"):
         return None
     done = subprocess.run(["git", *words], capture_output=True, check=False)
-    return done.stdout if done.returncode == 0 else None
+    return done.stdout if done.returncode == code else None
+
+
+def belongs_in_git(path: Path) -> bool:
+    """Whether it lies in this repository, and is not ignored."""
+    return _git("check-ignore", "--quiet", "--", str(path), code=1) is not None
 
 
 def _commit(name: str) -> str | None:

@@ -15,6 +15,7 @@ from typing import Protocol
 
 import msgspec
 
+from toolgauge.config.compose import PARAMS, params_hash
 from toolgauge.config.schema import recorded
 from toolgauge.conversation.scripted import play
 from toolgauge.core.records import SCORED, Episode, Example
@@ -100,6 +101,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     input_hashes = {name: file_hash(path) for name, path in inputs.items()}
     model_files = _beside(folder, engine.files)
     model_hashes = {name: files_revision(path, setup.config.rollout.cache) for name, path in model_files.items()}
+    settings_hash = params_hash() if _beside(folder, [PARAMS]) else None
     tokens: Counter[str] = Counter()
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
@@ -159,5 +161,6 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         turns_left=rounds.turns_left if rounds else 0,
         input_files=input_hashes,
         model_files=model_hashes,
+        params_hash=settings_hash,
     )
     write_json(folder / RUN, record)

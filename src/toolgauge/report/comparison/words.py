@@ -20,13 +20,14 @@ _SENTENCES = {
     "min_success": "worse: success is {share} over all turns of {run}, and --min-success asks for {floor}.",
     "min_success_out_of_reach": "worse: the success of {run} can reach at most {share}, "
     "and --min-success asks for {floor}.",
-    "invalid_params": _STALE + "its params.yaml is not valid, so it is not what was run." + _REPRO,
+    "invalid_params": _STALE + "its params.yaml is missing or not valid, so it is not what was run." + _REPRO,
     "other_params": _STALE + "its params.yaml has {0}={1}, and it was run with {2}." + _REPRO,
     "unfinished_stage": _STALE + "its last `dvc repro` did not finish the {0} stage." + _REPRO,
     "no_fingerprints": _STALE + "its data/fingerprints/ is missing, as after a failed `dvc repro`. "
     "Run that until it succeeds, and commit the folder with reports/.",
     "no_record": _STALE + "its reports/run.json is missing or from another run, as after a failure. Run it again.",
-    "other_file": _STALE + "{0} has changed since its reports were made. Run it again, with `dvc repro` in a project.",
+    "other_file": _STALE + "{0} has changed since its reports were made, or is missing. Run it again, with "
+    "`dvc repro` in a project, and commit that file with them.",
     "stopped_early": "{run} stopped early, after {count} of {total} turns, and a pass needs two whole runs. "
     "Finish it with `toolgauge run`.",
     "errors": "{count} of the {total} turns of {run} errored. Fix the cause, and run it again.",
@@ -37,7 +38,8 @@ _SENTENCES = {
     "part_not_compared": "{run} has little or nothing to pair with {names} of {other}. Run the same on both.",
     "turns_not_compared": "{turns} may have broken unseen, as only one of {run} and {other} has a score there. "
     "Run the same examples on both, and fix any errors.",
-    "must_pass_not_compared": "{run} lacks {turns} that must pass in {other}. Run the baseline on the new examples.",
+    "must_pass_not_compared": "{turns} that must pass in {other} went unchecked: one side has no score there, or "
+    "{run} fails and no longer marks them. Run the same examples on both, and fix any errors.",
     "must_pass_errored": "{turns} that must pass errored in {run}. Fix the cause, and run it again.",
     "nothing_to_lose": "{run} succeeds on only {count} of {total} turns, which is too few to show a loss. "
     "Use more examples, or ones that it can solve.",
@@ -93,7 +95,7 @@ def _movement(result: Comparison, change: Change) -> str:
     moved = f"{subject} {'fell' if change.b < change.a else 'rose'} {_from_a_to_b(change)}"
     if change.metric is BROKEN_CALLS:
         return f"calls broke, as {moved}"
-    step = result.details[change.part].commonest_step
+    step = change.part in result.details and result.details[change.part].commonest_step
     return moved + (f", and turns now fail at the {step} step" if step else "")
 
 
@@ -172,7 +174,10 @@ def reasons(result: Comparison) -> list[str]:
         return [*further, *(_said(result, fact) for fact in blockers if (fact.kind, fact.run) != expected)]
     if blockers:
         return [_said(result, fact) for fact in blockers[1:]]
-    return list(_advice(result)) if result.gate == "undecided" else []
+    if result.gate == "undecided":
+        return list(_advice(result))
+    lost = [each for each in result.verdict.changes if each.shown() == "worse" and result.rule.max_broken is not None]
+    return [f"--max-broken does not count this loss: on {each.part}, {_movement(result, each)}." for each in lost[:1]]
 
 
 def _flips(result: Comparison) -> str:
