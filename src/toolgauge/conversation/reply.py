@@ -19,7 +19,7 @@ REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text before the server parsed it
 _TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length", "repetition")
 # Any other reason is taken for a fault, since half a reply must not pass for a whole one.
-_ENDED = (
+ENDED = (
     "stop",
     "tool_calls",
     "tool_call",
@@ -177,7 +177,7 @@ def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None
         return Fault("request_error", "the server's content filter withheld the reply")
     if reason in _BROKEN_CALL:
         return Fault("unparsable", f"the server could not parse the reply (finish_reason: {reason})")
-    if reason and reason not in (*_ENDED, *_TOKEN_LIMIT_REASONS):
+    if reason and reason not in (*ENDED, *_TOKEN_LIMIT_REASONS):
         shown = excerpt(str(reason), 40)
         return Fault("server_error", f"the server did not finish the reply (finish_reason: {shown})", retry=True)
     if payload.count(b"[") + payload.count(b"{") > strictjson.MAX_DEPTH and strictjson.too_deep(message):
