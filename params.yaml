@@ -91,7 +91,7 @@ model:
   max_model_len: 8192
   thinking: false
   tool_parser: auto
-  reasoning_parser: null
+  reasoning_parser: auto
   chat_template: null
   language_model_only: false
 engine:

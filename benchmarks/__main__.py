@@ -3,7 +3,20 @@ import importlib
 import os
 import tempfile
 
-NAMES = ("overhead", "scale", "linear", "cases", "compare", "pages", "gate", "real_server", "engines")
+NAMES = (
+    "overhead",
+    "scale",
+    "linear",
+    "cases",
+    "compare",
+    "pages",
+    "gate",
+    "real_server",
+    "engines",
+    "templates",
+    "parsers",
+    "slots",
+)
 
 parser = argparse.ArgumentParser(description="Run the benchmarks, or those that are named.")
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(NAMES))

@@ -38,9 +38,9 @@ def _record(config: Config, folder: RunDir) -> list[list[dict]]:
     """Each episode's requests. This run also warms the server."""
     episodes, ask = defaultdict(list), Client.ask
 
-    def listen(client: Client, request: dict, body: bytes | None = None) -> object:
-        episodes[request["seed"]].append(deepcopy(request) | {"model": client.model})
-        return ask(client, request, body)
+    def listen(client: Client, request: dict) -> object:
+        episodes[request["seed"]].append(client.shape.as_sent(deepcopy(request)))
+        return ask(client, request)
 
     with mock.patch.object(Client, "ask", listen):
         _timed_rollout(config, folder)

@@ -9,6 +9,6 @@ lora: null
 max_model_len: null
 thinking: false
 tool_parser: auto # the one that reads the calls of its chat template
-reasoning_parser: null
+reasoning_parser: auto
 chat_template: null
 language_model_only: false

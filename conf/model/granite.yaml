@@ -9,6 +9,6 @@ lora: null
 max_model_len: 8192
 thinking: false
 tool_parser: auto
-reasoning_parser: null
+reasoning_parser: auto
 chat_template: null
 language_model_only: false

@@ -68,6 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 
     doctor = command("doctor", "check the machine, the engine and a tool round trip")
     doctor.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
+    doctor.add_argument("--prompts", action="store_true", help="print the prompts that a fixed conversation becomes")
 
     show = command("show", "print a run's summary, or an example's transcripts with the reason for each score")
     show.add_argument("run", metavar="RUN", help=f"{a_run}, or a sweep's folder")

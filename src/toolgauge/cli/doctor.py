@@ -2,6 +2,7 @@ import asyncio
 import os
 import platform
 import shutil
+import textwrap
 from argparse import Namespace
 from contextlib import AsyncExitStack
 
@@ -21,10 +22,12 @@ def _passed(check: str) -> None:
     print(printable(f"ok  {check}"), flush=True)
 
 
-async def _probe(grid: Grid, engine: ResolvedEngine) -> None:
+async def _probe(grid: Grid, engine: ResolvedEngine, shows_prompts: bool) -> None:
     async with AsyncExitStack() as stack:
         model = CachedModel(grid, engine, engine.journal(grid.config.rollout.cache), stack)
         await model.connect(_passed, grid.own_tools())
+        for name, prompt in model.findings.prompt.rendered.items() if shows_prompts and model.findings.prompt else ():
+            print(printable(f"\nThe prompt {name}:\n{textwrap.indent(prompt, '  | ', lambda _: True)}\n"))
 
 
 def main(arguments: Namespace) -> None:
@@ -42,5 +45,5 @@ def main(arguments: Namespace) -> None:
     _passed(" ".join(engine.notes))
     if not engine.agent:
         _passed(f"model {engine.subject}, revision {engine.revision or 'unknown'}")
-        asyncio.run(_probe(grid, engine))
+        asyncio.run(_probe(grid, engine, arguments.prompts))
     print("Ready to run.")

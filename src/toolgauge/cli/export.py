@@ -60,6 +60,8 @@ def _oracles(run: StoredRun) -> Transcripts:
 
 def _chat(example: Example, episode: Episode, recorded: bool, as_strings: bool) -> Json:
     system, tools = opening(example.system, offered_tools(example, episode.turns[0]), episode.tool_mode)
+    if (sent := episode.openings.get(0)) and sent["role"] == "system":  # in the wording of its day
+        system = [sent]
     *_, (_, whole) = chat_by_turn(example, episode, episode.tool_mode, recorded)
     messages = [*system, *whole]
     if not as_strings:

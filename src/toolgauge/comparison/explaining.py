@@ -1,5 +1,6 @@
 """Where a change lies, which turns show it, and what makes two runs unlike."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -109,8 +110,42 @@ def attempts(run: StoredRun, keys: Sequence[TurnKey], *, stored_only: bool = Fal
     return found
 
 
+class PromptDifference(msgspec.Struct, frozen=True):
+    """Between the probes of two runs. A changed template is a common cause of a bad conversion."""
+
+    parts: dict[str, tuple[str, str]] = {}  # each side's fate, for those that differ
+    request: str = ""  # the first one whose prompts differ, and each stretch of them that does
+    lines: tuple[tuple[str, str], ...] = ()
+
+
+def prompt_difference(pairs: Pairs) -> PromptDifference:
+    a, b = (side.record.prompt if side.record else None for side in (pairs.a, pairs.b))
+    if not (a and b):
+        return PromptDifference()
+    parts = {part: (fate, b.fates[part]) for part, fate in a.fates.items() if b.fates.get(part, fate) != fate}
+    for name in reversed([each for each in a.rendered if b.rendered.get(each, a.rendered[each]) != a.rendered[each]]):
+        old, new = (each.rendered[name].splitlines(keepends=True) for each in (a, b))
+        changes = (each for each in difflib.SequenceMatcher(None, old, new).get_opcodes() if each[0] != "equal")
+        return PromptDifference(parts, name, tuple(("".join(old[i:j]), "".join(new[k:m])) for _, i, j, k, m in changes))
+    return PromptDifference(parts)
+
+
+def _of_prompts(pairs: Pairs) -> Iterator[Fact]:
+    a, b, difference = pairs.a, pairs.b, prompt_difference(pairs)
+    for side, other, at in ((b, a, 1), (a, b, 0)):
+        if lost := tuple(part for part, fates in difference.parts.items() if fates[at] == "is dropped"):
+            yield Fact("other_parts", side.name, names=lost)
+        if side.record and other.record:
+            own = (each for each in side.record.traffic.history_rewrites)
+            if names := tuple(each for each in own if each not in other.record.traffic.history_rewrites):
+                yield Fact("rewrites", side.name, names=names)
+    if difference.lines:
+        yield Fact("other_template", b.name)
+
+
 def caveats_of(pairs: Pairs) -> Iterator[Fact]:
     a, b, turns = pairs.a, pairs.b, pairs.turns
+    yield from _of_prompts(pairs)
     for side, other in ((a, b), (b, a)):
         if side.metadata.agent:
             yield Fact("scripted", side.name, names=(side.metadata.subject,))
@@ -118,6 +153,8 @@ def caveats_of(pairs: Pairs) -> Iterator[Fact]:
             yield Fact("some_errors", side.name, side.errors)
         if side.record and side.record.traffic.replies_after_5xx:
             yield Fact("after_5xx", side.name, side.record.traffic.replies_after_5xx)
+        if side.record and side.record.traffic.leaves_calls_as_text:
+            yield Fact("left_as_text", side.name, side.record.traffic.calls_left_as_text)
         if side.truncated:
             yield Fact("truncated", side.name, side.truncated)
         if (alone := len(side.turns) - len(turns)) and not other.stopped_early:

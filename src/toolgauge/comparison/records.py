@@ -55,7 +55,7 @@ Blocker = Literal[
 ]  # fmt: skip
 Caveat = Literal[
     "scripted", "some_errors", "after_5xx", "truncated", "same_revision", "unpaired", "shots", "prompts", "scorer",
-    "never_succeeds", "more_tokens", "slower",
+    "never_succeeds", "more_tokens", "slower", "left_as_text", "rewrites", "other_parts", "other_template",
 ]  # fmt: skip
 
 

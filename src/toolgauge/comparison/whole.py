@@ -11,7 +11,16 @@ import pandas as pd
 
 from toolgauge.comparison.blockers import MOST_ERRORS
 from toolgauge.comparison.evidence import BROKEN_CALLS, Change
-from toolgauge.comparison.explaining import Attempt, attempts, caveats_of, findings_of, keys_of, moved_turns
+from toolgauge.comparison.explaining import (
+    Attempt,
+    PromptDifference,
+    attempts,
+    caveats_of,
+    findings_of,
+    keys_of,
+    moved_turns,
+    prompt_difference,
+)
 from toolgauge.comparison.pairing import CELL, Pairs, Side, pair
 from toolgauge.comparison.records import Fact, Part, Result, Rule
 from toolgauge.comparison.verdict import Advice, Verdict, advise, decide
@@ -84,6 +93,7 @@ class Comparison:
     moved: pd.DataFrame
     examples: tuple[BrokenExample, ...]
     config_differences: dict[str, tuple[Any, Any]]
+    prompt_difference: PromptDifference
     caveats: tuple[Fact, ...]
 
     @property
@@ -208,6 +218,7 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
         moved=moved,
         examples=_examples(moved, *runs) if runs else (),
         config_differences=differences(_settings(a), _settings(b)) if a.record and b.record else {},
+        prompt_difference=prompt_difference(pairs),
         caveats=tuple(caveats_of(pairs)),
     )
 

@@ -134,8 +134,8 @@ def resolved_params(path: Path = PARAMS) -> Any:
 def params_hash(path: Path = PARAMS) -> str | None:
     """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
     match YamlFile(path).values if path.is_file() else None:
-        case {"engine": dict(engine), "tool_mode": _} as values:
-            return digest(repr([*map(values.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
+        case {"engine": dict(engine), **others} if "tool_mode" in others:
+            return digest(repr([*map(others.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
     return None
 
 

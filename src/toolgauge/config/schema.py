@@ -17,6 +17,7 @@ Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 Name = Annotated[str, Meta(min_length=1)]
+READ_FROM_TEXT = "text"  # as model.tool_parser
 _OUR_FIELDS = {"model", "messages", "tools", "stream", "n"}
 
 

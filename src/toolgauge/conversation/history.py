@@ -8,11 +8,12 @@ from itertools import groupby
 from msgspec.structs import replace
 
 from toolgauge.conversation import markup
-from toolgauge.conversation.reply import REASONING_FIELDS, call_entries, read_message
+from toolgauge.conversation.reply import FROM_TEXT, REASONING_FIELDS, call_entries, read_message
 from toolgauge.core.records import Call, Episode, Example, Json, Step, ToolMode, Turn
 from toolgauge.io.strictjson import dumps
 
 NO_REPLY = "(no reply)"  # strict servers refuse an assistant's message with neither text nor calls
+AS_WRITTEN = "as_written"  # our own field of a message: its text, before the calls were taken out
 _OWN_FIELDS = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", *REASONING_FIELDS}
 _OWN_CALL_FIELDS = {"id", "type", "function", "index", "name", "arguments"}
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
@@ -35,11 +36,11 @@ def _earlier_messages(messages: Sequence[Json], mode: ToolMode) -> list[Json]:
         if is_result:
             written.append({"role": "user", "content": "\n".join(markup.write_result(m["content"]) for m in group)})
         else:
-            written += map(_calls_as_text, group)
+            written += map(calls_as_text, group)
     return written
 
 
-def _calls_as_text(message: Json) -> Json:
+def calls_as_text(message: Json) -> Json:
     if not message.get("tool_calls"):
         return message
     step = read_message(copy.deepcopy(message))
@@ -60,6 +61,8 @@ def with_servers_state(message: Json, step: Step) -> Json:
 
     for call, sent in zip(message.get("tool_calls", ()), call_entries(step.message), strict=False):
         call.update(others(sent, _OWN_CALL_FIELDS))
+    if FROM_TEXT in step.flags and "<tool_call>" in str(content := step.message.get("content")):
+        message[AS_WRITTEN] = markup.split_reasoning(content)[0] if isinstance(content, str) else None
     return message | others(step.message, _OWN_FIELDS)
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Literal
 
 from toolgauge.core.records import Json
 from toolgauge.core.task import ToolCall
@@ -105,15 +106,15 @@ def extract_calls(text: str) -> tuple[str, list[ToolCall]]:
     return ("".join(kept).strip() if calls else text), calls
 
 
-def is_marked_whole_call(text: str, tool: str, value: str) -> bool:
-    """Whether `text` is a finished call with this value, in marks that a model would only use if trained to.
+def _is_marked_whole_call(text: str, tool: str) -> bool:
+    """Whether `text` is a finished call in marks that a model would only use if trained to.
 
     A weak model also writes calls that no parser could read, and those say nothing of the server.
     """
     rest, calls = extract_calls(text)
     if calls:
         return not _OPENER.search(rest)
-    if not (count_attempts(text, (tool,), has_called=False) and tool in text and value in text):
+    if not count_attempts(text, (tool,), has_called=False):
         return False
     if "<tool_call>" in text:  # Hermes's JSON would have been extracted above, if it were sound
         body, closed, _ = text.partition("<tool_call>")[2].partition("</tool_call>")
@@ -122,6 +123,27 @@ def is_marked_whole_call(text: str, tool: str, value: str) -> bool:
     # Llama alone is trained to write bare JSON, and it says "parameters".
     is_llamas = list(strictjson.load_object(text.strip().strip("[]")) or ()) == ["name", "parameters"]
     return is_balanced and bool(_OPENER.search(text) or re.search(_MARKER, text) or is_llamas)
+
+
+def whole_call_in(text: str, tools: Iterable[str]) -> Literal["marked", "bare"] | None:
+    """Whether `text` is a finished call that a parser should have read: in a dialect's marks, or as bare JSON."""
+    for tool in (each for each in tools if each in text):
+        # Such as Gemma 4's `call:name{...}`, once a server has dropped the special tokens round it.
+        stripped = rf"(?:\w{{1,12}}[:.]?)?{re.escape(tool)}(?::\d+)?(?:```json)?\{{.*\}}(?:```)?"
+        is_stripped = re.fullmatch(stripped, "".join(text.split())) and text.count("{") == text.count("}")
+        if is_stripped or _is_marked_whole_call(text, tool):
+            return "marked"
+        match strictjson.load_object(text.strip().removeprefix("[").removesuffix("]")):
+            case {"name": name, "arguments": dict()} | {"name": name, "parameters": dict()} if name == tool:
+                return "bare"
+        if re.fullmatch(rf"\[{re.escape(tool)}\(.*\)\]", text.strip(), re.DOTALL):
+            return "bare"
+    return None
+
+
+def teaches_hermes(prompt: str) -> bool:
+    """Whether a prompt tells the model to write its calls in the form that `extract_calls` reads."""
+    return bool(re.search(r'<tool_call>\{"name":<[^{}]*,"arguments":<[^{}]*\}</tool_call>', "".join(prompt.split())))
 
 
 def write_call(name: str, arguments: Json) -> str:

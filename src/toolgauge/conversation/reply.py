@@ -10,13 +10,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from toolgauge.conversation.faults import Fault, read_fault
-from toolgauge.conversation.markup import count_call_marks, split_reasoning
+from toolgauge.conversation.markup import count_call_marks, extract_calls, split_reasoning
 from toolgauge.core.records import Call, Json, Step
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 
 REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text before the server parsed it
+FROM_TEXT = "calls_read_from_text"
 _TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length", "repetition")
 # Any other reason is taken for a fault, since half a reply must not pass for a whole one.
 ENDED = (
@@ -161,6 +162,15 @@ def _restore_text(step: Step, generated: str) -> Step:
     _, found, after = generated.partition(step.reasoning) if step.reasoning else ("", "", "")
     flags = {*step.flags, "text_restored"} - {"stranded_in_reasoning"}
     return replace(step, text=split_reasoning(after if found else generated)[0], flags=tuple(sorted(flags)))
+
+
+def with_calls_from_text(reply: Reply) -> Reply:
+    """For a server that has no parser. A broken call stays in the text, as it would with one."""
+    step, (rest, written) = reply.step, extract_calls(reply.step.text)
+    if step.calls or not written:
+        return reply
+    calls = tuple(Call(each.name, strictjson.dumps(each.arguments), each.arguments) for each in written)
+    return replace(reply, step=replace(step, text=rest, calls=calls, flags=tuple(sorted({*step.flags, FROM_TEXT}))))
 
 
 def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None = None) -> Reply | Fault:

@@ -192,6 +192,7 @@ class Episode(Struct, frozen=True):
     tool_mode: ToolMode
     repeat: int
     turns: tuple[Turn, ...]
+    openings: dict[int, Json] = {}  # by turn, the system prompt as it was sent, where that is not the example's own
 
     @property
     def status(self) -> Status:

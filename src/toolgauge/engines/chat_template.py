@@ -1,5 +1,6 @@
 """Learn from a model's chat template how it writes, and so which parser reads its calls."""
 
+import copy
 import json
 import re
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from os.path import commonprefix
 from pathlib import Path
 from typing import NoReturn
 
+from toolgauge.config.schema import READ_FROM_TEXT
+from toolgauge.conversation.markup import teaches_hermes
 from toolgauge.core.records import Json
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.errors import InputError
@@ -19,7 +22,8 @@ _QUESTION = {"role": "user", "content": "Which code opens it?"}
 _DOOR = {"type": "object", "properties": {"door": {"type": "string", "description": "Its name."}}, "required": ["door"]}
 _TOOL = {"type": "function", "function": {"name": "get_code", "description": "Get a code.", "parameters": _DOOR}}
 _CALL = {"id": "c0000n000", "type": "function", "function": {"name": "get_code", "arguments": {"door": "blue"}}}
-# That call as each dialect writes it, without white space, under the name of the vLLM parser that reads it.
+# That call in the commonest dialects, without white space, under the name of the vLLM parser that reads it.
+# They serve where vLLM's parsers cannot be tried: on the embedded engine, and for a vLLM behind a wrapper.
 DIALECTS = {
     "hermes": r'<tool_call>\{"name":"get_code","arguments":\{"door":"blue"\}\}</tool_call>',
     "qwen3_coder": r"<tool_call><function=get_code><parameter=door>blue</parameter></function></tool_call>",
@@ -51,13 +55,13 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: object) -> st
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # type: ignore[arg-type]
 
 
-def _render(source: str, messages: list[Json], **variables: object) -> str:
+def render(source: str, messages: list[Json], **variables: object) -> str:
     """The prompt, or nothing if the template refuses this conversation. A template is a stranger's code."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
     jinja.filters["tojson"] = _to_json
-    jinja.globals |= {"raise_exception": _raise, "strftime_now": datetime(2000, 1, 1).strftime}
+    jinja.globals |= {"raise_exception": _raise, "strftime_now": datetime.now().strftime}
     plain = _GENERATION_TAG.sub(lambda tag: f"{tag[1]}{'endif' if tag[2] else 'if true'}{tag[3]}", source)
     usual = {"tools": None, "documents": None, "bos_token": "", "eos_token": ""}
     try:
@@ -75,21 +79,43 @@ class ChatTemplate:
 
     @property
     def shows_tools(self) -> bool:
-        return "get_code" in _render(self.with_tools, [_QUESTION], tools=[_TOOL], add_generation_prompt=True)
+        return "get_code" in self._offer
+
+    @property
+    def _offer(self) -> str:
+        return render(self.with_tools, [_QUESTION], tools=[_TOOL], add_generation_prompt=True)
+
+    @property
+    def _sample_call(self) -> str:
+        messages: list[Json] = [_QUESTION, {"role": "assistant", "content": "", "tool_calls": [_CALL]}]
+        prompt = render(self.with_tools, messages, tools=[_TOOL], add_generation_prompt=False)
+        return "".join(prompt.rpartition(_QUESTION["content"])[2].split())
+
+    @property
+    def only_teaches_hermes(self) -> bool:
+        """SmolLM3's, for one, tells the model how to call, and cannot write a call itself."""
+        return "blue" not in self._sample_call and teaches_hermes(self._offer)
+
+    def prompt(self, request: Json) -> str:
+        """As Transformers renders it. It is empty if the template refuses the request."""
+        messages = copy.deepcopy(request["messages"])
+        for function in (call["function"] for message in messages for call in message.get("tool_calls", ())):
+            function["arguments"] = json.loads(function["arguments"])
+        options = {"tools": request.get("tools"), "add_generation_prompt": True}
+        source = self.with_tools if "tools" in request else self.plain
+        return render(source, messages, **(request.get("chat_template_kwargs") or {}) | options)
 
     @property
     def dialect(self) -> str | None:
         """The parser that reads this template's calls, where that is certain."""
-        messages: list[Json] = [_QUESTION, {"role": "assistant", "content": "", "tool_calls": [_CALL]}]
-        prompt = _render(self.with_tools, messages, tools=[_TOOL], add_generation_prompt=False)
-        reply = "".join(prompt.rpartition(_QUESTION["content"])[2].split())
-        found = [name for name, pattern in DIALECTS.items() if re.search(pattern, reply)]
+        found = [name for name, pattern in DIALECTS.items() if re.search(pattern, self._sample_call)]
+        found += ["hermes"] * self.only_teaches_hermes
         return found[0] if len(found) == 1 and self.shows_tools else None
 
     def generation_prompt(self, thinking: bool | None) -> str:
         """What the template writes to make the model speak. Some write nothing."""
         options = {} if thinking is None else {"enable_thinking": thinking}
-        closed, opened = (_render(self.plain, [_QUESTION], add_generation_prompt=on, **options) for on in (False, True))
+        closed, opened = (render(self.plain, [_QUESTION], add_generation_prompt=on, **options) for on in (False, True))
         return opened[len(commonprefix([closed, opened])) :] if closed else ""  # noqa: RUF071 (these are not paths)
 
 
@@ -116,9 +142,12 @@ class ToolParser:
     notes: tuple[str, ...] = ()
 
 
-def choose_parser(given: str | None, template: ChatTemplate | None, native_calls: bool, how_to_name: str) -> ToolParser:
-    """`how_to_name` tells the user which parsers this engine has."""
-    dialect = template.dialect if template else None
+def choose_parser(
+    given: str | None, template: ChatTemplate | None, native_calls: bool, how_to_name: str, tried: str | None = None
+) -> ToolParser:
+    """`how_to_name` tells the user which parsers this engine has. `tried` is one that read the template's calls."""
+    dialect = tried or (template.dialect if template else None)
+    given = "hermes" if given == READ_FROM_TEXT else given  # these servers take tools only with a parser
     if given != AUTO:
         if native_calls and dialect and given in DIALECTS and given != dialect:
             raise InputError(

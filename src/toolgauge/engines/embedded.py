@@ -8,7 +8,7 @@ from pathlib import Path
 from toolgauge.config.schema import Config
 from toolgauge.core.records import Json
 from toolgauge.engines import llamacpp, managed
-from toolgauge.engines.chat_template import TEMPLATES, ChatTemplate, ToolParser, choose_parser, load_template
+from toolgauge.engines.chat_template import AUTO, TEMPLATES, ChatTemplate, ToolParser, choose_parser, load_template
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
 from toolgauge.engines.managed import Setup, flags
@@ -31,7 +31,7 @@ def check(config: Config) -> None:
         "Use engine=vllm, or remove the setting.",
         lora=model.lora,
         quantization=model.quantization not in ("bnb-4bit", "bnb-8bit") and model.quantization,
-        reasoning_parser=model.reasoning_parser != "qwen3" and model.reasoning_parser,
+        reasoning_parser=model.reasoning_parser not in ("qwen3", AUTO) and model.reasoning_parser,
     )
     if llamacpp.is_gguf(model.name):
         raise InputError("The embedded engine does not read GGUF files. Use engine=llamacpp.")
@@ -169,9 +169,10 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         identity=setup.identity("transformers", version, parser.name, own, *changes.items()),
         notes=("Engine: transformers.", *parser.notes),
         version=version,
-        details={"tool_parser": parser.name, "reasoning_parser": config.model.reasoning_parser},
+        details={"tool_parser": parser.name, "reasoning_parser": setup.reasoning_parser},
         launch=partial(_launch, setup, parser, changes),
         concurrency=4,  # it attends over its whole batch at once, so a large one is slower
         parser_fits_template=parser.fits_template,
         parser_keeps_text=True,
+        render=template.prompt,
     )

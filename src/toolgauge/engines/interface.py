@@ -45,6 +45,7 @@ class ResolvedEngine:
     context: int | None = None  # the most tokens that the server takes, where we set that
     parser_fits_template: bool = False  # if so, a call that stays in the text is the model's mistake
     parser_keeps_text: bool = False  # if so, what it does not parse comes back as it was written
+    render: Callable[[Json], str] | None = None  # from a request to its prompt, for a server that has no such route
     weights_changed: Callable[[], bool] = lambda: False
     weights_bytes: Callable[[], int | None] = lambda: None  # asked after the run, which may download them
     advise: Callable[[str], str | None] = lambda _: None  # from the log of a server that died to the fix

@@ -7,13 +7,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from toolgauge.config.schema import Config
+from toolgauge.config.schema import READ_FROM_TEXT, Config
+from toolgauge.core.records import Json
 from toolgauge.engines import checkpoint, managed
 from toolgauge.engines.chat_template import AUTO
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
 from toolgauge.engines.managed import Setup, flags
 from toolgauge.errors import InputError
+from toolgauge.io.secrets import without_secrets
 
 SETTINGS = managed.SETTINGS
 
@@ -21,6 +23,24 @@ _HOW_TO_INSTALL = (
     "Install llama.cpp (`brew install llama.cpp`, `conda install -c conda-forge llama.cpp`, or a build from "
     "https://github.com/ggml-org/llama.cpp) and put it on the PATH, or give its path in engine.command."
 )
+
+
+# Each sampler, in vLLM's order, with the fields of a request and the flags that set it.
+_SAMPLERS = {
+    "penalties": ("repeat_penalty", "repeat_last_n", "presence_penalty", "frequency_penalty"),
+    "dry": ("dry_",),
+    "top_n_sigma": ("top_n_sigma", "top_nsigma"),
+    "temperature": (),
+    "min_p": ("min_p",),
+    "top_k": ("top_k",),
+    "typ_p": ("typical",),
+    "top_p": (),
+    "xtc": ("xtc_",),
+    "adaptive_p": ("adaptive_",),
+}
+_ALWAYS = ("temperature", "top_p")
+# Other servers' samplers. llama-server ignores a field that it does not know.
+_UNKNOWN_FIELDS = ("repetition_penalty", "top_a", "tfs_z", "typ_p", "length_penalty", "min_tokens", "bad_words")
 
 
 def is_gguf(name: str | None) -> bool:
@@ -37,6 +57,28 @@ def check(config: Config) -> None:
         quantization=model.quantization,
         revision=model.revision,
     )
+    for name in filter((config.sampling.extra_body or {}).__contains__, _UNKNOWN_FIELDS):
+        fix = "Its name there is repeat_penalty." if name == "repetition_penalty" else "Remove it."
+        raise InputError(f"sampling.extra_body: llama-server would ignore {name}. {fix}")
+
+
+def _samplers(config: Config) -> tuple[str, ...]:
+    """Only those that the run sets. The usual top-k and min-p, and a file's own, would apply unasked."""
+    flagged = (str(word)[2:].replace("-", "_") for word in config.engine.extra_args if str(word).startswith("--"))
+    given = [*(config.sampling.extra_body or ()), *flagged]
+    return tuple(name for name, own in _SAMPLERS.items() if name in _ALWAYS or any(e.startswith(own) for e in given))
+
+
+def _config_files() -> dict[str, Path]:
+    """Newer builds read flags from these. They are named so that no user's home goes into run.json."""
+    own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
+    places = {"system": Path("/etc"), "user": own}
+    return {name: file for name, place in places.items() if (file := place / "llama.cpp/config.ini").is_file()}
+
+
+def _settings_in(file: Path) -> Json:
+    lines = (line.partition("=") for line in file.read_text(errors="replace").splitlines())
+    return {name.strip(): value.strip() for name, is_set, value in lines if is_set and name.strip()[:1] not in ";#"}
 
 
 def _find_gguf(setting: str, name: str, revision: str | None, cache: Path) -> Checkpoint:
@@ -71,8 +113,8 @@ def _launch(setup: Setup, slots: int, work: Path) -> Launch:
         parallel=slots,
         ctx_size=model.max_model_len and model.max_model_len * slots,  # the slots divide it between them
         no_context_shift=True,  # or it drops the start of a long conversation, and says nothing
-        # Only what a request sets, in vLLM's order. The usual top-k and min-p, and a file's own, would apply unasked.
-        samplers="temperature;top_p",
+        samplers=";".join(samplers := _samplers(setup.config)),
+        repeat_penalty=1.0 if "penalties" in samplers else None,  # or a file's own would come with the others
         mirostat=0,
         no_webui=True,
         offline=True,
@@ -84,23 +126,28 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     # It reads any flag from the environment too.
     from_environment = {name: value for name, value in os.environ.items() if name.startswith("LLAMA_ARG_")}
     setup = managed.set_up(config, ("llama-server",), _HOW_TO_INSTALL, _find_gguf)
-    setup = replace(setup, variables=tuple(from_environment[name] for name in sorted(from_environment)))
+    files, samplers = _config_files(), _samplers(config)
+    from_files = {name: _settings_in(file) for name, file in files.items()}
+    named = [*map(from_environment.__getitem__, sorted(from_environment)), *map(str, files.values())]
+    setup = replace(setup, variables=(*named, *(value for each in from_files.values() for value in each.values())))
+    # Under `command`, they are searched for secrets as a command line is.
+    outside = without_secrets({"environment": from_environment, "config_files": from_files}, "command")
     model, version = config.model, _version(setup.command)
     notes = ["Engine: llamacpp."]
-    if model.tool_parser not in (AUTO, None) or model.reasoning_parser:
+    if model.tool_parser not in (AUTO, READ_FROM_TEXT, None) or setup.reasoning_parser:
         notes.append(
             "It makes its parsers from the chat template, so model.tool_parser and reasoning_parser are unused."
         )
     slots = config.rollout.concurrency or 1
+    later = [samplers] if samplers != _ALWAYS else []
     # Without model.max_model_len, more slots mean less context each.
     return setup.resolved(
         name="llamacpp",
-        identity=setup.identity("llamacpp", version, None, (from_environment, model.max_model_len or slots)),
+        identity=setup.identity("llamacpp", version, None, (from_environment, model.max_model_len or slots), *later),
         notes=tuple(notes),
         version=version,
-        details={"calls_follow_a_grammar": True},
+        details={"samplers": list(samplers), "slots": slots} | {name: each for name, each in outside.items() if each},
         launch=partial(_launch, setup, slots),
         concurrency=slots,
-        parser_fits_template=True,
         parser_keeps_text=True,
     )

@@ -14,7 +14,7 @@ from typing import Any
 
 from toolgauge.config.schema import Config
 from toolgauge.engines import checkpoint
-from toolgauge.engines.chat_template import template_file
+from toolgauge.engines.chat_template import AUTO, template_file
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import InputError
@@ -107,6 +107,11 @@ class Setup:
     adapter: Checkpoint | None
     variables: tuple[str, ...] = ()  # the values of those that the server reads as flags
 
+    @property
+    def reasoning_parser(self) -> str | None:
+        """None for `auto`, until an engine has chosen one."""
+        return None if self.config.model.reasoning_parser == AUTO else self.config.model.reasoning_parser
+
     @cached_property
     def extra_args(self) -> list[str]:
         return [_with_full_path(str(word)) for word in self.config.engine.extra_args]
@@ -158,7 +163,7 @@ class Setup:
         return digest(
             (name, version, self.command[1:], engine.extra_args, *revisions),
             (model.dtype, model.quantization, model.max_model_len, model.language_model_only),
-            (parser, model.reasoning_parser, self.template and self.template.read_bytes()),
+            (parser, self.reasoning_parser, self.template and self.template.read_bytes()),
             (engine.tensor_parallel_size, engine.data_parallel_size, engine.batch_invariant),
             os.environ.get("VLLM_BATCH_INVARIANT"),
             [checkpoint.file_hash(path, cache) for path in named],

@@ -5,14 +5,16 @@ import hashlib
 import time
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack, closing
+from dataclasses import replace
+from itertools import product
 from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 
+from toolgauge.config.schema import READ_FROM_TEXT
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply, read_reply
-from toolgauge.core.bound_task import modes_with_tools
 from toolgauge.core.records import Json
 from toolgauge.engines.endpoint import is_listed, listed_models
 from toolgauge.engines.interface import ResolvedEngine
@@ -20,14 +22,17 @@ from toolgauge.engines.lease import EngineLease
 from toolgauge.engines.server import serving
 from toolgauge.errors import EngineError
 from toolgauge.io.console import notice
+from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import without_secrets
-from toolgauge.rollout.adapting import AdaptingClient, may_lack_text
+from toolgauge.rollout.adapting import AdaptingClient, as_read, may_lack_text
+from toolgauge.rollout.check_prompt import DROPS_CALLS, EARLIER_CALLS, check_prompt, probe_requests
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal, Kept, Timing
+from toolgauge.rollout.left_as_text import CallTally
 from toolgauge.rollout.preflight import preflight
-from toolgauge.rollout.probe import HOW_TO_SKIP, Needs, Probe
-from toolgauge.rollout.wire import Shape
+from toolgauge.rollout.probe import HOW_TO_SKIP, Findings, Probe, needs_of, stop
+from toolgauge.rollout.request import BY_NAME, Shape
 
 _encode = msgspec.json.Encoder().encode
 
@@ -45,7 +50,17 @@ class CachedModel:
         self._connecting = asyncio.Lock()
         self._failure: Exception | None = None
         self._check_process: Callable[[], None] = lambda: None
-        self._salt = engine.identity + Shape.of(grid.config).key
+        self._needs = needs_of(grid)
+        shape = Shape.of(grid.config, engine.served_name)
+        self._salt = engine.identity + shape.key
+        known = self._recall_findings() if engine.pinned else None
+        self.findings = known or Findings(repairs=shape.repairs)
+        rewrites = self._journal.recall(self._salt, tuple[str, ...]) if engine.pinned else None
+        self._shape = replace(shape, rewrites=tuple(each for each in rewrites or () if each in BY_NAME))
+        self._replayed = replace(self._shape, repairs=self.findings.repairs)
+        # Its preflight decides which replies may be reused, or which repairs their requests need.
+        self.must_connect = not engine.pinned or bool(engine.launch and self._needs.native_calls and not known)
+        self.tally = CallTally(engine, may_stop=grid.config.rollout.preflight)
         self.connected = asyncio.Event()
         self.server: AdaptingClient | None = None
         self.version = engine.version
@@ -53,6 +68,19 @@ class CachedModel:
         self.resumes_unpinned = not (engine.pinned or self._journal.is_empty)
         self.listed_as: str | None = None
         self.startup_s = 0.0
+
+    @property
+    def shape(self) -> Shape:
+        return self.server.client.shape if self.server else self._replayed
+
+    def _findings_key(self, native_calls: bool, preflight: bool) -> str:
+        reads_text = self._grid.config.model.tool_parser == READ_FROM_TEXT
+        return digest(self._salt, probe_requests(), self._grid.sampling, reads_text, native_calls, preflight)
+
+    def _recall_findings(self) -> Findings | None:
+        """Those of a run that checked as much as this one, or more."""
+        as_much = product({self._needs.native_calls, True}, {self._grid.config.rollout.preflight, True})
+        return next(filter(None, (self._journal.recall(self._findings_key(*each), Findings) for each in as_much)), None)
 
     async def connect(
         self, passed: Callable[[str], None] = _print_check, schemas: Sequence[Json] = ()
@@ -78,36 +106,38 @@ class CachedModel:
         if url is None:
             process = await self._stack.enter_async_context(serving(config, engine, self._lease))
             url, self._check_process = process.base_url, process.check
-        client = Client(url, engine.served_name, engine.api_key, config, engine.context)
+        client = Client(url, self._shape, engine.api_key, config, engine.context)
         self._stack.push_async_callback(client.close)
         server = AdaptingClient(client, engine.parser_keeps_text)
         listing = (await client.get("models"))[1]
         if engine.base_url and len(names := listed_models(listing)) == 1 and not is_listed(engine.served_name, names):
             self.listed_as = without_secrets(names[0])
-        if config.rollout.preflight:
-            notice(f"Checking the server; {HOW_TO_SKIP}")
-            try:
-                await race(self._preflight(server, listing, passed, schemas), client.watch(self._check_process))
-            except EngineError:
-                if process:
-                    await asyncio.sleep(1)  # if the engine has just died, its log says more than this error
-                    process.check()
-                    notice(process.keep_log())
-                raise
+        probe = Probe(server, engine, replace(self._needs, schemas=schemas), passed)
+        try:
+            await race(self._check(probe, listing), client.watch(self._check_process))
+        except EngineError:
+            if process:
+                await asyncio.sleep(1)  # if the engine has just died, its log says more than this error
+                process.check()
+                notice(process.keep_log())
+            raise
+        self.findings = msgspec.structs.replace(self.findings, warnings=tuple(server.warnings))
+        self._journal.remember(self._findings_key(self._needs.native_calls, config.rollout.preflight), self.findings)
+        self._journal.remember(self._salt, client.shape.rewrites)
         return server
 
-    async def _preflight(
-        self, server: AdaptingClient, listing: object, passed: Callable[[str], None], schemas: Sequence[Json]
-    ) -> None:
-        grid = self._grid
-        modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
-        needs = Needs(grid.config, grid.sampling, modes, grid.longest_requests, schemas)
-        signature = await preflight(Probe(server, self._engine, needs, passed), listing)
+    async def _check(self, probe: Probe, listing: object) -> None:
+        if not self._grid.config.rollout.preflight:
+            if self._engine.launch and self._needs.native_calls:  # repairs change scores, so no switch skips them
+                self.findings = await check_prompt(probe)
+            return
+        notice(f"Checking the server; {HOW_TO_SKIP}")
+        self.findings, signature = await preflight(probe, listing)
         if not self._engine.pinned:
             # If the weights were swapped while the run lay unfinished, its replies will likely not match.
             self._salt += signature
         if self._engine.base_url:
-            match await server.client.get("/version"):
+            match await probe.model.client.get("/version"):
                 case 200, {"version": str(version)}:
                     self.version = version
 
@@ -121,18 +151,40 @@ class CachedModel:
             return True
         return outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and self._engine.launch is not None)
 
+    def _key(self, request: Json, episode: str) -> bytes:
+        whose = f"{self._salt}{self.shape.key_for(request['messages'])}\0{episode}\0"
+        return hashlib.sha256(whose.encode() + _encode(request)).digest()[:16]
+
     async def ask(self, request: Json, episode: str, concurrency: int, at_least: int) -> tuple[Reply | Fault, Timing]:
         """The prompt is known to have `at_least` so many tokens."""
-        engine, body = self._engine, _encode(request)
-        key = hashlib.sha256(f"{self._salt}\0{episode}\0".encode() + body).digest()[:16]
+        if self._drops_calls_of(request):
+            stop(DROPS_CALLS)
+        outcome, timing = await self._answer(request, episode, concurrency, at_least)
+        outcome = as_read(outcome, request, self.shape)
+        if "tools" in request and isinstance(outcome, Reply) and not outcome.cut_off:
+            self.tally.add(outcome.step, request["tools"], self.findings)
+        return outcome, timing
+
+    def _drops_calls_of(self, request: Json) -> bool:
+        is_dropping = self.findings.prompt and EARLIER_CALLS in self.findings.prompt.dropped
+        is_ours = self._engine.launch and self._grid.config.rollout.preflight
+        return bool(is_dropping and is_ours) and any("tool_calls" in each for each in request["messages"])
+
+    async def _answer(
+        self, request: Json, episode: str, concurrency: int, at_least: int
+    ) -> tuple[Reply | Fault, Timing]:
+        engine, shape, key = self._engine, self.shape, self._key(request, episode)
         if kept := self._journal.get(key):
             outcome = read_reply(kept.status, kept.body, request["max_tokens"], engine.context)
             if self._is_final(outcome) and (engine.parser_keeps_text or not may_lack_text(outcome, kept.body)):
                 self.reused += 1
                 return outcome, kept.timing
         server = self.server or await self.connect()
-        exchange = await server.ask(request, body)
+        exchange = await server.ask(request)
         outcome = exchange.outcome
+        if self.shape is not shape:  # which this very request may have led to
+            key = self._key(request, episode)
+            self._journal.remember(self._salt, self.shape.rewrites)
         if isinstance(outcome, Fault):
             if outcome.retry and engine.launch:
                 await asyncio.sleep(1)  # if the engine has just died, its log says more than this fault

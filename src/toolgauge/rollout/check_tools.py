@@ -10,11 +10,11 @@ from toolgauge.core.records import Call, Json, Step, ToolMode
 from toolgauge.core.task import Tool, string_parameters
 from toolgauge.io.console import excerpt
 from toolgauge.rollout.adapting import EMPTIED_FIX, is_emptied
-from toolgauge.rollout.probe import Probe, say, stop
+from toolgauge.rollout.left_as_text import blames_the_parser, left_as_text
+from toolgauge.rollout.probe import NO_TOOLS_FIX, Findings, Probe, say, stop
 
 _TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
 _OFFER = {"tools": [_TOOL.schema], "tool_choice": "auto"}
-_NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
 _MOST_REFUSALS = 10
 
 
@@ -51,42 +51,26 @@ async def _invited(probe: Probe) -> tuple[list[Json], Step]:
         alone = await probe.send(messages=invitation[-1:], **options)
         if isinstance(alone, Reply) and alone.step.calls:
             return invitation[-1:], alone.step
-    return invitation, probe.accept(outcome, "a request with tools", _NO_TOOLS_FIX).step
+    return invitation, probe.accept(outcome, "a request with tools", NO_TOOLS_FIX).step
 
 
-async def check_tools(probe: Probe) -> None:
+async def check_tools(probe: Probe, findings: Findings) -> bool:
+    """Returns whether a call was parsed. That says nothing of the tools, since the invitation shows a call."""
     invitation, step = await _invited(probe)
-    lengths = []
-    for code in (9058, list(range(20))):
-        rest = _answered(step if step.calls else _made_up_call("blue"), code, "auto", len(invitation))
-        outcome = await probe.send(messages=[*invitation, *rest], max_tokens=1, **_OFFER)
-        if not step.calls and isinstance(outcome, Fault) and outcome.kind == "request_error":
-            break  # it took the result in the invitation, so it only objects to a call that is not its own
-        lengths.append(probe.accept(outcome, "a request with a tool result", _NO_TOOLS_FIX).step.prompt_tokens)
-    counts_tokens = len(lengths) == 2 and 0 < step.prompt_tokens != lengths[0]
-    if counts_tokens and lengths[0] == lengths[1]:
-        stop(f"A tool's result never reaches the model: a longer one adds nothing to the prompt. {_NO_TOOLS_FIX}")
+    rest = _answered(step if step.calls else _made_up_call("blue"), 9058, "auto", len(invitation))
+    outcome = await probe.send(messages=[*invitation, *rest], max_tokens=1, **_OFFER)
+    # Having taken the result in the invitation, a server that refuses this one only objects to a call not its own.
+    if step.calls or not (isinstance(outcome, Fault) and outcome.kind == "request_error"):
+        probe.accept(outcome, "a request with a tool result", NO_TOOLS_FIX)
     if step.calls:
         probe.passed("a tool call is parsed, and its result is accepted")
-        return
-    bare = await probe.ask("a request without tools", messages=invitation, max_tokens=1)
-    if counts_tokens and bare.step.prompt_tokens == step.prompt_tokens:
-        stop(f"The tools never reach the model: the prompt is as long with them as without. {_NO_TOOLS_FIX}")
+        return True
+    if "blue" in step.text and blames_the_parser(markup.whole_call_in(step.text, [_TOOL.name]), probe.engine, findings):
+        stop(left_as_text(step.text, probe.engine))
     if markup.count_attempts(step.text, (_TOOL.name,), has_called=False):
-        _report_unparsed_call(probe, step.text)
+        probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(step.text, 160)}")
     probe.passed("tools are accepted; the model made no call, so the parser is untested")
-
-
-def _report_unparsed_call(probe: Probe, text: str) -> None:
-    if probe.engine.parser_fits_template or not markup.is_marked_whole_call(text, _TOOL.name, "blue"):
-        probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(text, 160)}")
-        return
-    stop(
-        f"The model made a call and the server left it as text: {excerpt(text, 160)}\n"
-        "Its tool parser is missing or wrong. Set model.tool_parser, or on your own vLLM "
-        "--enable-auto-tool-choice --tool-call-parser NAME (hermes for JSON in <tool_call>, "
-        "qwen3_coder for <function=...>), or use tool_mode=prompted."
-    )
+    return False
 
 
 async def check_schemas(probe: Probe) -> None:

@@ -21,7 +21,8 @@ from toolgauge.core.records import Json
 from toolgauge.errors import EngineError
 from toolgauge.io.proxy import proxy_for
 from toolgauge.io.secrets import HIDDEN, pattern_for, secrets_in, shown_url
-from toolgauge.rollout.wire import MAX_REPLY_BYTES, ReplyTooLargeError, Shape, read_body
+from toolgauge.rollout.request import Shape
+from toolgauge.rollout.wire import MAX_REPLY_BYTES, ReplyTooLargeError, read_body
 
 FIRST_BACKOFF_S = 0.5
 MAX_WAIT_S = 60.0
@@ -57,14 +58,11 @@ def may_pass(status: int) -> bool:
 
 
 class Client:
-    def __init__(self, base_url: str, model: str, key: str | None, config: Config, context: int | None) -> None:
-        self._base_url, self.model = base_url.rstrip("/"), model
+    def __init__(self, base_url: str, shape: Shape, key: str | None, config: Config, context: int | None) -> None:
+        self._base_url, self.shape = base_url.rstrip("/"), shape
         self.shown_url = shown_url(self._base_url, key)
-        self.shape = Shape.of(config)
         self.requests = self.retries = 0
         self._chat = URL(f"{self._base_url}/chat/completions")
-        # Said outright, since some gateways stream unless they are told not to.
-        self._opening = _encode({"model": model, "stream": self.shape.stream})[:-1] + b","
         self._rules, self._max_tokens, self._context = config.rollout, config.sampling.max_tokens, context
         secrets = [*secrets_in(self._base_url, key), *config.secrets]
         self._in_errors = pattern_for(secrets)
@@ -82,10 +80,12 @@ class Client:
     async def close(self) -> None:
         await self._session.close()
 
+    def _without_keys(self, payload: bytes) -> bytes:
+        return self._in_replies.sub(HIDDEN.encode(), payload) if self._in_replies else payload
+
     def read(self, status: int, payload: bytes, max_tokens: int) -> Exchange:
         """Some servers quote the key, so it is hidden before anything is shown or kept."""
-        if self._in_replies:
-            payload = self._in_replies.sub(HIDDEN.encode(), payload)
+        payload = self._without_keys(payload)
         outcome = read_reply(status, payload, max_tokens, self._context)
         if isinstance(outcome, Fault) and self._in_errors:
             payload = self._in_errors.sub(HIDDEN.encode(), payload)
@@ -96,15 +96,12 @@ class Client:
             )
         return Exchange(outcome, status, payload)
 
-    def _data(self, request: Json, body: bytes | None) -> bytes:
-        return self._opening + (body if body and not self.shape.key else _encode(self.shape.apply(request)))[1:]
-
-    async def _attempt(self, data: bytes, max_tokens: int) -> tuple[Exchange, str | None]:
+    async def _attempt(self, request: Json) -> tuple[Exchange, str | None]:
         """With the server's Retry-After, if it gave one."""
-        sent = time.perf_counter()
+        data, max_tokens, sent = _encode(self.shape.as_sent(request)), request["max_tokens"], time.perf_counter()
         try:
             async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
-                payload, first_token_at = await read_body(response)
+                payload, first_token_at = await read_body(response, request.get("tools", ()))
         except TimeoutError:
             fault = Fault("timeout", f"no reply within rollout.timeout_s={self._rules.timeout_s:g}", retry=True)
         except ReplyTooLargeError:
@@ -118,12 +115,11 @@ class Client:
             )
         return Exchange(fault, 0, b""), None
 
-    async def ask(self, request: Json, body: bytes | None = None) -> Exchange:
-        """`request` lacks only the model's name. `body` is the same as JSON, if the caller has that already."""
-        data, attempt, after_5xx = self._data(request, body), 0, False
+    async def ask(self, request: Json) -> Exchange:
+        attempt, after_5xx = 0, False
         while True:
             self.requests += 1
-            exchange, retry_after = await self._attempt(data, request["max_tokens"])
+            exchange, retry_after = await self._attempt(request)
             if isinstance(exchange.outcome, Reply) or not exchange.outcome.retry:
                 self._heard()
                 return exchange._replace(after_5xx=True) if after_5xx else exchange
@@ -140,12 +136,12 @@ class Client:
         """The status and JSON of a small page, or status 0 if nothing answered."""
         return await self._fetch("GET", path, None, PROBE_EVERY_S)
 
-    async def post(self, path: str, request: object) -> tuple[int, object]:
+    async def post(self, path: str, request: object, *, retry: bool = True) -> tuple[int, object]:
         """Like `get`, and tried again after a fault that may pass."""
         attempt = 0
         while True:
             status, page = await self._fetch("POST", path, request, self._rules.timeout_s)
-            if not may_pass(status) or attempt == self._rules.max_retries:
+            if not (retry and may_pass(status)) or attempt == self._rules.max_retries:
                 return status, page
             await asyncio.sleep(retry_delay(attempt, None))
             attempt += 1
@@ -160,15 +156,15 @@ class Client:
         except (aiohttp.ClientError, OSError, ReplyTooLargeError):
             return 0, None
         try:
-            return response.status, msgspec.json.decode(payload)
+            return response.status, msgspec.json.decode(self._without_keys(payload))
         except ValueError:
             return response.status, None
 
     async def _can_reply(self) -> bool:
         """Tells a server that fails on a few prompts from one that fails on all."""
-        data = self._data({"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}, None)
+        request = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
         with suppress(TimeoutError):
-            exchange, _ = await asyncio.wait_for(self._attempt(data, 1), 2 * PROBE_EVERY_S)
+            exchange, _ = await asyncio.wait_for(self._attempt(request), 2 * PROBE_EVERY_S)
             if isinstance(exchange.outcome, Reply):
                 self._heard()
         return not self._faults

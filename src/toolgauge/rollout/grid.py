@@ -64,7 +64,8 @@ class Grid:
             "seed": seed,
         }
 
-    def as_sent(self, task: str, request: Json) -> Json:
+    def as_asked(self, task: str, request: Json) -> Json:
+        """What the task asks of any server, by which the journal knows the request."""
         edit = self.tasks[task].task.edit_request
         return edit(request) if edit else request
 
@@ -74,7 +75,9 @@ class Grid:
             requests.append(self.start(example, mode).request())
             if bound.task.answer_calls:  # its results are recorded, so even a perfect model must fit them all
                 play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests)
-        return self.as_sent(bound.name, max(requests, key=lambda request: len(str(request))) | self.options(example, 0))
+        return self.as_asked(
+            bound.name, max(requests, key=lambda request: len(str(request))) | self.options(example, 0)
+        )
 
     def longest_requests(self) -> dict[str, Json]:
         longest: dict[str, tuple[int, Example]] = {}

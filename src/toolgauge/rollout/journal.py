@@ -5,10 +5,13 @@ import sqlite3
 import time
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from toolgauge.errors import InputError
 
+T = TypeVar("T")
 FORMAT_VERSION = 1
 _SELECT = (
     "SELECT status, body, checksum, latency_s, concurrency, first_token_s, after_5xx "
@@ -54,6 +57,7 @@ class Journal:
                 "CREATE TABLE IF NOT EXISTS timings (reply INTEGER PRIMARY KEY, "
                 "latency_s REAL, concurrency INTEGER, first_token_s REAL, after_5xx INTEGER)"
             )
+            self._db.execute("CREATE TABLE IF NOT EXISTS findings (key TEXT PRIMARY KEY, value BLOB NOT NULL)")
         except sqlite3.Error as error:
             raise self._explain(error) from None
 
@@ -94,6 +98,22 @@ class Journal:
             case (int(status), bytes(body), checksum, *timing) if checksum == zlib.crc32(key + body, status):
                 return Kept(status, body, Timing(timing[0], timing[1], timing[2], bool(timing[3])))
         return None
+
+    def recall(self, key: str, kind: type[T]) -> T | None:
+        """Something that was found out about the server, which a run that starts none still has to report."""
+        try:
+            row = self._db.execute("SELECT value FROM findings WHERE key = ?", (key,)).fetchone()
+            return row and msgspec.json.decode(row[0], type=kind)
+        except msgspec.DecodeError:
+            return None
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
+
+    def remember(self, key: str, value: object) -> None:
+        try:
+            self._db.execute("INSERT OR REPLACE INTO findings VALUES (?, ?)", (key, msgspec.json.encode(value)))
+        except sqlite3.Error as error:
+            raise self._explain(error) from None
 
     async def put(self, key: bytes, kept: Kept) -> None:
         """Returns once it is committed. Replies that arrive together share a commit, which is most of the cost."""

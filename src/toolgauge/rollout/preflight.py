@@ -6,13 +6,16 @@ could produce through a sound server. Anything less is a warning.
 
 import asyncio
 
+from msgspec.structs import replace
+
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import REASONING_FIELDS, Reply
 from toolgauge.core.records import Json, Step
 from toolgauge.engines.endpoint import is_listed, listed_models
 from toolgauge.io.console import excerpt
+from toolgauge.rollout.check_prompt import check_prompt
 from toolgauge.rollout.check_tools import check_forcing, check_prompted, check_schemas, check_tools
-from toolgauge.rollout.probe import SHORT, Probe, say, stop
+from toolgauge.rollout.probe import SHORT, Findings, Probe, say, stop
 
 _PADDING = "\n" + " ".join(["more words"] * 20)
 _FIX = "Raise model.max_model_len or the server's own limit, or lower shots or max_tokens."
@@ -26,6 +29,8 @@ def _listed_context(listing: object, name: str) -> int | None:
                 match entry:
                     case {"id": listed, "max_model_len": int(limit)} if listed == name:
                         return limit
+                    case {"meta": {"n_ctx": int(limit)}} if limit > 0 and len(entries) == 1:
+                        return limit  # of one of llama-server's slots
     return None
 
 
@@ -62,7 +67,8 @@ async def check_context(probe: Probe, listing: object) -> None:
             if limit is None or prompt + request["max_tokens"] <= limit:
                 continue
             problem = f"{prompt} tokens and {request['max_tokens']} for the reply, in a context of {limit}"
-        stop(f"The context is too short for the longest {task} prompt ({problem}). {_FIX}")
+        slots = " On llama.cpp, each of rollout.concurrency's slots has only its share." * ("n_ctx" in str(listing))
+        stop(f"The context is too short for the longest {task} prompt ({problem}). {_FIX}{slots}")
     if probe.engine.base_url:  # an engine that we start refuses a prompt that is too long
         # What was cut may be reported as the shortest, so the text's own length counts as well.
         by_text = max(requests, key=lambda task: len(str(requests[task])))
@@ -117,17 +123,6 @@ async def _check_reasoning(probe: Probe, *, seen: bool) -> None:
         )
 
 
-async def _check_system_prompt(probe: Probe, plain: Step) -> None:
-    system, question = {"role": "system", "content": "You are a patient teller of stories."}, say(_OPEN_QUESTION)
-    told = await probe.ask("a request with a system prompt", messages=[system, question], max_tokens=1)
-    if 0 < told.step.prompt_tokens == plain.prompt_tokens:
-        # The template's own default may be just as long, so see which of two longer prompts counts.
-        longer = [[system | {"content": system["content"] * 9}, question], [system, say(_OPEN_QUESTION * 9)]]
-        counts = [(await probe.ask("a longer request", messages=each, max_tokens=1)).step for each in longer]
-        if counts[0].prompt_tokens == plain.prompt_tokens != counts[1].prompt_tokens:
-            stop("The system prompt never reaches the model. Use a template that keeps it (model.chat_template).")
-
-
 async def _check_sampling(probe: Probe, greedy: str) -> None:
     async def sample(temperature: float, seed: int) -> str:
         sampling = {"temperature": temperature, "top_p": 1.0, "seed": seed}
@@ -150,15 +145,15 @@ async def _check_sampling(probe: Probe, greedy: str) -> None:
         probe.passed("temperature and seed take effect")
 
 
-async def preflight(probe: Probe, listing: object) -> str:
-    """Raise on the first fault. Returns a greedy reply, by which other weights may be noticed."""
+async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
+    """Raise on the first fault. Also returns a greedy reply, by which other weights may be noticed."""
     modes = probe.needs.modes
     if probe.engine.base_url:
         _check_name(probe, listed_models(listing))
     plain = await _check_plain_reply(probe)
-    await _check_system_prompt(probe, plain)
-    if modes & {"auto", "required"}:
-        await check_tools(probe)
+    findings = await check_prompt(probe)
+    if probe.needs.native_calls:
+        findings = replace(findings, parsed_a_call=await check_tools(probe, findings))
     if probe.needs.schemas:
         await check_schemas(probe)
     if "required" in modes:
@@ -167,4 +162,4 @@ async def preflight(probe: Probe, listing: object) -> str:
         await check_prompted(probe)
     await _check_sampling(probe, plain.reasoning + plain.text)
     await check_context(probe, listing)
-    return plain.reasoning + plain.text
+    return findings, plain.reasoning + plain.text

@@ -4,14 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NoReturn
 
+from msgspec import Struct
+
 from toolgauge.config.schema import Config
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply
+from toolgauge.core.bound_task import modes_with_tools
 from toolgauge.core.records import Json, Step, ToolMode
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import EngineError
-from toolgauge.rollout.adapting import AdaptingClient
+from toolgauge.rollout.adapting import AdaptingClient, as_read
+from toolgauge.rollout.grid import Grid
+from toolgauge.store.metadata import PromptCheck
 
+NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
 HOW_TO_SKIP = "rollout.preflight=false skips these checks."
 SHORT = 16  # tokens
 
@@ -24,7 +30,29 @@ class Needs:
     sampling: Json  # the fields that every request carries
     modes: set[ToolMode]  # those in which tools are offered
     longest: Callable[[], dict[str, Json]]  # each task's longest request that is known beforehand
+    sends_calls_back: bool  # whether that is sure to happen, as it is where a task runs tools
     schemas: Sequence[Json] = ()  # the user's own tools, to be tried one by one
+
+    @property
+    def native_calls(self) -> bool:
+        return bool(self.modes - {"prompted"})
+
+
+def needs_of(grid: Grid) -> Needs:
+    modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
+    with_own_tools = {name: bound for name, bound in grid.tasks.items() if not bound.task.answer_calls}
+    runs_tools = bool(modes_with_tools(with_own_tools, grid.config.tool_modes) - {"prompted"})
+    return Needs(grid.config, grid.sampling, modes, grid.longest_requests, runs_tools)
+
+
+class Findings(Struct, frozen=True):
+    """What the preflight learnt. The journal keeps it for a run that needs no server."""
+
+    prompt: PromptCheck | None = None
+    repairs: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    parsed_a_call: bool = False
+    has_grammar: bool | None = None  # whether llama-server made a parser for the template, and holds calls to it
 
 
 def stop(message: str) -> NoReturn:
@@ -42,9 +70,12 @@ class Probe:
     needs: Needs
     passed: Callable[[str], None]
 
+    def filled(self, request: Json) -> Json:
+        return {**self.needs.sampling, "temperature": 0.0, "seed": 0, "max_tokens": SHORT, **request}
+
     async def send(self, **request: object) -> Reply | Fault:
-        body = {**self.needs.sampling, "temperature": 0.0, "seed": 0, "max_tokens": SHORT, **request}
-        return (await self.model.ask(body)).outcome
+        body = self.filled(request)
+        return as_read((await self.model.ask(body)).outcome, body, self.model.client.shape)
 
     def accept(self, outcome: Reply | Fault, what: str, if_refused: str | None = None) -> Reply:
         if isinstance(outcome, Reply):

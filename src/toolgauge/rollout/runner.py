@@ -7,12 +7,17 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
-from toolgauge.core.records import Episode, Example
+from msgspec.structs import replace
+
+from toolgauge.conversation.loop import Conversation
+from toolgauge.core.records import Episode, Example, Json
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
+from toolgauge.io.console import notice
 from toolgauge.rollout.cached_model import CachedModel, race
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Timing
+from toolgauge.rollout.probe import Findings
 from toolgauge.rollout.progress import Progress
 from toolgauge.store.metadata import Traffic
 
@@ -31,6 +36,15 @@ class RolloutReport:
     startup_s: float = 0.0
     warnings: tuple[str, ...] = ()
     listed_as: str | None = None
+    findings: Findings = field(default_factory=Findings)
+
+
+def _opening_as_sent(model: CachedModel, request: Json, conversation: Conversation) -> dict[int, Json]:
+    """By turn, the message that holds the system prompt, where that is not simply the example's own."""
+    if conversation.steps or request["messages"][0]["role"] != "system":
+        return {}
+    sent = next(each for each in model.shape.as_sent(request)["messages"] if each["role"] in ("system", "user"))
+    return {} if sent["content"] == conversation.example.system else {len(conversation.turns): sent}
 
 
 async def _play_round(
@@ -48,14 +62,16 @@ async def _play_round(
             while position - emitted > _WINDOW:
                 await asyncio.sleep(0.1)
             conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
+            openings: dict[int, Json] = {}
             while not conversation.done:
-                request = grid.as_sent(example.task, conversation.request() | options)
+                request = grid.as_asked(example.task, conversation.request() | options)
                 # Within a turn, each request holds the one before it.
                 at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
                 outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", len(first), at_least)
+                openings |= _opening_as_sent(model, request, conversation)
                 timings.append((len(conversation.turns), timing))
                 conversation.receive(outcome)
-            finished[position] = (episode := conversation.episode(repeat)), timings
+            finished[position] = (episode := replace(conversation.episode(repeat), openings=openings)), timings
             progress.count(episode)
             while emitted in finished:
                 emit(*finished.pop(emitted))
@@ -79,6 +95,34 @@ async def _keep_drawing(model: CachedModel, progress: Progress) -> None:
         progress.show()
 
 
+def _report(model: CachedModel) -> RolloutReport:
+    server, tally, findings = model.server, model.tally, model.findings
+    traffic = Traffic(
+        requests=server.client.requests if server else 0,
+        retries=server.client.retries if server else 0,
+        replies_from_journal=model.reused,
+        history_rewrites=(*model.shape.repairs, *model.shape.rewrites),
+        replies_with_calls=tally.parsed,
+        calls_left_as_text=tally.left,
+        unverified_replies=model.reused * model.resumes_unpinned,
+    )
+    unsaid = [] if server else list(findings.warnings)
+    if traffic.unverified_replies:
+        unsaid.append(
+            f"{traffic.unverified_replies:,} replies are from an earlier attempt, and the endpoint's weights cannot be "
+            "seen, so this run cannot pass the gate. Run it again in one go, or name the weights in model.revision."
+        )
+    if traffic.leaves_calls_as_text:
+        unsaid.append(
+            f"{tally.left:,} of the {tally.left + tally.parsed:,} replies that made a whole call came back as text, "
+            "and count as broken calls. Read one: the fault may be the server's parser, and not the model."
+        )
+    for each in unsaid:
+        notice(f"Warning: {each}")
+    warnings = (*(server.warnings if server else ()), *unsaid)
+    return RolloutReport(traffic, model.version, model.startup_s, warnings, model.listed_as, findings)
+
+
 async def roll_out(
     grid: Grid,
     rounds: Iterable[Iterable[Example]],
@@ -91,8 +135,8 @@ async def roll_out(
     """Each round is played to its end before the next one is taken."""
     async with AsyncExitStack() as stack:
         model = CachedModel(grid, engine, journal, stack, lease)
-        if not engine.pinned:
-            await model.connect()  # its preflight decides which replies may be reused
+        if model.must_connect:
+            await model.connect()
         concurrency = grid.config.rollout.concurrency or engine.concurrency
 
         async def play() -> None:
@@ -100,13 +144,5 @@ async def roll_out(
                 await _play_round(grid, examples, model, concurrency, progress, emit)
 
         await race(play(), model.watch(), _keep_drawing(model, progress))
-        if model.server is None:
-            return RolloutReport(Traffic(replies_from_journal=model.reused), model.version)
-        client, rewrites = model.server.client, tuple(rewrite.name for rewrite in model.server.rewrites)
-        if unverified := model.reused * model.resumes_unpinned:
-            model.server.warn(
-                f"{unverified:,} replies are from an earlier attempt, and the endpoint's weights cannot be seen, so "
-                "this run cannot pass the gate. Run it again in one go, or name the weights in model.revision."
-            )
-        traffic = Traffic(client.requests, client.retries, model.reused, rewrites, unverified_replies=unverified)
-        return RolloutReport(traffic, model.version, model.startup_s, tuple(model.server.warnings), model.listed_as)
+        model.tally.check()
+        return _report(model)

@@ -49,7 +49,7 @@ EXAMPLE_SCHEMA = schema(
 )  # fmt: skip
 EPISODE_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
-    prompt_tokens=int, completion_tokens=int, subject=str,
+    prompt_tokens=int, completion_tokens=int, subject=str, openings=str,
 )  # fmt: skip
 SCORE_SCHEMA = schema(
     example_id=str, cluster_id=str, task=str, family=str, seed=int, tool_mode=str, repeat=int, turn=int,
@@ -88,6 +88,7 @@ ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
         "passable": True,
         **dict.fromkeys(("tool_policy", "variant_of", "parts")),
     },
+    "episodes.parquet": {"openings": None},
     "scores.parquet": _ADDED_TO_SCORES,
     "outcomes.parquet": _ADDED_TO_SCORES,
 }

@@ -51,7 +51,13 @@ class Traffic(Struct, frozen=True):
     replies_from_journal: int = 0
     history_rewrites: tuple[str, ...] = ()
     replies_after_5xx: int = 0
+    replies_with_calls: int = 0  # of those to requests that offered tools through the API
+    calls_left_as_text: int = 0  # the further replies that were whole calls, which no parser read
     unverified_replies: int = 0  # kept from an earlier attempt, on an endpoint whose weights have no revision
+
+    @property
+    def leaves_calls_as_text(self) -> bool:
+        return self.calls_left_as_text > 0.2 * (self.replies_with_calls + self.calls_left_as_text)
 
 
 class Hardware(Struct, frozen=True):
@@ -73,6 +79,23 @@ class ModelRecord(Struct, frozen=True):
     listed_as: str | None = None  # the one model that an endpoint lists, if that has another name
 
 
+class PromptCheck(Struct, frozen=True, kw_only=True):
+    """What reaches the model of a fixed conversation. A part that could not be checked is in no list."""
+
+    seen_by: str  # the server's route, the chat template or token counts
+    arrives: tuple[str, ...] = ()
+    restored: tuple[str, ...] = ()  # it arrives through a repair, which an app on this server would lack
+    dropped: tuple[str, ...] = ()
+    adds_date: bool = False
+    rendered: dict[str, str] = {}  # each request of that conversation, as the model gets it
+
+    @property
+    def fates(self) -> dict[str, str]:
+        lists = {"is dropped": self.dropped, "arrives by a repair": self.restored, "arrives": self.arrives}
+        lists["is added"] = ("today's date",) * self.adds_date
+        return {part: fate for fate, parts in lists.items() for part in parts}
+
+
 class RunRecord(Struct, frozen=True, kw_only=True):
     """run.json."""
 
@@ -89,6 +112,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     first_errors: dict[str, str | None]  # by status
     tokens: dict[str, int]
     warnings: tuple[str, ...] = ()
+    prompt: PromptCheck | None = None
     transcripts_hash: str | None = None
     timings_hash: str | None = None
     stopped_early: bool = False  # by `toolgauge gate`, once the rest could not save it

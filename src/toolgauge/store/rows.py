@@ -20,6 +20,7 @@ from toolgauge.store.stored_file import StoredFile, write_rows
 _encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 _SHARED = ("tools", "history")
 _decode_turns = msgspec.json.Decoder(tuple[Turn, ...]).decode
+_decode_openings = msgspec.json.Decoder(dict[int, Json]).decode
 
 
 def _text(value: object) -> str:
@@ -89,6 +90,7 @@ def episode_row(episode: Episode, subject: str) -> Json:
     return msgspec.structs.asdict(episode) | {
         "status": episode.status,
         "turns": _text(episode.turns),
+        "openings": _text(episode.openings) if episode.openings else None,
         "prompt_tokens": sum(step.prompt_tokens for step in steps),
         "completion_tokens": sum(step.completion_tokens for step in steps),
         "subject": subject,
@@ -96,7 +98,8 @@ def episode_row(episode: Episode, subject: str) -> Json:
 
 
 def episode_from(row: Json) -> Episode:
-    return Episode(row["example_id"], row["task"], row["tool_mode"], row["repeat"], _decode_turns(row["turns"]))
+    turns, openings = _decode_turns(row["turns"]), _decode_openings(row["openings"] or "{}")
+    return Episode(row["example_id"], row["task"], row["tool_mode"], row["repeat"], turns, openings)
 
 
 def transcripts_hash(episodes: StoredFile) -> str:

@@ -140,13 +140,14 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
             "those were second chances; its log will say.",
         )
         notice(f"Warning: {warnings[-1]}")
+    grammar = {} if done.findings.has_grammar is None else {"calls_follow_a_grammar": done.findings.has_grammar}
     model = ModelRecord(engine.model_name, engine.revision, engine.weights_bytes(), done.listed_as)
     record = RunRecord(
         format_version=format_version(RUN),
         toolgauge=importlib.metadata.version("toolgauge"),
         subject=engine.subject,
         config=recorded(setup.config),
-        engine={"name": engine.name, "version": done.engine_version} | engine.details,
+        engine={"name": engine.name, "version": done.engine_version} | engine.details | grammar,
         model=None if engine.agent else model,
         hardware=Hardware(platform.system(), platform.machine(), os.cpu_count(), tuple(gpu_names())),
         traffic=msgspec.structs.replace(done.traffic, replies_after_5xx=after_5xx),
@@ -155,6 +156,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         first_errors=first_errors,
         tokens=dict(tokens),
         warnings=warnings,
+        prompt=done.findings.prompt,
         transcripts_hash=transcripts_hash(run.file(EPISODES)),
         timings_hash=run.file(TIMINGS).content_hash,
         stopped_early=statuses.total() < len(grid),

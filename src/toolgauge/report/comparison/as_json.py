@@ -92,5 +92,6 @@ def as_json(result: Comparison) -> Json:
         ],
         "comparisons": [_task(result, each) for each in result.tasks],
         "config_differences": {key: _sides(values) for key, values in result.config_differences.items()},
+        "prompt_difference": result.prompt_difference,
         "warnings": words.warnings(result),
     }

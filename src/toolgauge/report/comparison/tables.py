@@ -1,5 +1,7 @@
 """The tables of a comparison."""
 
+from os.path import commonprefix
+
 from toolgauge.comparison.evidence import BROKEN_CALLS, Change
 from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.records import Part
@@ -7,10 +9,11 @@ from toolgauge.comparison.whole import Comparison
 from toolgauge.core.metric import COST_UNITS, amount, counted, percent
 from toolgauge.core.records import FAILURE_STEPS
 from toolgauge.io.console import excerpt
+from toolgauge.io.strictjson import dumps
 from toolgauge.report.render.tables import COST_TITLES, Cell, Table, at_concurrency, cells, change_cell, spread_text
 from toolgauge.stats.paired import ALPHA
 
-_IDS_SHOWN = 3
+_IDS_SHOWN, _STRETCHES_SHOWN = 3, 8
 INTERVALS = "Brackets are 95% intervals, widened for the number of parts. For all broken calls, it is 99%."
 
 
@@ -154,6 +157,16 @@ def _settings(result: Comparison) -> Table:
     return Table("Config differences", ("setting", "A", "B"), rows)
 
 
+def _prompts(result: Comparison) -> Table:
+    difference = result.prompt_difference
+    rows = [cells(part, *fates) for part, fates in difference.parts.items()]
+    for texts in difference.lines[:_STRETCHES_SHOWN]:
+        start = max(0, len(commonprefix(texts)) - 30)  # noqa: RUF071 (these are not paths)
+        shown = ("..." * bool(start) + dumps(text[start : start + 150]) for text in texts)  # so that white space shows
+        rows.append(cells(f"prompt {difference.request}", *shown))
+    return Table("What reaches the model", ("of the probe", "A", "B"), rows, "run.json holds each run's whole prompts.")
+
+
 def detail_tables(result: Comparison) -> list[Table]:
-    tables = (_changes(result), _shifts(result), _costs(result), _flips(result), _settings(result))
+    tables = (_changes(result), _shifts(result), _costs(result), _flips(result), _settings(result), _prompts(result))
     return [table for table in tables if table.rows]

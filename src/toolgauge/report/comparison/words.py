@@ -57,6 +57,10 @@ _SENTENCES = {
     "scorer": "The scorer versions of {0} differ, so a change may be the scorer's and not the model's.",
     "never_succeeds": "{run} never succeeds on {0}, so only broken calls can show harm there.",
     "more_tokens": "{run} writes {times} times as many tokens for the median turn.",
+    "left_as_text": "{count} replies of {run} were whole calls left as text, which may be its parser's fault.",
+    "rewrites": "The requests of {run} were rewritten for its server, unlike those of {other}: {names}.",
+    "other_parts": "The model of {run} never gets {names}, and that of {other} does.",
+    "other_template": "The two servers turn the same conversation into different prompts. Check the chat templates.",
     "slower": "{run} takes {times} times as long for the median turn.",
 }
 

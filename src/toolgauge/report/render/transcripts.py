@@ -8,8 +8,9 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
+from toolgauge.conversation.history import offered_tools
 from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
-from toolgauge.core.records import SCORED, Call, Example, Json, Turn
+from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Turn
 from toolgauge.io import strictjson
 from toolgauge.store.excerpts import expected_of
 from toolgauge.store.metadata import TaskMetadata
@@ -122,10 +123,28 @@ def _as_text(message: Json) -> str:
     return f"{message['role']}: " + "\n".join(filter(None, [str(message.get("content") or ""), *calls]))
 
 
-def _lines(turn: Turn) -> Iterator[Line]:
-    yield "user", turn.user
+def _system_lines(example: Example, episode: Episode, index: int) -> list[Line]:
+    """As it was sent in that turn. A template without a system role gets it in the first user message."""
+    sent = episode.openings.get(index, {"role": "system", "content": example.system})
+    return [("system" if sent["role"] == "system" else "first user", sent["content"])] if sent["content"] else []
+
+
+def _tools_text(example: Example, turn: Turn) -> str:
+    functions = (each["function"] for each in offered_tools(example, turn))
+    return "\n".join(
+        ": ".join(filter(None, [f["name"], " ".join(str(f.get("description") or "").split())])) for f in functions
+    )
+
+
+def _lines(example: Example, episode: Episode, turn: Turn) -> Iterator[Line]:
+    at = turn.index
+    if at and (system := _system_lines(example, episode, at)) != _system_lines(example, episode, at - 1):
+        yield from system
+    if at or not example.resumes:  # a turn that resumes has its request among the earlier messages
+        yield "user", turn.user
     if turn.offered:
-        yield "tools", ", ".join(turn.offered)
+        is_described = at and turn.offered == episode.turns[at - 1].offered
+        yield "tools", ", ".join(turn.offered) if is_described else _tools_text(example, turn)
     for step in turn.steps:
         if step.reasoning:
             yield "reasoning", step.reasoning
@@ -180,15 +199,15 @@ def _tags(score: Json, task: TaskMetadata) -> list[str]:
     return [tag for tag, holds in tags.items() if holds]
 
 
-def _scored(example: Example, turn: Turn, score: Json, task: TaskMetadata, limit: int | None) -> ScoredTurn:
+def _scored(
+    example: Example, episode: Episode, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
+) -> ScoredTurn:
     verdict = "control" if score["control"] else score["failed_at"] or "success"
     if score["success"] is None:
         verdict = "unjudged" if turn.status in SCORED else "error"
     expected, actual = _compared(example, turn, score, task, limit)
-    # A turn that resumes has its request among the earlier messages.
-    lines = islice(_lines(turn), example.resumes and turn.index == 0, None)
     return ScoredTurn(
-        lines=[(role, _shortened(text, limit)) for role, text in lines],
+        lines=[(role, _shortened(text, limit)) for role, text in _lines(example, episode, turn)],
         expected=expected,
         actual=actual,
         verdict=verdict,
@@ -211,8 +230,10 @@ def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = N
     scores, tasks = run.scores(ids), run.metadata.tasks
     for example, episode in run.transcripts(ids):
         own = zip(episode.turns, islice(scores, len(episode.turns)), strict=False)
-        system = [("system", example.system)] if example.system else []
-        opening = [*system, *(("earlier", _as_text(message)) for message in example.history)]
+        opening = [
+            *_system_lines(example, episode, 0),
+            *(("earlier", _as_text(message)) for message in example.history),
+        ]
         yield Transcript(
             example_id=example.example_id,
             task=example.task,
@@ -221,5 +242,5 @@ def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = N
             tool_mode=episode.tool_mode,
             repeat=episode.repeat,
             opening=[(role, _shortened(text, limit)) for role, text in opening],
-            turns=[_scored(example, turn, score, tasks[example.task], limit) for turn, score in own],
+            turns=[_scored(example, episode, turn, score, tasks[example.task], limit) for turn, score in own],
         )

@@ -198,12 +198,19 @@ def _leaderboards(view: Overview) -> Iterator[Table]:
             yield leaderboard_table(each, board, families)
 
 
+def _prompt(view: Overview) -> Table:
+    check = view.record.prompt if view.record else None
+    rows = [cells(part, fate) for part, fate in check.fates.items()] if check else []
+    note = f"A fixed conversation was checked by {check.seen_by}." if check else ""
+    return Table("What reaches the model", ("part of a request", "it"), rows, note)
+
+
 def run_tables(view: Overview) -> list[Table]:
     if view.stopped_early:
         return []
     tables = [*_leaderboards(view), _scores(view), _failures(view), _families(view)]
     tables += [*breakdown_tables(view.breakdowns), *_effects(view), _highlights(view)]
-    tables += [cost_table(view.costs, view.concurrencies), _baselines(view), _harness(view)]
+    tables += [cost_table(view.costs, view.concurrencies), _baselines(view), _harness(view), _prompt(view)]
     if view.audit:
         tables.append(router_table(view.audit, "blind"))
     return [table for table in tables if table.rows]

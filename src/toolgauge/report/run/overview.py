@@ -9,7 +9,15 @@ from toolgauge.core.records import ALL_FAMILIES
 from toolgauge.metrics.leaderboard import Standing, standings
 from toolgauge.metrics.score_table import Costs, concurrencies, run_costs
 from toolgauge.router.audit_result import AuditResult
-from toolgauge.store.metadata import Baselines, BaselineScore, Breakdowns, RunMetadata, SummaryRow, ToolEffects
+from toolgauge.store.metadata import (
+    Baselines,
+    BaselineScore,
+    Breakdowns,
+    RunMetadata,
+    RunRecord,
+    SummaryRow,
+    ToolEffects,
+)
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import AUDIT, BASELINES, BREAKDOWNS, EFFECTS, RUN
 
@@ -27,6 +35,7 @@ class Overview:
     concurrencies: tuple[int, ...]
     breakdowns: Breakdowns
     standings: list[Standing]
+    record: RunRecord | None
     stopped_early: bool  # if so, it has no figures, since what it was asked is not a fair sample
 
     @property
@@ -63,6 +72,7 @@ def load_overview(run: StoredRun) -> Overview:
         concurrencies=concurrencies(run),
         breakdowns=run.result(BREAKDOWNS, Breakdowns) or {},
         standings=[] if early else standings(summary, run.metadata),
+        record=run.record if run.has(RUN) else None,
         stopped_early=early,
     )
 

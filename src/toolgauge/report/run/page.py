@@ -56,6 +56,7 @@ def write_run_page(path: Path, run: StoredRun, job: str | None) -> None:
         summary_table=first,
         notes=[*summary.notes, *(in_brief(each, by_category=False) for each in summary.leaderboards)],
         tables=others,
+        prompts=view.record.prompt.rendered if view.record and view.record.prompt else {},
         too_few=has_too_few([first, *others]),
         steps=[step for step in FAILURE_STEPS if any(step in each.failed_at for each in summary.tasks)],
         whole_percent=whole_percent,

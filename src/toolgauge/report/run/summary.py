@@ -77,6 +77,13 @@ def _token_limit_advice(run: StoredRun, view: Overview) -> list[str]:
     return [f"Replies in {', '.join(keys)} were cut off while still making progress. Raise {settings}."]
 
 
+def _server_notes(view: Overview) -> list[str]:
+    if view.record is None:
+        return []
+    rewrites = ", ".join(view.record.traffic.history_rewrites)
+    return [*view.record.warnings, *[f"Requests were rewritten for this server: {rewrites}."] * bool(rewrites)]
+
+
 def _next_command(run: StoredRun, worst: "TaskSummary | None") -> str:
     """It shows a transcript of the commonest failure, or else of any."""
     name = shlex.quote(run.name)
@@ -157,7 +164,7 @@ def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
         stopped_early=view.stopped_early,
         tasks=tasks,
         leaderboards=tuple(view.standings),
-        notes=(*notes, *_token_limit_advice(run, view)),
+        notes=(*notes, *_server_notes(view), *_token_limit_advice(run, view)),
         next_command=_next_command(run, worst),
     )
 

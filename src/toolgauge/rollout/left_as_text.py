@@ -1,0 +1,57 @@
+"""Whole calls that come back as text. A parser's failure must never read as a weak model."""
+
+from dataclasses import dataclass
+
+from toolgauge.conversation import markup
+from toolgauge.core.records import Json, Step
+from toolgauge.engines.interface import ResolvedEngine
+from toolgauge.io.console import excerpt
+from toolgauge.rollout.probe import Findings, stop
+
+_ENOUGH_TO_STOP = 20  # before the run has ended
+
+
+def blames_the_parser(form: str | None, engine: ResolvedEngine, findings: Findings) -> bool:
+    """A weak model writes bare JSON too, and behind a parser that is known to fit, any form is its own mistake."""
+    if findings.parsed_a_call or engine.parser_fits_template or findings.has_grammar:
+        return False
+    return form == "marked" or (form == "bare" and findings.has_grammar is False)
+
+
+def left_as_text(text: str, engine: ResolvedEngine) -> str:
+    if markup.extract_calls(text)[1]:
+        fix = "Set model.tool_parser=text, which reads such calls from the text"
+    else:
+        fix = "Its special tokens may have been dropped. Use a chat template that the server has a parser for"
+        fix += "" if engine.base_url else " (model.chat_template), or name vLLM's in model.tool_parser"
+    own = ", or start your vLLM with --enable-auto-tool-choice --tool-call-parser NAME" if engine.base_url else ""
+    return (
+        f"The model made a call and the server left it as text: {excerpt(text, 160)}\n"
+        f"The server's tool parser is missing or wrong. {fix}{own}, or use tool_mode=prompted."
+    )
+
+
+@dataclass
+class CallTally:
+    """Of the replies to requests that offer tools through the API."""
+
+    engine: ResolvedEngine
+    may_stop: bool
+    parsed: int = 0
+    left: int = 0
+    blamed: int = 0  # of those that were left, the ones that a sound parser would have read
+    sample: str = ""
+
+    def add(self, step: Step, tools: list[Json], findings: Findings) -> None:
+        if step.calls:
+            self.parsed += 1
+        elif form := markup.whole_call_in(step.text, (each["function"]["name"] for each in tools)):
+            self.left += 1
+            if blames_the_parser(form, self.engine, findings):
+                self.blamed, self.sample = self.blamed + 1, step.text
+                self.check(_ENOUGH_TO_STOP)
+
+    def check(self, at_least: int = 1) -> None:
+        """If no call was ever parsed, nothing shows that the server can parse one."""
+        if self.may_stop and not self.parsed and self.blamed >= at_least:
+            stop(left_as_text(self.sample, self.engine))
