@@ -28,7 +28,7 @@ _FORMS = {
     "LFM2.5-Instruct": _LFM2,
 }
 # What a converter marks as special, which a server leaves out of a reply unless its parser asks for it.
-_SPECIAL = re.compile(r"(<[|\uff5c][^<>\s]+>|<\w+\|>|\[[A-Z_]{3,30}\])")
+SPECIAL = re.compile(r"(<[|\uff5c][^<>\s]+>|<\w+\|>|\[[A-Z_]{3,30}\])")
 _WIDTH = 64
 _NORMAL, _UNKNOWN, _CONTROL, _BYTE = 1, 2, 3, 6
 
@@ -45,9 +45,9 @@ def own_call(name: str) -> str:
 def _pieces(reply: str) -> list[str]:
     """No token may come twice, or be one that a prompt ends in, since each leads to the next whatever came before."""
     pieces: list[str] = []
-    for piece in filter(None, _SPECIAL.split(reply)):
-        is_own = _SPECIAL.fullmatch(piece) and reply.count(piece) == 1
-        last_is_text = pieces and not _SPECIAL.fullmatch(pieces[-1])
+    for piece in filter(None, SPECIAL.split(reply)):
+        is_own = SPECIAL.fullmatch(piece) and reply.count(piece) == 1
+        last_is_text = pieces and not SPECIAL.fullmatch(pieces[-1])
         if pieces and (len(pieces[-1]) < 3 or (last_is_text and not is_own)):
             pieces[-1] += piece
         else:
@@ -63,7 +63,7 @@ def write_stub(path: Path, template: str, reply: str) -> None:
     pieces = _pieces(reply)
     tokens = {"<unk>": _UNKNOWN, "<s>": _CONTROL, "</s>": _CONTROL} | {f"<0x{at:02X}>": _BYTE for at in range(256)}
     first = len(tokens)
-    tokens |= {each.replace(" ", "\u2581"): _CONTROL if _SPECIAL.fullmatch(each) else _NORMAL for each in pieces}
+    tokens |= {each.replace(" ", "\u2581"): _CONTROL if SPECIAL.fullmatch(each) else _NORMAL for each in pieces}
     embedding, output = np.zeros((2, len(tokens), _WIDTH), np.float32)
     embedding[:first, 0] = 1
     for at in range(len(pieces)):

@@ -133,10 +133,43 @@ def test_a_sweep_over_gguf_files_starts_a_server_for_each(cli, llama_server):
     assert report("run", "out/model.name=idle.gguf")["engine"] == {
         "name": "llamacpp",
         "version": "1 (abc)",
-        "calls_follow_a_grammar": True,
+        "samplers": ["temperature", "top_p"],
+        "slots": 1,
     }
     assert all("--host 127.0.0.1" in " ".join(start["arguments"]) for start in logged("starts"))
     assert engine_is_gone()
+
+
+@pytest.mark.parametrize(
+    ("setting", "samplers"),
+    [
+        ("sampling.extra_body={top_k:20}", "temperature;top_k;top_p"),
+        ("sampling.extra_body={min_p:0.1,presence_penalty:1.5}", "penalties;temperature;min_p;top_p"),
+        ("engine.extra_args=[--dry-multiplier,0.8]", "dry;temperature;top_p"),
+    ],
+)
+def test_a_sampler_that_is_set_takes_effect_and_older_replies_are_not_reused(llama_server, tmp_path, setting, samplers):
+    plain, engine = (resolve_engine(compose_config(["model.name=oracle.gguf", *s]), True) for s in ([], [setting]))
+    assert f"--samplers {samplers} " in " ".join(engine.launch(tmp_path).command)
+    assert engine.identity != plain.identity
+
+
+def test_llama_servers_config_file_and_variables_are_in_its_identity_and_record(llama_server, monkeypatch, tmp_path):
+    def resolve():
+        return resolve_engine(compose_config(["model.name=oracle.gguf"]), True)
+
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    identities = {resolve().identity}
+    Path("llama.cpp").mkdir()
+    for kind in ("q4_0", "q8_0"):
+        Path("llama.cpp/config.ini").write_text(f"[*]\n; a = b\ncache-type-k = {kind}\napi-key = sesame-0123\n")
+        identities.add(resolve().identity)
+    monkeypatch.setenv("LLAMA_ARG_FLASH_ATTN", "off")
+    engine = resolve()
+    assert len({*identities, engine.identity}) == 4
+    assert engine.details["environment"] == {"LLAMA_ARG_FLASH_ATTN": "off"}
+    assert engine.details["config_files"]["user"]["cache-type-k"] == "q8_0"
+    assert "sesame" not in str(engine.details)
 
 
 def test_a_gguf_files_identity_is_its_contents(llama_server):
@@ -161,6 +194,7 @@ def test_a_gguf_files_identity_is_its_contents(llama_server):
         ("engine=llamacpp", "model.name needs a value"),
         ("model.name=oracle.gguf model.quantization=awq", "The GGUF file decides"),
         ("model.name=oracle.gguf engine.gpu_memory_utilization=0.5", "auto, which chose llamacpp, has no use"),
+        ("model.name=oracle.gguf sampling.extra_body={repetition_penalty:1.1}", "Its name there is repeat_penalty"),
         ("engine=transformers model.name=oracle.gguf", "Use engine=llamacpp"),
     ],
 )

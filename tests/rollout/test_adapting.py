@@ -5,7 +5,9 @@ import re
 
 import pytest
 from support.runs import SMALL, report, scores, turns
-from support.server import agent, completion
+from support.server import agent, completion, unmerged
+
+from toolgauge.rollout.request import Shape
 
 pytestmark = pytest.mark.slow
 
@@ -43,12 +45,9 @@ def test_parallel_calls_go_back_one_at_a_time_where_the_template_demands_it(cli,
 
 def like_gemma(refuse):
     def respond(request):
-        first, *rest = request["messages"]
         if {message["role"] for message in request["messages"]} - {"user", "assistant"}:
             return refuse("System role not supported")
-        system, _, question = first["content"].rpartition("\n\n")
-        unmerged = [{"role": "system", "content": system}, first | {"content": question}, *rest]
-        return SOUND(request | {"messages": unmerged})
+        return SOUND(unmerged(request))
 
     return respond
 
@@ -60,6 +59,28 @@ def test_the_system_prompt_moves_where_the_template_has_no_such_role(cli, server
     said = cli("run", *server.overrides, *SMALL, "tool_mode=[none,prompted]", f"rollout.preflight={preflight}")
     assert said.count("has no system role") == 1
     assert scores().query("not control")["success"].all()
+
+
+def test_a_rewrite_survives_a_replay_and_shows_in_transcripts_and_comparisons(cli, server):
+    words = ["run", *server.overrides, *SMALL, "tool_mode=prompted"]
+    cli(*words, "out=plain")
+    server.respond = like_gemma(REFUSALS["vLLM"])
+    for _ in range(2):
+        server.requests = []
+        cli(*words, "model.revision=v1")
+    assert server.requests == []
+    assert report("run")["traffic"]["history_rewrites"] == ["system_in_first_message"]
+    assert "unlike those of plain: system_in_first_message" in " ".join(cli("compare", "plain", "out").split())
+    example = scores()["example_id"][0]
+    assert re.search(r"first user .*<tool_call>", cli("show", "out", example), re.DOTALL)
+    assert re.search(r"system .*<tool_call>", cli("show", "plain", example), re.DOTALL)
+
+
+def test_the_system_prompt_never_joins_an_assistants_greeting():
+    texts = {"system": "Be brief.", "assistant": "Welcome!", "user": "Hi."}
+    messages = [{"role": role, "content": text} for role, text in texts.items()]
+    sent = Shape("model", {}, (), False, rewrites=("system_in_first_message",)).as_sent({"messages": messages})
+    assert [each["content"] for each in sent["messages"]] == ["Welcome!", "Be brief.\n\nHi."]
 
 
 def test_a_template_without_a_tool_role_is_pointed_to_prompted(cli, server):

@@ -14,7 +14,7 @@ from pathlib import Path
 from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
-from support.server import FakeServer, agent, completion
+from support.server import FakeServer, agent, completion, unmerged
 
 _MARK = "REPLY-GOES-HERE"
 
@@ -50,15 +50,6 @@ def generate(tokenizer, request, stop_id):
         *tokenizer.encode(text, add_special_tokens=False),
         stop_id,
     ]
-
-
-def unmerged(request):
-    """The oracle knows its task by the system prompt, which a run may have moved into the first message."""
-    first, *rest = request["messages"]
-    system, found, question = first["content"].rpartition("\n\n")
-    if first["role"] == "system" or not found:
-        return request
-    return request | {"messages": [{"role": "system", "content": system}, first | {"content": question}, *rest]}
 
 
 def embedded(words):

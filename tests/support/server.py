@@ -24,6 +24,7 @@ from toolgauge.config.compose import compose_config
 from toolgauge.conversation.markup import write_call
 from toolgauge.core.records import Call
 from toolgauge.core.task import View
+from toolgauge.engines.chat_template import ChatTemplate
 from toolgauge.pipeline.setup import bind_tasks
 
 _compact = partial(json.dumps, separators=(",", ":"))  # as FastAPI, and so vLLM, writes it
@@ -112,6 +113,23 @@ def agent(name):
     return respond
 
 
+def unmerged(request):
+    """The oracle knows its task by the system prompt, which a run may have moved into the first message."""
+    first, *rest = request["messages"]
+    system, found, question = first["content"].rpartition("\n\n")
+    if first["role"] == "system" or not found:
+        return request
+    return request | {"messages": [{"role": "system", "content": system}, first | {"content": question}, *rest]}
+
+
+def without_a_parser(request):
+    """The oracle behind a server that parses nothing. Its own spacing tells its text from any that is made for it."""
+    reply = agent("oracle")(request)
+    calls = [each["function"] for each in reply["choices"][0]["message"].get("tool_calls", ())]
+    written = (f'<tool_call>  {{"name": "{each["name"]}", "arguments": {each["arguments"]}}}' for each in calls)
+    return completion("".join(f"{each}</tool_call>" for each in written)) if calls else reply
+
+
 def patchy(request):
     """Right on about two questions in three, and always on the same ones."""
     question = next(m["content"] for m in reversed(request["messages"]) if m["role"] == "user")
@@ -124,11 +142,13 @@ class FakeServer:
         self.port, self.prefix = port, prefix
         self.respond = agent("oracle")
         self.models = ["fake"]
+        self.listed = {}  # what else its listing says of each model
         self.requests = []
         self.http = None  # the latest request, for its headers and its connection
         self.healthy = True
         self.streams_by_default = False
         self.detokenize = None  # from token ids to text, for a server that has that route
+        self.render, self.render_route = None, "/apply-template"  # from a request to its prompt, and where it is shown
         _tasks()  # Hydra composes in one thread only
 
     @property
@@ -141,6 +161,8 @@ class FakeServer:
 
     async def _chat(self, http):
         request = await http.json()
+        if request.get("_debug_render_only") and self.render_route == "_debug_render_only":
+            return web.json_response({"_debug_info": {"rendered_template": self.render(request)}})
         self.requests.append(request)
         self.http = http
         reply = self.respond(request)
@@ -152,7 +174,13 @@ class FakeServer:
         return web.json_response(reply, dumps=_compact) if isinstance(reply, dict) else reply
 
     async def _list(self, http):
-        return web.json_response({"data": [{"id": name} for name in self.models]})
+        return web.json_response({"data": [{"id": name} | self.listed for name in self.models]})
+
+    async def _show(self, http):
+        if self.render is None or self.render_route != {"/api/version": "_debug_render_only"}.get(http.path, http.path):
+            raise web.HTTPNotFound
+        prompt = self.render(await http.json()) if http.method == "POST" else ""
+        return web.json_response({"prompt": prompt, "tokens": list(map(ord, prompt))})
 
     async def _detokenize(self, http):
         if self.detokenize is None:
@@ -167,6 +195,8 @@ class FakeServer:
         app.router.add_post(f"{self.prefix}/v1/chat/completions", self._chat)
         app.router.add_get(f"{self.prefix}/v1/models", self._list)
         app.router.add_post("/detokenize", self._detokenize)
+        for path in ("/apply-template", "/tokenize", "/api/version"):
+            app.router.add_route("*", path, self._show)
         app.router.add_get("/health", self._health)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -209,8 +239,12 @@ def _stand_in():
             os._exit(1)
         if weights == "hang":
             return asyncio.sleep(600)
-        return agent("oracle" if weights == "crash" else weights)(request)
+        if weights == "without a parser":
+            return without_a_parser(request)
+        return agent("oracle" if weights == "crash" else weights)(unmerged(request))
 
+    source = (checkpoint / "chat_template.jinja").read_text()
+    server.render = ChatTemplate(source, source).prompt
     server.respond = respond
     with server:
         time.sleep(600)

@@ -25,7 +25,7 @@ from toolgauge.io.console import notice
 from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import without_secrets
 from toolgauge.rollout.adapting import AdaptingClient, as_read, may_lack_text
-from toolgauge.rollout.check_prompt import DROPS_CALLS, EARLIER_CALLS, check_prompt, probe_requests
+from toolgauge.rollout.check_prompt import DROPS_CALLS, EARLIER_CALLS, can_shrink, check_prompt, probe_requests
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal, Kept, Timing
@@ -191,7 +191,9 @@ class CachedModel:
                 self._check_process()
             if outcome.fix:
                 raise EngineError(f"The server refused the request. {outcome.message}\n{outcome.fix}")
-        elif server.counts_prompts and 0 < outcome.step.prompt_tokens < at_least:
+        elif (
+            server.counts_prompts and 0 < outcome.step.prompt_tokens < at_least and not can_shrink(self.findings.prompt)
+        ):
             outcome = Fault("request_error", "the server cut the prompt to fit its context; raise its context")
         if not self._is_final(outcome):
             return outcome, Timing()

@@ -56,6 +56,11 @@ DROPS_CALLS = (
 _TOKEN_COUNTS, _TEMPLATE = "token counts", "the chat template"
 
 
+def can_shrink(check: PromptCheck | None) -> bool:
+    """Whether a longer conversation may be a shorter prompt, as the template drops what it showed before a result."""
+    return check is not None and any(part.endswith("after a result") for part in check.dropped)
+
+
 def _tool(name: str, description: str, **properties: Json) -> Json:
     parameters = {"type": "object", "properties": properties, "required": list(properties)[:1]}
     return {"type": "function", "function": {"name": name, "description": description, "parameters": parameters}}

@@ -1,0 +1,56 @@
+"""The parser that a trial in vLLM's environment chooses for each of llama.cpp's chat templates"""
+
+import os
+import re
+import subprocess
+from collections import Counter
+from collections.abc import Iterable
+
+from benchmarks.measure import ROOT
+from benchmarks.templates import SPECIAL, TEMPLATES
+from toolgauge.engines.chat_template import DIALECTS, ChatTemplate
+from toolgauge.engines.parser_trial import Trial
+
+RIGHT = {}
+
+
+def _tokenizer(source: str) -> object:
+    """A stand-in for the model's own: one token a byte, and one for each of the template's marks."""
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    core = Tokenizer(models.BPE({letter: at for at, letter in enumerate(alphabet)}, []))
+    core.pre_tokenizer, core.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, bos_token="<s>", eos_token="</s>", chat_template=source)
+    tokenizer.add_tokens(sorted(set(SPECIAL.findall(source))), special_tokens=True)
+    tokenizer.add_tokens(sorted(set(re.findall(r"</?[\w:]*(?:think|tool_call)\w*>", source))))
+    return tokenizer
+
+
+def choose(names: Iterable[str]) -> None:
+    """This part runs in vLLM's environment."""
+    counts: Counter[str] = Counter()
+    for name in names:
+        template = ChatTemplate(source := (TEMPLATES / f"{name}.jinja").read_text(), source)
+        if not template.shows_tools:
+            counts["show no tools"] += 1
+            continue
+        trial = Trial(_tokenizer(source), None, name, tuple(DIALECTS), template.only_teaches_hermes)
+        fitting = trial.tool_parsers()
+        chosen = fitting[0] if fitting else template.dialect
+        right = next((parsers.split() for pattern, parsers in RIGHT.items() if re.search(pattern, name)), [])
+        counts[verdict := "refused" if chosen is None else "right" if chosen in right else "WRONG"] += 1
+        reasoning = next(iter(trial.reasoning_parsers(chosen)), None)
+        print(f"{name}: {verdict}, {chosen} of {len(fitting)} that fit; reasoning: {reasoning}", fitting, flush=True)
+    print(dict(counts))
+
+
+def in_vllm(names: list[str]) -> list[object]:
+    return [ROOT / ".venv-vllm/bin/python", "-c", f"from benchmarks.parsers import choose; choose({names})"]
+
+
+def main() -> None:
+    environment = os.environ | {"VLLM_TARGET_DEVICE": "cpu", "VLLM_LOGGING_LEVEL": "CRITICAL"}
+    names = sorted(path.stem for path in TEMPLATES.glob("*.jinja"))
+    subprocess.run(in_vllm(names), cwd=ROOT, env=environment, check=True)
