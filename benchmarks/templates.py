@@ -6,6 +6,7 @@ import json
 import re
 import shutil
 import sys
+import tempfile
 from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,15 +21,31 @@ from toolgauge.engines.parser_trial import Trial
 
 LLAMACPP = ROOT / ".llamacpp"
 TEMPLATES = LLAMACPP / "source/models/templates"
-# These cannot write a call, so their forms come from their models' cards. Any other such template gets Hermes's.
+# Transformers gets no call out of these, so their forms are written out. Any other such template gets Hermes's.
+_KIMI = (
+    "<|tool_calls_section_begin|><|tool_call_begin|>functions.get_code:0"
+    '<|tool_call_argument_begin|>{"door": "blue"}<|tool_call_end|><|tool_calls_section_end|>'
+)
 _LFM2 = '<|tool_call_start|>[get_code(door="blue")]<|tool_call_end|>'
 _FORMS = {
     "ibm-granite-granite-3.3-2B-Instruct": '<|tool_call|>[{"name": "get_code", "arguments": {"door": "blue"}}]',
+    "CohereForAI-c4ai-command-r-plus-tool_use": (
+        'Action:\n```json\n[{"tool_name": "get_code", "parameters": {"door": "blue"}}]```'
+    ),
+    "Kimi-K2-Instruct": _KIMI,
+    "Kimi-K2-Thinking": _KIMI,
     "LFM2-8B-A1B": _LFM2,
     "LFM2.5-Instruct": _LFM2,
 }
 # What a converter marks as special, which a server leaves out of a reply unless its parser asks for it.
 SPECIAL = re.compile(r"(<[|\uff5c][^<>\s]+>|<\w+\|>|\[[A-Z_]{3,30}\])")
+_ENDS_THE_TURN = re.compile(r"<\|(?:END_OF_TURN_TOKEN|eom_id|call|calls)\|>|<\uff5chy_eos")
+# A model closes the thought that its template opens.
+_THOUGHTS = {
+    "<think>": "</think>",
+    "<|START_THINKING|>": "<|END_THINKING|>",
+    "Here are my reasoning steps:": "[BEGIN FINAL RESPONSE]",
+}
 _WIDTH = 64
 _NORMAL, _UNKNOWN, _CONTROL, _BYTE = 1, 2, 3, 6
 
@@ -39,7 +56,10 @@ def own_call(name: str) -> str:
         eos_token="</s>",
         apply_chat_template=lambda messages, **options: render(source, messages, eos_token="</s>", **options),
     )
-    return _FORMS.get(name) or Trial(tokenizer, False, name, is_taught_hermes=True).samples[0][1]
+    call = _FORMS.get(name) or Trial(tokenizer, False, name, is_taught_hermes=True).samples[0][1]
+    prompt = render(source, [{"role": "user", "content": "Hi."}], add_generation_prompt=True, enable_thinking=False)
+    closings = (end for start, end in _THOUGHTS.items() if prompt.rstrip().endswith(start) and end not in call)
+    return "".join([*closings, _ENDS_THE_TURN.split(call)[0]])
 
 
 def _pieces(reply: str) -> list[str]:
@@ -93,23 +113,24 @@ def write_stub(path: Path, template: str, reply: str) -> None:
     writer.close()
 
 
-def stub_run(name: str, tool: str = "get_code", steps: int = 2) -> list[str]:
-    """Write the stub and its case, and return the overrides that run them. The preflight's own tool is get_code."""
-    write_stub(Path("stub.gguf"), (TEMPLATES / f"{name}.jinja").read_text(), own_call(name).replace("get_code", tool))
+def _stub_run(name: str) -> list[str]:
+    """Write the stub and its case, and return the overrides that run them. Its tool is the preflight's own."""
+    write_stub(Path("stub.gguf"), (TEMPLATES / f"{name}.jinja").read_text(), own_call(name))
     door = {"type": "object", "properties": {"door": {"type": "string", "description": "Its colour."}}}
-    step = {"expect": [{"name": tool, "arguments": {"door": "blue"}}]}
-    case = {"user": "Open the blue door.", "steps": [*[step | {"results": ["Try again."]}] * (steps - 1), step]}
-    tools = [{"name": tool, "description": "Get a door's code.", "parameters": door | {"required": ["door"]}}]
+    step = {"expect": [{"name": "get_code", "arguments": {"door": "blue"}}]}
+    case = {"user": "Open the blue door.", "steps": [step | {"results": ["Try again."]}, step]}
+    tools = [{"name": "get_code", "description": "Get its code.", "parameters": door | {"required": ["door"]}}]
     Path("cases.json").write_text(json.dumps({"tools": tools, "cases": [case]}))
     program = shutil.which("llama-server") or LLAMACPP / "programs/bin/llama-server"
     engine = ["engine=llamacpp", f"engine.command={program}", "engine.extra_args=[--threads,1]", "model.name=stub.gguf"]
     settings = ["tool_mode=auto", "baselines=false", "audit.enabled=false", "rollout.max_retries=0", "out=out"]
+    settings.append(f"rollout.cache_dir={tempfile.mkdtemp(dir='.')}")  # or an earlier run's preflight would count
     return [*engine, "model.max_model_len=16384", "task=cases", "task.cases.file=cases.json", *settings]
 
 
-def outcome(overrides: list[str]) -> tuple[str, str]:
+def outcome(name: str) -> tuple[str, str]:
     with contextlib.redirect_stderr(said := io.StringIO()), contextlib.redirect_stdout(io.StringIO()):
-        code = toolgauge_command(["run", *overrides])
+        code = toolgauge_command(["run", *_stub_run(name)])
     if code:
         return "stops", " ".join(said.getvalue().rpartition("toolgauge: ")[2].split())[:200]
     record, scores = json.loads(Path("out/reports/run.json").read_text()), toolgauge.load_run("out").scores
@@ -119,14 +140,9 @@ def outcome(overrides: list[str]) -> tuple[str, str]:
 
 
 def main() -> None:
-    counts: dict[str, Counter[str]] = {
-        "two steps": Counter(),
-        "one step, with a tool that the preflight lacks": Counter(),
-    }
+    counts: Counter[str] = Counter()
     for name in sorted(path.stem for path in TEMPLATES.glob("*.jinja")):
-        for (kind, count), case in zip(counts.items(), (("get_code", 2), ("open_door", 1)), strict=True):
-            result, why = outcome(stub_run(name, *case))
-            count[result] += 1
-            print(f"{name}, {kind[:9]}: {result}  {why}", flush=True)
-    for kind, count in counts.items():
-        print(f"{kind}: {dict(count)}")
+        result, why = outcome(name)
+        counts[result] += 1
+        print(f"{name}: {result}  {why}", flush=True)
+    print(dict(counts))

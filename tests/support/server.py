@@ -245,6 +245,7 @@ def _stand_in():
 
     source = (checkpoint / "chat_template.jinja").read_text()
     server.render = ChatTemplate(source, source).prompt
+    server.render_route, server.detokenize = "/tokenize", lambda tokens: "".join(map(chr, tokens))
     server.respond = respond
     with server:
         time.sleep(600)

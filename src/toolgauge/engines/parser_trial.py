@@ -8,7 +8,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from functools import cached_property
 from os.path import commonprefix
@@ -16,6 +16,7 @@ from typing import Any
 
 Json = dict[str, Any]
 Calls = list[tuple[str, Json]]
+Read = tuple[str, str, Calls]
 
 _ANSWER, _THOUGHT = "It is 4172.", "I should look it up."
 _QUESTION = {"role": "user", "content": "Which code opens it?"}
@@ -84,7 +85,7 @@ class Trial:
     def samples(self) -> list[tuple[Calls, str]]:
         return [(calls, self._with_calls(calls)) for calls in _SAMPLES]
 
-    def read(self, tool_parser: str | None, reasoning_parser: str | None, text: str) -> tuple[str, str, Calls] | None:
+    def read(self, tool_parser: str | None, reasoning_parser: str | None, text: str) -> Read | None:
         """The reasoning, the words and the calls, as the server would return them. None if the parser fails."""
         parsers = importlib.import_module("vllm.parser").ParserManager
         protocol = importlib.import_module("vllm.entrypoints.openai.chat_completion.protocol")
@@ -101,7 +102,12 @@ class Trial:
             parsed = [(call.name, json.loads(call.arguments)) for call in calls or ()]
         except Exception:  # most parsers refuse a tokenizer that lacks their tokens
             return None
-        return (thought or "").strip(), _MARK.sub("", words or "").strip(), parsed
+        return (thought or "").strip(), (words or "").strip(), parsed
+
+    def _meaning(self, tool_parser: str | None, reasoning_parser: str | None, text: str) -> Read | None:
+        """Without stray marks, which may be those of a turn's end."""
+        read = self.read(tool_parser, reasoning_parser, text)
+        return read and (read[0], _MARK.sub("", read[1]).strip(), read[2])
 
     def _likeness(self, name: str) -> int:
         own, hint = (re.sub(r"[^a-z0-9]", "", each.lower()) for each in (name, self.hint))
@@ -110,7 +116,7 @@ class Trial:
 
     def _reads(self, name: str, calls: Calls, text: str) -> bool:
         # As JSON, since Python takes 1 for True.
-        return bool(text) and json.dumps((self.read(name, None, text) or ())[1:]) == json.dumps(["", calls])
+        return bool(text) and json.dumps((self._meaning(name, None, text) or ())[1:]) == json.dumps(["", calls])
 
     def tool_parsers(self) -> list[str]:
         """Those that read the template's calls exactly, and leave an answer alone, with the best first."""
@@ -118,9 +124,10 @@ class Trial:
         for name in importlib.import_module("vllm.tool_parsers").ToolParserManager.list_registered():
             if not all(self._reads(name, *each) for each in self.samples[:2]):
                 continue
-            if (self.read(name, None, self._written(content=_ANSWER)) or ())[1:] == (_ANSWER, []):
+            if (self._meaning(name, None, self._written(content=_ANSWER)) or ())[1:] == (_ANSWER, []):
                 read = sum(self._reads(name, *each) for each in self.samples[2:])
-                ranks[name] = name in self.preferred, read, self._likeness(name), -len(name)
+                stray = (self.read(name, None, self.samples[0][1]) or ("", ""))[1]
+                ranks[name] = -len(stray), name in self.preferred, read, self._likeness(name), -len(name)
         return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
     def reasoning_parsers(self, tool_parser: str | None) -> list[str]:
@@ -133,13 +140,17 @@ class Trial:
         if _THOUGHT not in answer and "<think>" in self.tokenizer.get_added_vocab():  # many leave old thoughts out
             opening = f"{'' if opens_thought else '<think>'}\n{_THOUGHT}\n</think>\n"
             answer, call = (opening + each.rpartition("</think>")[2] for each in (_ANSWER, self.samples[0][1]))
-        expected: dict[str, tuple[str, str, Calls]] = {answer: (_THOUGHT, _ANSWER, [])}
+        expected: dict[str, Read] = {answer: (_THOUGHT, _ANSWER, [])}
         if tool_parser and _THOUGHT in call:
             expected[call] = (_THOUGHT, "", _SAMPLES[0])
+        # Some take a reply with no marks for one long thought, which is right only where the model always thinks.
+        has_switch = replace(self, thinking=True)._render() != replace(self, thinking=False)._render()
+        if not (opens_thought or has_switch):
+            expected[self._written(content=_ANSWER)] = ("", _ANSWER, [])
         fitting = [
             name
             for name in importlib.import_module("vllm.reasoning").ReasoningParserManager.list_registered()
-            if _THOUGHT in answer and all(self.read(tool_parser, name, text) == read for text, read in expected.items())
+            if _THOUGHT in answer and all(self._meaning(tool_parser, name, t) == read for t, read in expected.items())
         ]
         return sorted(fitting, key=lambda name: (name == tool_parser, self._likeness(name), name == "qwen3"))[::-1]
 

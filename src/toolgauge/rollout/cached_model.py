@@ -161,8 +161,8 @@ class CachedModel:
             stop(DROPS_CALLS)
         outcome, timing = await self._answer(request, episode, concurrency, at_least)
         outcome = as_read(outcome, request, self.shape)
-        if "tools" in request and isinstance(outcome, Reply) and not outcome.cut_off:
-            self.tally.add(outcome.step, request["tools"], self.findings)
+        if "tools" in request:
+            self.tally.add(outcome, request["tools"], self.findings)
         return outcome, timing
 
     def _drops_calls_of(self, request: Json) -> bool:
@@ -191,9 +191,7 @@ class CachedModel:
                 self._check_process()
             if outcome.fix:
                 raise EngineError(f"The server refused the request. {outcome.message}\n{outcome.fix}")
-        elif (
-            server.counts_prompts and 0 < outcome.step.prompt_tokens < at_least and not can_shrink(self.findings.prompt)
-        ):
+        elif 0 < outcome.step.prompt_tokens < at_least and server.counts_prompts and not can_shrink(self.findings):
             outcome = Fault("request_error", "the server cut the prompt to fit its context; raise its context")
         if not self._is_final(outcome):
             return outcome, Timing()

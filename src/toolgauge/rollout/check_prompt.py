@@ -56,9 +56,9 @@ DROPS_CALLS = (
 _TOKEN_COUNTS, _TEMPLATE = "token counts", "the chat template"
 
 
-def can_shrink(check: PromptCheck | None) -> bool:
+def can_shrink(findings: Findings) -> bool:
     """Whether a longer conversation may be a shorter prompt, as the template drops what it showed before a result."""
-    return check is not None and any(part.endswith("after a result") for part in check.dropped)
+    return findings.prompt is not None and any(part.endswith("after a result") for part in findings.prompt.dropped)
 
 
 def _tool(name: str, description: str, **properties: Json) -> Json:
@@ -112,15 +112,11 @@ class _Sight:
         return tuple(part for part, arrives in self.arrives.items() if not arrives)
 
 
-def _whole(probe: Probe, request: Json) -> Json:
-    return replace(probe.model.client.shape, stream=False).as_sent(probe.filled(request))
-
-
 async def _render(probe: Probe, route: str, request: Json) -> str | None:
     if route == _TEMPLATE:
-        prompt = probe.engine.render and probe.engine.render(_whole(probe, request))
+        prompt = probe.engine.render and probe.engine.render(probe.as_sent(request))
     else:
-        prompt = await rendering.ROUTES[route](probe.model.client, _whole(probe, request))
+        prompt = await rendering.ROUTES[route](probe.model.client, probe.as_sent(request))
     return prompt if prompt and _ASKED in prompt else None
 
 
@@ -224,5 +220,5 @@ async def check_prompt(probe: Probe) -> Findings:
     _report(probe, check)
     grammar = None
     if route == rendering.LLAMA_SERVER and probe.needs.native_calls:
-        grammar = await rendering.has_grammar(probe.model.client, _whole(probe, probe_requests()[WITH_TOOLS]))
+        grammar = await rendering.has_grammar(probe.model.client, probe.as_sent(probe_requests()[WITH_TOOLS]))
     return Findings(check, probe.model.client.shape.repairs, has_grammar=grammar)

@@ -1,16 +1,19 @@
 """The preflight's checks of tool calling."""
 
+from os.path import commonprefix
+
 from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.history import opening, round_of_calls, with_servers_state
-from toolgauge.conversation.reply import Reply
+from toolgauge.conversation.reply import FROM_TEXT, Reply
 from toolgauge.core.records import Call, Json, Step, ToolMode
 from toolgauge.core.task import Tool, string_parameters
 from toolgauge.io.console import excerpt
+from toolgauge.rollout import rendering
 from toolgauge.rollout.adapting import EMPTIED_FIX, is_emptied
-from toolgauge.rollout.left_as_text import blames_the_parser, left_as_text
+from toolgauge.rollout.left_as_text import blames_the_parser, is_own_form, left_as_text
 from toolgauge.rollout.probe import NO_TOOLS_FIX, Findings, Probe, say, stop
 
 _TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
@@ -54,9 +57,34 @@ async def _invited(probe: Probe) -> tuple[list[Json], Step]:
     return invitation, probe.accept(outcome, "a request with tools", NO_TOOLS_FIX).step
 
 
-async def check_tools(probe: Probe, findings: Findings) -> bool:
-    """Returns whether a call was parsed. That says nothing of the tools, since the invitation shows a call."""
+async def _check_own_form(probe: Probe, invitation: list[Json]) -> None:
+    """llama-server makes a parser and a grammar for any template, and they may refuse the template's own calls."""
+    client, answered = probe.model.client, _answered(_made_up_call("blue"), 9058, "auto", len(invitation))
+    show = rendering.ROUTES[rendering.LLAMA_SERVER]
+    before, after = [
+        await show(client, probe.as_sent(_OFFER | {"messages": [*invitation, *more]})) or "" for more in ([], answered)
+    ]
+    written = await rendering.written_freely(client, before, _room_for_a_call(probe))
+    own = after.partition(asked := invitation[-1]["content"])[2]
+    start = len(commonprefix([own, before.partition(asked)[2]]))  # noqa: RUF071 (these are not paths)
+    if "blue" in written and "blue" not in own and markup.whole_call_in(written, [_TOOL.name]) == "marked":
+        stop(left_as_text(written, probe.engine))  # it makes no parser from a template that cannot write a call
+    # The two prompts may part inside a special token.
+    if "blue" in written and any(is_own_form(written, own[at:]) for at in (start, own.rfind("<", 0, start))):
+        stop(
+            f"The model writes its call as its chat template does, and the server cannot read it: "
+            f"{excerpt(written, 160)}\nUse a newer llama.cpp, or tool_mode=prompted."
+        )
+
+
+async def check_tools(probe: Probe, findings: Findings) -> Findings:
+    """A call that is parsed says nothing of whether the tools arrive, since the invitation shows a call."""
     invitation, step = await _invited(probe)
+    is_right = any(call.arguments == {"door": "blue"} for call in step.calls)
+    is_plain_answer = step.text.strip() and not step.calls and _TOOL.name not in step.text
+    is_llama_server = findings.prompt is not None and findings.prompt.seen_by == rendering.LLAMA_SERVER
+    if is_llama_server and not (is_right or is_plain_answer or probe.model.client.shape.reads_text):
+        await _check_own_form(probe, invitation)
     rest = _answered(step if step.calls else _made_up_call("blue"), 9058, "auto", len(invitation))
     outcome = await probe.send(messages=[*invitation, *rest], max_tokens=1, **_OFFER)
     # Having taken the result in the invitation, a server that refuses this one only objects to a call not its own.
@@ -64,13 +92,15 @@ async def check_tools(probe: Probe, findings: Findings) -> bool:
         probe.accept(outcome, "a request with a tool result", NO_TOOLS_FIX)
     if step.calls:
         probe.passed("a tool call is parsed, and its result is accepted")
-        return True
+        if is_llama_server and findings.has_grammar is None:  # an older build, whose parser also comes with a grammar
+            findings = replace(findings, has_grammar=FROM_TEXT not in step.flags)
+        return replace(findings, parsed_a_call=True)
     if "blue" in step.text and blames_the_parser(markup.whole_call_in(step.text, [_TOOL.name]), probe.engine, findings):
         stop(left_as_text(step.text, probe.engine))
     if markup.count_attempts(step.text, (_TOOL.name,), has_called=False):
         probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(step.text, 160)}")
     probe.passed("tools are accepted; the model made no call, so the parser is untested")
-    return False
+    return findings
 
 
 async def check_schemas(probe: Probe) -> None:

@@ -1,9 +1,12 @@
 """Whole calls that come back as text. A parser's failure must never read as a weak model."""
 
+import re
 from dataclasses import dataclass
 
 from toolgauge.conversation import markup
-from toolgauge.core.records import Json, Step
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.reply import Reply
+from toolgauge.core.records import Json
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import excerpt
 from toolgauge.rollout.probe import Findings, stop
@@ -16,6 +19,12 @@ def blames_the_parser(form: str | None, engine: ResolvedEngine, findings: Findin
     if findings.parsed_a_call or engine.parser_fits_template or findings.has_grammar:
         return False
     return form == "marked" or (form == "bare" and findings.has_grammar is False)
+
+
+def is_own_form(written: str, shown: str) -> bool:
+    """Whether a reply begins as the chat template writes that call. Thoughts, ids and white space may differ."""
+    reply, own = (re.sub(r"\s|c\d{4}n\d{3}", "", markup.split_reasoning(each)[0]) for each in (written, shown))
+    return bool(reply) and own.startswith(reply)
 
 
 def left_as_text(text: str, engine: ResolvedEngine) -> str:
@@ -40,10 +49,15 @@ class CallTally:
     parsed: int = 0
     left: int = 0
     blamed: int = 0  # of those that were left, the ones that a sound parser would have read
+    refused: int = 0  # the server could not parse them, and does not show them whole
     sample: str = ""
 
-    def add(self, step: Step, tools: list[Json], findings: Findings) -> None:
-        if step.calls:
+    def add(self, outcome: Reply | Fault, tools: list[Json], findings: Findings) -> None:
+        if isinstance(outcome, Fault):
+            self.refused += outcome.kind == "unparsable"
+        elif outcome.cut_off:
+            return
+        elif (step := outcome.step).calls:
             self.parsed += 1
         elif form := markup.whole_call_in(step.text, (each["function"]["name"] for each in tools)):
             self.left += 1

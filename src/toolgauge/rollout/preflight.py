@@ -6,8 +6,6 @@ could produce through a sound server. Anything less is a warning.
 
 import asyncio
 
-from msgspec.structs import replace
-
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import REASONING_FIELDS, Reply
 from toolgauge.core.records import Json, Step
@@ -153,7 +151,7 @@ async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
     plain = await _check_plain_reply(probe)
     findings = await check_prompt(probe)
     if probe.needs.native_calls:
-        findings = replace(findings, parsed_a_call=await check_tools(probe, findings))
+        findings = await check_tools(probe, findings)
     if probe.needs.schemas:
         await check_schemas(probe)
     if "required" in modes:

@@ -1,7 +1,7 @@
 """What the preflight's checks share: the way to ask, and the ways to end."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 from msgspec import Struct
@@ -72,6 +72,10 @@ class Probe:
 
     def filled(self, request: Json) -> Json:
         return {**self.needs.sampling, "temperature": 0.0, "seed": 0, "max_tokens": SHORT, **request}
+
+    def as_sent(self, request: Json) -> Json:
+        """For a route that takes a chat request and does not stream."""
+        return replace(self.model.client.shape, stream=False).as_sent(self.filled(request))
 
     async def send(self, **request: object) -> Reply | Fault:
         body = self.filled(request)

@@ -45,3 +45,14 @@ async def has_grammar(client: Client, request: Json) -> bool | None:
         case 200, {"__verbose": {"generation_settings": {"grammar": str(grammar)}}}:
             return bool(grammar)
     return None
+
+
+async def written_freely(client: Client, prompt: str, max_tokens: int) -> str:
+    """What the model writes on llama-server with no grammar and no parser, if it ends by itself."""
+    asked = {"prompt": prompt, "n_predict": max_tokens, "temperature": 0.0, "return_tokens": True}
+    match await client.post("../completion", asked, retry=False):
+        case 200, {"tokens": [*tokens, _], "stop_type": "eos"}:
+            match await client.post("../detokenize", {"tokens": tokens}, retry=False):
+                case 200, {"content": str(text)}:
+                    return text
+    return ""

@@ -117,6 +117,11 @@ def _report(model: CachedModel) -> RolloutReport:
             f"{tally.left:,} of the {tally.left + tally.parsed:,} replies that made a whole call came back as text, "
             "and count as broken calls. Read one: the fault may be the server's parser, and not the model."
         )
+    if tally.refused and not (tally.parsed or findings.parsed_a_call):
+        unsaid.append(
+            f"The server could not parse {tally.refused:,} replies, which count as broken calls, and it parsed no call "
+            "at all. The fault may be its parser's, and not the model's: try tool_mode=prompted."
+        )
     for each in unsaid:
         notice(f"Warning: {each}")
     warnings = (*(server.warnings if server else ()), *unsaid)
