@@ -14,6 +14,7 @@ from support.models import LLAMACPP, download
 from support.runs import ALL_MODES, ROOT, SMALL, report, scores, shell, turns, wait_until
 
 from benchmarks.measure import VLLM_CPU, VLLM_CPU_ENVIRONMENT
+from benchmarks.templates import outcome
 from toolgauge.config.compose import compose_config
 from toolgauge.engines.choose import resolve_engine
 
@@ -47,7 +48,7 @@ def texts(run="out"):
 
 @pytest.mark.embedded
 def test_granite_makes_round_trips_on_the_embedded_engine(cli):
-    whole, _ = both_ways(cli, "engine=transformers", "tool_mode=auto")
+    whole, _ = both_ways(cli, "the chat template", "engine=transformers", "tool_mode=auto")
     assert not [text for text in texts(whole) if "<|" in text or "multiplier + offset" in text]
     assert report("run", whole)["model"]["revision"] == compose_config([]).model.pin.rpartition("@")[2]
 
@@ -89,19 +90,22 @@ def vllm_cpu(monkeypatch):
     return [*VLLM_CPU, "model.max_model_len=2048"]
 
 
-def both_ways(cli, *overrides, least=2):
+def both_ways(cli, route, *overrides, least=2):
     """Run whole and streamed, on one start of the server, and return the two run folders."""
     cli("run", "-m", *overrides, *LOOKUPS, "rollout.stream=false,true")
     whole, streamed = (f"out/rollout.stream={value}" for value in (False, True))
     assert (pd.read_parquet(f"{streamed}/reports/timings.parquet")["first_token_s"] > 0).any()
     assert round_trips("auto", whole) == round_trips("auto", streamed) >= least
     assert scores(streamed)["completion_tokens"].min() > 0
+    prompt = report("run", whole)["prompt"]
+    assert (prompt["seen_by"], "Strike the brass disc." in prompt["rendered"]["with tools"]) == (route, True)
+    assert {"tools", "enums", "earlier calls", "results"} <= set(prompt["arrives"])
     return whole, streamed
 
 
 @pytest.mark.engines
 def test_granite_makes_round_trips_on_vllm(cli, vllm_cpu):
-    for run in both_ways(cli, *vllm_cpu, ALL_MODES):
+    for run in both_ways(cli, "/tokenize", *vllm_cpu, ALL_MODES):
         counts = scores(run).groupby("tool_mode")["success"].count().to_dict()
         assert counts == dict.fromkeys(("none", "auto", "required", "prompted"), 2)
         assert round_trips("required", run) == 2
@@ -152,7 +156,8 @@ def ollama(gguf, monkeypatch):
 
 @pytest.mark.engines
 def test_granite_makes_round_trips_on_ollama_whose_small_context_is_caught(cli, ollama):
-    both_ways(cli, *ollama, "tool_mode=auto", least=1)  # here the model calls twice, and then ignores one result
+    # Here the model calls twice, and then ignores one result.
+    both_ways(cli, "_debug_render_only", *ollama, "tool_mode=auto", least=1)
     long = ["task=analysis", "tool_mode=none", "shots=8", "task.analysis.min_rows=30", "task.analysis.max_rows=30"]
     assert "OLLAMA_CONTEXT_LENGTH" in cli("doctor", *ollama, *long, code=3)
 
@@ -160,14 +165,35 @@ def test_granite_makes_round_trips_on_ollama_whose_small_context_is_caught(cli, 
 @pytest.mark.engines
 def test_granite_makes_round_trips_on_llama_server(cli, gguf, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{LLAMACPP / 'programs/bin'}")
-    for run in both_ways(cli, f"model.name={gguf}", "tool_mode=[auto,required]"):
+    for run in both_ways(cli, "/apply-template", f"model.name={gguf}", "tool_mode=[auto,required]"):
         assert (report("run", run)["engine"]["name"], round_trips("required", run)) == ("llamacpp", 2)
+        assert report("run", run)["engine"]["calls_follow_a_grammar"]
         assert report("run", run)["model"]["revision"] == "sha256:" + shell("sha256sum", gguf).split()[0]
 
     Path("cut.gguf").write_bytes(gguf.read_bytes()[: 50 << 20])
     assert "corrupted or incomplete" in cli(
         "run", "engine=llamacpp", "model.name=cut.gguf", *LOOKUPS, "out=cut", code=3
     )
+
+
+@pytest.mark.engines
+@pytest.mark.parametrize(
+    ("template", "result", "why"),
+    [
+        ("Qwen3-Coder", "100%", ""),
+        ("google-gemma-4-31B-it", "100%", ""),
+        ("meta-llama-Llama-3.2-3B-Instruct", "100%", "one_call_per_message"),
+        ("mistralai-Mistral-Nemo-Instruct-2407", "100%", "system_in_first_message"),
+        ("deepseek-ai-DeepSeek-V3.1", "stops", "The tools never reach the model"),
+        ("LFM2-8B-A1B", "stops", "earlier calls out of the prompt"),
+        ("ibm-granite-granite-3.3-2B-Instruct", "stops", "left it as text"),
+        ("GigaChat3-10B-A1.8B", "stops", "as its chat template does, and the server cannot read it"),
+        ("Mistral-Small-3.2-24B-Instruct-2506", "stops", "as its chat template does, and the server cannot read it"),
+    ],
+)
+def test_a_stub_that_makes_the_right_call_gets_full_marks_on_llama_server_or_the_cause(template, result, why):
+    found, said = outcome(template)
+    assert (found, why in said) == (result, True), said
 
 
 @pytest.mark.engines

@@ -1,11 +1,14 @@
 """A perfect model must score 100% through each engine's real parser, for every preset and tool mode."""
 
+import os
+import re
 import sys
 
 import pytest
-from support.models import stand_in
-from support.runs import ALL_MODES, ROOT, report, scores
+from support.models import stand_in, without_weights
+from support.runs import ALL_MODES, ROOT, report, scores, shell
 
+from benchmarks.parsers import in_vllm
 from toolgauge.engines.chat_template import DIALECTS
 
 pytestmark = pytest.mark.engines
@@ -54,7 +57,7 @@ def perfect_run(cli, monkeypatch):
 
 
 def test_every_preset_and_dialect_is_covered():
-    assert {path.stem for path in ROOT.glob("conf/model/*.yaml")} == {*PRESETS, "custom"}
+    assert {path.stem for path in ROOT.glob("conf/model/*.yaml")} == {*PRESETS, "smollm3", "custom"}
     assert set(DIALECTS) == set(FAMILIES)
 
 
@@ -64,6 +67,25 @@ def test_a_preset(perfect_run, preset, engine, modes):
     perfect_run(engine, f"model={preset}", modes, *([stand_in(*PRESETS[preset])] if PRESETS[preset] else []))
     assert set(scores()["task"]) == {"coherence", "analysis", "repair", "routing", "cases"}
     assert set(scores()["tool_mode"]) == set(modes.partition("[")[2].strip("]").split(","))
+
+
+@pytest.mark.parametrize("engine", PYTHONS)
+def test_smollm3_gets_its_earlier_calls_back(perfect_run, engine):
+    perfect_run(engine, "model=smollm3", without_weights("smollm3"), NO_FORCING)
+    assert report("run")["prompt"]["restored"] == ["earlier calls", "a second parallel call"]
+
+
+def test_vllms_parsers_are_tried_on_a_templates_own_calls():
+    expected = {
+        "ByteDance-Seed-OSS": "right, seed_oss of .* reasoning: seed_oss",  # Qwen's reads it too, but leaves its tags
+        "Bielik-11B-v3.0-Instruct": "right, hermes of .* reasoning: (?!qwen3)",  # which would take answers for thoughts
+        "GLM-4.7-Flash": "right, glm47 of .* reasoning: glm47",
+        "MiniMax-M2": "right, minimax_m2",
+        "mistralai-Mistral-Nemo-Instruct-2407": "right, mistral",
+        "meetkai-functionary-medium-v3.2": "refused",
+    }
+    said = shell(*in_vllm(list(expected)), cwd=ROOT, env=os.environ | {"VLLM_TARGET_DEVICE": "cpu"})
+    assert [name for name, choice in expected.items() if not re.search(f"{name}: {choice}", said)] == [], said
 
 
 @pytest.mark.parametrize("parser", FAMILIES)

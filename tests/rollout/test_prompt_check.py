@@ -199,3 +199,9 @@ def test_the_context_is_that_of_one_slot(cli, server):
     server.listed = {"meta": {"n_ctx": 256}}
     said = cli("doctor", *server.overrides, *LOOKUPS, code=3)
     assert re.search("in a context of 256.*slots has only its share", said)
+
+
+def test_a_server_that_could_parse_no_call_at_all_is_doubted(cli, server):
+    refusal = (500, {"error": "The model produced output that does not match the expected peg-native format"})
+    server.respond = lambda request: refusal if "tools" in request else SOUND(request)
+    assert "it parsed no call at all" in " ".join(cli("run", *server.overrides, *LOOKUPS).split())

@@ -28,3 +28,14 @@ def stand_in(template, model_type, stop, special=(), folder="checkpoint"):
     Path(folder, "config.json").write_text(json.dumps({"model_type": model_type}))
     Path(folder, "model.safetensors").touch()
     return f"model.name={folder}"
+
+
+def without_weights(preset, folder="checkpoint"):
+    """A preset's own tokenizer and chat template."""
+    from transformers import AutoConfig, AutoTokenizer
+
+    model = compose_config([f"model={preset}"]).model
+    for kind in (AutoConfig, AutoTokenizer):
+        kind.from_pretrained(model.name, revision=model.wanted_revision).save_pretrained(folder)
+    Path(folder, "model.safetensors").touch()
+    return f"model.name={folder}"

@@ -9,12 +9,14 @@ import copy
 import json
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from jinja2 import TemplateError
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
 
 from support.server import FakeServer, agent, completion, unmerged
+from toolgauge.conversation.markup import write_call
 
 _MARK = "REPLY-GOES-HERE"
 
@@ -27,13 +29,14 @@ def with_objects(messages):
     return messages
 
 
+def rendered(tokenizer, request, *more, **options):
+    options |= {"tools": request.get("tools"), **request.get("chat_template_kwargs", {})}
+    return tokenizer.apply_chat_template(with_objects([*request["messages"], *more]), tokenize=False, **options)
+
+
 def generate(tokenizer, request, stop_id):
     """The token ids of the prompt and of the perfect reply."""
-
-    def render(*more, **options):
-        options |= {"tools": request.get("tools"), **request.get("chat_template_kwargs", {})}
-        return tokenizer.apply_chat_template(with_objects([*request["messages"], *more]), tokenize=False, **options)
-
+    render = partial(rendered, tokenizer, request)
     prompt = render(add_generation_prompt=True)
     message = agent("oracle")(unmerged(request))["choices"][0]["message"]
     text = message["content"]
@@ -46,6 +49,8 @@ def generate(tokenizer, request, stop_id):
         assert whole.startswith(before)
         text = whole[len(before) :].partition(tokenizer.decode(stop_id))[0].strip()
         text = text.removesuffix("<|tool_response>")  # Gemma 4 stops on this after a call
+        calls = (call["function"] for call in with_objects([message])[0]["tool_calls"])
+        text = text or "\n".join(write_call(**call) for call in calls)  # SmolLM3's template only teaches this form
     return tokenizer.encode(prompt, add_special_tokens=False), [
         *tokenizer.encode(text, add_special_tokens=False),
         stop_id,
@@ -125,6 +130,9 @@ def main(engine, *words):
             return 400, {"error": {"message": str(error), "type": "BadRequestError"}}
 
     server = FakeServer(port)
+    if engine == "vllm":
+        server.render = lambda request: rendered(tokenizer, request, add_generation_prompt=True)
+        server.render_route, server.tokenize = "/tokenize", partial(tokenizer.encode, add_special_tokens=False)
     server.respond, server.detokenize = respond_or_refuse, tokenizer.decode
     with server:
         time.sleep(600)

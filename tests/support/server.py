@@ -147,6 +147,7 @@ class FakeServer:
         self.http = None  # the latest request, for its headers and its connection
         self.healthy = True
         self.streams_by_default = False
+        self.tokenize = lambda text: list(map(ord, text))
         self.detokenize = None  # from token ids to text, for a server that has that route
         self.render, self.render_route = None, "/apply-template"  # from a request to its prompt, and where it is shown
         _tasks()  # Hydra composes in one thread only
@@ -180,7 +181,7 @@ class FakeServer:
         if self.render is None or self.render_route != {"/api/version": "_debug_render_only"}.get(http.path, http.path):
             raise web.HTTPNotFound
         prompt = self.render(await http.json()) if http.method == "POST" else ""
-        return web.json_response({"prompt": prompt, "tokens": list(map(ord, prompt))})
+        return web.json_response({"prompt": prompt, "tokens": self.tokenize(prompt)})
 
     async def _detokenize(self, http):
         if self.detokenize is None:
