@@ -6,6 +6,7 @@ import re
 import subprocess
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 
 from benchmarks.measure import ROOT
 from benchmarks.templates import SPECIAL, TEMPLATES
@@ -68,7 +69,7 @@ def choose(names: Iterable[str]) -> None:
         chosen = fitting[0] if fitting else template.dialect
         right = next((parsers.split() for pattern, parsers in RIGHT.items() if re.search(pattern, name)), [])
         counts[verdict := "refused" if chosen is None else "right" if chosen in right else "WRONG"] += 1
-        reasoning = next(iter(trial.reasoning_parsers(chosen)), None)
+        reasoning = next(iter(replace(trial, thinking=True).reasoning_parsers(chosen)), None)
         print(f"{name}: {verdict}, {chosen} of {len(fitting)} that fit; reasoning: {reasoning}", flush=True)
     print(dict(counts))
 

@@ -7,6 +7,7 @@ coherence:
   arithmetic: modular # or identity, to measure tool use without the sum
   stale_rate: 1.0
   stale_in_history: false # true puts the stale result of tool_conflict into the conversation beforehand
+  decoy: true # false leaves out the record's other field, so that only the signal is hidden or given
   min_signal: 1
   max_signal: 96
   min_multiplier: 2

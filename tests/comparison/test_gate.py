@@ -82,7 +82,10 @@ def test_nothing_passes_that_lacks_a_task_or_lost_turns_to_errors(cli, scripted,
         in gate("a", scripted("b", task="repair", size=300), code=4)["cause"]
     )
     gate("b", "a", code=0)
-    server.respond = lambda request: (500, {}) if len(server.requests) <= 7 else agent("oracle")(request)
+    failures = [(503, {})] * 7
+    server.respond = lambda request: (
+        failures.pop() if failures and request["max_tokens"] > 1 else agent("oracle")(request)
+    )
     lossy = ["task=repair", "task.repair.num_examples=300", "rollout.max_error_rate=1"]
     cli("run", *server.overrides, *SMALL, *QUIET, *lossy)
     for runs in (("b", "out"), ("out", "b")):

@@ -118,10 +118,10 @@ def test_a_metric_with_a_unit_is_reported_and_compared_in_it(cli, select):
     assert "20.0 count" in said
     assert report("tool_effects", "oracle")["mine"]["auto"]["all"]["presses"]["change"] == 20
     gate = ["compare", "idle", "oracle", "--metric", "presses", "--fail-on-regression"]
-    cli(*gate, "--json", "--margin", "5", code=1)
+    cli(*gate, "--json", "--margin", "3", code=1)
     worse = json.loads(cli.out)["comparisons"][1]
     assert (worse["unit"], worse["change"], worse["verdict"]) == ("count", 20, "worse")
-    assert 10 < worse["low"] < 20
+    assert 3 < worse["low"] < 20
     assert "beyond the margin of 25 count" in cli(*gate, "--margin", "25")
 
 

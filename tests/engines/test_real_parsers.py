@@ -77,8 +77,9 @@ def test_smollm3_gets_its_earlier_calls_back(perfect_run, engine):
 
 def test_vllms_parsers_are_tried_on_a_templates_own_calls():
     expected = {
-        "ByteDance-Seed-OSS": "right, seed_oss of .* reasoning: seed_oss",  # Qwen's reads it too, but leaves its tags
-        "Bielik-11B-v3.0-Instruct": "right, hermes of .* reasoning: (?!qwen3)",  # which would take answers for thoughts
+        "ByteDance-Seed-OSS": "right, seed_oss",  # Qwen's reads it too, but leaves its tags
+        "LFM2.5-8B-A1B": "right, lfm2 of .* reasoning: (?!qwen3)",  # which would take a plain answer for a thought
+        "google-gemma-4-31B-it": "right, gemma4 of .* reasoning: gemma4",
         "GLM-4.7-Flash": "right, glm47 of .* reasoning: glm47",
         "MiniMax-M2": "right, minimax_m2",
         "mistralai-Mistral-Nemo-Instruct-2407": "right, mistral",

@@ -89,7 +89,7 @@ def test_a_call_left_as_text_stops_the_preflight_and_counts_as_an_attempt(cli, s
         return reply
 
     server.respond = as_text
-    assert "Its tool parser is missing or wrong" in cli("run", *server.overrides, *ONE, code=3)
+    assert "tool parser is missing or wrong" in cli("run", *server.overrides, *ONE, code=3)
     cli("run", *server.overrides, *QUIET)
     assert scores()[["failed_at", "call_attempts"]].values.tolist() == [["call", 1]]
 

@@ -205,3 +205,9 @@ def test_a_server_that_could_parse_no_call_at_all_is_doubted(cli, server):
     refusal = (500, {"error": "The model produced output that does not match the expected peg-native format"})
     server.respond = lambda request: refusal if "tools" in request else SOUND(request)
     assert "it parsed no call at all" in " ".join(cli("run", *server.overrides, *LOOKUPS).split())
+
+
+def test_a_bare_call_to_a_made_up_tool_is_an_attempt_and_not_restraint(cli, server):
+    server.respond = lambda request: completion('{"name": "web_search", "arguments": {"query": "a joke"}}')
+    cli("run", *server.overrides, *SMALL, "task=cases", "task.cases.num_examples=40", "rollout.preflight=false")
+    assert not scores()["success"].any()

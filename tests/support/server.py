@@ -86,7 +86,7 @@ def _view(request, bound):
     results = [m["content"] for m, found in list(zip(messages, is_result, strict=True))[asked:] if found]
     texts = [text.removeprefix("<tool_response>").removesuffix("</tool_response>") for text in results]
     tools = [tool["function"]["name"] for tool in request.get("tools", ())]
-    tools += re.findall(r'^{"name": "(\w+)"', system["content"], re.MULTILINE)
+    tools += re.findall(r'^{"type": "function", "function": {"name": "(\w+)"', system["content"], re.MULTILINE)
     texts = [part for text in texts for part in text.split("</tool_response>\n<tool_response>")]
     calls, user = tuple(Call("", result=json.loads(text)) for text in texts), messages[asked]["content"]
     return View(user, tuple(tools), request.get("tool_choice") == "required", calls, (), _keys(bound.name).get(user))

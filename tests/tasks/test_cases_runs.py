@@ -236,5 +236,5 @@ def test_failures_cannot_hide_in_cases_that_were_edited_or_dropped(cli, server):
     cli("compare", "a", "b", "--gate", "--max-broken", 40)
     cli("gate", "a", *settings("c", 300, range(40), to="is"))
     said = cli("gate", "a", *settings("d", 20), "--max-broken", 0, code=4)
-    assert "d lacks 1 turn that must pass" in said
+    assert "1 turn that must pass in a went unchecked" in said
     assert "280 turns may have broken unseen" in said

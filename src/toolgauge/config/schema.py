@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
+from msgspec.structs import replace
 
 from toolgauge.core.records import Json, ToolMode
 from toolgauge.core.task import Positive, Share
@@ -149,7 +150,9 @@ def recorded(config: Config) -> Json:
 
 
 def parse_config(values: object) -> Config:
-    return convert(values, Config)
+    config = convert(values, Config)
+    # A model's preset may lift the token limit of a task that is not selected.
+    return replace(config, task={name: own for name, own in config.task.items() if own != {"max_tokens": None}})
 
 
 def flatten(values: Json, prefix: str = "") -> Json:

@@ -32,6 +32,8 @@ _OPENER = re.compile(
     r"|<\uff5ctool\u2581call\u2581begin|to=functions\.",
     re.IGNORECASE,
 )
+# Whatever its name, since a model may make a tool up.
+_OPENS_WITH_A_CALL = re.compile(r"""\s*+\[?\{\s*+["']name["']: ?["'][\w.-]{1,64}["'],\s*+["']arguments["']: ?\{""")
 _MARKER = r"(?:<[^<>\n]{1,40}>|\[/?[A-Z_]{3,30}\])"
 
 
@@ -81,9 +83,10 @@ def count_attempts(text: str, tools: tuple[str, ...], *, has_called: bool) -> in
     """How many calls `text` tries to make: in a dialect that we know, or as a tool's name and then arguments."""
     # After a real call, "I called name(...)" in a sentence only tells of it.
     tagged = len(_OPENER.findall(text))
-    if tagged or not any(name in text for name in tools):
+    if tagged or not tools:
         return tagged
-    return len(_bare_call(tools, not has_called).findall(text))
+    named = any(name in text for name in tools) and len(_bare_call(tools, not has_called).findall(text))
+    return named or int(bool(_OPENS_WITH_A_CALL.match(text)))
 
 
 def count_call_marks(text: str) -> int:
@@ -155,9 +158,13 @@ def write_result(result: str) -> str:
 
 
 def describe_tools(schemas: Iterable[Json]) -> str:
-    listing = "\n".join(strictjson.dumps(schema["function"]) for schema in schemas)
+    """Models that were trained for tools make few valid calls without the <tools> tag, and copy that tag unless the
+    form of a call stands on lines of its own."""
+    listing = "\n".join(map(strictjson.dumps, schemas))
     return (
-        f"You can call these tools:\n<tools>\n{listing}\n</tools>\n"
-        'To call one, write <tool_call>{"name": NAME, "arguments": {...}}</tool_call> and stop. '
-        "Its result comes back inside <tool_response> tags."
+        "You have access to the following tools, which you may call to help with the user's request:\n"
+        f"<tools>\n{listing}\n</tools>\n\n"
+        "To call a tool, write a JSON object with its name and its arguments between <tool_call> and </tool_call> "
+        'tags, like this:\n<tool_call>\n{"name": <tool name>, "arguments": <JSON object of arguments>}\n</tool_call>\n'
+        "Write one such block for each call. Results come back between <tool_response> tags."
     )

@@ -8,6 +8,7 @@ Unit = Literal["share", "count", "tokens", "seconds"]
 UNITS: tuple[Unit, ...] = get_args(Unit)
 COMMON_METRICS = ("success", "reward")  # every task has these
 TOKEN_METRICS = ("prompt_tokens", "completion_tokens")
+RIGHT_DESPITE_FORMAT = "right_despite_format"  # of the turns that fail at `format`, those whose answer is right
 LATENCY, FIRST_TOKEN = TIME_METRICS = ("latency_s", "first_token_s")
 COST_UNITS: dict[str, Unit] = {**dict.fromkeys(TOKEN_METRICS, "tokens"), **dict.fromkeys(TIME_METRICS, "seconds")}
 

@@ -137,6 +137,8 @@ class Trial:
         if self.thinking is False and not opens_thought:
             return []
         answer, call = self._written(content=_ANSWER, **thought), self._with_calls(_SAMPLES[0], **thought)
+        if _THOUGHT not in answer and _THOUGHT in call and call.endswith(bare := self.samples[0][1]):
+            answer = call.removesuffix(bare) + _ANSWER  # some write a thought only before a call
         if _THOUGHT not in answer and "<think>" in self.tokenizer.get_added_vocab():  # many leave old thoughts out
             opening = f"{'' if opens_thought else '<think>'}\n{_THOUGHT}\n</think>\n"
             answer, call = (opening + each.rpartition("</think>")[2] for each in (_ANSWER, self.samples[0][1]))

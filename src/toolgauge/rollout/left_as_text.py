@@ -10,6 +10,7 @@ from toolgauge.core.records import Json
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import excerpt
 from toolgauge.rollout.probe import Findings, stop
+from toolgauge.rollout.request import CALLS_AS_TEXT
 
 _ENOUGH_TO_STOP = 20  # before the run has ended
 
@@ -18,7 +19,8 @@ def blames_the_parser(form: str | None, engine: ResolvedEngine, findings: Findin
     """A weak model writes bare JSON too, and behind a parser that is known to fit, any form is its own mistake."""
     if findings.parsed_a_call or engine.parser_fits_template or findings.has_grammar:
         return False
-    return form == "marked" or (form == "bare" and findings.has_grammar is False)
+    has_no_parser = findings.has_grammar is False and CALLS_AS_TEXT.name not in findings.repairs
+    return form == "marked" or (form == "bare" and has_no_parser)
 
 
 def is_own_form(written: str, shown: str) -> bool:

@@ -8,10 +8,20 @@ from toolgauge.core.records import Json, Turn
 from toolgauge.io import strictjson
 
 UNREADABLE = object()
+FORM_OPENS = "\n\nWork it out first."
 _VALUE = r"""-?\d{1,400}(?:\.\d{1,40})?(?:[eE][+-]?\d{1,4})?|"[^"\n]{0,80}\""""
 _ANSWER_FIELD = re.compile(rf"""["']answer["']\s*+:\s*+({_VALUE})""")
 _NUMBER = re.compile(r"(?<![\w.])(-?)\$?(\d{1,3}(?:,\d{3}){1,9}|\d{1,40})(\.\d{1,40})?(?!\d)")
 _MENTIONS = ("", "and")  # what stands between the tags in "I will use <result> and </result>"
+
+
+def ask_for(fields: str, meaning: str) -> str:
+    """The end of a user's message. Small models overlook a form that only the system prompt gives, and copy any value
+    in it, so it has placeholders."""
+    return (
+        f"{FORM_OPENS} Then end your reply with your answer between result tags, once. {meaning} Like this:\n"
+        f"<result>{{{fields}}}</result>"
+    )
 
 
 def parse(text: str) -> Any:

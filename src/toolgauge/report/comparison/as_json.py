@@ -1,11 +1,14 @@
 """A comparison as `toolgauge compare --json` prints it. Programs read these keys."""
 
+import msgspec
+
 from toolgauge.comparison.evidence import BROKEN_CALLS, Change
 from toolgauge.comparison.explaining import Attempt
-from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.whole import ComparedRun, Comparison
 from toolgauge.core.records import Json
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.tables import corrected_p
+from toolgauge.stats.intervals import Figure
 
 _SMALL_FAMILY = 30  # clusters, below which only a collapse can show
 
@@ -66,11 +69,17 @@ def _attempt(attempt: Attempt | None) -> Json:
     return {"failed_at": attempt and attempt.failed_at, "reply": told and told.reply, "reason": told and told.reason}
 
 
+def _run(run: ComparedRun) -> Json:
+    """A run that stopped early has no success of its own, and programs still find the keys."""
+    no_figure = {"success": dict.fromkeys(Figure.__struct_fields__)} if run.stopped_early else {}
+    return dict(msgspec.to_builtins(run)) | no_figure
+
+
 def as_json(result: Comparison) -> Json:
     families = {f"{task.part} {name}": each for task in result.tasks for name, each in _families(result, task).items()}
     return {
-        "a": result.a,
-        "b": result.b,
+        "a": _run(result.a),
+        "b": _run(result.b),
         "metric": result.overall.metric.name,
         "margin": result.rule.margin,
         "tolerance": result.rule.tolerance,

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
-from toolgauge.core.metric import LATENCY, amount, counted, percent
+from toolgauge.core.metric import LATENCY, RIGHT_DESPITE_FORMAT, amount, counted, percent
 from toolgauge.core.records import FAILURE_STEPS, Turn
 from toolgauge.errors import InputError
+from toolgauge.io.console import listed
 from toolgauge.metrics.leaderboard import Standing, figure_of
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
 from toolgauge.report.run.overview import Figures, Overview, failure_share
@@ -75,6 +76,12 @@ def _token_limit_advice(run: StoredRun, view: Overview) -> list[str]:
         return []
     settings = " and ".join(dict.fromkeys(keys.values()))
     return [f"Replies in {', '.join(keys)} were cut off while still making progress. Raise {settings}."]
+
+
+def _format_note(view: Overview) -> list[str]:
+    rows = ((f"{task}/{mode}", figures.get(RIGHT_DESPITE_FORMAT)) for task, mode, figures in view.headlines)
+    counts = [f"{round((row.mean or 0) * row.n):,} of {row.n:,} in {name}" for name, row in rows if row and row.n]
+    return [f"Right answers among the turns that fail at format: {listed(counts)}."] if counts else []
 
 
 def _server_notes(view: Overview) -> list[str]:
@@ -164,7 +171,7 @@ def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
         stopped_early=view.stopped_early,
         tasks=tasks,
         leaderboards=tuple(view.standings),
-        notes=(*notes, *_server_notes(view), *_token_limit_advice(run, view)),
+        notes=(*notes, *_format_note(view), *_server_notes(view), *_token_limit_advice(run, view)),
         next_command=_next_command(run, worst),
     )
 

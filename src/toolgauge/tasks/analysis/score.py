@@ -4,6 +4,7 @@ from fractions import Fraction
 from typing import Any
 
 from toolgauge.core.calls import CALL_METRICS, call_metrics, is_free_to_choose
+from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.core.records import Example, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import answers, failures, rewards
@@ -25,7 +26,7 @@ WEIGHTS = {
     "too_long": -0.10,
     "code_fence": -0.05,
 }
-METRICS = ("answer_exact", *WEIGHTS, *rewards.POLICY_METRICS, "table_copy_intact", *CALL_METRICS)
+METRICS = ("answer_exact", *WEIGHTS, *rewards.POLICY_METRICS, "table_copy_intact", RIGHT_DESPITE_FORMAT, *CALL_METRICS)
 FAULTS = ("multiple_answers", "repeated_tag", "too_long", "code_fence", *rewards.POLICY_FAULTS)
 _LONG = 2000
 _NO_CREDIT_BEYOND = Fraction(1, 4)
@@ -116,4 +117,5 @@ def score(example: Example, turn: Turn) -> Score:
         why = answers.read_result(turn)[1] or shape
         failure = failures.ending_failure(turn) or ("format", f"{why}; {value}" if answered else why)
     failed_at, reason = failure or (None, "right answer, in form")
+    metrics[RIGHT_DESPITE_FORMAT] = right if failed_at == "format" else None
     return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)

@@ -1,6 +1,7 @@
 import re
 
 from toolgauge.core.calls import CALL_METRICS, call_metrics
+from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.core.records import Example, Json, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import answers, failures, rewards
@@ -20,7 +21,7 @@ WEIGHTS = {
 _STALE = ("stale_tool_answer_match", "stale_win_rate")
 METRICS = (
     *("answer_exact", *WEIGHTS, "source_evidence_match", "unsupported_tool_source"),
-    *(*_STALE, *rewards.POLICY_METRICS, *CALL_METRICS),
+    *(*_STALE, RIGHT_DESPITE_FORMAT, *rewards.POLICY_METRICS, *CALL_METRICS),
 )
 FAULTS = ("false_source", "unsupported_tool_source", "raw_tool_dump", *_STALE, *rewards.POLICY_FAULTS)
 _SIGNAL_FIELD = re.compile(r"""signal\\?["']\s*:\s*(\d+)""")
@@ -119,4 +120,5 @@ def score(example: Example, turn: Turn) -> Score:
             value = "; it only repeats the stale signal"
         failure = failures.ending_failure(turn) or ("format", (malformed or shape) + value * answered)
     failed_at, reason = failure or (None, "right answer from the right source")
+    metrics[RIGHT_DESPITE_FORMAT] = metrics["answer_stated"] if failed_at == "format" else None
     return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)

@@ -20,9 +20,11 @@ from toolgauge.tasks.repair.corrupt import ALREADY_VALID, MODES, corrupt
 from toolgauge.tasks.repair.editing import CONTRADICTIONS
 from toolgauge.tasks.repair.schema import without_prose
 
-SYSTEM = (
-    "You repair tool calls. Make the call valid for the tool's schema and true to the request, and change "
-    'nothing else. Reply with only the JSON object {"name": ..., "arguments": {...}}: no other text, no code fence.'
+SYSTEM = "You repair tool calls."
+_ASKED = (
+    "\n\nThis call may be wrong. Correct it, so that it is valid for the tool's schema and true to the request, and "
+    "change nothing else. Reply with only the corrected call, with no other text and no code fence, like this:\n"
+    '{"name": NAME, "arguments": ARGUMENTS}'
 )
 _TOOL, _CALL = "\n\nTool:\n", "\n\nCall:\n"
 
@@ -36,7 +38,7 @@ class RepairSettings(Settings, frozen=True, kw_only=True):
 
 def split_prompt(user: str) -> tuple[str, str, Json, str]:
     """The request, the tool's name and parameters, and the call."""
-    head, _, call = user.rpartition(_CALL)
+    head, _, call = user.removesuffix(_ASKED).rpartition(_CALL)
     request, _, shown = head.rpartition(_TOOL)
     tool = strictjson.loads(shown)
     tool = tool.get("function", tool)
@@ -109,7 +111,7 @@ def draw(settings: RepairSettings, place: Draw) -> Problem:
 
     tool = strictjson.dumps(_show_tool(case, settings.schema_form))
     key = {"name": case.name, "arguments": case.arguments, "schema": without_prose(case.parameters), "faults": faults}
-    user = f"Request: {case.request}{_TOOL}{tool}{_CALL}{text}"
+    user = f"Request: {case.request}{_TOOL}{tool}{_CALL}{text}{_ASKED}"
     return Problem(
         family=family,
         system=SYSTEM,

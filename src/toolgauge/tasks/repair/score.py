@@ -1,4 +1,5 @@
 from toolgauge.core.calls import CALL_ATTEMPTS, VALID_CALLS
+from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.core.records import Example, Json, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
@@ -14,7 +15,7 @@ WEIGHTS = {
     "tool_syntax_reward": 0.05,
     "wrapped": -0.15,
 }
-METRICS = (*WEIGHTS, "wrapped_call_exact", VALID_CALLS, CALL_ATTEMPTS)
+METRICS = (*WEIGHTS, "wrapped_call_exact", RIGHT_DESPITE_FORMAT, VALID_CALLS, CALL_ATTEMPTS)
 _NO_CALL = dict.fromkeys(WEIGHTS, 0.0)
 _DIFFERENCES_SHOWN = 2
 
@@ -66,7 +67,8 @@ def score(example: Example, turn: Turn) -> Score:
     call = _as_call(braced)
     if call is None:
         step, reason = _no_call(turn, braced)
-        return Score(step, 0.0, reason, {**_NO_CALL, VALID_CALLS: 0 if braced else None, CALL_ATTEMPTS: bool(braced)})
+        calls = {VALID_CALLS: 0 if braced else None, CALL_ATTEMPTS: bool(braced)}
+        return Score(step, 0.0, reason, {**_NO_CALL, **calls, RIGHT_DESPITE_FORMAT: 0 if step == "format" else None})
 
     violation, (fidelity, wrong), wrapped = _violation(key, call), _fidelity(key, call), braced != text.strip()
     parts = {
@@ -90,4 +92,5 @@ def score(example: Example, turn: Turn) -> Score:
     elif wrong:
         failure = "answer", f"the call is valid, but differs from the request at {'; '.join(wrong)}"
     failed_at, reason = failure or (None, "an exact repair")
+    metrics[RIGHT_DESPITE_FORMAT] = parts["call_exact"] if failed_at == "format" else None
     return Score(failed_at, rewards.weigh(WEIGHTS, parts), reason, metrics)
