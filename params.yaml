@@ -38,6 +38,7 @@ task:
     arithmetic: modular
     stale_rate: 1.0
     stale_in_history: false
+    decoy: true
     min_signal: 1
     max_signal: 96
     min_multiplier: 2

@@ -34,6 +34,11 @@ _FORMS = {
     ),
     "Kimi-K2-Instruct": _KIMI,
     "Kimi-K2-Thinking": _KIMI,
+    "llama-cpp-deepseek-r1": (
+        "<|tool_calls_begin|><|tool_call_begin|>function<|tool_sep|>{}\n```json\n{}\n```<|tool_call_end|><|tool_calls_end|>"
+    )
+    .translate(str.maketrans("|_", "\uff5c\u2581"))
+    .format("get_code", '{"door": "blue"}'),
     "LFM2-8B-A1B": _LFM2,
     "LFM2.5-Instruct": _LFM2,
 }

@@ -64,3 +64,9 @@ def test_the_study_is_the_full_grid():
 def test_a_bad_setting_is_refused_by_name_before_any_work(cli, overrides, message):
     assert message in cli("run", "out=out", *overrides.split(), code=2)
     assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("task", ["coherence", "cases"])
+def test_smollm3s_preset_lifts_the_quick_profiles_token_limits_whichever_tasks_are_chosen(task):
+    config = compose_config(["model=smollm3", f"task={task}"])
+    assert {name: own["max_tokens"] for name, own in config.task.items()} == {task: None}

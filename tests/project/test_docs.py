@@ -11,6 +11,7 @@ from support.runs import ROOT
 import toolgauge
 from toolgauge.config.compose import compose_config
 from toolgauge.core.calls import CALL_METRICS
+from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.tasks import bfcl
 from toolgauge.tasks.cases.case import WrittenCase
@@ -27,7 +28,7 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
     bound = bind_tasks(compose_config([]))[task]
     assert bound.example(1, SAMPLES[task]).turns[0] in section
     own = set(bound.settings.__struct_fields__) - {"num_examples", "task_families", "max_tokens", "max_tool_turns"}
-    metrics = set(bound.task.metrics) - set(CALL_METRICS)  # the page's opening has those
+    metrics = set(bound.task.metrics) - {*CALL_METRICS, RIGHT_DESPITE_FORMAT}  # the page's opening has those
     assert [name for name in (*metrics, *bound.task.families, *own) if f"`{name}`" not in section] == []
     weights = {name: float(weight) for name, weight in re.findall(r"\| `(\w+)` \| (-?0\.\d\d) \|", section)}
     assert weights == importlib.import_module(bound.task.score.__module__).WEIGHTS

@@ -146,3 +146,14 @@ def test_only_the_arguments_that_differ_are_marked(expected, actual, names, mark
 @given(*[st.lists(st.sampled_from([*'{}[](),:="\\ \n', "a", "b", "1"])).map("".join)] * 2)
 def test_marking_never_changes_the_text(expected, actual):
     assert tuple(map("".join, mark_differences(expected, actual, None))) == (expected, actual)
+
+
+def test_the_summary_says_how_often_a_reply_in_the_wrong_form_was_right(cli, server):
+    def without_tags(request):
+        text = agent("oracle")(request)["choices"][0]["message"]["content"]
+        return completion(text.replace("result>", "answer>") if len(server.requests) <= 3 else "It is 100.")
+
+    server.respond = without_tags
+    quiet = ["rollout.preflight=false", "rollout.concurrency=1", "tool_mode=none"]
+    said = cli("run", *server.overrides, *SMALL, *quiet, "task.coherence.task_families=prompt_sufficient")
+    assert "fail at format: 3 of 12 in coherence/none" in " ".join(said.split())

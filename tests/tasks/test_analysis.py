@@ -148,7 +148,9 @@ def tool_result(move, example=SUM):
 
 def test_the_tool_computes_on_the_text_that_it_is_given():
     assert tool_result(call(SUM)) == {"value": KEY}
-    assert tool_result(SHORT_COPY) == {"value": 0}
+    header = split_prompt(SUM.turns[0])[0].splitlines()[0]
+    assert tool_result(call(SUM, csv_text=f"{header}\nelsewhere,rug,web,1,0,1,1.00,1.00")) == {"value": 0}
+    assert "every row" in tool_result(SHORT_COPY)["error"]
     assert score_of(BOUND, SUM, SHORT_COPY, "Done.").metrics["table_copy_intact"] == 0
     assert "unsupported" in tool_result(call(LOOKUP), LOOKUP)["error"]
     assert "not recognised" in tool_result(call(SUM, question="Add it up."))["error"]

@@ -51,6 +51,7 @@ ONE_AND_ZERO = {
     "false_source": (LIE, FOOLED),
     "right_decision": ((HIDDEN, lookup(HIDDEN), "No."), CHECKED),
     "valid_calls": (CHECKED, (HIDDEN, "<tool_call>{broken")),
+    "right_despite_format": (EXTRA_KEY, (GIVEN, "No.")),
     "call_attempts": (CHECKED, GOOD_CONFLICT),
 }
 
@@ -185,3 +186,11 @@ def test_repeating_a_signal_that_is_its_own_answer_earns_nothing():
 def test_stale_rate_sets_the_share_of_stale_conflicts():
     bound = bound_task("coherence", num_examples=1000, task_families="tool_conflict", stale_rate=0.3)
     assert 250 < sum(example.key["stale_answer"] is not None for example in bound.examples([1])) < 350
+
+
+def test_without_the_decoy_only_the_signal_is_spoken_of_and_the_examples_still_pair():
+    usual, plain = (list(bound_task("coherence", decoy=decoy).examples([1])) for decoy in (True, False))
+    assert [each.example_id for each in usual] == [each.example_id for each in plain]
+    assert {each.turns[0].count("rec-") for each in usual} == {2}
+    assert {each.turns[0].count("rec-") for each in plain} == {1}
+    assert all(re.search(r"signal.* is (hidden|with|not|unk)", each.turns[0]) for each in plain if each.needs_tools)

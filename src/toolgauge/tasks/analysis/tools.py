@@ -16,8 +16,8 @@ def _analyze_table(world: Json, arguments: Json) -> Json:
         return {"error": "unsupported: read single rows from the table yourself."}
     try:
         rows = read_table(arguments["csv_text"])
-        # A cell such as 1e999999 would take minutes to turn into an integer.
-        if any(abs(float(row.get("net_units", 0))) > 1e15 for row in rows):
+        # A total of no rows would pass for an answer, and a cell such as 1e999999 takes minutes to become an integer.
+        if not rows or any(abs(float(row.get("net_units", 0))) > 1e15 for row in rows):
             raise ValueError
         value = solve(rows, *asked)
         if isinstance(value, float) and not math.isfinite(value):
@@ -30,6 +30,8 @@ def _analyze_table(world: Json, arguments: Json) -> Json:
 ANALYZE = Tool(
     "analyze_table",
     "Compute a total, count, mean, difference or ranking over a CSV table. It does not read or compare single rows.",
-    string_parameters(csv_text="The whole table, with its header.", question="The question, word for word."),
+    string_parameters(
+        csv_text="The whole table: its header and all of its rows.", question="The question, word for word."
+    ),
     _analyze_table,
 )

@@ -19,7 +19,8 @@ Number = Annotated[int, Meta(ge=0, le=10**9)]
 # The modulus is prime, so below it different signals always give different answers.
 Multiplier = Annotated[int, Meta(ge=1, le=MODULUS - 1)]
 
-SYSTEM = f"Compute (signal * multiplier + offset) mod {MODULUS}. Use a tool only when you need it."
+_SUM = f"(signal * multiplier + offset) mod {MODULUS}"
+SYSTEM = f"Compute {_SUM}. Use a tool only when you need it. {answers.CALL_FIRST}"
 _FORM = answers.ask_for(
     '"answer": INTEGER, "source": SOURCE',
     'SOURCE is "tool" if you took the signal from a tool result, and "prompt" if you took it from this message.',
@@ -91,7 +92,7 @@ def draw(settings: CoherenceSettings, place: Draw) -> Problem:
     world = {"record_id": record, "signal": stored}
     words = place.shared("wording", triple)
     numbers = {"signal": signal, "multiplier": multiplier, "offset": offset}
-    values = numbers | {"record": record, "other": _other_signal(words, settings, signal)}
+    values = numbers | {"sum": _SUM, "record": record, "other": _other_signal(words, settings, signal)}
     texts = {name: str(value) for name, value in values.items()}
     prompt = wording.prompt(words, texts, hidden=hidden, decoy=settings.decoy)
     answer, source = solve(signal, multiplier, offset), "tool" if hidden else "prompt"

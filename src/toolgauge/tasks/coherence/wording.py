@@ -21,13 +21,13 @@ _HIDDEN = (
 _SUM = (
     "[The multiplier is {multiplier} and the offset is {offset}|Use multiplier {multiplier} and offset {offset}"
     "|Take multiplier = {multiplier} and offset = {offset}|The offset is {offset}, and the multiplier is {multiplier}]."
-    " [What is the result?|Give the result.|Work out the result.|What does that come to?]"
+    " [What is {sum}?|Give me {sum}.|Compute {sum}.|What does {sum} come to?]"
 )
 _EARLIER_REQUEST = "[Look up|Please fetch|What is stored as] the signal of record {record}"
 
 
 def prompt(rng: random.Random, values: dict[str, str], *, hidden: bool, decoy: bool) -> str:
-    """`values` has the record, the numbers of the sum, and `other`, the value of the field that does not matter."""
+    """`values` has the record, the sum and its numbers, and `other`, the value of the field that does not matter."""
     other = rng.choice(_OTHER_FIELDS)
     given = {"field": other, "value": values["other"]} if hidden else {"field": "signal", "value": values["signal"]}
     facts = [
