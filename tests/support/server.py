@@ -116,10 +116,9 @@ def agent(name):
 def unmerged(request):
     """The oracle knows its task by the system prompt, which a run may have moved into the first message."""
     first, *rest = request["messages"]
-    found = re.fullmatch(r"(.*)\n\n(?!Work it out)(.*)", first["content"], re.DOTALL)
+    system, found, question = first["content"].rpartition("\n\n")
     if first["role"] == "system" or not found:
         return request
-    system, question = found.groups()
     return request | {"messages": [{"role": "system", "content": system}, first | {"content": question}, *rest]}
 
 
