@@ -245,12 +245,17 @@ def test_reports_are_stale_after_a_change_of_params_or_a_failed_repro(project, c
     for old, new, said in (
         ("concurrency: null", "concurrency: 2", "pass"),
         ("top_p: 1.0", "top_p: 0.5", "its params.yaml has sampling.top_p=0.5, and it was run with 1.0"),
+        ("stream: false", "stream: true", "its params.yaml has rollout.stream=True"),
+        ("agent: oracle", "agent: idle", "its params.yaml has engine.agent=idle"),
         ("top_p: 1.0", "top_p: wide", "its params.yaml is missing or not valid"),
     ):
         Path("params.yaml").write_text(params.replace(old, new))
         assert said in gate("HEAD", ".", "--max-broken", 0, code=0 if said == "pass" else 4)["cause"]
     assert "is stale" in cli("gate", ".", code=2)
     Path("params.yaml").write_text(params)
+    Path("reports/run.json").unlink()
+    assert "run.json is missing" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    shell("git", "checkout", "reports")
     Path("dvc.lock").write_text("stages: {score: {deps: [{path: data/fingerprints/score.json, md5: other}]}}")
     assert "did not finish the score stage" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
     shutil.rmtree("data/fingerprints")
