@@ -253,7 +253,7 @@ def test_reports_are_stale_after_a_change_of_params_or_a_failed_repro(project, c
         assert said in gate("HEAD", ".", "--max-broken", 0, code=0 if said == "pass" else 4)["cause"]
     assert "is stale" in cli("gate", ".", code=2)
     Path("params.yaml").write_text(params)
-    Path("reports/run.json").unlink()
+    Path("reports/run.json").write_text("{}")
     assert "run.json is missing" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
     shell("git", "checkout", "reports")
     Path("dvc.lock").write_text("stages: {score: {deps: [{path: data/fingerprints/score.json, md5: other}]}}")

@@ -50,6 +50,14 @@ def test_a_run_that_cannot_decide_goes_to_its_end_and_a_suite_stops_at_its_limit
     assert gated(cli, "--max-broken", 0, code=0)["b"]["stopped_early"] is False
     assert gated(cli, "engine.agent=never_call", "--max-broken", 2, code=1)["b"]["stopped_early"] is True
     assert "can reach at most" in gated(cli, "engine.agent=idle", "--min-success", 0.9, code=1)["cause"]
+    stopped = gated(cli, "engine.agent=idle", "--max-broken", 2, "--min-success", 0.3, code=1)
+    assert "--min-success" not in str(stopped["reasons"])  # the few turns that it was asked say nothing of that
+
+
+def test_a_candidate_whose_server_fails_is_an_error_and_no_result(cli, server):
+    cli("run", *server.overrides, *SMALL, "rollout.preflight=false", "rollout.max_retries=0")
+    server.respond = lambda request: (503, {})
+    assert "no fault of the model" in cli("gate", "out", code=3)
 
 
 @pytest.mark.parametrize(
