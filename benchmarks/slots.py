@@ -15,11 +15,12 @@ def main() -> None:
     engine = ["engine=llamacpp", f"engine.command='{program}'", f"model.name={convert()}", "model.max_model_len=4096"]
     for slots in (1, 2, 4):
         run = Path(f"slots{slots}")
-        cost = measure(TOOLGAUGE, "run", *CASES, *engine, f"rollout.concurrency={slots}", f"out={run}")
+        own = [f"rollout.concurrency={slots}", f"rollout.cache_dir=cache{slots}"]  # or the journal would answer
+        measure(TOOLGAUGE, "run", *CASES, *engine, *own, "rollout.preflight=false", f"out={run}")
         timings = json.loads((run / "reports/run.json").read_text())["timings"]
         same = sum(a == b for a, b in zip(replies(run), replies(Path("slots1")), strict=True))
         print(
             f"{slots} slots: {timings['rollout_s'] - timings['engine_start_s']:.0f} s for 40 cases, "
-            f"{cost.peak_mib:.0f} MiB, {same} transcripts as with one slot",
+            f"{same} transcripts as with one slot",
             flush=True,
         )
