@@ -194,11 +194,11 @@ def test_a_stored_run_pairs_with_a_new_one_whose_files_keep_their_keys(cli, stor
 
 
 def test_a_stored_journal_answers_every_unchanged_request(stored):
-    """On a user's own task, since the built-in ones have been reworded."""
-    shell(*TOOLGAUGE, "run", *surface.OWN_TASK, "out=new")  # nothing listens at this endpoint
+    """On a user's own task and with native tools, since the built-in tasks and `prompted` have been reworded."""
+    shell(*TOOLGAUGE, "run", *surface.OWN_TASK, "tool_mode=[auto,required]", "out=new")  # nothing listens there
     assert report("run", "new")["traffic"]["requests"] == 0
     before, after = (pd.read_parquet(f"{name}/data/episodes.parquet") for name in ("own", "new"))
-    assert after[before.columns].equals(before)
+    assert after[before.columns].equals(before.query("tool_mode != 'prompted'").reset_index(drop=True))
 
 
 @pytest.mark.parametrize(("version", "name"), each_of("identities"))
