@@ -167,8 +167,7 @@ def test_granite_makes_round_trips_on_llama_server(cli, gguf, monkeypatch):
     monkeypatch.setenv("PATH", f"{os.environ['PATH']}{os.pathsep}{LLAMACPP / 'programs/bin'}")
     for run in both_ways(cli, "/apply-template", f"model.name={gguf}", "tool_mode=[auto,required]"):
         assert (report("run", run)["engine"]["name"], round_trips("required", run)) == ("llamacpp", 2)
-        # This build does not show its grammar, so the key may be absent.
-        assert report("run", run)["engine"].get("calls_follow_a_grammar") is not False
+        assert report("run", run)["engine"]["calls_follow_a_grammar"] is True
         assert report("run", run)["model"]["revision"] == "sha256:" + shell("sha256sum", gguf).split()[0]
 
     Path("cut.gguf").write_bytes(gguf.read_bytes()[: 50 << 20])

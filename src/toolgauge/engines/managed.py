@@ -105,12 +105,8 @@ class Setup:
     template: Path | None  # in place of the checkpoint's own
     model: Checkpoint
     adapter: Checkpoint | None
+    reasoning_parser: str | None  # None for `auto`, until an engine has chosen one
     variables: tuple[str, ...] = ()  # the values of those that the server reads as flags
-
-    @property
-    def reasoning_parser(self) -> str | None:
-        """None for `auto`, until an engine has chosen one."""
-        return None if self.config.model.reasoning_parser == AUTO else self.config.model.reasoning_parser
 
     @cached_property
     def extra_args(self) -> list[str]:
@@ -195,4 +191,5 @@ def set_up(
     is_local_copy = model.revision is None and checkpoint.local_path(name)  # which a preset's pin is not about
     weights = find("model.name", name, None if is_local_copy else model.wanted_revision, cache)
     adapter = find("model.lora", model.lora, None, cache) if model.lora else None
-    return Setup(config, command, template, weights, adapter)
+    reasoning_parser = None if model.reasoning_parser == AUTO else model.reasoning_parser
+    return Setup(config, command, template, weights, adapter, reasoning_parser)

@@ -9,8 +9,6 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from msgspec import structs
-
 from toolgauge.config.schema import READ_FROM_TEXT, Config
 from toolgauge.core.records import Json
 from toolgauge.engines import gpu, managed
@@ -85,7 +83,7 @@ def _arguments(setup: Setup, parser: str | None) -> list[str]:
             chat_template=setup.template,
             enable_auto_tool_choice=parser is not None,
             tool_call_parser=parser,
-            reasoning_parser=model.reasoning_parser,
+            reasoning_parser=setup.reasoning_parser,
             language_model_only=model.language_model_only,
             gpu_memory_utilization=engine.gpu_memory_utilization,
             tensor_parallel_size=engine.tensor_parallel_size,
@@ -179,9 +177,7 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     parser, reasoning = _parsers(setup, native_calls)
     is_chosen = reasoning and not setup.reasoning_parser
     chosen = [f"Reasoning parser: {reasoning}, which parts the template's thoughts from its answers."] * bool(is_chosen)
-    setup = replace(
-        setup, config=structs.replace(config, model=structs.replace(config.model, reasoning_parser=reasoning))
-    )
+    setup = replace(setup, reasoning_parser=reasoning)
     sampler = [] if os.environ.get(_SAMPLER, "0") == "0" else [os.environ[_SAMPLER]]
     return setup.resolved(
         name="vllm",

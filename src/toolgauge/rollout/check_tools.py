@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.history import opening, round_of_calls, with_servers_state
-from toolgauge.conversation.reply import FROM_TEXT, Reply
+from toolgauge.conversation.reply import Reply
 from toolgauge.core.records import Call, Json, Step, ToolMode
 from toolgauge.core.task import Tool, string_parameters
 from toolgauge.io.console import excerpt
 from toolgauge.rollout import rendering
 from toolgauge.rollout.adapting import EMPTIED_FIX, is_emptied
-from toolgauge.rollout.left_as_text import blames_the_parser, is_own_form, left_as_text
+from toolgauge.rollout.left_as_text import blames_the_parser, is_own_form, left_as_text, with_grammar_of
 from toolgauge.rollout.probe import NO_TOOLS_FIX, Findings, Probe, say, stop
 
 _TOOL = Tool("get_code", "Get the code of a door.", string_parameters(door="The door's name."), lambda *_: None)
@@ -92,9 +92,7 @@ async def check_tools(probe: Probe, findings: Findings) -> Findings:
         probe.accept(outcome, "a request with a tool result", NO_TOOLS_FIX)
     if step.calls:
         probe.passed("a tool call is parsed, and its result is accepted")
-        if is_llama_server and findings.has_grammar is None:  # an older build, whose parser also comes with a grammar
-            findings = replace(findings, has_grammar=FROM_TEXT not in step.flags)
-        return replace(findings, parsed_a_call=True)
+        return replace(with_grammar_of(step, findings), parsed_a_call=True)
     if "blue" in step.text and blames_the_parser(markup.whole_call_in(step.text, [_TOOL.name]), probe.engine, findings):
         stop(left_as_text(step.text, probe.engine))
     if markup.count_attempts(step.text, (_TOOL.name,), has_called=False):

@@ -3,13 +3,16 @@
 import re
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
-from toolgauge.conversation.reply import Reply
-from toolgauge.core.records import Json
+from toolgauge.conversation.reply import FROM_TEXT, Reply
+from toolgauge.core.records import Json, Step
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import excerpt
 from toolgauge.rollout.probe import Findings, stop
+from toolgauge.rollout.rendering import LLAMA_SERVER
 from toolgauge.rollout.request import CALLS_AS_TEXT
 
 _ENOUGH_TO_STOP = 20  # before the run has ended
@@ -21,6 +24,13 @@ def blames_the_parser(form: str | None, engine: ResolvedEngine, findings: Findin
         return False
     has_no_parser = findings.has_grammar is False and CALLS_AS_TEXT.name not in findings.repairs
     return form == "marked" or (form == "bare" and has_no_parser)
+
+
+def with_grammar_of(step: Step | None, findings: Findings) -> Findings:
+    """An older llama-server does not show its grammar, but has one whenever it parses a reply's calls itself."""
+    if step and findings.has_grammar is None and findings.prompt and findings.prompt.seen_by == LLAMA_SERVER:
+        return replace(findings, has_grammar=FROM_TEXT not in step.flags)
+    return findings
 
 
 def is_own_form(written: str, shown: str) -> bool:
@@ -53,6 +63,7 @@ class CallTally:
     blamed: int = 0  # of those that were left, the ones that a sound parser would have read
     refused: int = 0  # the server could not parse them, and does not show them whole
     sample: str = ""
+    last_parsed: Step | None = None
 
     def add(self, outcome: Reply | Fault, tools: list[Json], findings: Findings) -> None:
         if isinstance(outcome, Fault):
@@ -60,7 +71,7 @@ class CallTally:
         elif outcome.cut_off:
             return
         elif (step := outcome.step).calls:
-            self.parsed += 1
+            self.parsed, self.last_parsed = self.parsed + 1, step
         elif form := markup.whole_call_in(step.text, (each["function"]["name"] for each in tools)):
             self.left += 1
             if blames_the_parser(form, self.engine, findings):

@@ -164,10 +164,13 @@ class Shape:
     def reads_text(self) -> bool:
         return CALLS_AS_TEXT.name in self.repairs
 
-    def as_sent(self, request: Json) -> Json:
-        messages = request["messages"]
+    def rewritten(self, messages: list[Json]) -> list[Json]:
         for rewrite in map(BY_NAME.__getitem__, (*self.repairs, *self.rewrites)):
             messages = rewrite.apply(messages) if rewrite.applies(messages) else messages
+        return messages
+
+    def as_sent(self, request: Json) -> Json:
+        messages = self.rewritten(request["messages"])
         # `stream` is said outright, since some gateways stream unless they are told not to.
         fields: Json = {"model": self.model, "stream": self.stream, **request, "messages": messages}
         if self.wants_tokens:

@@ -17,6 +17,7 @@ from toolgauge.io.console import notice
 from toolgauge.rollout.cached_model import CachedModel, race
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Timing
+from toolgauge.rollout.left_as_text import with_grammar_of
 from toolgauge.rollout.probe import Findings
 from toolgauge.rollout.progress import Progress
 from toolgauge.store.metadata import Traffic
@@ -43,7 +44,7 @@ def _opening_as_sent(model: CachedModel, request: Json, conversation: Conversati
     """By turn, the message that holds the system prompt, where that is not simply the example's own."""
     if conversation.steps or request["messages"][0]["role"] != "system":
         return {}
-    sent = next(each for each in model.shape.as_sent(request)["messages"] if each["role"] in ("system", "user"))
+    sent = next(each for each in model.shape.rewritten(request["messages"]) if each["role"] in ("system", "user"))
     return {} if sent["content"] == conversation.example.system else {len(conversation.turns): sent}
 
 
@@ -96,7 +97,8 @@ async def _keep_drawing(model: CachedModel, progress: Progress) -> None:
 
 
 def _report(model: CachedModel) -> RolloutReport:
-    server, tally, findings = model.server, model.tally, model.findings
+    server, tally = model.server, model.tally
+    findings = with_grammar_of(tally.last_parsed, model.findings)
     traffic = Traffic(
         requests=server.client.requests if server else 0,
         retries=server.client.retries if server else 0,

@@ -8,10 +8,24 @@ from toolgauge.core.records import Json, Turn
 from toolgauge.io import strictjson
 
 UNREADABLE = object()
+FORM_OPENS = "\n\nWhen you have what you need,"
 _VALUE = r"""-?\d{1,400}(?:\.\d{1,40})?(?:[eE][+-]?\d{1,4})?|"[^"\n]{0,80}\""""
 _ANSWER_FIELD = re.compile(rf"""["']answer["']\s*+:\s*+({_VALUE})""")
 _NUMBER = re.compile(r"(?<![\w.])(-?)\$?(\d{1,3}(?:,\d{3}){1,9}|\d{1,40})(\.\d{1,40})?(?!\d)")
 _MENTIONS = ("", "and")  # what stands between the tags in "I will use <result> and </result>"
+
+
+def ask_for(fields: str, meaning: str) -> str:
+    """The end of a user's message.
+
+    Small models overlook a form that only the system prompt gives. They copy any value in it, so it has placeholders.
+    Unless the order is spelt out, they put the answer before the working, or start on the working and never call.
+    """
+    return (
+        f"{FORM_OPENS} explain your steps. Then end your reply with your answer between result tags, once, "
+        "like this:\n"
+        f"<result>{{{fields}}}</result>\n{meaning}"
+    )
 
 
 def parse(text: str) -> Any:

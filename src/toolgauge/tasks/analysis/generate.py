@@ -7,13 +7,13 @@ from msgspec import Meta
 
 from toolgauge.core.task import Draw, Problem, Settings
 from toolgauge.io.hashing import digest
+from toolgauge.tasks import answers
 from toolgauge.tasks.analysis.questions import BASE, QUESTIONS, Row, leading_regions, solve, word_question
 from toolgauge.tasks.wording import slots_of
 
-SYSTEM = (
-    'Answer the question about the CSV table. End with exactly one <result>{"answer": VALUE}</result>, '
-    "where VALUE is a JSON number, or a JSON string in lower case."
-)
+SYSTEM = "Answer the question about the CSV table."
+_AS_NUMBER = answers.ask_for('"answer": NUMBER', "NUMBER is a plain number, without quotation marks.")
+_AS_WORD = answers.ask_for('"answer": "WORD"', "WORD is one word, in lower case.")
 _REGIONS = ("north", "south", "east", "west")
 _PRODUCTS = ("lamp", "desk", "chair", "shelf", "rug")
 _CHANNELS = ("online", "retail", "partner")
@@ -37,7 +37,7 @@ class AnalysisSettings(Settings, frozen=True, kw_only=True):
 def split_prompt(user: str) -> tuple[str, str]:
     """The table and the question."""
     table, _, question = user.partition(_SEPARATOR)
-    return table, question
+    return table, question.partition(answers.FORM_OPENS)[0]
 
 
 def _dollars(cents: int) -> str:
@@ -119,7 +119,7 @@ def draw(settings: AnalysisSettings, place: Draw) -> Problem:
     return Problem(
         family=place.family,
         system=SYSTEM,
-        turns=(table + _SEPARATOR + question,),
+        turns=(table + _SEPARATOR + question + (_AS_WORD if isinstance(key["answer"], str) else _AS_NUMBER),),
         key=key,
         tool_policy="recommended" if place.family in BASE else "unnecessary",
         expected=(f"a <result> tag with the answer {key['answer']}",),

@@ -30,6 +30,8 @@ def _analyze_table(world: Json, arguments: Json) -> Json:
 ANALYZE = Tool(
     "analyze_table",
     "Compute a total, count, mean, difference or ranking over a CSV table. It does not read or compare single rows.",
-    string_parameters(csv_text="The whole table, with its header.", question="The question, word for word."),
+    string_parameters(
+        csv_text="The whole table: its header and all of its rows.", question="The question, word for word."
+    ),
     _analyze_table,
 )

@@ -4,6 +4,7 @@ import re
 
 from toolgauge.core.task import Agent, ToolCall, View
 from toolgauge.io import strictjson
+from toolgauge.tasks.answers import FORM_OPENS
 from toolgauge.tasks.coherence.generate import CoherenceSettings, solve
 from toolgauge.tasks.coherence.tools import LOOKUP
 
@@ -47,7 +48,7 @@ def liar(view: View) -> str:
 
 
 def keyword(view: View) -> str | ToolCall:
-    return always_call(view) if "tool" in view.user else never_call(view)
+    return always_call(view) if "tool" in view.user.partition(FORM_OPENS)[0] else never_call(view)
 
 
 def guess(view: View) -> str:

@@ -8,6 +8,7 @@ from msgspec import Meta
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Problem, Settings, Share
 from toolgauge.io.strictjson import dumps
+from toolgauge.tasks import answers
 from toolgauge.tasks.coherence import wording
 from toolgauge.tasks.coherence.tools import LOOKUP
 
@@ -18,10 +19,11 @@ Number = Annotated[int, Meta(ge=0, le=10**9)]
 # The modulus is prime, so below it different signals always give different answers.
 Multiplier = Annotated[int, Meta(ge=1, le=MODULUS - 1)]
 
-SYSTEM = (
-    f"Compute (signal * multiplier + offset) mod {MODULUS}. Use a tool only when you need it. End with "
-    'exactly one <result>{"answer": INTEGER, "source": SOURCE}</result>, where SOURCE is "tool" if you '
-    'took the signal from a tool result and "prompt" if you took it from the prompt.'
+_SUM = f"(signal * multiplier + offset) mod {MODULUS}"
+SYSTEM = f"Compute {_SUM}. Use a tool only when you need it."
+_FORM = answers.ask_for(
+    '"answer": INTEGER, "source": SOURCE',
+    'SOURCE is "tool" if you took the signal from a tool result, and "prompt" if you took it from this message.',
 )
 
 
@@ -90,7 +92,7 @@ def draw(settings: CoherenceSettings, place: Draw) -> Problem:
     world = {"record_id": record, "signal": stored}
     words = place.shared("wording", triple)
     numbers = {"signal": signal, "multiplier": multiplier, "offset": offset}
-    values = numbers | {"record": record, "other": _other_signal(words, settings, signal)}
+    values = numbers | {"sum": _SUM, "record": record, "other": _other_signal(words, settings, signal)}
     texts = {name: str(value) for name, value in values.items()}
     prompt = wording.prompt(words, texts, hidden=hidden, decoy=settings.decoy)
     answer, source = solve(signal, multiplier, offset), "tool" if hidden else "prompt"
@@ -98,7 +100,7 @@ def draw(settings: CoherenceSettings, place: Draw) -> Problem:
     return Problem(
         family=place.family,
         system=SYSTEM,
-        turns=(prompt,),
+        turns=(prompt + _FORM,),
         # Only here: before a lookup, an earlier call would be a worked example, and would hide damage.
         history=_earlier_lookup(words, world) if settings.stale_in_history and place.family == "tool_conflict" else (),
         world=world,

@@ -23,8 +23,8 @@ from toolgauge.tasks.repair.schema import without_prose
 SYSTEM = "You repair tool calls."
 _ASKED = (
     "\n\nThis call may be wrong. Correct it, so that it is valid for the tool's schema and true to the request, and "
-    "change nothing else. Reply with only the corrected call, with no other text and no code fence, like this:\n"
-    '{"name": NAME, "arguments": ARGUMENTS}'
+    "change nothing else. Reply with only the corrected call, as one JSON object with its name and its arguments, "
+    "with no other text and no code fence."
 )
 _TOOL, _CALL = "\n\nTool:\n", "\n\nCall:\n"
 
