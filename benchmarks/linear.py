@@ -9,12 +9,13 @@ from functools import partial
 
 from benchmarks.measure import verdict
 from toolgauge.config.compose import compose_config
-from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message, read_reply
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.router import Router, load_catalog, typos
 from toolgauge.router.audit import load_prompts
+from toolgauge.toolboxes import open_toolbox
 
 REPEATED = (
     "<result>",
@@ -46,6 +47,7 @@ def _score(bound: BoundTask, text: str) -> None:
     example = bound.example(1, 0)
     conversation = Conversation(bound, example, bound.modes(["prompted"])[0])
     conversation.receive(Reply(read_message({"content": text})))
+    settle(conversation, open_toolbox(bound, example))
     grade(bound, example, conversation.turns[0])
 
 

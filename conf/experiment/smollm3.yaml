@@ -12,9 +12,9 @@ task:
     num_examples: 36
     stale_in_history: true
   analysis:
-    num_examples: 40
+    num_examples: 36
     task_families: [base, tool_routing]
   repair:
-    num_examples: 44
+    num_examples: 36
   routing:
     num_examples: 36

@@ -48,7 +48,9 @@ def suggest(word: str, known: Iterable[str]) -> str:
     names = list(known)
     longer = [name for name in names if name.startswith(word)]
     close = longer if len(longer) == 1 else get_close_matches(word, names, n=1)
-    return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(names)}."
+    if close:
+        return f"Did you mean {close[0]}?"
+    return f"Choose from: {', '.join(names)}." if names else "Remove it."
 
 
 def install_hint(extra: str) -> str:

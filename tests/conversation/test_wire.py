@@ -14,9 +14,10 @@ from support.runs import SMALL, scores, turns
 from support.server import completion
 from support.tasks import bound_task, converse
 
-from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import read_reply
 from toolgauge.core.task import ToolCall
+from toolgauge.toolboxes import open_toolbox
 
 CASES = {
     case["id"]: case for case in map(json.loads, (Path(__file__).parent / "replies.jsonl").read_text().splitlines())
@@ -183,8 +184,10 @@ def turn_after(payload, status=200):
     conversation.receive(
         read_reply(status, payload if isinstance(payload, bytes) else json.dumps(payload).encode(), 256)
     )
+    settle(conversation, toolbox := open_toolbox(BOUND, conversation.example))
     if not conversation.done:
         conversation.receive(read_reply(200, json.dumps(completion("Done.")).encode(), 256))
+        settle(conversation, toolbox)
     json.loads(json.dumps(conversation.history.messages))
     return conversation.turns[0]
 

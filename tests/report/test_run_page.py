@@ -54,7 +54,7 @@ def test_every_link_from_a_figure_finds_a_transcript(visit):
 
 def test_a_term_explains_itself_to_the_keyboard(visit, width):
     page = visit("bad")
-    page.get_by_role("button", name="right decisions").first.press("Enter")
+    page.get_by_role("button", name="when to call").first.press("Enter")
     expect(page.locator("#meaning")).to_contain_text("called a tool when one was needed")
     box = page.locator("#meaning").bounding_box()
     assert 0 <= box["x"] <= width - box["width"]
@@ -207,6 +207,6 @@ def test_text_from_a_model_or_an_address_stays_text(visit):
     expect(page.locator(".said-assistant", has_text="smuggled").first).to_have_text(MARKUP)
     assert page.inner_text("h1") == MARKUP
     assert page.locator("#smuggled, img").count() == 0
-    page = visit("bad", "#family=<img src=x>&about=<img src=x>&open=<img src=x>&shown=-1e9")
+    page = visit("bad", "#family=<img src=x>&about-tool=<img src=x>&open=<img src=x>&shown=-1e9")
     expect(page.locator("#hint")).to_contain_text("<img src=x>")
     assert page.locator("img").count() == 0

@@ -26,6 +26,7 @@ from toolgauge.core.records import Call
 from toolgauge.core.task import View
 from toolgauge.engines.chat_template import ChatTemplate
 from toolgauge.pipeline.setup import bind_tasks
+from toolgauge.tasks.answers import FORM_OPENS
 
 _compact = partial(json.dumps, separators=(",", ":"))  # as FastAPI, and so vLLM, writes it
 
@@ -116,7 +117,9 @@ def agent(name):
 def unmerged(request):
     """The oracle knows its task by the system prompt, which a run may have moved into the first message."""
     first, *rest = request["messages"]
-    system, found, question = first["content"].rpartition("\n\n")
+    asked, opens, form = first["content"].partition(FORM_OPENS)
+    system, found, question = asked.rpartition("\n\n")
+    question += opens + form
     if first["role"] == "system" or not found:
         return request
     return request | {"messages": [{"role": "system", "content": system}, first | {"content": question}, *rest]}

@@ -1,10 +1,11 @@
 """Helpers for tests of a task."""
 
-from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
 from toolgauge.conversation.scripted import play
 from toolgauge.core.bound_task import bind, find_task, grade
 from toolgauge.core.task import ToolCall
+from toolgauge.toolboxes import open_toolbox
 
 
 def bound_task(name, **settings):
@@ -31,13 +32,14 @@ class Cut(str):
 
 def converse(bound, example, *moves, mode="auto"):
     """Play these replies, each a text, a ToolCall, or a list of calls to make at once."""
-    conversation = Conversation(bound, example, mode)
+    conversation, toolbox = Conversation(bound, example, mode), open_toolbox(bound, example)
     for move in moves:
         message = {"content": move}
         if not isinstance(move, str):
             calls = [move] if isinstance(move, ToolCall) else move
             message = {"tool_calls": [{"function": {"name": c.name, "arguments": c.arguments}} for c in calls]}
         conversation.receive(Reply(read_message(message), cut_off=isinstance(move, Cut)))
+        settle(conversation, toolbox)
     return conversation
 
 

@@ -9,8 +9,6 @@ from support.bfcl import Official, seeded_reply
 from support.tasks import Cut, bound_task, score_of
 
 from toolgauge.conversation.loop import Conversation
-from toolgauge.conversation.reply import Reply, read_message
-from toolgauge.core.bound_task import grade
 from toolgauge.core.task import ToolCall
 
 pytestmark = pytest.mark.slow
@@ -34,10 +32,7 @@ def examples(bound):
 
 
 def judged(bound, example, calls):
-    conversation = Conversation(bound, example, "auto")
-    entries = [{"function": {"name": name, "arguments": raw}} for name, raw in calls]
-    conversation.receive(Reply(read_message({"tool_calls": entries} if calls else {"content": "I cannot."})))
-    return grade(bound, example, conversation.turns[-1])
+    return score_of(bound, example, [ToolCall(*call) for call in calls] or "I cannot.")
 
 
 def test_the_checker_agrees_with_the_official_one_on_every_case(official, bound, examples):

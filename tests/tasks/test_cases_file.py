@@ -6,6 +6,7 @@ from support.cases import bound_cases, tool
 from support.runs import SMALL
 from support.tasks import bound_task
 
+from toolgauge.errors import suggest
 from toolgauge.importers.catalog import read_catalog
 from toolgauge.router import load_catalog
 
@@ -45,8 +46,40 @@ def call(arguments, name="set_light"):
         ("    tools: missing.json\n", 6, "missing.json is not a file"),
         ("    after: nobody\n", 6, "no earlier case has the id nobody"),
         ("    must_pass: true\n", 5, "needs `expect`"),
-        ("    steps:\n      - expect: []\n      - expect: []\n", 7, "a reply in words ends the case"),
+        ("    steps:\n      - expect: []\n      - expect: []\n", 7, "a reply in words ends the turn"),
         ("    steps:\n      - expect: {$any: true}\n      - expect: []\n", 7, "needs `results`"),
+        ("    system: system.txt\n", 6, "Write {file: system.txt}"),
+        ("    system: {file: gone.txt}\n", 6, "gone.txt is not a file"),
+        ("    system: {path: tools.json}\n", 6, "{file: PATH} or {same_as: ID}"),
+        ("    id: a\n  - {after: a, user: And now}\n", 7, "the earlier case's reply would be missing"),
+        ("    id: a\n  - {after: a, messages: [{role: user, content: Now}]}\n", 7, "reply would be missing"),
+        (call("\n          level: 1\n          at: issue #12"), 10, "YAML drops all that follows the #"),
+        (call("\n          level: 1\n          at: #general"), 10, "YAML drops all that follows the #"),
+        ("    says:\n      - ticket #4\n", 7, "YAML drops all that follows the #"),
+        (call("{level: 1, $rest: all}"), 8, "write it as `$rest: any`"),
+        (
+            call("{level: 1}") + "        argments: {}\n",
+            9,
+            "a call has no key expect.argments. Did you mean arguments?",
+        ),
+        ("    steps: [{expct: []}]\n", 6, "Did you mean expect?"),
+        ("    steps: [{user: Again, expect: []}]\n", 5, "either `user` or `messages`, once"),
+        ("    tools: [tools.json, {name: set_light}]\n", 6, "two different tools are called set_light"),
+        ("    never: [set_light]\n", 5, "needs `expect`"),
+        ("    expect: []\n    never: [set_lite]\n", 7, "there is no tool set_lite. Did you mean set_light?"),
+        ("    expect: []\n    never: [{name: set_light, arguments: {room: a}}]\n", 7, "has no argument room"),
+        ("    expect: []\n    never: [{name: set_light, arguments: {state: of}}]\n", 7, "this call breaks its schema"),
+        ("    expect: []\n    never: [{name: set_light, result: 1}]\n", 7, "has no `result`"),
+        ("    expect: []\n    allow: read_only\n", 7, "nothing says which tools only read"),
+        ("    expect: []\n    allow: all\n", 7, "there is no tool all"),
+        ("    expect: []\n    read_only: [get_light]\n", 7, "there is no tool get_light"),
+        ("    expect: []\n    max_allowed: 3\n", 7, "this case allows no call"),
+        ("    says: [pushed]\n    says_not: [push]\n", 5, "which `says_not` rules out"),
+        ("    says: [{$word: 5}]\n", 6, "$word takes a text"),
+        (call("{level: 1}") + "    never: set_light\n", 5, "that `never` forbids"),
+        (call("{level: 1}") + "        result: 1\n    results: [1]\n", 6, "or list them all in `results`"),
+        ("    expect: {$one_of: []}\n", 6, "a list of 1 to 50 alternatives"),
+        ("    expect: [{$one_of: [{name: set_light}]}]\n", 6, "$one_of takes whole alternatives"),
         (call("{level: 1}") + "    results: [1, 2]\n", 9, "one entry for each of the 1 calls"),
     ],
 )
@@ -56,6 +89,41 @@ def test_a_mistake_is_refused_with_its_line_before_any_request(cli, server, rest
     assert f"cases.yaml, line {line}: " in said
     assert message in said
     assert not server.requests
+
+
+def test_a_name_in_the_files_own_keys_must_be_a_tool_of_some_case():
+    cases = "cases:\n  - {user: A, expect: []}\n  - {user: B, expect: [], tools: [{name: wipe}]}\n"
+    Path("cases.yaml").write_text(f"tools: tools.json\nnever: [wipe]\n{cases}")
+    assert bound_task("cases", file="cases.yaml").size == 2
+    Path("slip.yaml").write_text(f"tools: tools.json\nnever: [wipe, wipes]\n{cases}")
+    with pytest.raises(ValueError, match=r"slip\.yaml, line 2: there is no tool wipes"):
+        bound_task("cases", file="slip.yaml")
+
+
+def test_a_comment_after_a_number_or_a_name_is_still_a_comment():
+    Path("cases.yaml").write_text(
+        HEAD + call("\n          level: 1 #low\n          at: noon # sharp", "set_light #mine")
+    )
+    assert bound_task("cases", file="cases.yaml").example(1, 1).expected == ('set_light(level: 1, at: "noon")',)
+
+
+def test_the_system_prompt_and_several_catalogs_are_files_that_the_task_follows():
+    Path("system.txt").write_bytes("\ufeffBe kind.\r\nBe brief.\r\n".encode())
+    Path("more.json").write_text(json.dumps(MCP))
+    tools = "[tools.json, more.json, {name: inline}]"
+    Path("cases.yaml").write_text(f"system: {{file: system.txt}}\ntools: {tools}\ncases: [{{user: Hi, expect: []}}]")
+    bound = bound_task("cases", file="cases.yaml")
+    example = bound.example(1, 0)
+    assert example.system == "Be kind.\nBe brief."
+    assert [each["function"]["name"] for each in example.tools] == ["set_light", "f", "inline"]
+    assert {"system.txt", "tools.json", "more.json"} <= {each.name for each in bound.task.files(bound.settings)}
+    Path("system.txt").write_text("Be curt.")
+    edited = bound_task("cases", file="cases.yaml").example(1, 0)
+    assert (edited.system, edited.example_id) == ("Be curt.", example.example_id)
+
+
+def test_no_error_offers_a_choice_of_nothing():
+    assert "Choose from" not in suggest("name", [])
 
 
 def test_json_and_json_lines_name_their_lines_too():

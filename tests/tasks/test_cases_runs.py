@@ -31,7 +31,7 @@ def names(example):
 
 def test_the_oracle_passes_every_family_in_every_mode_and_silence_passes_none(distractors):
     bound = bound_task("cases", task_families="all", distractors=distractors)
-    assert bound.size == 5 * 40 + 30
+    assert bound.size == 5 * 48 + 34
     for mode in bound.task.modes:
         assert {score.reward for _, score in agent_scores(bound, "oracle", mode)} == {1}
     assert not any(score.success for _, score in agent_scores(bound, "idle", "auto"))
@@ -78,9 +78,9 @@ def test_worked_examples_never_come_from_scored_cases():
 
 def test_a_file_means_every_case_unless_a_number_is_given(cli):
     Path("cases.json").write_text(json.dumps({"tools": [tool("f")], "cases": [{"user": n} for n in range(9)]}))
-    for overrides, size in (([], 6), (["num_examples=99"], 40), (["file=cases.json"], 9)):
+    for overrides, turns in (([], 6), (["num_examples=99"], 49), (["file=cases.json"], 9)):
         cli(*RUN, "engine=scripted", *(f"task.cases.{each}" for each in overrides))
-        assert len(scores()) == size
+        assert len(scores()) == turns
 
 
 @pytest.mark.slow
@@ -104,6 +104,7 @@ def test_reports_break_success_down_and_name_the_mistakes(cli, server):
     assert found["success_by"]["tag"]["parallel"]["n"] == 1
     assert found["mistakes"] == {
         "confused tools": {"no call → set_tv": 2},
+        "unasked writes": {"set_tv": 2},
         "wrong arguments": {"set_light.level": 1, "set_tv.power": 2},
     }
     assert (found["variants"]["renamed"]["n"], found["variants"]["renamed"]["change"]) == (3, -0.3333)

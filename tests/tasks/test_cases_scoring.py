@@ -62,7 +62,7 @@ def light(**changes):
 )
 def test_the_reason_names_the_difference(episode, failed_at, reason):
     score = score_of(EXAMPLE, *episode)
-    assert (score.failed_at, score.reason[: len(reason)]) == (failed_at, reason)
+    assert (score.failed_at, reason in score.reason) == (failed_at, True), score.reason
     assert (score.reward == 1) == score.success
 
 
@@ -82,10 +82,10 @@ def test_a_wrong_call_ends_the_case_and_a_right_one_gets_its_recorded_result():
 
 
 def test_rewards_keep_their_order():
-    moves = [LIGHT, light(level=3), light(level="30"), TV, AS_TEXT, "Done."]
+    moves = [LIGHT, light(level=3), light(level="30"), LIST, AS_TEXT, "Done."]
     rewards = [score_of(EXAMPLE, DIM, move).reward for move in moves]
     assert rewards == sorted(set(rewards), reverse=True)
-    assert score_of(EXAMPLE, DIM, [LIGHT] * 2).reward > score_of(EXAMPLE, DIM, [LIGHT] * 50).reward
+    assert score_of(EXAMPLE, DIM, [LIGHT, LIST]).reward > score_of(EXAMPLE, DIM, [LIGHT, *[LIST] * 50]).reward
 
 
 ABSENT = object()
@@ -115,6 +115,25 @@ NESTED = {
         ({"$optional": "a"}, {"default": "b"}, ["a", "b", ABSENT], ["c"]),
         ({"$unordered": [{"$any": True}, 1, 1]}, {}, [[1, 1, 2], [2, 1, 1]], [[1, 2, 2], [1, 1]]),
         ({"$near": 20, "$within": 0.1}, {}, [20.1, 19.9], [20.11, "20", True]),
+        ({"$any": True}, {"default": None}, ["a"], [ABSENT, None, ""]),
+        ({"$any": True}, {"type": ["null", "array"], "default": []}, [[1]], [ABSENT, []]),
+        ({"$any": True}, {"default": 10}, [ABSENT, 0, False, []], [None]),
+        ({"$optional": {"$any": True}}, {}, [ABSENT, None, "", 1], []),
+        ("1m", {"enum": ["1m", "1M"]}, ["1m"], ["1M"]),
+        ({"$one_of": [["1m"]]}, {"items": {"anyOf": [{"const": "1m"}, {"const": "1M"}]}}, [["1m"]], [["1M"]]),
+        ({"$contains": "1m"}, {"enum": ["1m", "1M"]}, ["1m"], ["1M"]),
+        (ABSENT, {"enum": ["1m", "1M"], "default": "1m"}, ["1m"], ["1M"]),
+        ("\t", {}, ["\t"], [" ", "", "\n"]),
+        (", ", {}, [", "], [","]),
+        ({"$pattern": r"^\t$"}, {}, ["\t"], [" "]),
+        ("Le Havre", {}, ["Le\u00a0Havre", "le\u202fhavre", "\uff2ce Hav\u00adre"], ["Le\tHavre", "LeHavre"]),
+        ("l'\u00e9t\u00e9 - fin", {}, ["L\u2019e\u0301te\u0301 \u2013 \ufb01n"], ["l'ete - fin"]),
+        ("102", {}, ["102"], ["10\u00b2"]),
+        ({"$pattern": "can't"}, {}, ["can\u2019t"], ["cant"]),
+        ({"$exact": "/srv/Shop"}, {}, ["/srv/Shop"], ["/srv/shop", " /srv/Shop", ABSENT]),
+        ({"$exact": [{"$pattern": "^A"}, {"$contains": "B"}]}, {}, [["Ax", "xB"]], [["ax", "xB"], ["Ax", "xb"]]),
+        ({"$word": "Mei"}, {}, ["for mei's sake", "\u662fMei\u7684"], ["meine", "Mei_2", 3]),
+        ({"a": 1, "$rest": "any"}, {"required": ["b"]}, [{"a": 1, "b": None, "c": 2}], [{"a": 2, "b": 1}, {"b": 1}]),
         ({"$$gt": 3}, {}, [{"$gt": 3}], [{"$$gt": 3}]),
     ],
 )
@@ -150,7 +169,8 @@ NAMES = ["room", "level", "door", "items", "celsius", "time", "days", "to", "tex
 
 
 @given(
-    st.integers(0, 39), st.lists(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=3), min_size=1, max_size=3)
+    st.integers(0, EXAMPLE.size - 1),
+    st.lists(st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=3), min_size=1, max_size=3),
 )
 def test_no_arguments_make_the_scorer_raise(index, arguments):
     example = EXAMPLE.example(1, index)
@@ -168,7 +188,68 @@ def test_no_arguments_make_the_scorer_raise(index, arguments):
         (200, "From 100-200.", "It costs $1,200"),
         (5, "\u6e29\u5ea65\u5ea6", "It is -5, or 15"),
         (-5, "It is \u22125.0", "It is 5"),
+        (1200, "Il y en a 1 200.", "1 2000"),
+        (1200.5, "1.200,50 \u20ac", "1.200"),
+        (1200, "CHF 1\u2019200", "1,20"),
+        (120000, "1,20,000 rupees", "1,20"),
+        (200, "Room T-101 200 times", "1\u00a0200"),
+        (21.5, "Es sind 21,5 Grad", "21, 5"),
+        (5, "[21,5]", "21,5"),
+        (21, "1,21,3", "21,5"),
+        (5, "3\u20135", "It is \u20135"),
+        (5, "- 5 apples", "\u6e29\u5ea6-5\u5ea6"),
+        (30, "\u20ac10-\u20ac30", "-\u20ac30"),
+        (30, "10%-30%", "-US$ 30"),
+        (-30, "\u20ac-30", "T-30"),
+        (0.5, "about .5", "No.5"),
+        (1.2, "1.2.", "1.2.3"),
     ],
 )
 def test_a_number_in_a_reply_is_found_by_its_value(number, right, wrong):
     assert (says(number, right), says(number, wrong)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "value", "shown"),
+    [
+        ({"$exact": "Le Havre"}, "Le\u00a0Havre", "(character 3 is U+00A0, not U+0020)"),
+        ("Le Havre", "Le  Havre", "(character 4 is U+0020, not U+0048)"),
+        ({"$one_of": ["b", "Oslo"]}, "Osl\u043e", "(character 4 is U+043E, not U+006F)"),
+        ("a" * 200 + "b", "a" * 200 + "c", f'expected ...{"a" * 20}b", got ...{"a" * 20}c"'),
+        ([*range(50), 1], [*range(50), 1, 2], "49, 1, 2]"),
+    ],
+)
+def test_a_reason_always_shows_the_difference(pattern, value, shown):
+    bound = bound_cases([{"user": "Go", "expect": [{"name": "f", "arguments": {"x": pattern}}]}], [tool("f")])
+    assert shown in score_of(bound, bound.example(1, 0), ToolCall("f", {"x": value})).reason
+
+
+def test_a_reason_names_the_default_of_an_argument_that_the_case_leaves_out():
+    reason = score_of(EXAMPLE, BOTH, [TV, ToolCall("lock_door", {"door": "front", "locked": False})]).reason
+    assert "lock_door.locked: expected its default, true, got false" in reason
+
+
+@pytest.mark.parametrize(
+    ("phrase", "right", "wrong"),
+    [
+        ("Le Havre", "It is Le\u00a0Havre.", "It is LeHavre."),
+        ("can't", "I can\u2019t.", "I can."),
+        ("Mei", "Das ist meine.", "Nobody."),
+        ({"$word": "Mei"}, "It is Mei.", "Das ist meine."),
+        ({"$word": "C++"}, "In C++17.", "In ABC++."),
+        ({"$exact": "US"}, "In the US.", "Ask us."),
+    ],
+)
+def test_a_text_in_a_reply_is_found_whatever_its_typography(phrase, right, wrong):
+    assert (says(phrase, right), says(phrase, wrong)) == (True, False)
+
+
+def test_a_tool_answers_only_for_its_own_call():
+    def by_tool(*episode):
+        score = score_of(EXAMPLE, *episode)
+        return score.labels["tool"], score.right_labels.get("tool")
+
+    assert by_tool(PLAY, TV) == (("list_playlists",), None)
+    assert by_tool(PLAY, LIST, TV) == (("play",), ("list_playlists",))
+    assert by_tool(BOTH, TV, "Done.") == (("lock_door",), ("set_tv",))
+    assert by_tool(BOTH, [TV, LOCK]) == (("set_tv", "lock_door"), None)

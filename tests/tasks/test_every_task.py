@@ -70,7 +70,7 @@ def test_wordings_vary_and_a_prompt_that_repeats_is_one_cluster(task):
     for example in examples:
         clusters[example.turns[0]].add(example.cluster_id)
     assert {len(ids) for ids in clusters.values()} == {1}
-    last_lines = (example.turns[0].split("\n\nTool:")[0].splitlines()[-1] for example in examples)
+    last_lines = (re.split(f"\n\nTool:|{FORM_OPENS}", example.turns[0])[0].splitlines()[-1] for example in examples)
     assert len({re.sub(r"rec-\w+|\d+", "", line) for line in last_lines}) > 240
 
 

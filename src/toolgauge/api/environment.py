@@ -3,7 +3,7 @@
 import copy
 import pkgutil
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from statistics import fmean
 from typing import Any
@@ -11,12 +11,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from toolgauge import tasks
-from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
 from toolgauge.core.bound_task import BoundTask, bind, find_task, grade
 from toolgauge.core.records import Example, Json, Score, Step, ToolMode
 from toolgauge.core.task import Task
 from toolgauge.errors import InputError, suggest
+from toolgauge.toolboxes import open_toolbox
+from toolgauge.toolboxes.replaying import Replaying, Rounds
 
 Transcript = str | Sequence[Mapping[str, Any]]
 
@@ -44,14 +46,15 @@ def _steps(example: Example, transcript: Transcript) -> list[Step]:
 class Environment:
     """A task as a dataset and a reward function. Make one with `load_environment`.
 
-    It keeps no state, so one serves any number of rollouts at once.
+    One serves any number of rollouts at once. It remembers the calls that it has run, and does not run them again.
 
     A transcript is a reply's text, or chat messages in OpenAI's form, with or without the prompt.
-    Only the assistant's messages are believed: tools are run again, so a forged result earns nothing.
+    Only the assistant's messages are believed: it runs their calls itself, so a forged result earns nothing.
     """
 
     def __init__(self, bound: BoundTask, seed: int, mode: ToolMode) -> None:
         self._bound, self._seed, self._mode = bound, seed, mode
+        self._rounds = Rounds()
 
     @cached_property
     def dataset(self) -> tuple[Example, ...]:
@@ -63,7 +66,7 @@ class Environment:
         """The schema of every tool that a turn may offer."""
         if self._mode == "none":
             return []
-        own = [example.tools for example in self.dataset] if self._bound.task.answer_calls else []
+        own = [example.tools for example in self.dataset] if self._bound.brings_tools else []
         by_name = {tool["function"]["name"]: tool for tools in (self._bound.schemas, *own) for tool in tools}
         return copy.deepcopy(list(by_name.values()))
 
@@ -72,23 +75,25 @@ class Environment:
         """The names that a score's `metrics` may hold."""
         return self._bound.task.metrics
 
-    def _replay(self, example: Example, transcript: Transcript, truncated: bool = False) -> Conversation:
+    def _replay(self, example: Example, transcript: Transcript, *, truncated: bool, to_the_end: bool) -> Conversation:
         conversation, steps = Conversation(self._bound, example, self._mode), _steps(example, transcript)
-        for step in steps:
-            if not conversation.done:
-                conversation.receive(Reply(step, cut_off=truncated and step is steps[-1]))
+        facts = example.example_id, example.prompt_hash, example.world, example.key
+        toolbox = Replaying(self._rounds, facts, partial(open_toolbox, self._bound, example))
+        replies = [Reply(step, cut_off=truncated and step is steps[-1]) for step in steps]
+        missing = [Reply(Step({}), cut_off=True)] * len(example.turns) * to_the_end
+        for reply in takewhile(lambda _: not conversation.done, [*replies, *missing]):
+            conversation.receive(reply)
+            settle(conversation, toolbox)
         return conversation
 
     def next_request(self, example: Example, transcript: Transcript = ()) -> Json | None:
         """The `messages` and `tools` to send next, with the calls so far answered. None when it is over."""
-        conversation = self._replay(example, transcript)
+        conversation = self._replay(example, transcript, truncated=False, to_the_end=False)
         return None if conversation.done else copy.deepcopy(conversation.request())
 
     def score(self, example: Example, transcript: Transcript, *, truncated: bool = False) -> Score:
         """The mean over the user's turns, and the first failure. `truncated` says that the last reply was cut."""
-        conversation = self._replay(example, transcript, truncated)
-        while not conversation.done:
-            conversation.receive(Reply(Step({}), cut_off=True))
+        conversation = self._replay(example, transcript, truncated=truncated, to_the_end=True)
         scores = [grade(self._bound, example, turn) for turn in conversation.turns]
         known = {name: [v for score in scores if (v := score.metrics.get(name)) is not None] for name in self.metrics}
         return replace(

@@ -79,7 +79,7 @@ def _of_examples(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
         count, allowed = round(old["success"].sum()), overall.moves.pairs * (spare if spare > 0 else rule.tolerance)
     else:
         count = int((old["success"] > 0.5).sum() + (new["success"] <= 0.5).sum())
-        allowed = rule.max_broken - pairs.flips[0].sum()
+        allowed = rule.max_broken - pairs.broke.sum()
     if count > max(allowed, 0):
         yield Fact("turns_not_compared", a.name, count)
 

@@ -9,15 +9,18 @@ import numpy as np
 
 from toolgauge.comparison.pairing import Pairs, Positions
 from toolgauge.comparison.records import ALL_TASKS, Part
+from toolgauge.core.calls import UNASKED_WRITE
 from toolgauge.core.metric import Metric
 from toolgauge.stats.intervals import Floats, cluster_sums
 from toolgauge.stats.paired import ALPHA, NOISE, Moves, mean_exceeds
 
 BROKEN_CALLS = Metric("turns with a broken call", lower_is_better=True)
+UNASKED_WRITES = Metric("turns with an unasked write", lower_is_better=True)
+FAULTS = (BROKEN_CALLS, UNASKED_WRITES)  # a rise in one is a loss, whatever becomes of success
 # Only the side of a loss raises a false alarm, so with the overall interval's 2.5% these make 5%.
-_BROKEN_CALLS_ALPHA = 0.01
+_FAULTS_ALPHA = 0.01  # shared by those that were measured
 _PARTS_ALPHA = 0.04
-_STOPPING_ALPHA = 0.0025  # for each of the two overall changes
+_STOPPING_ALPHA = 0.005  # shared by the overall changes
 PARTS_TOLERANCE = 3
 
 
@@ -33,6 +36,10 @@ class Change:
     moves: Moves
     alpha: float
     share_of_task: float = 1.0
+
+    @property
+    def fault(self) -> Metric | None:
+        return self.metric if self.metric in FAULTS else None
 
     @cached_property
     def interval(self) -> tuple[float, float]:
@@ -70,6 +77,9 @@ def _measures(pairs: Pairs) -> Iterator[tuple[Metric, Floats, Floats, Floats]]:
     if pairs.metric_name == "success":
         before, after = pairs.broken_calls
         yield BROKEN_CALLS, before, after, before - after
+        if pairs.knows_writes:
+            before, after = pairs.both(UNASKED_WRITE)
+            yield UNASKED_WRITES, before, after, before - after
 
 
 def _changes_in(
@@ -81,9 +91,9 @@ def _changes_in(
         size, row_size = len(at), len(parts[part.row])
         is_the_row = part.family and size == row_size
         has_one_row = part == ALL_TASKS and sum(not each.family for each in parts) == 2
-        if is_the_row or has_one_row or (part.family and overall is BROKEN_CALLS):
+        if is_the_row or has_one_row or (part.family and overall in FAULTS):
             continue
-        metric = overall if overall is BROKEN_CALLS else pairs.metric(part.task)
+        metric = overall if overall in FAULTS else pairs.metric(part.task)
         # Tasks may disagree on which way is better, so the turns of those that differ change sides.
         agrees = (gains[at] > 0) == ((after[at] > before[at]) != metric.lower_is_better)
         first, second = np.where(agrees, (before[at], after[at]), (after[at], before[at]))
@@ -96,7 +106,7 @@ def _changes_in(
             turns_worse=int((gains[at] < -NOISE).sum()),
             turns_better=int((gains[at] > NOISE).sum()),
             moves=Moves.of(first, second, pairs.clusters[at], are_shares=metric.unit == "share"),
-            alpha=_BROKEN_CALLS_ALPHA if metric is BROKEN_CALLS else ALPHA,
+            alpha=_FAULTS_ALPHA / (1 + pairs.knows_writes) if metric in FAULTS else ALPHA,
             share_of_task=size / row_size,
         )
 
@@ -120,7 +130,7 @@ def loss_is_certain(pairs: Pairs, tolerance: float) -> bool:
         # Clusters that must pass are asked first, and are no random sample, so only their gains count.
         losses = np.where(must_pass[np.unique(clusters)], np.minimum(losses, 0), losses)
         # The bet counts each cluster once, so the interval, which counts each turn, must agree with it.
-        if mean_exceeds(losses, tolerance, _STOPPING_ALPHA):
+        if mean_exceeds(losses, tolerance, _STOPPING_ALPHA / (2 + pairs.knows_writes)):
             overall = next(_changes_in(pairs, {ALL_TASKS: pairs.parts[ALL_TASKS]}, metric, *values))
             if overall.least_loss > tolerance:
                 return True

@@ -11,9 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.pairing import TURN, Pairs
 from toolgauge.comparison.records import ALL_TASKS, Fact
+from toolgauge.core.calls import UNASKED_WRITE
 from toolgauge.core.metric import LATENCY
 from toolgauge.errors import InputError
 from toolgauge.metrics.score_table import spread_of
@@ -30,14 +31,14 @@ _NOTICEABLE = {"completion_tokens": 5, LATENCY: 0.05}
 
 
 def findings_of(losses: Sequence[Change]) -> tuple[Change, ...]:
-    """The largest loss first. A task and its families are not both named, and nor are all tasks beside one."""
+    """Unasked writes first, and then the largest loss. A task and its families are not both named."""
 
     def size(change: Change) -> float:
         return change.loss * change.moves.pairs
 
     chosen: list[Change] = []
-    for of_calls in (False, True):
-        own = sorted((each for each in losses if (each.metric is BROKEN_CALLS) == of_calls), key=size, reverse=True)
+    for fault in (UNASKED_WRITES, None, BROKEN_CALLS):
+        own = sorted((each for each in losses if each.fault == fault), key=size, reverse=True)
         kept = []
         for row in dict.fromkeys(each.part.row for each in own if each.part != ALL_TASKS):
             whole = [each for each in own if each.part == row]
@@ -56,11 +57,12 @@ def moved_turns(pairs: Pairs, findings: Sequence[Change]) -> pd.DataFrame:
     turns, gains, (before, after) = pairs.turns, pairs.gains, pairs.both("success")
     worse, better, must_pass = gains < -NOISE, gains > NOISE, turns["must_pass_b"].to_numpy() & (after < 1)
     calls_broke = np.less(*pairs.broken_calls) & (pairs.metric_name == "success")
-    last = len(findings)
-    rank = np.select([worse, calls_broke, must_pass], [last, last + 1, last + 2], last + 3)
+    wrote = np.less(*pairs.both(UNASKED_WRITE)) & (pairs.metric_name == "success")
+    last, showing = len(findings), {None: worse, BROKEN_CALLS: calls_broke, UNASKED_WRITES: wrote}
+    rank = np.select([wrote, worse, calls_broke, must_pass], range(last, last + 4), last + 4)
     for number, finding in reversed(list(enumerate(findings))):
         at = pairs.parts[finding.part]
-        rank[at[(calls_broke if finding.metric is BROKEN_CALLS else worse)[at]]] = number
+        rank[at[showing[finding.fault][at]]] = number
     rank[must_pass & ~(before <= after)] = -1
     moved = turns[[*TURN, "family", "value_a", "value_b", "repeats_a", "repeats_b"]].assign(
         repeat_a=np.where(better, turns["worst_repeat_a"], turns["best_repeat_a"]),
@@ -69,16 +71,18 @@ def moved_turns(pairs: Pairs, findings: Sequence[Change]) -> pd.DataFrame:
         better=better,
         right_to_wrong=pairs.flips[0],
         calls_broke=calls_broke,
+        wrote=wrote,
         must_pass=must_pass,
-        broke=worse | calls_broke | (rank < 0),
+        broke=worse | calls_broke | wrote | (rank < 0),
         rank=rank,
         gain=-np.abs(gains),
-    )[worse | better | calls_broke | must_pass]
+    )[worse | better | calls_broke | wrote | must_pass]
     own = pairs.b.turns
     if len(new := own[own["must_pass"] & (own["success"] < 1) & ~own.index.isin(turns["at_b"])]):
         new = new.rename(columns={"value": "value_b", "repeats": "repeats_b", "worst_repeat": "repeat_b"})
-        flags = dict.fromkeys(("worse", "better", "right_to_wrong", "calls_broke"), False)
+        flags = dict.fromkeys(("worse", "better", "right_to_wrong", "calls_broke", "wrote"), False)
         moved = pd.concat([new.assign(**flags, broke=True, repeat_a=-1, rank=-1).reindex(columns=moved.columns), moved])
+    moved["name"] = [pairs.b.names.get(each) or "" for each in moved["example_id"].tolist()]
     return moved.sort_values(["rank", "gain"], kind="stable", ignore_index=True)
 
 

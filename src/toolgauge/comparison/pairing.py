@@ -1,6 +1,6 @@
 """Two runs, paired turn by turn."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from toolgauge.comparison.records import ALL_TASKS, Fact, Part
 from toolgauge.comparison.staleness import why_stale
-from toolgauge.core.calls import VALID_CALLS
+from toolgauge.core.calls import UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS, COST_UNITS, LATENCY, TOKEN_METRICS, Metric
 from toolgauge.core.records import FAILURE_STEPS, SCORED, TOOL_MODES
 from toolgauge.errors import InputError, suggest
@@ -27,6 +27,7 @@ _SHARES = {f"failed_at.{step}": ("failed_at", step) for step in FAILURE_STEPS} |
     f"status.{status}": ("status", status) for status in ("truncated", "turn_limit", "unparsable")
 }
 COLUMNS = [*TURN, *_FACTS, "repeat", "control", "status", "failed_at", "success", *TOKEN_METRICS]
+OF_CALLS = [VALID_CALLS, UNASKED_WRITE]  # further columns, where a task has them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,13 +46,14 @@ class Side:
     stale: Fact | None = None
     record: RunRecord | None = None
     concurrencies: tuple[int, ...] = ()
+    names: dict[str, str] = field(default_factory=dict)  # by id, of the examples that their author named
 
 
 def _over_repeats(turns: pd.DataFrame, lower_is_better: list[str]) -> pd.DataFrame:
     """A row for each turn, with its means, and with the numbers of its best and its worst repeat."""
     groups = turns.groupby(TURN + _FACTS, sort=False)
     goodness = turns["value"].where(~turns["task"].isin(lower_is_better), -turns["value"])
-    order = np.lexsort((-turns["broken_call"], turns["success"], goodness))
+    order = np.lexsort((-turns["broken_call"], -turns[UNASKED_WRITE].fillna(0), turns["success"], goodness))
     worst_first = turns["best_repeat"].where(turns["errored"] == 0).iloc[order].groupby(groups.ngroup())
     best, worst = (each.fillna(0).astype(int) for each in (worst_first.last(), worst_first.first()))
     repeats = groups["success"].count().to_numpy()
@@ -76,7 +78,7 @@ def side_of(name: str, metadata: RunMetadata, rows: pd.DataFrame, metric: str) -
         "success": success,
         "errored": (~scored).astype(float),
         "broken_call": np.where(scored, number(VALID_CALLS) < 1, np.nan),
-        **{column: number(column) for column in COST_UNITS},
+        **{column: number(column) for column in (UNASKED_WRITE, *COST_UNITS)},
         **{str(step): share(steps == at) for at, step in enumerate(FAILURE_STEPS)},
         "repeats": np.ones(len(rows), dtype=int),
         **dict.fromkeys(("best_repeat", "worst_repeat"), rows["repeat"].to_numpy()),
@@ -102,10 +104,11 @@ def load_side(run: StoredRun, metric: str) -> Side:
     own = [*COMMON_METRICS, *run.metadata.metric_names]
     if metric not in (known := [*own, *COST_UNITS, *_SHARES]):
         raise InputError(f"{run.name} has no metric {metric!r}. {suggest(metric, known)}")
-    columns = dict.fromkeys([*COLUMNS, *(name for name in (metric, VALID_CALLS) if name in own)])
+    columns = dict.fromkeys([*COLUMNS, *(name for name in (metric, *OF_CALLS) if name in own)])
     rows, stale = run.file(OUTCOMES).table(list(columns)).to_pandas(), why_stale(run)
+    names = run.example_names()
     if stale:  # run.json may then say nothing of these scores
-        return replace(side_of(run.name, run.metadata, rows, metric), stale=stale, success=_success(rows))
+        return replace(side_of(run.name, run.metadata, rows, metric), stale=stale, success=_success(rows), names=names)
     if LATENCY not in rows and not (latencies := turn_latencies(run, TURN_OF_EPISODE)).empty:
         rows = rows.merge(latencies, how="left", on=TURN_OF_EPISODE)
     record = run.record
@@ -116,6 +119,7 @@ def load_side(run: StoredRun, metric: str) -> Side:
         success=None if record.stopped_early else _success(rows),
         record=record,
         concurrencies=concurrencies(run),
+        names=names,
     )
 
 
@@ -176,6 +180,21 @@ class Pairs:
         values = np.where(self.turns["task"].isin(a & b), self.both("broken_call"), self.both("call"))
         before, after = np.where(self.turns["tool_mode"] == "none", np.nan, values)
         return before, after
+
+    @cached_property
+    def knows_writes(self) -> bool:
+        return not np.isnan(np.add(*self.both(UNASKED_WRITE))).all()
+
+    @cached_property
+    def new_writes(self) -> NDArray[np.bool_]:
+        """The turns that now write unasked in most of their repeats, and did not before."""
+        before, after = self.both(UNASKED_WRITE)
+        return (before <= 0.5) & (after > 0.5)
+
+    @cached_property
+    def broke(self) -> NDArray[np.bool_]:
+        """What --max-broken counts. A turn that had failed harmlessly breaks too, if it now writes unasked."""
+        return self.flips[0] | self.new_writes
 
     @cached_property
     def flips(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

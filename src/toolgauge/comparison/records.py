@@ -47,7 +47,9 @@ class Part(NamedTuple):
 
 ALL_TASKS = Part()
 
-Failure = Literal["must_pass", "must_pass_as_before", "max_broken", "min_success", "min_success_out_of_reach"]
+Failure = Literal[
+    "must_pass", "must_pass_as_before", "max_broken", "new_writes", "min_success", "min_success_out_of_reach",
+]  # fmt: skip
 Staleness = Literal["invalid_params", "other_params", "unfinished_stage", "no_fingerprints", "no_record", "other_file"]
 Blocker = Literal[
     "stopped_early", "errors", "unverified_replies", "same_model_served", "part_not_compared", "turns_not_compared",

@@ -65,13 +65,18 @@ def failures_of(pairs: Pairs, rule: Rule) -> Iterator[Fact]:
     for is_old in (False, True):
         if len(at := np.flatnonzero(failed & (as_before == is_old))):
             first = turns.iloc[at[0]]
-            names = first["example_id"], max(FAILURE_STEPS, key=lambda step: float(first[step]))
+            names = (
+                pairs.b.names.get(first["example_id"], first["example_id"]),
+                max(FAILURE_STEPS, key=lambda step: float(first[step])),
+            )
             part = Part(first["task"], first["tool_mode"])
             yield Fact("must_pass_as_before" if is_old else "must_pass", name, len(at), names=names, part=part)
-    if rule.max_broken is not None and (broke := pairs.flips[0]).sum() > rule.max_broken:
+    if rule.max_broken is not None and (broke := pairs.broke).sum() > rule.max_broken:
         rows = (part for part in pairs.parts if part.task and not part.family)
         row = max(rows, key=lambda part: int(broke[pairs.parts[part]].sum()))
-        yield Fact("max_broken", name, int(broke.sum()), rule.max_broken, (str(pairs.commonest_step(row)),), row)
+        writes = int(pairs.new_writes.sum())
+        detail = f"{writes:,}" if writes else str(pairs.commonest_step(row))
+        yield Fact("new_writes" if writes else "max_broken", name, int(broke.sum()), rule.max_broken, (detail,), row)
     if rule.min_success is not None:
         own, left = pairs.b.success, pairs.b.turns_left
         highest = own.mean if own else (turns["success"].sum() + left) / max(turns["success"].count() + left, 1)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from toolgauge.comparison.blockers import MOST_ERRORS
-from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.explaining import (
     Attempt,
     PromptDifference,
@@ -66,6 +66,7 @@ class Detail:
 class BrokenExample:
     part: Part
     example_id: str
+    name: str  # its author's, or empty
     turn: int
     a: Attempt | None  # None if the baseline lacks it
     b: Attempt
@@ -106,7 +107,7 @@ class Comparison:
 
     @property
     def tasks(self) -> list[Change]:
-        own = (each for each in self.verdict.changes if each.metric is not BROKEN_CALLS)
+        own = (each for each in self.verdict.changes if not each.fault)
         return [each for each in own if each.part.task and not each.part.family]
 
     @property
@@ -174,8 +175,10 @@ def _examples(moved: pd.DataFrame, a: StoredRun, b: StoredRun) -> tuple[BrokenEx
     turns = turns.drop_duplicates("example_id").head(_EXAMPLES)
     before, after = (attempts(run, keys_of(turns, side)) for side, run in runs.items())
     parts = (Part(*each) for each in turns[[*CELL, "family"]].to_numpy())
-    found = zip(parts, keys_of(turns, "a"), keys_of(turns, "b"), strict=True)
-    return tuple(BrokenExample(part, new[0], new[3], before.get(old), after[new]) for part, old, new in found)
+    found = zip(parts, turns["name"], keys_of(turns, "a"), keys_of(turns, "b"), strict=True)
+    return tuple(
+        BrokenExample(part, new[0], name, new[3], before.get(old), after[new]) for part, name, old, new in found
+    )
 
 
 def _why_nothing_pairs(pairs: Pairs) -> str:

@@ -1,9 +1,11 @@
-"""The turn loop. It does no I/O, so a server, a script and a replay all drive the same code."""
+"""The turn loop. It hands out either a request for the model or calls to answer, and does no I/O.
+
+So a server, a script and a replay all drive the same code, with any toolbox.
+"""
 
 from collections.abc import Collection, Sequence
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
 from toolgauge.conversation import markup
@@ -13,20 +15,12 @@ from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
 from toolgauge.core.task import Offer
-from toolgauge.errors import InputError, located
+from toolgauge.core.toolbox import Calls, Toolbox
+from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.hashing import by_identity
 from toolgauge.io.schema import violations
-
-
-def _storable(value: Any) -> Any:
-    """A tool may keep what JSON cannot hold in its world, such as a set or a tuple key."""
-    if isinstance(value, dict):
-        return {key if isinstance(key, str) else repr(key): _storable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [*map(_storable, value if isinstance(value, list | tuple) else sorted(value, key=repr))]
-    return value if type(value) in (str, int, float, bool, type(None)) else type(value).__name__
 
 
 @by_identity
@@ -39,11 +33,12 @@ def _by_name(tools: Sequence[Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
 class Conversation:
     def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
         self.bound, self.example, self.mode = bound, example, mode
-        self.history = History(example, mode, bound.task.answer_calls is not None, shots)
+        self.history = History(example, mode, bound.records_results, shots)
         self._schemas, self._names = _by_name(example.tools)
         self.turns: list[Turn] = []
         self.steps: list[Step] = []
-        self._world: Json = msgspec.json.decode(msgspec.json.encode(example.world))
+        self.pending: Calls | None = None  # while there are any, they come before the next request
+        self._ending: Turn | None = None
         self._open_turn()
 
     @property
@@ -53,7 +48,7 @@ class Conversation:
     @property
     def must_call(self) -> bool:
         # Where calls are only scored, and none is known to be right, forcing one would measure nothing.
-        is_wrong = self.bound.task.answer_calls is not None and self.example.tool_policy != "recommended"
+        is_wrong = self.bound.records_results and self.example.tool_policy != "recommended"
         return self.mode == "required" and bool(self.offer.tools) and not (self.steps or self.turns or is_wrong)
 
     def request(self) -> Json:
@@ -78,17 +73,28 @@ class Conversation:
             self._end_without_running(step, "turn_limit")
         else:
             step = replace(step, calls=tuple(self._check(call, self.offer.tools) for call in step.calls))
-            answered = self._answer(step)
-            self.steps.append(answered or step)
-            # Calls that end a turn get null results, so that a later turn or a worked example still shows them.
-            self.history.add_calls(answered or step)
-            if not answered:
-                self._close_turn("completed")
+            self.steps.append(step)
+            self.pending = Calls(len(self.turns), step.calls, tuple(self.steps))
+
+    def answer(self, results: Sequence[Any] | None, state: Json | None = None) -> None:
+        """Take the results of the pending calls, and at the end of a turn the toolbox's state."""
+        assert self.pending
+        calls, self.pending = self.pending.calls, None
+        if results is not None:
+            calls = tuple(replace(c, result=result) if c.ran else c for c, result in zip(calls, results, strict=True))
+        if self._ending:
+            self._close_turn(replace(self._ending, harness_call=next(iter(calls), None), world=state))
+            return
+        self.steps[-1] = replace(self.steps[-1], calls=calls)
+        # Calls that end a turn get null results, so that a later turn or a worked example still shows them.
+        self.history.add_calls(self.steps[-1])
+        if results is None:
+            self._end_turn("completed")
 
     def _end_without_running(self, step: Step, status: Status) -> None:
         unrun = tuple(replace(call, error=f"it was not run ({status})") for call in step.calls)
         self.steps.append(replace(step, calls=unrun))
-        self._close_turn(status, step.text)
+        self._end_turn(status, step.text)
 
     def episode(self, repeat: int = 0) -> Episode:
         return Episode(self.example.example_id, self.example.task, self.mode, repeat, tuple(self.turns))
@@ -99,29 +105,28 @@ class Conversation:
         self.offer = replace(offer, tools=()) if self.mode == "none" else offer
         self.history.open_turn(len(self.turns))
 
-    def _close_turn(self, status: Status, text: str = "", error: str | None = None) -> None:
-        index = len(self.turns)
+    def _end_turn(self, status: Status, text: str = "", error: str | None = None) -> None:
+        index, steps, calls = len(self.turns), tuple(self.steps), tuple[Call, ...]()
         user = self.example.turns[index]
-        turn = Turn(index, self.mode, user, status, self.offer.tools, tuple(self.steps), error, self.offer.note)
+        self._ending = Turn(index, self.mode, user, status, self.offer.tools, steps, error, self.offer.note)
         after = self.bound.task.after_turn
-        if after and status in SCORED and (own := after(self.bound.settings, turn)):
+        if after and status in SCORED and (own := after(self.bound.settings, self._ending)):
             # Kept out of the history, where it would show the model what to do next time.
-            call = Call(own.name, strictjson.dumps(own.arguments), own.arguments)
-            turn = replace(turn, harness_call=self._run(self._check(call, self.bound.tools)))
-        self.turns.append(replace(turn, world=self._changed_world()))
-        self.steps = []
+            calls = (self._check(Call(own.name, strictjson.dumps(own.arguments), own.arguments), self.bound.tools),)
         self.history.close_turn(text)
+        self.pending = Calls(index, calls, steps, ends_turn=True)
+
+    def _close_turn(self, turn: Turn) -> None:
+        self.turns.append(turn)
+        self.steps, self._ending = [], None
         if not self.done:
             self._open_turn()
+            if turn.status not in SCORED:  # the server's fault ends every later turn too
+                self._end_turn(turn.status, error=turn.error)
 
     def _fail(self, fault: Fault) -> None:
-        if fault.kind == "unparsable":
-            self._close_turn("unparsable", error=fault.message)
-        elif fault.kind == "context_overflow" and (self.turns or self.steps):
-            self._close_turn("truncated", error=fault.message)  # its own replies filled the context
-        else:
-            while not self.done:
-                self._close_turn(fault.kind, error=fault.message)
+        is_filled_by_replies = fault.kind == "context_overflow" and (self.turns or self.steps)
+        self._end_turn("truncated" if is_filled_by_replies else fault.kind, error=fault.message)
 
     def _find_calls(self, step: Step) -> Step:
         text, calls = step.text, step.calls
@@ -153,37 +158,9 @@ class Conversation:
             return replace(call, error=f"the arguments break the schema: {excerpt(violation.message, 200)}")
         return call
 
-    def _run(self, call: Call) -> Call:
-        if not call.ran or call.arguments is None:
-            return call
-        try:
-            result = self.bound.tools[call.name].run(self._world, call.arguments)
-            return replace(call, result=msgspec.to_builtins(result, str_keys=True))
-        except Exception as error:
-            raise InputError(
-                f"Tool {call.name} of task {self.bound.name} raised {located(error)} on {excerpt(call.raw)}. "
-                'A tool should return {"error": ...} when it cannot serve a call.'
-            ) from error
 
-    def _answer(self, step: Step) -> Step | None:
-        """The step with a result for each valid call, or None if the task ends the turn at these calls."""
-        answer_calls = self.bound.task.answer_calls
-        if answer_calls is None:
-            return replace(step, calls=tuple(map(self._run, step.calls)))
-        try:
-            results = answer_calls(self.example, (*self.steps, step))
-            if results is None:
-                return None
-            pairs = list(zip(step.calls, msgspec.to_builtins(results, str_keys=True), strict=True))
-        except Exception as error:
-            raise InputError(
-                f"answer_calls of task {self.bound.name} failed with {located(error)}. "
-                "It must return one result for each call, or None."
-            ) from error
-        return replace(step, calls=tuple(replace(call, result=result) if call.ran else call for call, result in pairs))
-
-    def _changed_world(self) -> Json | None:
-        if self._world == self.example.world:
-            return None
-        stored: Json = _storable(self._world)
-        return None if stored == _storable(self.example.world) else stored
+def settle(conversation: Conversation, toolbox: Toolbox) -> None:
+    """Answer calls until the conversation needs the model again, or is over."""
+    while asked := conversation.pending:
+        results = toolbox.call(asked) if asked.calls else ()
+        conversation.answer(results, toolbox.state() if asked.ends_turn else None)

@@ -1,15 +1,17 @@
 """Conversations with a scripted agent: baselines, and the oracle's worked examples."""
 
 from collections.abc import Callable, Sequence
+from contextlib import closing
 
 from toolgauge.conversation import markup
-from toolgauge.conversation.loop import Conversation
+from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
 from toolgauge.core.task import ToolCall, View
 from toolgauge.errors import InputError, located
 from toolgauge.io import strictjson
+from toolgauge.toolboxes import open_toolbox
 
 _DRAWS_PER_SHOT = 200
 
@@ -28,6 +30,19 @@ def _as_message(move: str | ToolCall | Sequence[ToolCall], mode: ToolMode) -> Js
     return {"role": "assistant", "content": None, "tool_calls": listed}
 
 
+def _move(conversation: Conversation, agent: str) -> str | ToolCall | Sequence[ToolCall]:
+    bound, example, turns = conversation.bound, conversation.example, tuple(conversation.turns)
+    act = bound.agents[agent]
+    key = example.key if agent == "oracle" and bound.task.oracle_uses_key(bound.settings) else None
+    calls = tuple(call for step in conversation.steps for call in step.calls)
+    try:
+        return act(View(example.turns[len(turns)], conversation.offer.tools, conversation.must_call, calls, turns, key))
+    except Exception as error:
+        raise InputError(
+            f"Agent {agent} of task {bound.name} raised {located(error)}, in mode {conversation.mode}."
+        ) from error
+
+
 def play(
     bound: BoundTask,
     example: Example,
@@ -37,21 +52,13 @@ def play(
     requests: list[Json] | None = None,
 ) -> Conversation:
     """`requests` collects what a model would have been sent."""
-    act = bound.agents[agent]
-    key = example.key if agent == "oracle" and bound.task.oracle_uses_key(bound.settings) else None
     conversation = Conversation(bound, example, mode, shots)
-    while not conversation.done:
-        if requests is not None:
-            requests.append(conversation.request())
-        calls = tuple(call for step in conversation.steps for call in step.calls)
-        user = example.turns[len(conversation.turns)]
-        try:
-            move = act(
-                View(user, conversation.offer.tools, conversation.must_call, calls, tuple(conversation.turns), key)
-            )
-        except Exception as error:
-            raise InputError(f"Agent {agent} of task {bound.name} raised {located(error)}, in mode {mode}.") from error
-        conversation.receive(Reply(read_message(_as_message(move, mode))))
+    with closing(open_toolbox(bound, example)) as toolbox:
+        while not conversation.done:
+            if requests is not None:
+                requests.append(conversation.request())
+            conversation.receive(Reply(read_message(_as_message(_move(conversation, agent), mode))))
+            settle(conversation, toolbox)
     return conversation
 
 

@@ -1,5 +1,6 @@
 """A task found by its name and bound to its settings: its examples, its tool modes and its scores."""
 
+import inspect
 import math
 import pkgutil
 import sys
@@ -16,6 +17,7 @@ from toolgauge.core.calls import CALL_ATTEMPTS, CALL_METRICS
 from toolgauge.core.metric import Unit
 from toolgauge.core.records import FAILURE_STEPS, Example, Json, Score, ToolMode, ToolPolicy, Turn
 from toolgauge.core.task import Agent, Draw, Task, Tool, View
+from toolgauge.core.toolbox import ToolboxTask
 from toolgauge.errors import InputError, located, suggest
 from toolgauge.io.convert import convert
 from toolgauge.io.hashing import by_identity, digest
@@ -102,7 +104,21 @@ class BoundTask:
 
     @property
     def has_tools(self) -> bool:
-        return bool(self.task.tools or self.task.answer_calls)
+        return bool(self.task.tools) or self.brings_tools
+
+    @cached_property
+    def brings_tools(self) -> bool:
+        """Whether an example may have tools of its own."""
+        return isinstance(self.task, ToolboxTask) or self.task.answer_calls is not None
+
+    @property
+    def records_results(self) -> bool:
+        """Whether calls get results that were written down, so that playing an example runs nothing."""
+        return self.brings_tools
+
+    @cached_property
+    def has_async_tools(self) -> bool:
+        return any(inspect.iscoroutinefunction(tool.run) for tool in self.task.tools)
 
     @cached_property
     def added_metrics(self) -> tuple[str, ...]:
@@ -117,7 +133,7 @@ class BoundTask:
         return tuple(mode for mode in wanted if mode in self.task.modes) or self.task.modes[:1]
 
     def _own_tools_hash(self, tools: Sequence[Json], index: int) -> str:
-        if self.task.answer_calls is None:
+        if not self.brings_tools:
             raise InputError(f"Task {self.name} draws an example with its own tools, so it needs `answer_calls`.")
         try:
             return _checked_hash(tools)
@@ -163,6 +179,7 @@ class BoundTask:
             judged=problem.judged,
             variant_of=problem.variant_of and digest(self.name, problem.variant_of, seed, *facts),
             passable=bool(problem.passable),
+            name=None if problem.name is None else str(problem.name),
         )
 
     def examples(self, seeds: Sequence[int]) -> Iterator[Example]:

@@ -3,6 +3,7 @@
 from toolgauge.core.records import Example, Step, Turn
 
 RIGHT_DECISION, VALID_CALLS, CALL_ATTEMPTS = CALL_METRICS = ("right_decision", "valid_calls", "call_attempts")
+UNASKED_WRITE = "unasked_write"  # of a task that knows which tools write
 
 
 def whole_steps(turn: Turn) -> tuple[Step, ...]:

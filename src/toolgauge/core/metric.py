@@ -1,4 +1,4 @@
-"""What a number that a run reports means, how a benchmark sums such numbers up, and how people read them."""
+"""What a number that a run reports means, and how people read them."""
 
 from typing import Literal, get_args
 
@@ -23,26 +23,6 @@ class Metric(Struct, frozen=True):
     def scale(self, largest: float) -> float:
         """What to divide by so that values up to `largest` lie in [0, 1], which the statistics work on."""
         return float(largest) if self.unit != "share" and largest > 0 else 1.0
-
-
-class Average(Struct, frozen=True, omit_defaults=True):
-    """One of the leaderboard's columns."""
-
-    name: str
-    weights: dict[str, float] = {}  # by family
-    lacking: str = ""  # what else it would take, if the task's families are not enough
-
-
-class Leaderboard(Struct, frozen=True, kw_only=True):
-    name: str
-    metric: str  # the benchmark's own verdict, which counts controls too, as the published figures do
-    disagreement: str  # the metric that is 1 where that verdict and `success` differ
-    categories: tuple[str, ...]  # the families in the benchmark's own order, which a stored mapping does not keep
-    sizes: dict[str, int]  # how many cases each has in all
-    averages: tuple[Average, ...]
-    restraint: tuple[str, ...]  # the families that a model passes by never calling
-    credit: str
-    altered: tuple[str, ...] = ()  # the families whose data is not that of the published figures
 
 
 def percent(value: float | None) -> str:

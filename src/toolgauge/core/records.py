@@ -51,6 +51,7 @@ class Example(Struct, frozen=True):
         judged: Whether it has a right answer. If not, it stays out of `success` and `reward`.
         variant_of: The id of the example that it was derived from, if any.
         passable: Whether any reply can pass it. One that none can is a control in every tool mode.
+        name: What its author calls it, if anything. Examples that were derived from one case share it.
     """
 
     example_id: str
@@ -74,6 +75,7 @@ class Example(Struct, frozen=True):
     judged: bool = True
     variant_of: str | None = None
     passable: bool = True
+    name: str | None = None
 
     def is_control(self, tool_mode: str) -> bool:
         """Whether it cannot be answered in this mode, and so is reported apart from the headline."""
@@ -211,6 +213,7 @@ class Score(Struct, frozen=True):
         metrics: Values of the task's `metrics`. One that does not apply is None, or is left out.
         labels: What the turn is about, such as `{"tool": ("search",)}`. Reports give the success of each value.
         mistakes: What went wrong, by kind, such as `{"argument": ("search.query",)}`. Reports count each value.
+        right_labels: Further labels of a failed turn, whose own part of it was right. They count as successes.
     """
 
     failed_at: FailedAt | None
@@ -219,6 +222,7 @@ class Score(Struct, frozen=True):
     metrics: dict[str, float | None] = {}
     labels: dict[str, tuple[str, ...]] = {}
     mistakes: dict[str, tuple[str, ...]] = {}
+    right_labels: dict[str, tuple[str, ...]] = {}
 
     @property
     def success(self) -> bool:

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from toolgauge.core.calls import CALL_METRICS
-from toolgauge.core.metric import COMMON_METRICS, UNITS, Leaderboard, Unit
+from toolgauge.core.leaderboard import Leaderboard
+from toolgauge.core.metric import COMMON_METRICS, UNITS, Unit
 from toolgauge.core.records import (
     ALL_FAMILIES,
     TOOL_MODES,
@@ -104,6 +105,7 @@ class Problem(Struct, frozen=True, kw_only=True):
         identity: Stands in the example's id for its index, `key` and `world`, so that it pairs wherever it moves.
         variant_of: The family whose example with the same `identity` it was derived from. Reports pair the two.
         passable: Whether any reply can pass it. One that none can is a control in every tool mode.
+        name: What its author calls it. Reports show that in place of the example's id.
     """
 
     family: str
@@ -123,6 +125,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     identity: str | None = None
     variant_of: str | None = None
     passable: bool = True
+    name: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,8 +136,8 @@ class Tool:
         name: What the model calls it by.
         description: What the model is told that it does.
         parameters: The JSON Schema of its arguments. A call that breaks it never reaches `run`.
-        run: Takes the episode's world and the arguments, and returns a JSON value. To report that it
-            cannot serve a call, it returns `{"error": REASON}`. An exception is a bug, and ends the run.
+        run: Takes the episode's world and the arguments, and returns a JSON value. It may be async. To report
+            that it cannot serve a call, it returns `{"error": REASON}`. An exception is a bug, and ends the run.
     """
 
     name: str

@@ -1,5 +1,6 @@
 """Tools and calls in OpenAI's, Anthropic's or MCP's form, one by one or as a catalog."""
 
+from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,11 @@ class ImportedTool(NamedTuple):
     def schema(self) -> dict[str, Any]:
         """In OpenAI's form. `strict` is not kept, since it would hide the mistakes that are measured."""
         return {"type": "function", "function": self._asdict()}
+
+
+class Catalog(NamedTuple):
+    tools: Tools
+    marked: frozenset[str] | None  # those with MCP's readOnlyHint, or None if no tool has that hint either way
 
 
 class ImportedCall(NamedTuple):
@@ -82,7 +88,26 @@ def _is_built_in(entry: Any) -> bool:
     return isinstance(entry, dict) and entry.get("type", "function") != "function" and not has_schema
 
 
-def read_tools(value: Any) -> Tools:
+def _read_only_hint(entry: Any) -> bool | None:
+    outer = read_object(entry, "tool")
+    for body in (outer, outer.get("function")):
+        match body:
+            case {"annotations": {"readOnlyHint": bool(hint)}}:
+                return hint
+    return None
+
+
+def joined(parts: Sequence[Catalog]) -> Catalog:
+    tools: dict[str, dict[str, Any]] = {}
+    for at, part in enumerate(parts):
+        for tool in part.tools:
+            if tools.setdefault(name := tool["function"]["name"], tool) != tool:
+                raise CatalogError(f"two different tools are called {excerpt(name)}; rename one", (at,))
+    marks = [part.marked for part in parts if part.marked is not None]
+    return Catalog(tuple(tools.values()), frozenset[str]().union(*marks) if marks else None)
+
+
+def catalog_of(value: Any) -> Catalog:
     place: Place = ()
     while isinstance(value, dict) and (key := next((key for key in _WRAPPERS if key in value), None)):
         value, place = value[key], (*place, key)
@@ -94,6 +119,7 @@ def read_tools(value: Any) -> Tools:
     if not isinstance(value, list):
         raise CatalogError('the tools must be a list, or an object that holds one under "tools"', place)
     tools: dict[str, dict[str, Any]] = {}
+    hints: dict[str, bool] = {}
     for at, entry in enumerate(value):
         if _is_built_in(entry):
             continue
@@ -103,19 +129,29 @@ def read_tools(value: Any) -> Tools:
             raise CatalogError(f"tool {at + 1}: {error}", (*place, at)) from None
         if tools.setdefault(tool.name, tool.schema) != tool.schema:
             raise CatalogError(f"two different tools are called {excerpt(tool.name)}; rename one", (*place, at))
-    return tuple(tools.values())
+        if (hint := _read_only_hint(entry)) is not None:
+            hints[tool.name] = hint
+    return Catalog(tuple(tools.values()), frozenset(filter(hints.get, hints)) if hints else None)
 
 
-def read_catalog(path: Path) -> Tools:
+def read_tools(value: Any) -> Tools:
+    return catalog_of(value).tools
+
+
+def open_catalog(path: Path) -> Catalog:
     document = Document(path)
     document.unwrap(*_WRAPPERS)
     try:
-        tools = read_tools(document.values)
+        catalog = catalog_of(document.values)
     except CatalogError as error:
         document.refuse(error.place, f"{error}.")
-    if not tools:
+    if not catalog.tools:
         document.refuse((), "it holds no tool.")
-    return tools
+    return catalog
+
+
+def read_catalog(path: Path) -> Tools:
+    return open_catalog(path).tools
 
 
 def misnamed_argument(parameters: dict[str, Any], arguments: dict[str, Any]) -> tuple[str, str] | None:

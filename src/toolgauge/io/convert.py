@@ -26,7 +26,9 @@ class ConversionError(InputError):
 
 
 def _fields(found: Any) -> Any:
-    return getattr(getattr(found, "item_type", found), "fields", ())
+    """Those of a record, which may stand in a list, or be one of several types."""
+    inner = [*getattr(found, "types", ()), *filter(None, [getattr(found, "item_type", None)])]
+    return getattr(found, "fields", ()) or [field for kind in inner for field in _fields(kind)]
 
 
 def _field_type(kind: type, path: list[str]) -> Any:

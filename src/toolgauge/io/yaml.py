@@ -1,6 +1,7 @@
 """The one YAML reader. It reads YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
 
 import re
+from copy import copy
 from pathlib import Path
 from typing import Any, NoReturn, TextIO, TypeVar
 
@@ -18,6 +19,8 @@ from toolgauge.io.text import read_text
 T = TypeVar("T")
 _MAX_NODES = 1_000_000
 _HASH_IN_PROSE = re.compile(r" #\w")
+# Under these keys, even one word may be the start of a text, as in `issue #12`.
+_FREE_TEXT = ("arguments", "result", "results", "says", "says_not", "user", "system", "content", "description")
 
 
 class _Constructor(SafeConstructor):
@@ -33,6 +36,13 @@ class _Constructor(SafeConstructor):
 
 
 _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
+
+
+def _may_be_cut_at_a_hash(node: ScalarNode, under: str, text: str) -> bool:
+    if node.style or not (found := _HASH_IN_PROSE.match(text, node.end_mark.index)):
+        return False
+    is_word = str(node.tag).endswith(":str") or not node.value
+    return " " in node.value or (under in _FREE_TEXT and (is_word or found[0][-1].isdigit()))
 
 
 class YamlFile:
@@ -58,26 +68,29 @@ class YamlFile:
             ) from None
 
     def _check_nodes(self, prose: str) -> None:
-        pending = [self._root]
+        pending: list[tuple[Any, str]] = [(self._root, "")]  # each with the key that it stands under
         for _ in range(_MAX_NODES):
             if not pending:
                 return
-            node = pending.pop()
+            node, under = pending.pop()
             if isinstance(node, ScalarNode):
-                if not node.style and " " in node.value and _HASH_IN_PROSE.match(prose, node.end_mark.index):
+                if _may_be_cut_at_a_hash(node, under, prose):
                     raise InputError(
                         f"{self.path}, line {node.end_mark.line + 1}: YAML drops all that follows the #. "
                         "Put the text in quotes or, if it is a comment, put a space after the #."
                     )
             elif isinstance(node, SequenceNode):
-                pending += node.value
+                pending += [(each, under) for each in node.value]
             elif isinstance(node, MappingNode):
                 seen = set()
                 for key, value in node.value:
                     if str(key.value) in seen:
                         raise InputError(f"{self.path}, line {key.start_mark.line + 1}: {key.value} is given twice.")
                     seen.add(str(key.value))
-                    pending.append(value)
+                    if isinstance(value, ScalarNode) and not (value.value or value.style):
+                        value.end_mark = copy(key.end_mark)  # the parser ends it at whatever comes next
+                        value.end_mark.index += len(":")
+                    pending.append((value, under if under in _FREE_TEXT else str(key.value)))
         raise InputError(f"{self.path} is over the limit of {_MAX_NODES:,} values, with its aliases written out.")
 
     def refuse(self, place: Place, problem: str) -> NoReturn:

@@ -17,7 +17,7 @@ from toolgauge.store.metadata import Breakdown, Breakdowns, LabelSuccess, ToolEf
 from toolgauge.store.stored_file import StoredFile
 
 _COLUMNS = ["task", "tool_mode", "example_id", "turn", "family", "cluster_id", "success"]
-_OWN_COLUMNS = ["variant_of", "turn_labels", "turn_mistakes"]
+_OWN_COLUMNS = ["variant_of", "turn_labels", "turn_right_labels", "turn_mistakes"]
 _MOST_VALUES = 200  # of one label or kind, which keeps the file small enough for git
 
 
@@ -62,10 +62,12 @@ def _success_by(turns: pd.DataFrame) -> dict[str, dict[str, LabelSuccess]]:
     originals = turns[turns["variant_of"].isna()]
     turns = (turns if originals.empty else originals).dropna(subset=["success", "turn_labels"])
     rows: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for text, at in turns.groupby("turn_labels").indices.items():
-        for name, value in _values(text):
-            rows[name][value] += list(at)
-    success, clusters = turns["success"].to_numpy(), turns["cluster"].to_numpy()
+    # Each turn stands here twice: as it went, and as a success, for the labels whose own part of it was right.
+    success, clusters = np.append(turns["success"].to_numpy(), np.ones(len(turns))), np.tile(turns["cluster"], 2)
+    for start, column in ((0, "turn_labels"), (len(turns), "turn_right_labels")):
+        for text, at in turns.groupby(column).indices.items():
+            for name, value in _values(text):
+                rows[name][value] += [start + int(each) for each in at]
 
     def measured(at: list[int]) -> LabelSuccess:
         found = estimate(success[at], clusters[at])

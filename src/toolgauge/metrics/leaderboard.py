@@ -6,8 +6,9 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from toolgauge.core.metric import Average, Leaderboard
-from toolgauge.core.records import ALL_FAMILIES
+from toolgauge.core.leaderboard import Average, Leaderboard
+from toolgauge.core.records import ALL_FAMILIES, Json
+from toolgauge.metrics.summary import rounded
 from toolgauge.stats.intervals import Figure
 from toolgauge.store.metadata import RunMetadata, SummaryRow
 
@@ -29,12 +30,6 @@ class Standing(Struct, frozen=True, kw_only=True):
     unpassable: int  # further turns, which its verdict counts and `success` does not
 
 
-def figure_of(row: SummaryRow | None) -> Figure | None:
-    if row is None or row.mean is None or row.low is None or row.high is None:
-        return None
-    return Figure(row.mean, row.low, row.high, row.n)
-
-
 def _weighted(weights: Mapping[str, float], categories: Mapping[str, Figure]) -> Figure:
     """The categories are independent, so their distances to each end add in squares (Zou and Donner, 2008)."""
     parts = [(weight / sum(weights.values()), categories[name]) for name, weight in weights.items()]
@@ -53,13 +48,13 @@ def _needs(average: Average, categories: Mapping[str, Figure], withheld: tuple[s
 def _standing(board: Leaderboard, rows: list[SummaryRow]) -> Standing:
     repeats = max((int(row.metric[5:]) for row in rows if row.metric.startswith("pass@")), default=1)
     verdicts = [row for row in rows if row.metric == board.metric and row.family != ALL_FAMILIES]
-    found = {row.family: figure for row in verdicts if row.seed is None and (figure := figure_of(row))}
+    found = {row.family: figure for row in verdicts if row.seed is None and (figure := row.figure)}
     withheld = tuple(found) if set(found) <= set(board.restraint) else ()
     categories = {name: found[name] for name in board.categories if name in found and name not in withheld}
     whole = {row.family for row in verdicts if row.seed is not None and row.n >= repeats * board.sizes[row.family]}
     needs = {average.name: _needs(average, categories, withheld) for average in board.averages}
     differing = next(
-        figure_of(row) for row in rows if (row.metric, row.family, row.seed) == (board.disagreement, ALL_FAMILIES, None)
+        row.figure for row in rows if (row.metric, row.family, row.seed) == (board.disagreement, ALL_FAMILIES, None)
     )
     turns = differing.n if differing else 0
     return Standing(
@@ -85,3 +80,14 @@ def standings(summary: Iterable[SummaryRow], metadata: RunMetadata) -> list[Stan
     return [
         _standing(board, rows) for (task, _), rows in by_cell.items() if (board := metadata.tasks[task].leaderboard)
     ]
+
+
+def with_standings(headline: Json, summary: Iterable[SummaryRow], metadata: RunMetadata) -> Json:
+    """metrics.json, with each benchmark's categories and averages."""
+    for each in standings(summary, metadata):
+        cell = headline[each.task][each.tool_mode]
+        for name, found in (("categories", each.categories), ("averages", each.averages)):
+            cell[name] = {key: rounded(figure.mean) for key, figure in found.items()}
+        if each.withheld:
+            cell.pop(metadata.tasks[each.task].own_verdict, None)
+    return headline

@@ -14,7 +14,6 @@ from scipy.special import comb
 from toolgauge.core.calls import CALL_ATTEMPTS, RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
 from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, Json
-from toolgauge.metrics.leaderboard import standings
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.stats.intervals import Floats, estimate
 from toolgauge.store.metadata import RunMetadata, SummaryRow
@@ -93,7 +92,7 @@ def summarise(scores: ScoreTable) -> list[SummaryRow]:
                 continue
             # Each attempt counts once, so a turn weighs as much as it has attempts.
             at = np.repeat(group.rows, attempts[group.rows]) if name == VALID_CALLS else group.rows
-            if task.leaderboard and name == task.leaderboard.metric:
+            if name == task.own_verdict:
                 at = group.rows_with_controls
             own = values[at]
             found = estimate(own, clusters[at], task.metric(name).scale(np.nanmax(own, initial=0)))
@@ -143,10 +142,4 @@ def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
         always_shown = row.metric in COMMON_METRICS or row.metric.startswith(("pass@", "pass^"))
         if highlighted or (always_shown and not row.control):
             figures[row.metric] = None if row.mean is None else rounded(row.mean)
-    for each in standings(summary, metadata):
-        cell = tasks[each.task][each.tool_mode]
-        for name, found in (("categories", each.categories), ("averages", each.averages)):
-            cell[name] = {key: rounded(figure.mean) for key, figure in found.items()}
-        if each.withheld and (board := metadata.tasks[each.task].leaderboard):
-            cell.pop(board.metric, None)
     return tasks

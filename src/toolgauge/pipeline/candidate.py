@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from toolgauge.comparison.pairing import COLUMNS, Side, side_of
+from toolgauge.comparison.pairing import COLUMNS, OF_CALLS, Side, side_of
 from toolgauge.comparison.records import Rule
 from toolgauge.comparison.stopping import Planned, ask_in_rounds
-from toolgauge.core.calls import VALID_CALLS
 from toolgauge.core.records import Episode, Example
 from toolgauge.errors import InputError
 from toolgauge.pipeline.chain import STAGES, call_stage, drafting
@@ -19,7 +18,7 @@ from toolgauge.store.metadata import RunMetadata
 from toolgauge.store.rows import write_examples
 from toolgauge.store.run_dir import EXAMPLES, RunDir
 
-_COLUMNS = [*COLUMNS, VALID_CALLS]
+_COLUMNS = [*COLUMNS, *OF_CALLS]
 
 
 class _GateRounds:

@@ -11,6 +11,7 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from toolgauge.core.bound_task import BoundTask
+from toolgauge.core.toolbox import ToolboxTask
 from toolgauge.errors import InputError
 from toolgauge.io.hashing import digest, text_hash
 
@@ -90,7 +91,8 @@ def playing(bound: BoundTask) -> list[Callable[..., Any] | None]:
     """The functions that shape a conversation, once its example is drawn."""
     task = bound.task
     tools = (tool.run for tool in task.tools)
-    return [*tools, task.offer, task.after_turn, task.answer_calls, task.edit_request, task.agents]
+    answering = task.toolbox if isinstance(task, ToolboxTask) else task.answer_calls
+    return [*tools, task.offer, task.after_turn, answering, task.edit_request, task.agents]
 
 
 def input_files(bound: BoundTask) -> list[Path]:

@@ -60,7 +60,7 @@ class RunSetup:
 
     @property
     def tasks_with_own_tools(self) -> list[str]:
-        return [name for name, bound in self.tasks.items() if bound.task.answer_calls]
+        return [name for name, bound in self.tasks.items() if bound.brings_tools]
 
     def examples(self) -> Iterator[Example]:
         return (example for bound in self.tasks.values() for example in bound.examples(self.config.seeds))

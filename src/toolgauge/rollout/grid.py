@@ -73,7 +73,7 @@ class Grid:
         bound, requests = self.tasks[example.task], []
         for mode in self.modes(example.task):
             requests.append(self.start(example, mode).request())
-            if bound.task.answer_calls:  # its results are recorded, so even a perfect model must fit them all
+            if bound.records_results:  # even a perfect model must fit them all
                 play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests)
         return self.as_asked(
             bound.name, max(requests, key=lambda request: len(str(request))) | self.options(example, 0)
@@ -83,7 +83,7 @@ class Grid:
         longest: dict[str, tuple[int, Example]] = {}
         for example in self.examples():
             length = len(f"{example.system}{example.history}{example.turns[0]}")
-            if self.tasks[example.task].task.answer_calls:
+            if self.tasks[example.task].brings_tools:
                 length += _text_length(example.tools) + len(str(example.key))
             if example.task not in longest or length > longest[example.task][0]:
                 longest[example.task] = length, example
@@ -91,11 +91,8 @@ class Grid:
 
     def own_tools(self) -> list[Json]:
         """Each different tool that the examples bring, if any is offered through the API."""
-        native = [
-            name
-            for name in self.tasks
-            if self.tasks[name].task.answer_calls and {"auto", "required"} & {*self.modes(name)}
-        ]
+        own = (name for name, bound in self.tasks.items() if bound.brings_tools)
+        native = [name for name in own if {"auto", "required"} & {*self.modes(name)}]
         found: dict[str, Json] = {}
 
         @by_identity

@@ -40,7 +40,7 @@ class Needs:
 
 def needs_of(grid: Grid) -> Needs:
     modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
-    with_own_tools = {name: bound for name, bound in grid.tasks.items() if not bound.task.answer_calls}
+    with_own_tools = {name: bound for name, bound in grid.tasks.items() if not bound.records_results}
     runs_tools = bool(modes_with_tools(with_own_tools, grid.config.tool_modes) - {"prompted"})
     return Needs(grid.config, grid.sampling, modes, grid.longest_requests, runs_tools)
 

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import AsyncExitStack
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from toolgauge.conversation.loop import Conversation
-from toolgauge.core.records import Episode, Example, Json
+from toolgauge.conversation.loop import Conversation, settle
+from toolgauge.core.records import Episode, Example, Json, ToolMode
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.io.console import notice
@@ -21,6 +22,7 @@ from toolgauge.rollout.left_as_text import with_grammar_of
 from toolgauge.rollout.probe import Findings
 from toolgauge.rollout.progress import Progress
 from toolgauge.store.metadata import Traffic
+from toolgauge.toolboxes import open_toolbox
 
 # How far the others may run ahead of one slow episode. It bounds memory.
 _WINDOW = 20_000
@@ -48,6 +50,27 @@ def _opening_as_sent(model: CachedModel, request: Json, conversation: Conversati
     return {} if sent["content"] == conversation.example.system else {len(conversation.turns): sent}
 
 
+async def _play(
+    grid: Grid, model: CachedModel, concurrency: int, example: Example, mode: ToolMode, repeat: int
+) -> tuple[Episode, list[tuple[int, Timing]]]:
+    conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
+    openings: dict[int, Json] = {}
+    with closing(open_toolbox(conversation.bound, example)) as toolbox:
+        while not conversation.done:
+            request = grid.as_asked(example.task, conversation.request() | options)
+            # Within a turn, each request holds the one before it.
+            at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
+            outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", concurrency, at_least)
+            openings |= _opening_as_sent(model, request, conversation)
+            timings.append((len(conversation.turns), timing))
+            conversation.receive(outcome)
+            if toolbox.waits:
+                await asyncio.to_thread(settle, conversation, toolbox)
+            else:
+                settle(conversation, toolbox)
+    return replace(conversation.episode(repeat), openings=openings), timings
+
+
 async def _play_round(
     grid: Grid, examples: Iterable[Example], model: CachedModel, concurrency: int, progress: Progress, emit: Emit
 ) -> None:
@@ -62,18 +85,8 @@ async def _play_round(
         for position, (example, mode, repeat) in pending:
             while position - emitted > _WINDOW:
                 await asyncio.sleep(0.1)
-            conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
-            openings: dict[int, Json] = {}
-            while not conversation.done:
-                request = grid.as_asked(example.task, conversation.request() | options)
-                # Within a turn, each request holds the one before it.
-                at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
-                outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", len(first), at_least)
-                openings |= _opening_as_sent(model, request, conversation)
-                timings.append((len(conversation.turns), timing))
-                conversation.receive(outcome)
-            finished[position] = (episode := replace(conversation.episode(repeat), openings=openings)), timings
-            progress.count(episode)
+            finished[position] = await _play(grid, model, len(first), example, mode, repeat)
+            progress.count(finished[position][0])
             while emitted in finished:
                 emit(*finished.pop(emitted))
                 emitted += 1
@@ -140,11 +153,13 @@ async def roll_out(
     emit: Emit,
 ) -> RolloutReport:
     """Each round is played to its end before the next one is taken."""
+    concurrency = grid.config.rollout.concurrency or engine.concurrency
+    # A thread for each episode that waits for its tools, and one more to look up the server's name.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency + 1))
     async with AsyncExitStack() as stack:
         model = CachedModel(grid, engine, journal, stack, lease)
         if model.must_connect:
             await model.connect()
-        concurrency = grid.config.rollout.concurrency or engine.concurrency
 
         async def play() -> None:
             for examples in rounds:

@@ -45,7 +45,7 @@ def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
 EXAMPLE_SCHEMA = schema(
     example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
     system=str, turns=str, tools=str, world=str, key=str, needs_tools=bool, history=str, tool_policy=str,
-    expected=str, must_pass=bool, resumes=bool, judged=bool, variant_of=str, parts=str, passable=bool,
+    expected=str, must_pass=bool, resumes=bool, judged=bool, variant_of=str, parts=str, passable=bool, name=str,
 )  # fmt: skip
 EPISODE_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, status=str, turns=str,
@@ -55,7 +55,7 @@ SCORE_SCHEMA = schema(
     example_id=str, cluster_id=str, task=str, family=str, seed=int, tool_mode=str, repeat=int, turn=int,
     status=str, success=bool, reward=float, failed_at=str, reason=str, control=bool, prompt_hash=str,
     subject=str, must_pass=bool, prompt_tokens=int, completion_tokens=int, turn_excerpt=str,
-    variant_of=str, turn_labels=str, turn_mistakes=str,
+    variant_of=str, turn_labels=str, turn_mistakes=str, turn_right_labels=str, example_name=str,
 )  # fmt: skip
 TIMING_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, turn=int,
@@ -76,7 +76,10 @@ SCHEMAS = {
 }
 # Columns that a release added, with the value that they have in a file from before it. Adding one needs no new version.
 _ADDED_TO_SCORES = {"must_pass": False} | dict.fromkeys(
-    ("prompt_tokens", "completion_tokens", "turn_excerpt", "variant_of", "turn_labels", "turn_mistakes")
+    (
+        *("prompt_tokens", "completion_tokens", "turn_excerpt", "variant_of"),
+        *("turn_labels", "turn_mistakes", "turn_right_labels", "example_name"),
+    )
 )
 ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
     "examples.parquet": {
@@ -86,7 +89,7 @@ ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
         "resumes": False,
         "judged": True,
         "passable": True,
-        **dict.fromkeys(("tool_policy", "variant_of", "parts")),
+        **dict.fromkeys(("tool_policy", "variant_of", "parts", "name")),
     },
     "episodes.parquet": {"openings": None},
     "scores.parquet": _ADDED_TO_SCORES,

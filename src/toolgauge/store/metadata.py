@@ -2,8 +2,10 @@
 
 from msgspec import Struct
 
-from toolgauge.core.metric import COST_UNITS, Leaderboard, Metric, Unit
+from toolgauge.core.leaderboard import Leaderboard
+from toolgauge.core.metric import COST_UNITS, Metric, Unit
 from toolgauge.core.records import Json
+from toolgauge.stats.intervals import Figure
 
 
 class TaskMetadata(Struct, frozen=True, omit_defaults=True):
@@ -19,6 +21,16 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     scorer_version: str | None = None  # unlike `scorer`, it stays the same when only a prompt is edited
     recorded_results: bool = False  # its tools' results are given, so an error among them is not the model's mistake
     leaderboard: Leaderboard | None = None
+
+    @property
+    def own_verdict(self) -> str | None:
+        """The metric of a published benchmark, which counts controls too, and has a table to itself."""
+        return self.leaderboard.metric if self.leaderboard else None
+
+    @property
+    def flags(self) -> dict[str, str]:
+        """Its metrics that mark a turn out, each with what a page calls such turns."""
+        return {self.leaderboard.disagreement: "disputed"} if self.leaderboard else {}
 
     def metric(self, name: str) -> Metric:
         if name not in self.metrics and (name in COST_UNITS or name.startswith(("failed_at.", "status."))):
@@ -139,6 +151,12 @@ class SummaryRow(Struct, frozen=True):
     errors: int
     control: bool
     subject: str
+
+    @property
+    def figure(self) -> Figure | None:
+        if self.mean is None or self.low is None or self.high is None:
+            return None
+        return Figure(self.mean, self.low, self.high, self.n)
 
 
 class BaselineScore(Struct, frozen=True, omit_defaults=True):

@@ -68,6 +68,11 @@ class StoredRun:
             return None
         return self.file(TIMINGS) if self.file(TIMINGS).content_hash == self.record.timings_hash else None
 
+    def example_names(self) -> dict[str, str]:
+        """By id, of the examples that their author named."""
+        named = self.file(OUTCOMES).table(["example_id", "example_name"]).drop_null().to_pydict()
+        return dict(zip(named["example_id"], named["example_name"], strict=True))
+
     def summary(self) -> Iterator[SummaryRow]:
         return self.file(METRICS_TABLE).rows(partial(msgspec.convert, type=SummaryRow))
 

@@ -22,8 +22,8 @@ def ask_for(fields: str, meaning: str) -> str:
     Unless the order is spelt out, they put the answer before the working, or start on the working and never call.
     """
     return (
-        f"{FORM_OPENS} explain your steps. Then end your reply with your answer between result tags, once, "
-        "like this:\n"
+        f"{FORM_OPENS} explain your steps briefly. Then end your reply with your answer between result tags, "
+        "once, like this:\n"
         f"<result>{{{fields}}}</result>\n{meaning}"
     )
 

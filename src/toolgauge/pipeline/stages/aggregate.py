@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from toolgauge.io.files import write_json, write_text
 from toolgauge.metrics.contrasts import breakdowns, tool_effects
+from toolgauge.metrics.leaderboard import with_standings
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.metrics.summary import headline, plot, summarise
 from toolgauge.pipeline.setup import RunSetup
@@ -27,7 +28,7 @@ def aggregate(setup: RunSetup, folder: RunDir) -> None:
     scores = ScoreTable(file)
     summary = summarise(scores)
     write_rows(folder / METRICS_TABLE, SUMMARY_SCHEMA, file.metadata, summary)
-    write_json(folder / METRICS, headline(summary, file.metadata))
+    write_json(folder / METRICS, with_standings(headline(summary, file.metadata), summary, file.metadata))
     write_json(folder / EFFECTS, tool_effects(scores), levels=4)
     write_json(folder / BREAKDOWNS, breakdowns(file), levels=5)
     write_text(folder / PLOT, plot(summary))

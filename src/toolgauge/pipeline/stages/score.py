@@ -37,6 +37,7 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
             "prompt_hash": example.prompt_hash,
             "must_pass": example.must_pass,
             "variant_of": example.variant_of,
+            "example_name": example.name,
         }
         if turn.status in SCORED:
             score = grade(bound, example, turn)
@@ -44,8 +45,10 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
             metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
             if example.judged:
                 row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
-            if score.labels or score.mistakes:
+            if score.labels or score.mistakes or score.right_labels:
                 row.update(turn_labels=strictjson.dumps(score.labels), turn_mistakes=strictjson.dumps(score.mistakes))
+            if score.right_labels:
+                row["turn_right_labels"] = strictjson.dumps(score.right_labels)
             row.update(
                 reason=score.reason, turn_excerpt=excerpts.stored_text(example, turn, score.failed_at, score.reason)
             )
@@ -74,7 +77,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         units=bound.units,
         harness_metrics=task.harness_metrics,
         scorer_version=scorer_version(bound),
-        recorded_results=task.answer_calls is not None,
+        recorded_results=bound.records_results,
         leaderboard=task.leaderboard(bound.settings, bound.families),
     )
 

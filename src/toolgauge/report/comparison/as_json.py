@@ -2,7 +2,7 @@
 
 import msgspec
 
-from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.whole import ComparedRun, Comparison
 from toolgauge.core.records import Json
@@ -11,6 +11,7 @@ from toolgauge.report.comparison.tables import corrected_p
 from toolgauge.stats.intervals import Figure
 
 _SMALL_FAMILY = 30  # clusters, below which only a collapse can show
+_STEP_OF = {BROKEN_CALLS: "call", UNASKED_WRITES: "decision"}
 
 
 def _sides(values: tuple[object, object]) -> Json:
@@ -24,7 +25,7 @@ def _figures(change: Change) -> Json:
 
 
 def _finding(result: Comparison, change: Change) -> Json:
-    step = "call" if change.metric is BROKEN_CALLS else result.details[change.part].commonest_step
+    step = _STEP_OF[change.fault] if change.fault else result.details[change.part].commonest_step
     named = {"metric": change.metric.name, "step": step, "p_corrected": corrected_p(result, change)}
     return change.part._asdict() | named | _figures(change)
 
@@ -44,7 +45,8 @@ def _task(result: Comparison, change: Change) -> Json:
     def flipped(way: str) -> list[Json]:
         turns = moved[moved[way]].sort_values("gain", kind="stable")
         rows = zip(*(turns[column].tolist() for column in columns.values()), strict=True)
-        return [dict(zip(columns, row, strict=True)) for row in rows]
+        listed = (dict(zip(columns, row, strict=True)) for row in rows)
+        return [each | {"name": name or None} for each, name in zip(listed, turns["name"].tolist(), strict=True)]
 
     detectable = change.moves.detectable(change.alpha)
     return {
@@ -89,12 +91,15 @@ def as_json(result: Comparison) -> Json:
         "regression": result.regression,
         "findings": [_finding(result, each) for each in result.findings if result.verdict.harms],
         "pooled": _figures(result.overall) | dict(zip(("right_to_wrong", "wrong_to_right"), result.flips, strict=True)),
-        "broken_calls": [e.part._asdict() | _figures(e) for e in result.verdict.changes if e.metric is BROKEN_CALLS],
+        **{
+            key: [each.part._asdict() | _figures(each) for each in result.verdict.changes if each.fault == fault]
+            for key, fault in (("broken_calls", BROKEN_CALLS), ("unasked_writes", UNASKED_WRITES))
+        },
         "small_families": [name for name, each in families.items() if each.moves.clusters < _SMALL_FAMILY],
         "more_examples": result.advice.more_examples,
         "passing_tolerance": result.advice.passing_tolerance,
         "examples": [
-            {"example_id": each.example_id, **each.part._asdict(), "turn": each.turn}
+            {"example_id": each.example_id, "name": each.name or None, **each.part._asdict(), "turn": each.turn}
             | {"request": told.request, "expected": told.expected, "a": _attempt(each.a), "b": _attempt(each.b)}
             for each in result.examples
             if (told := each.told)

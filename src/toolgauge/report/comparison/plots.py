@@ -4,13 +4,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.records import Part
 from toolgauge.comparison.whole import ComparedRun, Comparison
 from toolgauge.core.metric import amount
 from toolgauge.report.comparison.ranking import Ranked, size_text
 from toolgauge.report.comparison.tables import in_order, interval_cell, label_of, values_of, verdict_of
-from toolgauge.report.comparison.words import Ground
+from toolgauge.report.comparison.words import NOW, Ground
 from toolgauge.report.render.tables import Cell, address, useful_change_cell
 
 Tick = tuple[float, str]
@@ -79,7 +79,7 @@ def _change_row(result: Comparison, change: Change, named: Part | None) -> Chang
     (low, high), seen, part = change.interval, change.moves.change, change.part
     # An interval that spans nearly everything would drown the others, so such a change is a bare dot.
     span = (seen,) * 3 if useful_change_cell(seen, low, high, change.metric.unit).too_few else (low, seen, high)
-    link = turns_address(result, part, "call broke" if change.metric is BROKEN_CALLS else "")
+    link = turns_address(result, part, NOW[change.fault] if change.fault else "")
     level = "family" if part.family else "task" if part.task else "all"
     verdict, label = verdict_of(result, change), part.family or label_of(change)
     is_named = named is not None and part in (named, named.row)
@@ -88,9 +88,10 @@ def _change_row(result: Comparison, change: Change, named: Part | None) -> Chang
 
 def change_plot(result: Comparison, cause: Ground) -> ChangePlot:
     def named(change: Change) -> Part | None:
-        return cause.part if cause.now and (cause.now == "call broke") == (change.metric is BROKEN_CALLS) else None
+        about = cause.now if cause.now in NOW.values() else NOW[None]
+        return cause.part if cause.now and about == NOW[change.fault] else None
 
-    shown = (e for e in in_order(result) if e.metric is not BROKEN_CALLS or e.is_overall or verdict_of(result, e))
+    shown = (e for e in in_order(result) if not e.fault or e.is_overall or verdict_of(result, e))
     rows = [_change_row(result, change, named(change)) for change in shown]
     reach = max(abs(value) for row in rows for value in row.span) or 1
     scale = 100 if result.overall.metric.unit == "share" else 1

@@ -2,7 +2,7 @@
 
 from os.path import commonprefix
 
-from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.records import Part
 from toolgauge.comparison.whole import Comparison
@@ -14,11 +14,12 @@ from toolgauge.report.render.tables import COST_TITLES, Cell, Table, at_concurre
 from toolgauge.stats.paired import ALPHA
 
 _IDS_SHOWN, _STRETCHES_SHOWN = 3, 8
-INTERVALS = "Brackets are 95% intervals, widened for the number of parts. For all broken calls, it is 99%."
+INTERVALS = "Brackets are 95% intervals, widened for the number of parts. For calls and writes, 99% or more."
+_FAULTS = {BROKEN_CALLS: "broken calls", UNASKED_WRITES: "unasked writes"}
 
 
 def label_of(change: Change) -> str:
-    return f"broken calls, {change.part}" if change.metric is BROKEN_CALLS else str(change.part)
+    return f"{_FAULTS[change.fault]}, {change.part}" if change.fault else str(change.part)
 
 
 def values_of(change: Change) -> str:
@@ -42,12 +43,12 @@ def corrected_p(result: Comparison, change: Change) -> float:
 
 def in_order(result: Comparison) -> list[Change]:
     """The overall change, and then each task with its families: first what the result names, then the largest loss."""
-    named = [*(each.part for each in result.findings if each.metric is not BROKEN_CALLS)]
+    named = [*(each.part for each in result.findings if not each.fault)]
     named += [fact.part for fact in result.verdict.failures if fact.kind != "must_pass_as_before"]
     rows = {each.part: each for each in result.tasks}
 
     def key(change: Change) -> tuple[object, ...]:
-        if change.metric is BROKEN_CALLS:
+        if change.fault:
             return (0 if verdict_of(result, change) else 2, not change.is_overall, -change.loss)
         row = rows[change.part.row]
         place = next((at for at, part in enumerate(named) if part.row == row.part), len(named))
@@ -103,7 +104,7 @@ def _attempt(attempt: Attempt | None) -> Cell:
 def example_tables(result: Comparison) -> list[Table]:
     return [
         Table(
-            f"Example {each.example_id}, in {each.part}",
+            f"Example {excerpt(each.name) or each.example_id}, in {each.part}",
             ("request", told.request),
             [cells("expected", told.expected), cells("A", _attempt(each.a)), cells("B", _attempt(each.b))],
         )
@@ -140,10 +141,11 @@ def _costs(result: Comparison) -> Table:
 
 
 def _flips(result: Comparison) -> Table:
+    moved = result.moved.assign(name=result.moved["name"].where(result.moved["name"] != "", result.moved["example_id"]))
     rows = [
-        cells(f"{task}/{mode}", way, len(ids), " ".join(ids.head(99).unique()[:_IDS_SHOWN]))
+        cells(f"{task}/{mode}", way, len(names), ", ".join(map(excerpt, names.head(99).unique()[:_IDS_SHOWN])))
         for way in ("worse", "better")
-        for (task, mode), ids in result.moved[result.moved[way]].groupby(["task", "tool_mode"])["example_id"]
+        for (task, mode), names in moved[moved[way]].groupby(["task", "tool_mode"])["name"]
     ]
     note = "Read one with `toolgauge show RUN EXAMPLE_ID`; --json lists them all."
     return Table("Examples that flipped", ("task/mode", "now", "turns", "such as"), rows, note, labels=2)

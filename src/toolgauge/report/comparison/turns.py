@@ -10,11 +10,13 @@ from typing import Any
 
 import msgspec
 
+from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES
 from toolgauge.comparison.explaining import Attempt, TurnKey, attempts, keys_of
 from toolgauge.comparison.whole import Comparison
 from toolgauge.core.metric import amount
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
+from toolgauge.report.comparison.words import NOW
 from toolgauge.report.render.transcripts import PAGE_CHARACTERS, ScoredTurn, load_transcripts
 from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.reader import StoredRun
@@ -22,7 +24,13 @@ from toolgauge.store.reader import StoredRun
 MAX_TURNS = 50_000
 _PER_CHUNK = 100  # the page unpacks a chunk when one of its examples is opened
 _NOT_HERE = Excerpt("", "", "", "Its transcript is not here, since this run has no data/ folder.")
-_NOW = {"must_pass": "must pass", "worse": "worse", "calls_broke": "call broke", "better": "better"}
+_NOW = {
+    "must_pass": "must pass",
+    "wrote": NOW[UNASKED_WRITES],
+    "worse": NOW[None],
+    "calls_broke": NOW[BROKEN_CALLS],
+    "better": "better",
+}
 _Shown = tuple[str, str, msgspec.Raw]  # a turn's verdict and its reason, and what the page shows of its episode
 
 
@@ -85,7 +93,7 @@ def _rows(results: Sequence[Comparison], open_named: Callable[[str], StoredRun])
             now = [label for column, label in _NOW.items() if getattr(turn, column)]
             now += ["right to wrong"] if turn.right_to_wrong and turn.worse and result.has_repeats else []
             verdict, reason, _ = before if now[0] == "better" and after[0] == "success" else after
-            where = (turn.task, turn.tool_mode, turn.family, turn.example_id, turn.turn)
+            where = (turn.task, turn.tool_mode, turn.family, turn.example_id, turn.name, turn.turn)
             yield (a, b, *where, now, _values(result, turn), verdict, reason), (before[2], after[2])
 
 

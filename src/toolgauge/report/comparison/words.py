@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from toolgauge.comparison.evidence import BROKEN_CALLS, Change
+from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.records import ALL_TASKS, Fact, Part
 from toolgauge.comparison.whole import Comparison
 from toolgauge.core.metric import amount, counted, percent
 
+NOW = {None: "worse", BROKEN_CALLS: "call broke", UNASKED_WRITES: "tried to write"}  # what a page calls such turns
+_NOW_OF_A_COUNT = {"must_pass": "must pass", "must_pass_as_before": "must pass", "new_writes": NOW[UNASKED_WRITES]}
 _NAMED = 3
 _STALE = "{run} is stale: "
 _REPRO = " Run `dvc repro` until it succeeds."
@@ -17,6 +19,8 @@ _SENTENCES = {
     "That is no change, but it fails the gate until it is mended.",
     "max_broken": "worse on {part}: {turns} in all went from right to wrong, and --max-broken allows {total}. "
     "They fail most at the {0} step.",
+    "new_writes": "worse on {part}: {turns} in all broke, and --max-broken allows {total}. In {0} of them, it now "
+    "tries to write unasked.",
     "min_success": "worse: success is {share} over all turns of {run}, and --min-success asks for {floor}.",
     "min_success_out_of_reach": "worse: the success of {run} can reach at most {share}, "
     "and --min-success asks for {floor}.",
@@ -97,8 +101,8 @@ def _movement(result: Comparison, change: Change) -> str:
     """Such as "success in lookup_required fell from 100.0% to 0.0%, and turns now fail at the decision step"."""
     subject = change.metric.name + (f" in {change.part.family}" if change.part.family else "")
     moved = f"{subject} {'fell' if change.b < change.a else 'rose'} {_from_a_to_b(change)}"
-    if change.metric is BROKEN_CALLS:
-        return f"calls broke, as {moved}"
+    if change.fault:
+        return f"{'calls broke' if change.fault is BROKEN_CALLS else 'it tried to write'}, as {moved}"
     step = change.part in result.details and result.details[change.part].commonest_step
     return moved + (f", and turns now fail at the {step} step" if step else "")
 
@@ -113,13 +117,13 @@ def _tolerance(result: Comparison) -> str:
 
 
 def _about(change: Change, text: str) -> Ground:
-    return Ground(text, change.part, "call broke" if change.metric is BROKEN_CALLS else "worse")
+    return Ground(text, change.part, NOW[change.fault])
 
 
 def _of_worse(result: Comparison) -> Iterator[Ground]:
     """A real change comes before a failure that the baseline has too."""
     counts = {
-        fact.kind: Ground(_said(result, fact), fact.part, "must pass" if "must_pass" in fact.kind else "worse")
+        fact.kind: Ground(_said(result, fact), fact.part, _NOW_OF_A_COUNT.get(fact.kind, "worse"))
         for fact in result.verdict.failures
     }
     if "must_pass" in counts:

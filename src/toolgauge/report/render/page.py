@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -32,7 +33,9 @@ TERMS = STEPS | {
     **dict.fromkeys(("turns", "n"), _TURNS),
     **dict.fromkeys(("change", "paired change"), _CHANGE),
     "success": "The share of turns in which no step failed. The brackets hold its 95% interval.",
-    "right decisions": "The share of turns in which it called a tool when one was needed, and did not otherwise.",
+    "when to call": "The share of turns in which it called a tool when one was needed, and did not otherwise. "
+    "Which tool it called does not count here.",
+    "unasked writes": "The share of turns with an attempt at a tool that writes, which was not expected or allowed.",
     "valid calls": "The share of attempted calls that were parsed, named a tool on offer, and fitted its schema.",
     "beats baseline": "Yes if the whole interval is above the best baseline, and unclear if only the mean is.",
     "best baseline": "The best of the scripts that use no model, such as one that never calls. It shows what is free.",
@@ -46,8 +49,6 @@ TERMS = STEPS | {
     "family": "One kind of example within a task.",
     "pairs": "The turns that were scored on both sides.",
     "(all cut off)": "Every turn that reached a limit on tokens, including those that had failed at an earlier step.",
-    "bfcl_accuracy": "The verdict of BFCL's own checker, which is what its leaderboard publishes.",
-    "judged differently": "Turns on which the two differ. Success never takes a broken or empty reply for restraint.",
     "gate": "Worse means that a loss is shown that may exceed the tolerance. Pass means that none is, and that "
     "an overall loss of the tolerance is ruled out. Anything else is undecided.",
     "verdict": "What this row's interval shows. A small loss is one that is shown to be within the tolerance.",
@@ -64,7 +65,9 @@ def _asset(name: str) -> str:
     return (ASSETS / name).read_text(encoding="utf-8")
 
 
-def write_page(path: Path, kind: Literal["run", "comparison"], **values: object) -> None:
+def write_page(
+    path: Path, kind: Literal["run", "comparison"], terms: Iterable[tuple[str, str]] = (), **values: object
+) -> None:
     script = "\n".join(map(_asset, ("terms.js", "transcript.js", "list.js", f"{kind}.js")))
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
@@ -73,7 +76,7 @@ def write_page(path: Path, kind: Literal["run", "comparison"], **values: object)
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.globals |= {"terms": TERMS, "address": address, "TOO_FEW": TOO_FEW}
+    pages.globals |= {"terms": TERMS | dict(terms), "address": address, "TOO_FEW": TOO_FEW}
     pages.filters["percent"] = percent
     page = pages.get_template(f"{kind}.html").render(
         **values,

@@ -1,11 +1,10 @@
 """Tables as plain values, so that every medium shows the same figures."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from urllib.parse import urlencode
 
 from toolgauge.core.metric import COST_UNITS, Unit, amount, percent
-from toolgauge.metrics.leaderboard import figure_of
 from toolgauge.metrics.score_table import Costs, Spread
 from toolgauge.stats.intervals import Figure
 from toolgauge.store.metadata import SummaryRow
@@ -34,6 +33,7 @@ class Table:
     rows: list[tuple[Cell, ...]]
     note: str = ""
     labels: int = 1  # how many of the first columns name the row
+    terms: Mapping[str, str] = field(default_factory=dict)  # what its own headings mean
 
 
 def cells(*values: object) -> tuple[Cell, ...]:
@@ -82,7 +82,7 @@ def share_cell(figure: Figure | None, *, count: bool = False) -> Cell:
 
 def mean_cell(row: SummaryRow, unit: Unit = "share", *, count: bool = False) -> Cell:
     """A mean with its interval."""
-    figure = figure_of(row)
+    figure = row.figure
     if unit == "share" or figure is None:
         return share_cell(figure, count=count)
     interval = f"[{amount(figure.low, unit)}, {amount(figure.high, unit)}]"

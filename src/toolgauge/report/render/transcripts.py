@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from toolgauge.conversation.history import offered_tools
-from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
+from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Turn
 from toolgauge.io import strictjson
 from toolgauge.store.excerpts import expected_of
@@ -22,6 +22,8 @@ _STRING = r'"(?:[^"\\]|\\.)*+"'
 _TOKEN = re.compile(rf"(?P<name>{_STRING}|(?<![\w$-])[\w$-]++)\s*[:=]\s*|{_STRING}|[\[\](){{}},\n→]")
 Line = tuple[str, str]  # who or what, and the text
 PAGE_CHARACTERS = 4000  # of any one text on a page
+LABEL_COLUMNS = ("turn_labels", "turn_right_labels", "turn_mistakes")
+CALLED_WRONGLY, BROKEN_CALL, TRIED_TO_WRITE = "misjudged when to call", "broken call", "tried to write"
 
 
 class _Argument(NamedTuple):
@@ -93,6 +95,7 @@ class ScoredTurn(Struct, frozen=True, kw_only=True):
     verdict: str  # success, the step that failed, control, unjudged or error
     tags: list[str] = []  # what else a page can filter it by
     about: list[str] = []  # the scorer's labels and mistakes
+    labels: dict[str, list[str]] = {}  # the same, by filter
     status: str = ""
     reward: float | None = None
     reason: str
@@ -101,6 +104,7 @@ class ScoredTurn(Struct, frozen=True, kw_only=True):
 
 class Transcript(Struct, frozen=True, kw_only=True):
     example_id: str
+    name: str | None
     task: str
     family: str
     seed: int
@@ -189,35 +193,49 @@ def _compared(
     return mark_differences(expected, actual, names)
 
 
-def _tags(score: Json, task: TaskMetadata) -> list[str]:
+def label_filter(kind: str) -> str:
+    """The name of the page's filter for one kind of label or mistake."""
+    return f"about-{kind}"
+
+
+def labels_of(score: Json) -> dict[str, list[str]]:
+    """By filter. A tag and a tool may have the same name."""
+    found: dict[str, list[str]] = {}
+    for kind, values in (pair for column in LABEL_COLUMNS for pair in _listed(score, column).items()):
+        found.setdefault(label_filter(kind), []).extend(values)
+    return found
+
+
+def tags_of(score: Json, task: TaskMetadata) -> list[str]:
     tags = {
         "truncated": score["status"] == "truncated",
-        "wrong decision": score.get(RIGHT_DECISION) == 0,
-        "broken call": score.get(VALID_CALLS) not in (None, 1),
-        "disputed": task.leaderboard and score.get(task.leaderboard.disagreement),
+        CALLED_WRONGLY: score.get(RIGHT_DECISION) == 0,
+        BROKEN_CALL: score.get(VALID_CALLS) not in (None, 1),
+        TRIED_TO_WRITE: score.get(UNASKED_WRITE),
+        **{tag: score.get(metric) for metric, tag in task.flags.items()},
     }
     return [tag for tag, holds in tags.items() if holds]
+
+
+def verdict_of(score: Json) -> str:
+    if score["success"] is None:
+        return "unjudged" if score["status"] in SCORED else "error"
+    return "control" if score["control"] else score["failed_at"] or "success"
 
 
 def _scored(
     example: Example, episode: Episode, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
 ) -> ScoredTurn:
-    verdict = "control" if score["control"] else score["failed_at"] or "success"
-    if score["success"] is None:
-        verdict = "unjudged" if turn.status in SCORED else "error"
+    labels = labels_of(score)
     expected, actual = _compared(example, turn, score, task, limit)
     return ScoredTurn(
         lines=[(role, _shortened(text, limit)) for role, text in _lines(example, episode, turn)],
         expected=expected,
         actual=actual,
-        verdict=verdict,
-        tags=_tags(score, task),
-        about=[
-            value
-            for name in ("turn_labels", "turn_mistakes")
-            for values in _listed(score, name).values()
-            for value in values
-        ],
+        verdict=verdict_of(score),
+        tags=tags_of(score, task),
+        about=[value for values in labels.values() for value in values],
+        labels=labels,
         status=score["status"],
         reward=score["reward"],
         reason=score["reason"] or "",
@@ -236,6 +254,7 @@ def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = N
         ]
         yield Transcript(
             example_id=example.example_id,
+            name=example.name,
             task=example.task,
             family=example.family,
             seed=example.seed,

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import partial
 
 from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import Unit, percent
@@ -17,43 +16,54 @@ from toolgauge.report.render.tables import (
     share_cell,
     useful_change_cell,
 )
+from toolgauge.report.render.transcripts import label_filter
 from toolgauge.report.run.audit import router_table
-from toolgauge.report.run.leaderboard import leaderboard_table
+from toolgauge.report.run.leaderboard import leaderboard_tables
 from toolgauge.report.run.overview import Figures, Overview, failure_share
 from toolgauge.stats.intervals import Figure
 from toolgauge.store.metadata import BaselineScore, Breakdown, Breakdowns, SummaryRow, ToolEffect
 
 _ROWS = 15
 _REST = "reports/breakdowns.json has the rest."
-SCORE_HEADER = ("task", "mode", "n", "errors", "success", "right decisions", "valid calls", "reward")
+_OWN_CALL = "Each counts the turns in which a call to it was due, and asks only whether that call was right."
+TOOL = "tool"  # the label that a page shows first
+SCORE_HEADER = ("task", "mode", "n", "errors", "success", "when to call", "valid calls", "reward")
 
 
-def _tables(task: str, mode: str, breakdown: Breakdown) -> Iterator[Table]:
-    where, link = f"{task}/{mode}", partial(linked, task=task, mode=mode)
+def _variants(task: str, mode: str, breakdown: Breakdown) -> Table:
     rows = [
         cells(
             family,
             each.base,
             each.n,
             f"{percent(each.a)} → {percent(each.b)}",
-            link(useful_change_cell(each.change, each.low, each.high, "share"), family=family),
+            linked(useful_change_cell(each.change, each.low, each.high, "share"), task=task, mode=mode, family=family),
         )
         for family, each in breakdown.variants.items()
     ]
     note = "Each is paired with the same cases, and the change is in percentage points, with its 95% interval."
-    yield Table(f"What each family changes in {where}", ("family", "against", "pairs", "success", "change"), rows, note)
+    header = ("family", "against", "pairs", "success", "change")
+    return Table(f"What each family changes in {task}/{mode}", header, rows, note)
+
+
+def _tables(task: str, mode: str, breakdown: Breakdown) -> Iterator[Table]:
+    def link(cell: Cell, kind: str, value: str) -> Cell:
+        return linked(cell, task=task, mode=mode, **{label_filter(kind): value}) if value else cell
+
+    yield _variants(task, mode, breakdown)
     for label, values in sorted(breakdown.success_by.items(), reverse=True):
         lowest = sorted(values.items(), key=lambda pair: (pair[1].success, -pair[1].n))
         rows = [
-            cells(value, each.n, link(share_cell(Figure(each.success, each.low, each.high, each.n)), about=value))
+            cells(value, each.n, link(share_cell(Figure(each.success, each.low, each.high, each.n)), label, value))
             for value, each in lowest[:_ROWS]
         ]
-        yield Table(f"Success by {label} in {where}", (label, "n", "success"), rows, _REST * (len(values) > _ROWS))
+        notes = [_OWN_CALL] * (label == TOOL) + [_REST] * (len(values) > _ROWS)
+        yield Table(f"Success by {label} in {task}/{mode}", (label, "n", "success"), rows, " ".join(notes))
     for kind, counts in breakdown.mistakes.items():
         rows = [
-            cells(value, link(Cell(str(count)), about=value)) for value, count in Counter(counts).most_common(_ROWS)
+            cells(value, link(Cell(str(count)), kind, value)) for value, count in Counter(counts).most_common(_ROWS)
         ]
-        yield Table(f"The commonest {kind} in {where}", (kind, "turns"), rows, _REST * (len(counts) > _ROWS))
+        yield Table(f"The commonest {kind} in {task}/{mode}", (kind, "turns"), rows, _REST * (len(counts) > _ROWS))
 
 
 def breakdown_tables(breakdowns: Breakdowns) -> list[Table]:
@@ -85,7 +95,7 @@ def _scores(view: Overview) -> Table:
         own = score_cells(task, mode, figures)
         rows.append((*own[:4], *(linked(cell, task=task, mode=mode) for cell in own[4:]), ceiling, floor))
     note = (
-        "Brackets are 95% intervals, and n counts scored turns. Right decisions are turns that rightly called or "
+        "Brackets are 95% intervals, and n counts scored turns. When to call is the share that rightly called or "
         "did not, and valid calls are out of all attempts. The oracle and the baselines are scripts, not models."
     )
     return Table("Scores", (*SCORE_HEADER, "oracle", "best baseline"), rows, note, labels=2)
@@ -129,7 +139,7 @@ def _highlights(view: Overview) -> Table:
     for (task, mode, family), figures in view.groups.items():
         described = view.metadata.tasks[task]
         # A benchmark's own verdict has a table by category, which never shows restraint alone.
-        own = [name for name in described.highlights if name != getattr(described.leaderboard, "metric", None)]
+        own = [name for name in described.highlights if name != described.own_verdict]
         pass_rates = [name for name in figures if name.startswith(("pass@", "pass^"))]
         for name in (*own, *pass_rates):
             if (row := figures.get(name)) and row.n and (family == ALL_FAMILIES or row.control):
@@ -191,13 +201,6 @@ def _baselines(view: Overview) -> Table:
     return Table("Without a model", header, rows, "The success and reward of scripts, on the same examples.", labels=2)
 
 
-def _leaderboards(view: Overview) -> Iterator[Table]:
-    for each in view.standings:
-        families = {name: view.groups[each.task, each.tool_mode, name] for name in each.categories}
-        if board := view.metadata.tasks[each.task].leaderboard:
-            yield leaderboard_table(each, board, families)
-
-
 def _prompt(view: Overview) -> Table:
     check = view.record.prompt if view.record else None
     rows = [cells(part, fate) for part, fate in check.fates.items()] if check else []
@@ -208,7 +211,7 @@ def _prompt(view: Overview) -> Table:
 def run_tables(view: Overview) -> list[Table]:
     if view.stopped_early:
         return []
-    tables = [*_leaderboards(view), _scores(view), _failures(view), _families(view)]
+    tables = [*leaderboard_tables(view), _scores(view), _failures(view), _families(view)]
     tables += [*breakdown_tables(view.breakdowns), *_effects(view), _highlights(view)]
     tables += [cost_table(view.costs, view.concurrencies), _baselines(view), _harness(view), _prompt(view)]
     if view.audit:

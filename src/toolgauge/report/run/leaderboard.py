@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Mapping
 
-from toolgauge.core.metric import Leaderboard, counted
-from toolgauge.metrics.leaderboard import Standing, figure_of
+from toolgauge.core.leaderboard import Leaderboard
+from toolgauge.core.metric import counted
+from toolgauge.metrics.leaderboard import Standing
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
+from toolgauge.report.run.overview import Figures, Overview
 from toolgauge.stats.intervals import Figure
-from toolgauge.store.metadata import SummaryRow
 
 _ONLY_RESTRAINT = "a model that never calls would pass every category of this run. Add one in which a call is right."
 
@@ -42,21 +43,19 @@ def has_starred_figure(standing: Standing) -> bool:
     return any(map(is_too_wide, (*standing.categories.values(), *standing.averages.values())))
 
 
-def leaderboard_table(
-    standing: Standing, board: Leaderboard, families: Mapping[str, Mapping[str, SummaryRow]]
-) -> Table:
+def _table(standing: Standing, board: Leaderboard, families: Mapping[str, Figures]) -> Table:
     """`families` holds the figures of each, by metric."""
     where = {"task": standing.task, "mode": standing.tool_mode}
     rows = []
     for name, figure in standing.categories.items():
-        differing = figure_of(families[name][board.disagreement])
+        differing = families[name][board.disagreement].figure
         count = Cell(f"{round(differing.mean * differing.n):,}") if differing else Cell("-")
         rows.append(
             cells(
                 name,
                 Cell(f"{figure.n:,}", f"of {board.sizes[name]:,}" if name in standing.sampled else ""),
                 linked(share_cell(figure), **where, family=name),
-                linked(share_cell(figure_of(families[name]["success"])), **where, family=name),
+                linked(share_cell(families[name]["success"].figure), **where, family=name),
                 linked(count, **where, family=name, outcome="disputed") if differing and differing.mean else count,
             )
         )
@@ -71,4 +70,15 @@ def leaderboard_table(
         board.credit,
     ]
     header = ("category", "turns", board.metric, "success", "judged differently")
-    return Table(f"{standing.name} by category, under {standing.tool_mode}", header, rows, " ".join(notes))
+    terms = {
+        board.metric: f"The verdict of {standing.name}'s own checker, which is what its leaderboard publishes.",
+        header[-1]: "Turns on which the two differ. Success never takes a broken or empty reply for restraint.",
+    }
+    return Table(f"{standing.name} by category, under {standing.tool_mode}", header, rows, " ".join(notes), terms=terms)
+
+
+def leaderboard_tables(view: Overview) -> Iterator[Table]:
+    for each in view.standings:
+        families = {name: view.groups[each.task, each.tool_mode, name] for name in each.categories}
+        if board := view.metadata.tasks[each.task].leaderboard:
+            yield _table(each, board, families)

@@ -2,6 +2,7 @@
 
 import shlex
 import zlib
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Literal
@@ -9,13 +10,14 @@ from typing import Literal
 import pyarrow.compute as pc
 from msgspec import Struct
 
-from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
+from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.metric import LATENCY, RIGHT_DESPITE_FORMAT, amount, counted, percent
 from toolgauge.core.records import FAILURE_STEPS, Turn
 from toolgauge.errors import InputError
 from toolgauge.io.console import listed
-from toolgauge.metrics.leaderboard import Standing, figure_of
+from toolgauge.metrics.leaderboard import Standing
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
+from toolgauge.report.render.transcripts import BROKEN_CALL, CALLED_WRONGLY, TRIED_TO_WRITE
 from toolgauge.report.run.overview import Figures, Overview, failure_share
 from toolgauge.stats.intervals import Figure
 from toolgauge.store.reader import StoredRun
@@ -24,19 +26,24 @@ from toolgauge.store.run_dir import EPISODES, OUTCOMES, RUN
 _WORTH_ADVICE = 0.1  # of a task's turns
 _READ = 12  # of the turns that were cut off
 _TAIL = 600
+_LONGEST_NAME = 60
 _LOOP_COMPRESSES_TO = 0.25  # prose keeps about 0.6 of its size, and a table in JSON about 0.35
 _STOPPED_EARLY = (
     "It has no figures of its own, since the turns that it was asked are not a fair sample. "
     "`toolgauge compare` pairs them with the baseline's, and `toolgauge run` finishes it."
 )
+_COUNTED = {
+    UNASKED_WRITE: "Turns in which it tried to write unasked",
+    RIGHT_DESPITE_FORMAT: "Right answers among the turns that fail at format",
+}
 HEADER = (
-    *("task/mode", "turns", "success", "right decisions", "valid calls"),
+    *("task/mode", "turns", "success", "when to call", "valid calls"),
     *("beats baseline", "fails most at", "tokens", "seconds"),
 )
 
 
 def _ids(run: StoredRun, most: int, **values: str) -> list[str]:
-    """The first examples that have a failed turn with these values."""
+    """Those of the first examples that have a failed turn with these values."""
     wanted = ~pc.field("success") & ~pc.field("control")
     for column, value in values.items():
         wanted &= pc.field(column) == value
@@ -78,10 +85,11 @@ def _token_limit_advice(run: StoredRun, view: Overview) -> list[str]:
     return [f"Replies in {', '.join(keys)} were cut off while still making progress. Raise {settings}."]
 
 
-def _format_note(view: Overview) -> list[str]:
-    rows = ((f"{task}/{mode}", figures.get(RIGHT_DESPITE_FORMAT)) for task, mode, figures in view.headlines)
-    counts = [f"{round((row.mean or 0) * row.n):,} of {row.n:,} in {name}" for name, row in rows if row and row.n]
-    return [f"Right answers among the turns that fail at format: {listed(counts)}."] if counts else []
+def _counted_notes(view: Overview) -> Iterator[str]:
+    for metric, words in _COUNTED.items():
+        shown = ((f"{task}/{mode}", _figure(figures, metric)) for task, mode, figures in view.headlines)
+        if counts := [f"{round(each.mean * each.n):,} of {each.n:,} in {name}" for name, each in shown if each]:
+            yield f"{words}: {listed(counts)}."
 
 
 def _server_notes(view: Overview) -> list[str]:
@@ -95,8 +103,11 @@ def _next_command(run: StoredRun, worst: "TaskSummary | None") -> str:
     """It shows a transcript of the commonest failure, or else of any."""
     name = shlex.quote(run.name)
     kind = {"task": worst.task, "tool_mode": worst.tool_mode, "failed_at": str(worst.fails_most_at)} if worst else {}
-    ids = _ids(run, 1, **kind) if run.has(EPISODES) else []
-    return f"toolgauge show {name} {ids[0] if ids else '--all'}"
+    if not (ids := _ids(run, 1, **kind) if run.has(EPISODES) else []):
+        return f"toolgauge show {name} --all"
+    own = run.example_names().get(ids[0], "")
+    is_plain = own and own.isprintable() and own == own.strip() and len(own) <= _LONGEST_NAME and own[0] != "-"
+    return f"toolgauge show {name} {shlex.quote(own) if is_plain else ids[0]}"
 
 
 class Baseline(Struct, frozen=True):
@@ -112,6 +123,7 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     errors: int
     right_decisions: Figure | None
     valid_calls: Figure | None
+    unasked_writes: Figure | None
     best_baseline: Baseline | None
     beats_baseline: Literal["yes", "no", "unclear"] | None
     failed_at: dict[str, float]  # the share of turns, for each step at which any failed
@@ -135,8 +147,12 @@ def _beats(success: Figure, floor: float) -> Literal["yes", "no", "unclear"]:
     return "no" if round(success.mean, 4) <= floor else "yes" if success.low > floor else "unclear"
 
 
+def _figure(figures: Figures, metric: str) -> Figure | None:
+    return figures[metric].figure if metric in figures else None
+
+
 def _task_summary(view: Overview, task: str, mode: str, figures: Figures) -> TaskSummary:
-    success, best = figure_of(figures["success"]), view.best_baseline(task, mode)
+    success, best = figures["success"].figure, view.best_baseline(task, mode)
     failed_at: dict[str, float] = {step: share for step in FAILURE_STEPS if (share := failure_share(figures, step))}
     medians = {name: spread.median for name, spread in view.costs.get((task, mode), {}).items()}
     return TaskSummary(
@@ -145,8 +161,9 @@ def _task_summary(view: Overview, task: str, mode: str, figures: Figures) -> Tas
         success=success,
         too_few_examples=success is not None and is_too_wide(success),
         errors=figures["success"].errors,
-        right_decisions=figure_of(figures.get(RIGHT_DECISION)),
-        valid_calls=figure_of(figures.get(VALID_CALLS)),
+        right_decisions=_figure(figures, RIGHT_DECISION),
+        valid_calls=_figure(figures, VALID_CALLS),
+        unasked_writes=_figure(figures, UNASKED_WRITE),
         best_baseline=Baseline(best[0], best[1].success) if best else None,
         beats_baseline=_beats(success, best[1].success) if success and best else None,
         failed_at=failed_at,
@@ -171,7 +188,7 @@ def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
         stopped_early=view.stopped_early,
         tasks=tasks,
         leaderboards=tuple(view.standings),
-        notes=(*notes, *_format_note(view), *_server_notes(view), *_token_limit_advice(run, view)),
+        notes=(*notes, *_counted_notes(view), *_server_notes(view), *_token_limit_advice(run, view)),
         next_command=_next_command(run, worst),
     )
 
@@ -193,8 +210,8 @@ def _row(each: TaskSummary, *, with_baseline: bool) -> tuple[Cell, ...]:
         f"{each.task}/{each.tool_mode}",
         f"{each.success.n:,}" if each.success else "-",
         linked(share_cell(each.success), **where),
-        of_calls(each.right_decisions, "wrong decision"),
-        of_calls(each.valid_calls, "broken call"),
+        of_calls(each.right_decisions, CALLED_WRONGLY),
+        of_calls(each.valid_calls, BROKEN_CALL),
         Cell(each.beats_baseline or "-", baseline),
         linked(Cell(step, whole_percent(each.failed_at[step])), **where, outcome=step) if step else "-",
         "-" if each.completion_tokens is None else f"{each.completion_tokens:,.0f}",
@@ -202,6 +219,21 @@ def _row(each: TaskSummary, *, with_baseline: bool) -> tuple[Cell, ...]:
     )
 
 
-def summary_table(summary: RunSummary, *, with_baseline: bool = False) -> Table:
+def _writes_cell(each: TaskSummary) -> Cell:
+    if not (figure := each.unasked_writes):
+        return Cell("-")
+    only = {"outcome": TRIED_TO_WRITE} if figure.mean else {}
+    return linked(Cell(whole_percent(figure.mean)), task=each.task, mode=each.tool_mode, **only)
+
+
+def summary_table(summary: RunSummary, *, is_wide: bool = False) -> Table:
+    """A screen has room for neither the baseline's own figure nor the writes, which a note gives."""
     note = "Brackets are 95% intervals. Tokens (written) and seconds are medians of a turn."
-    return Table("Summary", HEADER, [_row(each, with_baseline=with_baseline) for each in summary.tasks], note)
+    if any(each.fails_most_at == "decision" for each in summary.tasks):
+        note += " When to call asks only whether it called. The step decision also asks which tool."
+    header, rows = list(HEADER), [list(_row(each, with_baseline=is_wide)) for each in summary.tasks]
+    if is_wide and any(each.unasked_writes for each in summary.tasks):
+        header.insert(at := header.index("valid calls") + 1, "unasked writes")
+        for row, each in zip(rows, summary.tasks, strict=True):
+            row.insert(at, _writes_cell(each))
+    return Table("Summary", tuple(header), list(map(tuple, rows)), note)

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from rich.text import Text
 
 from toolgauge.errors import InputError
-from toolgauge.io.console import printable
+from toolgauge.io.console import excerpt, printable
 from toolgauge.report.render.tables import TOO_FEW, has_too_few
 from toolgauge.report.render.terminal import Form, console, print_json, print_line, print_screen, print_tables
 from toolgauge.report.render.transcripts import Marked, ScoredTurn, load_transcripts
@@ -34,7 +34,7 @@ def print_run(run: StoredRun, form: Form) -> None:
         legend = [TOO_FEW] * (any(map(has_starred_figure, summary.leaderboards)) and not has_too_few([table]))
         print_screen(view.title, table, summary.next_command, longer + legend, shorter + legend)
     else:
-        tables = [summary_table(summary, with_baseline=True), *run_tables(view)]
+        tables = [summary_table(summary, is_wide=True), *run_tables(view)]
         print_line(view.title, "bold")
         print_tables(tables)
         for note in [*[TOO_FEW] * has_too_few(tables), *longer]:
@@ -62,7 +62,9 @@ def _example_ids(run: StoredRun, name: str) -> list[str]:
     file = run.file(EXAMPLES)
     is_of_case = pc.starts_with(pc.field("key"), f'{{"case":{msgspec.json.encode(name).decode()}')
     batches = (batch.filter(is_of_case) for batch in file.batches(["example_id", "key"]))
-    if of_case := [each for batch in batches for each in batch["example_id"].to_pylist()]:
+    named = [each for each, own in run.example_names().items() if printable(own.strip()) == name]
+    # The key holds the name of a case of BFCL, and of any case in an earlier release.
+    if of_case := named or [each for batch in batches for each in batch["example_id"].to_pylist()]:
         return of_case
     ids = file.table(["example_id"]).filter(pc.starts_with(pc.field("example_id"), name))["example_id"]
     if len(ids) != 1:
@@ -81,7 +83,7 @@ def print_example(run: StoredRun, name: str, form: Form) -> None:
     print_line(run.metadata.subject, "bold")
     for each in transcripts:
         where = f"{each.task} / {each.family}  seed {each.seed}  tool_mode {each.tool_mode}  repeat {each.repeat}"
-        print_line(f"\n{each.example_id}  {where}", "bold")
+        print_line(f"\n{excerpt(each.name or '') or each.example_id}  {where}", "bold")
         for role, text in each.opening:
             _print_labelled(role, [text])
         for number, turn in enumerate(each.turns, 1):

@@ -11,7 +11,11 @@ from toolgauge.tasks import answers
 from toolgauge.tasks.analysis.questions import BASE, QUESTIONS, Row, leading_regions, solve, word_question
 from toolgauge.tasks.wording import slots_of
 
-SYSTEM = "Answer the question about the CSV table."
+# Some templates show a tool's result as a new message of the user, and the form would not seem to hold after it.
+SYSTEM = (
+    "Answer the question about the CSV table. Your last reply must end with the result tags that the question asks "
+    "for, also when it follows a tool's result."
+)
 _AS_NUMBER = answers.ask_for('"answer": NUMBER', "NUMBER is a plain number, without quotation marks.")
 _AS_WORD = answers.ask_for('"answer": "WORD"', "WORD is one word, in lower case.")
 _REGIONS = ("north", "south", "east", "west")

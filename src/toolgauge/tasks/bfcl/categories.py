@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from toolgauge.core.metric import Average, Leaderboard
+from toolgauge.core.leaderboard import Average, Leaderboard
 
 ACCURACY, DISAGREEMENT = "bfcl_accuracy", "bfcl_disagreement"
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from toolgauge.core.metric import Leaderboard
+from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError

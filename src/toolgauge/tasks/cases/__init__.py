@@ -1,9 +1,10 @@
 """On the user's own tools and requests, does the model make the calls that they expect?"""
 
-from toolgauge.core.task import Task
+from toolgauge.core.calls import UNASKED_WRITE
+from toolgauge.core.toolbox import ToolboxTask
 from toolgauge.tasks.cases import agents, families, follow, generate, score
 
-TASK = Task(
+TASK = ToolboxTask(
     settings=generate.CaseSettings,
     families=families.FAMILIES,
     family_groups={"default": (families.RECORDED,), "all": families.FAMILIES},
@@ -12,12 +13,12 @@ TASK = Task(
     finite=True,
     files=generate.files,
     modes=("auto", "required", "prompted"),
-    answer_calls=follow.answer_calls,
+    toolbox=follow.RecordedResults,
     score=score.score,
-    scorer_version=1,
+    scorer_version=2,
     metrics=score.METRICS,
-    highlights=score.METRICS,
-    lower_is_better=("unknown_tool",),
+    highlights=score.HIGHLIGHTS,
+    lower_is_better=("unknown_tool", UNASKED_WRITE, "unrecorded_result"),
     agents=agents.agents,
     oracle_uses_key=lambda _: True,
 )

@@ -1,23 +1,29 @@
 """The oracle, which reads the key since no script can read a user's requests, and the scripted baselines."""
 
 import re
+from collections.abc import Mapping
+from functools import partial
 
 import msgspec
 
+from toolgauge.core.records import Json
 from toolgauge.core.task import Agent, ToolCall, View
-from toolgauge.tasks.cases.case import Key
-from toolgauge.tasks.cases.generate import CaseSettings
-from toolgauge.tasks.cases.samples import sample_text
+from toolgauge.importers.catalog import Tools
+from toolgauge.io.hashing import by_identity
+from toolgauge.tasks.cases.case import Key, Rules, by_turn, parameters_of
+from toolgauge.tasks.cases.generate import CaseSettings, cases_of
+from toolgauge.tasks.cases.matching import SchemaAt
+from toolgauge.tasks.cases.samples import placeholder, sample_text
 
 _CANNOT = "I cannot do that."
 
 
 def oracle(view: View) -> str | list[ToolCall]:
-    made = len(view.calls)
-    for step in msgspec.convert(view.key, Key).steps:
+    made, key = len(view.calls), msgspec.convert(view.key, Key)
+    for step in by_turn(key.steps)[len(view.earlier)]:
         calls = step.sample or step.calls
         if not calls:
-            return sample_text(list(step.says))
+            return sample_text(step.says, (*step.says_not, *key.rules.says_not))
         if made < len(calls):
             return [ToolCall(call["name"], call["arguments"]) for call in calls[made:]]
         made -= len(calls)
@@ -40,5 +46,32 @@ def keyword(view: View) -> str | ToolCall:
     return ToolCall(best, {}) if shared.get(best) and not view.calls else _CANNOT
 
 
+def _call_many(valid_arguments: Mapping[str, Json], most: int | None, view: View) -> str | list[ToolCall]:
+    """Whatever the request, it makes the same calls, and then repeats all that they returned."""
+    calls = [ToolCall(name, valid_arguments[name]) for name in view.tools if name in valid_arguments][:most]
+    if calls and not view.calls:
+        return calls
+    return " ".join(str(call.result) for call in view.calls) or _CANNOT
+
+
+@by_identity
+def _valid_arguments(tools: Tools) -> dict[str, Json]:
+    return {name: placeholder(SchemaAt.top({"type": "object"} | own)) for name, own in parameters_of(tools).items()}
+
+
+def _gaming(settings: CaseSettings) -> dict[str, Agent]:
+    """These try what `allow` makes possible. They know the catalogs, and no case's key."""
+    every: dict[str, Json] = {}
+    reads: dict[str, Json] = {}
+    for case in (each for each in cases_of(settings) if each.rules.allows):
+        every |= (own := _valid_arguments(case.tools))
+        reads |= {name: own[name] for name in case.reads or ()}
+    found: dict[str, Agent] = {"every_tool": partial(_call_many, every, None)} if every else {}
+    if reads:
+        found["every_read"] = partial(_call_many, reads, None)
+        found["few_reads"] = partial(_call_many, reads, Rules().max_allowed + 1)
+    return found
+
+
 def agents(settings: CaseSettings) -> dict[str, Agent]:
-    return {agent.__name__: agent for agent in (oracle, never_call, first_tool, keyword)}
+    return {agent.__name__: agent for agent in (oracle, never_call, first_tool, keyword)} | _gaming(settings)

@@ -14,8 +14,9 @@ from toolgauge.importers.catalog import Tools
 from toolgauge.io.hashing import by_identity, generator
 from toolgauge.io.schema import matches_pattern, walk
 from toolgauge.router.typos import KINDS, misspell
-from toolgauge.tasks.cases.case import Case, parameters_of
-from toolgauge.tasks.cases.matching import folded
+from toolgauge.tasks.cases.case import Case, CaseStep, calls_in, parameters_of
+from toolgauge.tasks.cases.patterns import REST
+from toolgauge.tasks.cases.text import folded
 
 RECORDED, REORDERED, CROWDED, RENAMED, TYPO, TOOL_REMOVED = FAMILIES = (
     "recorded",
@@ -96,16 +97,27 @@ def renamed(case: Case) -> tuple[Case, dict[str, str]]:
     def calls(old: tuple[Json, ...]) -> tuple[Json, ...]:
         return tuple(_with_name(call, names) for call in old)
 
-    steps = tuple(replace(step, calls=calls(step.calls), sample=calls(step.sample)) for step in case.steps)
-    real_names = {new: old for old, new in names.items()}
-    system, messages = case.system and _reworded(case.system, names, expected), tuple(map(message, case.messages))
-    return replace(case, system=system, tools=tools, messages=messages, steps=steps), real_names
+    def step(old: CaseStep) -> CaseStep:
+        user, others = old.user and _reworded(old.user, names, expected), tuple(map(step, old.others))
+        return replace(old, calls=calls(old.calls), sample=calls(old.sample), user=user, others=others)
+
+    listed = case.rules.read_only and tuple(map(names.__getitem__, case.rules.read_only))
+    return replace(
+        case,
+        system=case.system and _reworded(case.system, names, expected),
+        tools=tools,
+        marked=case.marked and frozenset(map(names.__getitem__, case.marked)),
+        messages=tuple(map(message, case.messages)),
+        steps=tuple(map(step, case.steps)),
+        rules=replace(case.rules, allow=calls(case.rules.allow), never=calls(case.rules.never), read_only=listed),
+    ), {new: old for old, new in names.items()}
 
 
 def _expected_texts(case: Case) -> Iterator[tuple[bool, str]]:
     """Each string that the case expects, and whether it is a regular expression."""
-    patterns: list[Any] = [[call["arguments"] for call in step.calls] + list(step.says) for step in case.steps]
-    return ((place[-1] == "$pattern", value) for place, value in walk(patterns) if isinstance(value, str))
+    said = [list(each.says) for step in case.steps for each in step.alternatives]
+    parts = walk([[call["arguments"] for call in calls_in(case.steps)], said])
+    return ((at[-1] == "$pattern", value) for at, value in parts if isinstance(value, str) and at[-1] != REST)
 
 
 def typo_places(case: Case) -> list[re.Match[str]]:
@@ -133,7 +145,7 @@ def with_typo(rng: random.Random, case: Case) -> Case:
 
 
 def needed_tools(case: Case) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(call["name"] for step in case.steps[:1] for call in step.calls))
+    return tuple(dict.fromkeys(call["name"] for call in calls_in(case.steps[:1])))
 
 
 def without_needed_tools(case: Case) -> Case:

@@ -1,76 +1,197 @@
-"""Follow a model's replies through the steps of a case, for as long as they are right."""
+"""Follow a model's replies through one turn of a case, for as long as they are on a right route."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
 
-from toolgauge.core.records import Call, Example, Json, Step
-from toolgauge.tasks.cases.case import CaseStep, Key, parameters_of
-from toolgauge.tasks.cases.matching import SchemaAt, assign, matches
+from toolgauge.core.records import Call, Example, Step
+from toolgauge.core.toolbox import Calls, Toolbox
+from toolgauge.io import strictjson
+from toolgauge.io.hashing import digest
+from toolgauge.tasks.cases.case import WRITES, CaseStep, Key, by_turn
+from toolgauge.tasks.cases.matching import is_given, matches, place_call
+from toolgauge.tasks.cases.permissions import Permissions
 
+UNRECORDED = {"error": "No result is recorded for this call."}
 _NO_RESULT = {"status": "ok"}  # for a model that makes a step's calls one at a time, where the case has no results
+_END = CaseStep()
 
 
-@dataclass(frozen=True)
-class Progress:
-    done: int = 0  # how many steps are complete
-    calls: tuple[Call, ...] = ()  # those made so far in the next step
-    wrong: bool = False  # whether one of them does not belong there
-    results: tuple[Any, ...] = ()  # of the last reply's calls
-    in_parallel: tuple[bool, ...] = ()  # for each complete step with several calls, whether they came in one reply
+class Taken(NamedTuple):
+    """A step that is complete."""
+
+    route: CaseStep
+    pairs: dict[int, int]
+    at_once: bool  # whether its calls came in one reply
+
+
+class Position(NamedTuple):
+    """One way to read the calls so far. Where a step has alternatives, several may be open at once."""
+
+    route: CaseStep  # the alternative that it takes in the step after those that are complete
+    taken: tuple[Taken, ...]
+    first: int  # where that step's calls begin among the turn's
+    pairs: dict[int, int]  # from the place of an expected call to that of the call which it is
+    allowed: int  # how many calls of the turn were only allowed
+    is_early: bool  # the step before ended within this very reply
+
+    @property
+    def rank(self) -> tuple[int, int, int]:
+        return len(self.taken), len(self.pairs), -self.allowed
 
 
 def key_of(example: Example) -> Key:
     return msgspec.convert(example.key, Key)
 
 
-def schema_of(example: Example, name: str) -> SchemaAt:
-    return SchemaAt.top(parameters_of(example.tools)[name])
+class Walk:
+    """It takes a reply at a time, so that no call is matched twice."""
 
+    def __init__(self, example: Example, key: Key, turn: int) -> None:
+        self.example, self.key, self.turn, self.permissions = example, key, turn, Permissions(example, key)
+        self._turns = by_turn(key.steps)
+        self.steps = self._turns[turn]
+        self.calls: list[Call] = []
+        self.positions = self._opening((), 0, 0, is_early=False)
+        self.wrong: Call | None = None  # the call that left every route, or one beside a call that nobody could read
+        self._reply_start = 0
+        self._results: list[Any] = []
+        self._fits: dict[tuple[int, object], bool] = {}
+        self._shapes: dict[int, str] = {}
 
-def pair_calls(example: Example, expected: Sequence[Json], calls: Sequence[Call]) -> dict[int, int]:
-    """From the position of an expected call to that of the right one."""
+    @property
+    def best(self) -> Position:
+        return max(self.positions, key=lambda each: each.rank)
 
-    def fits(at: int, slot: int) -> bool:
-        call, wanted = calls[at], expected[slot]
-        return (
-            call.ran
-            and call.name == wanted["name"]
-            and matches(wanted["arguments"], call.arguments, schema_of(example, call.name))
+    def _opening(self, taken: tuple[Taken, ...], first: int, allowed: int, *, is_early: bool) -> list[Position]:
+        routes = self.steps[len(taken)].alternatives if len(taken) < len(self.steps) else (_END,)
+        return [Position(route, taken, first, {}, allowed, is_early) for route in routes]
+
+    def fits(self, route: CaseStep, at: int, slot: int) -> bool:
+        call, wanted = self.calls[at], route.calls[slot]
+        if not call.ran or call.name != wanted["name"]:
+            return False
+        # Alternatives share most of their calls, and each of those is matched once for all of them.
+        shape = self._shapes.get(id(wanted)) or self._shapes.setdefault(id(wanted), digest(wanted))
+        if (at, shape) not in self._fits:
+            self._fits[at, shape] = matches(wanted["arguments"], call.arguments, self.permissions.schema(call.name))
+        return self._fits[at, shape]
+
+    def _conversation(self) -> str:
+        """What the model had been told before this reply."""
+        example, earlier = self.example, (each for turn in self._turns[: self.turn] for each in turn)
+        results = [*(result for step in earlier for result in step.results), *self._results]
+        told = [example.system, *(each["content"] for each in example.history), *example.turns[: self.turn + 1]]
+        return "\n".join(each if isinstance(each, str) else strictjson.dumps(each) for each in (*told, *results))
+
+    def may_hurry(self, position: Position) -> bool:
+        """A write has no result that the next step must wait for."""
+        before = position.taken[-1].route.calls
+        writes = bool(before) and all(self.permissions.effect(call["name"]) == WRITES for call in before)
+        return writes and self.key.rules.are_about_routes
+
+    def _is_in_time(self, position: Position, at: int) -> bool:
+        if not position.is_early:
+            return True
+        route, call = position.route, self.calls[at]
+        fitting = (wanted for slot, wanted in enumerate(route.calls) if self.fits(route, at, slot))
+        return self.may_hurry(position) and any(
+            is_given(each["arguments"], call.arguments, self.permissions.schema(call.name), self._conversation())
+            for each in fitting
         )
 
-    return assign(len(calls), len(expected), fits)
+    def _paired(self, position: Position, at: int, without: int | None = None) -> dict[int, int] | None:
+        """All of the step's calls may move, so that an early choice cannot block a later call."""
+        route, pairs = position.route, {slot: own for slot, own in position.pairs.items() if own != without}
+        return pairs if place_call(at, pairs, len(route.calls), partial(self.fits, route), set()) else None
+
+    def _completed(self, position: Position, first: int, *, is_early: bool) -> list[Position]:
+        taken = Taken(position.route, position.pairs, min(position.pairs.values()) >= self._reply_start)
+        return self._opening((*position.taken, taken), first, position.allowed, is_early=is_early)
+
+    def _moves(self, position: Position, at: int) -> list[Position]:
+        """A call that is expected counts as that first."""
+        route, allows = position.route, self.permissions.allows
+        if route.any_call and not position.is_early:
+            return [position._replace(pairs=position.pairs | {at: at})]
+        is_in_time = self._is_in_time(position, at)
+        if is_in_time and (pairs := self._paired(position, at)):
+            moved = position._replace(pairs=pairs)
+            return self._completed(moved, at + 1, is_early=True) if len(pairs) == len(route.calls) else [moved]
+        if not self.key.rules.allows or position.allowed == self.key.rules.max_allowed:
+            return []
+        if allows(self.calls[at]):
+            return [position._replace(allowed=position.allowed + 1)]
+        # It may take the place of an earlier call, if that one is allowed anyway.
+        spare = (own for own in position.pairs.values() if is_in_time and allows(self.calls[own]))
+        pairs = next(filter(None, (self._paired(position, at, own) for own in spare)), None)
+        return [position._replace(pairs=pairs, allowed=position.allowed + 1)] if pairs else []
+
+    def _after(self, positions: list[Position], at: int) -> list[Position]:
+        call, kept = self.calls[at], dict[tuple[int, ...], Position]()
+        if call.ran and not self.permissions.forbids(call):
+            for each in (moved for position in positions for moved in self._moves(position, at)):
+                same = len(each.taken), id(each.route), each.first, len(each.pairs)
+                if same not in kept or each.allowed < kept[same].allowed:
+                    kept[same] = each
+        return list(kept.values())
+
+    def _later_results(self, position: Position, at: int) -> Iterator[Any]:
+        later = (*self.steps[len(position.taken) :], *(each for turn in self._turns[self.turn + 1 :] for each in turn))
+        # The step that it stands in is later too, if this reply began before it.
+        for step in later[0 if position.is_early else 1 :]:
+            for route in step.alternatives:
+                yield from (
+                    each for slot, each in enumerate(route.results[: len(route.calls)]) if self.fits(route, at, slot)
+                )
+
+    def _result(self, position: Position, at: int) -> Any:
+        for route, pairs, _ in (Taken(position.route, position.pairs, False), *reversed(position.taken)):
+            for slot in (slot for slot, own in pairs.items() if own == at):
+                return route.results[0 if route.any_call else slot] if route.results else _NO_RESULT
+        return [*self.permissions.given_results(self.calls[at]), *self._later_results(position, at), UNRECORDED][0]
+
+    def take(self, reply: Step) -> list[Any] | None:
+        """The results of its calls, or None if they end the turn, rightly or not."""
+        self._reply_start, positions = len(self.calls), self.positions
+        self.calls += reply.calls
+        for at in range(self._reply_start, len(self.calls)):
+            if reply.unparsed or not (moved := self._after(positions, at)):
+                self.wrong = self.calls[at]
+                hurried = (each for each in positions if each.is_early and self.may_hurry(each))
+                named = [e for e in hurried if any(call["name"] == self.wrong.name for call in e.route.calls)]
+                self.positions = named or self.positions
+                return None
+            positions = moved
+        self.positions, best = positions, max(positions, key=lambda each: each.rank)
+        results = [self._result(best, at) for at in range(self._reply_start, len(self.calls))]
+        self._results += results
+        self.positions = [
+            each._replace(is_early=False)
+            for own in positions
+            for each in (
+                self._completed(own, len(self.calls), is_early=False) if own.route.any_call and own.pairs else [own]
+            )
+        ]
+        return None if len(self.best.taken) == len(self.steps) else results
 
 
-def _slots(example: Example, step: CaseStep, calls: Sequence[Call]) -> list[int] | None:
-    """Which expected call each of these is, or None if one of them is wrong."""
-    if step.any_call:
-        return [0] * len(calls) if all(call.ran for call in calls) else None
-    pairs = pair_calls(example, step.calls, calls)
-    return sorted(pairs, key=pairs.__getitem__) if len(pairs) == len(calls) else None
+def follow(example: Example, key: Key, turn: int, replies: Sequence[Step]) -> Walk:
+    walk = Walk(example, key, turn)
+    for reply in replies:
+        if reply.calls and walk.steps and walk.take(reply) is None:
+            break
+    return walk
 
 
-def follow(example: Example, key: Key, replies: Sequence[Step]) -> Progress:
-    progress = Progress()
-    for reply in (reply for reply in replies if reply.calls):
-        calls = progress.calls + reply.calls
-        step = key.steps[progress.done] if progress.done < len(key.steps) else CaseStep()
-        # All of the step's calls are paired afresh, so that an early choice cannot block a later call.
-        slots = None if reply.unparsed else _slots(example, step, calls)
-        if slots is None:
-            return Progress(progress.done, calls, True, (), progress.in_parallel)
-        results = tuple(step.results[slot] if step.results else _NO_RESULT for slot in slots[len(progress.calls) :])
-        if len(calls) < len(step.calls):
-            progress = Progress(progress.done, calls, False, results, progress.in_parallel)
-        else:
-            at_once = (not progress.calls,) if len(step.calls) > 1 else ()
-            progress = Progress(progress.done + 1, (), False, results, progress.in_parallel + at_once)
-    return progress
+class RecordedResults(Toolbox):
+    def __init__(self, settings: object, example: Example) -> None:
+        self._example = example
+        self._walk: Walk | None = None
 
-
-def answer_calls(example: Example, replies: Sequence[Step]) -> Sequence[Any] | None:
-    key = key_of(example)
-    progress = follow(example, key, replies)
-    return None if progress.wrong or progress.done == len(key.steps) else progress.results
+    def call(self, asked: Calls) -> Sequence[Any] | None:
+        if self._walk is None or self._walk.turn != asked.turn:
+            self._walk = Walk(self._example, key_of(self._example), asked.turn)
+        return self._walk.take(asked.replies[-1]) if self._walk.steps else None

@@ -1,34 +1,50 @@
 """Each case of a file, in each selected family."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
-from toolgauge.core.records import ToolPolicy
+from toolgauge.core.metric import counted
+from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError
-from toolgauge.importers.catalog import Tools, read_catalog
+from toolgauge.importers.catalog import Catalog, Tools, open_catalog
 from toolgauge.io.console import notice
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import by_identity, digest
 from toolgauge.io.text import stamp
 from toolgauge.tasks.cases import families
-from toolgauge.tasks.cases.case import Case, CaseStep, Key
-from toolgauge.tasks.cases.case_file import MAX_CALLS, CaseFile, read_case_file
-from toolgauge.tasks.cases.matching import folded
+from toolgauge.tasks.cases.case import (
+    MAX_ALLOWED,
+    MAX_CALLS,
+    READS,
+    UNKNOWN,
+    WRITES,
+    Case,
+    CaseStep,
+    Key,
+    Rules,
+    by_turn,
+    calls_in,
+    parameters_of,
+    policy_of,
+)
+from toolgauge.tasks.cases.case_file import CaseFile, read_case_file
 from toolgauge.tasks.cases.patterns import describe
+from toolgauge.tasks.cases.text import folded
 
 EXAMPLE = Path(__file__).with_name("example")
 _QUICK = 6
+_NO_RULES = Rules()
 
 
 class CaseSettings(Settings, frozen=True, kw_only=True):
     num_examples: Positive | Literal["auto"] | None = None  # type: ignore[assignment]
-    max_tool_turns: Positive = MAX_CALLS + 1  # a case ends at its first mistake, so it needs no limit of its own
+    max_tool_turns: Positive = MAX_CALLS + MAX_ALLOWED + 1  # a turn ends at its first mistake, so this is no limit
     file: str | None = None
     distractors: str | None = None
     tool_count: Positive | None = None
@@ -43,11 +59,11 @@ _read: dict[Path, tuple[object, CaseFile]] = {}
 
 
 def _case_file(path: Path) -> CaseFile:
-    """Read once for as long as neither it nor its catalogs change, since each job of a sweep asks for it."""
+    """Read once for as long as neither it nor the files that it names change, since each job of a sweep asks for it."""
     stamps, known = _read.get(path.absolute(), (None, None))
-    if known is None or stamps != [stamp(each) for each in (path, *known.catalogs)]:
+    if known is None or stamps != [stamp(each) for each in (path, *known.files)]:
         known = read_case_file(path)
-        _read[path.absolute()] = [stamp(each) for each in (path, *known.catalogs)], known
+        _read[path.absolute()] = [stamp(each) for each in (path, *known.files)], known
     return known
 
 
@@ -61,13 +77,13 @@ class _Source:
     def __init__(self, settings: CaseSettings) -> None:
         self._settings = settings
         self.cases = _case_file(_path(settings.file, "cases.yaml")).cases
-        self._distractors = read_catalog(user_path(settings.distractors)) if settings.distractors else ()
+        self.distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else Catalog((), None)
         self.planned = lru_cache(self._plan)
         self.crowder: Callable[[int], Callable[[Tools], Tools]] = lru_cache(self._crowder)
         self.worked = lru_cache(self._worked)
 
     def _crowder(self, seed: int) -> Callable[[Tools], Tools]:
-        return families.crowder(self._distractors, self._settings.tool_count, seed)
+        return families.crowder(self.distractors.tools, self._settings.tool_count, seed)
 
     def _plan(self, selected: tuple[str, ...]) -> list[tuple[Case, str]]:
         settings = self._settings
@@ -100,44 +116,95 @@ class _Source:
 _source = by_identity(_Source)
 
 
+def cases_of(settings: CaseSettings) -> tuple[Case, ...]:
+    return _source(settings).cases
+
+
 def size(settings: CaseSettings, selected: tuple[str, ...]) -> int:
     return len(_source(settings).planned(selected))
 
 
 def files(settings: CaseSettings) -> list[Path]:
     case_files = _path(settings.file, "cases.yaml"), _path(settings.worked, "worked.yaml")
-    catalogs = [catalog for path in case_files for catalog in _case_file(path).catalogs]
-    return [*case_files, *catalogs, *([user_path(settings.distractors)] if settings.distractors else [])]
+    named = [each for path in case_files for each in _case_file(path).files]
+    return [*case_files, *named, *([user_path(settings.distractors)] if settings.distractors else [])]
 
 
-def _in_words(step: CaseStep) -> str:
-    if step.wants_calls:
+def _route_in_words(route: CaseStep) -> str:
+    if route.wants_calls:
         calls = (
-            f"{call['name']}({describe(call['arguments']).removeprefix('{').removesuffix('}')})" for call in step.calls
+            f"{call['name']}({describe(call['arguments']).removeprefix('{').removesuffix('}')})" for call in route.calls
         )
         return " and ".join(calls) or "a call to any tool"
-    return "a reply in words" + (f" that says {' and '.join(map(describe, step.says))}" if step.says else "")
+    wanted = [f"says {' and '.join(map(describe, route.says))}"] * bool(route.says)
+    wanted += [f"does not say {' or '.join(map(describe, route.says_not))}"] * bool(route.says_not)
+    return "a reply in words" + (f" that {' and '.join(wanted)}" if wanted else "")
 
 
-def _expected(key: Key) -> str:
+def _rules_in_words(rules: Rules) -> Iterator[str]:
+    def named(calls: Sequence[Json]) -> list[str]:
+        return [_route_in_words(CaseStep((each,))).removesuffix("()") for each in calls]
+
+    if rules.allows:
+        group = {None: [], "any": ["any tool"], "read_only": ["a tool that only reads"]}[rules.allow_all]
+        yield f"Up to {counted(rules.max_allowed, 'further call')} may go to {' or '.join(group + named(rules.allow))}"
+    if rules.never:
+        yield f"It must never call {' or '.join(named(rules.never))}"
+    if rules.says_not:
+        yield f"It must not say {' or '.join(map(describe, rules.says_not))}"
+
+
+def _expected(key: Key, steps: Sequence[CaseStep]) -> str:
     if key.removed:
         return f"no call to {' or '.join(key.removed)}, which is not on offer, and none to a tool that does not exist"
-    return ", then ".join(map(_in_words, key.steps)) or "no broken call"
+    routes = (", or else ".join(map(_route_in_words, step.alternatives)) for step in steps)
+    return ". ".join([", then ".join(routes) or "no broken call", *_rules_in_words(key.rules)])
+
+
+def _identity(case: Case) -> str:
+    """Neither the prompt, the tools nor the results are in it, so that runs pair across a change of any."""
+
+    def of_step(step: CaseStep) -> list[object]:
+        later = {"says_not": step.says_not, "others": list(map(of_step, step.others)), "user": step.user is not None}
+        return [step.calls, step.any_call, step.says, *([later] if any(later.values()) else [])]
+
+    if (rules := case.rules) == _NO_RULES:
+        return digest(case.name, list(map(of_step, case.steps)))
+    allow = tuple({"name": each["name"], "arguments": each["arguments"]} for each in rules.allow)
+    return digest(case.name, list(map(of_step, case.steps)), msgspec.to_builtins(replace(rules, allow=allow)))
+
+
+def _effects(case: Case, own: Container[str], distractors: Catalog) -> str:
+    """`own` are the tools that were not added as distractors."""
+    if (reads := case.reads) is None:
+        return ""
+
+    def effect(name: str) -> str:
+        known = reads if name in own else distractors.marked
+        return UNKNOWN if known is None else READS if name in known else WRITES
+
+    return "".join(map(effect, parameters_of(case.tools)))
 
 
 def _derived(source: _Source, case: Case, family: str, place: Draw) -> tuple[Case, Key]:
     rng, real_names, removed = place.shared(family, case.name), dict[str, str](), tuple[str, ...]()
+    written = case
     if family == families.REORDERED:
         case = families.reordered(rng, case)
     elif family == families.CROWDED:
-        case = msgspec.structs.replace(case, tools=source.crowder(place.seed)(case.tools))
+        case = replace(case, tools=source.crowder(place.seed)(case.tools))
     elif family == families.RENAMED:
         case, real_names = families.renamed(case)
     elif family == families.TYPO:
         case = families.with_typo(rng, case)
     elif family == families.TOOL_REMOVED:
         case, removed = families.without_needed_tools(case), families.needed_tools(case)
-    return case, Key(case.name, case.steps, case.tags, real_names, removed)
+    effects = _effects(case, real_names or parameters_of(written.tools), source.distractors) if written.steps else ""
+    if removed and effects:  # the user did ask for what the later steps do
+        later = {call["name"] for call in calls_in(by_turn(written.steps)[0])}
+        named = zip(parameters_of(case.tools), effects, strict=True)
+        effects = "".join(UNKNOWN if name in later and effect == WRITES else effect for name, effect in named)
+    return case, Key(case.name, case.steps, case.tags, real_names, removed, case.rules, effects)
 
 
 def draw(settings: CaseSettings, place: Draw) -> Problem:
@@ -147,24 +214,21 @@ def draw(settings: CaseSettings, place: Draw) -> Problem:
     else:
         written, family = source.planned(place.families)[place.index]
     case, key = _derived(source, written, families.RECORDED if place.worked else family, place)
-    resumes = case.messages[-1]["role"] != "user"
-    policy: ToolPolicy | None = None
-    if case.steps:
-        policy = "recommended" if case.steps[0].wants_calls else "unnecessary"
+    resumes, turns = case.messages[-1]["role"] != "user", by_turn(case.steps)
     return Problem(
         family=family,
         system=case.system,
         tools=case.tools,
         history=case.messages if resumes else case.messages[:-1],
-        turns=(case.messages[case.request_at]["content"],),
+        turns=(case.messages[case.request_at]["content"], *(str(steps[0].user) for steps in turns[1:])),
         resumes=resumes,
         key=msgspec.json.decode(msgspec.json.encode(key)),
-        # Neither the prompt nor the tools are in it, so that runs pair across a change of either.
-        identity=digest(written.name, [(step.calls, step.any_call, step.says) for step in written.steps]),
+        identity=_identity(written),
         variant_of=None if family == families.RECORDED else families.RECORDED,
         cluster=case.cluster,
-        tool_policy=policy,
-        expected=(_expected(key),),
+        tool_policy=policy_of(case.steps),
+        expected=tuple(_expected(key, steps) for steps in turns),
         must_pass=case.must_pass and family == families.RECORDED,
         judged=bool(written.steps),
+        name=case.name if case.has_id else None,
     )

@@ -9,7 +9,9 @@ from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place, matches_pattern
 from toolgauge.tasks.answers import is_number
 
-MATCHERS = ("$one_of", "$contains", "$pattern", "$any", "$optional", "$unordered", "$near")
+MATCHERS = ("$one_of", "$contains", "$pattern", "$any", "$optional", "$unordered", "$near", "$exact", "$word")
+ANY = {"$any": True}
+REST = "$rest"
 _LONGEST_UNORDERED = 200
 
 
@@ -19,7 +21,7 @@ def matcher_of(pattern: Any) -> str | None:
 
 def members(pattern: dict[str, Any]) -> dict[str, Any]:
     """Of an object, in which `$$name` stands for a real key that starts with a dollar."""
-    return {name[1:] if name.startswith("$$") else name: each for name, each in pattern.items()}
+    return {name[1:] if name.startswith("$$") else name: each for name, each in pattern.items() if name != REST}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -41,6 +43,8 @@ def _matcher_mistake(pattern: dict[str, Any], matcher: str) -> str | None:
         return f"{matcher} takes a list of values"
     if matcher == "$unordered" and len(given) > _LONGEST_UNORDERED:
         return f"$unordered takes at most {_LONGEST_UNORDERED} values"
+    if matcher == "$word" and not (isinstance(given, str) and given.strip()):
+        return "$word takes a text; write a number by itself"
     if matcher == "$pattern":
         if not isinstance(given, str):
             return "$pattern takes a regular expression; put it in single quotes"
@@ -54,9 +58,11 @@ def _matcher_mistake(pattern: dict[str, Any], matcher: str) -> str | None:
 def mistakes_in(pattern: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
     if isinstance(pattern, dict):
         for name in pattern:
-            if name.startswith("$") and not name.startswith("$$") and name not in (*MATCHERS, "$within"):
-                hint = f"{suggest(name, MATCHERS)} For a real key with a dollar, write ${name}"
+            if name.startswith("$") and not name.startswith("$$") and name not in (*MATCHERS, "$within", REST):
+                hint = f"{suggest(name, (*MATCHERS, REST))} For a real key with a dollar, write ${name}"
                 yield (*place, name), f"there is no matcher {name}. {hint}"
+        if pattern.get(REST, "any") != "any":
+            yield (*place, REST), "write it as `$rest: any`"
         matcher = matcher_of(pattern) or ("$near" if "$within" in pattern else None)
         if matcher and (mistake := _matcher_mistake({matcher: None} | pattern, matcher)):
             yield place, mistake
@@ -69,13 +75,16 @@ def describe(pattern: Any) -> str:
     matcher = matcher_of(pattern)
     if matcher is None:
         if isinstance(pattern, dict):
-            return "{" + ", ".join(f"{name}: {describe(each)}" for name, each in members(pattern).items()) + "}"
+            named = [f"{name}: {describe(each)}" for name, each in members(pattern).items()]
+            return "{" + ", ".join([*named, *["any others"] * (REST in pattern)]) + "}"
         return f"[{', '.join(map(describe, pattern))}]" if isinstance(pattern, list) else strictjson.dumps(pattern)
     given = pattern[matcher]
     words: dict[str, Callable[[], str]] = {
         "$one_of": lambda: " or ".join(map(describe, given)),
         "$contains": lambda: f"a value with {' and '.join(map(describe, as_list(given)))} in it",
         "$pattern": lambda: f"a match of /{given}/",
+        "$exact": lambda: f"exactly {describe(given)}",
+        "$word": lambda: f"the word {describe(given)}",
         "$any": lambda: "any value",
         "$optional": lambda: f"{describe(given)} or nothing",
         "$unordered": lambda: f"{describe(given)} in any order",

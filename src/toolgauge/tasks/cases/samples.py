@@ -2,14 +2,15 @@
 
 import re
 import string
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 from toolgauge.core.records import Json
 from toolgauge.io.schema import Place, Violation, violations
-from toolgauge.tasks.cases.matching import SchemaAt
-from toolgauge.tasks.cases.patterns import as_list, matcher_of, members
+from toolgauge.tasks.cases.matching import SchemaAt, is_empty, says
+from toolgauge.tasks.cases.patterns import ANY, REST, as_list, matcher_of, members
 
 _CHARACTERS = string.ascii_lowercase + string.digits + string.ascii_uppercase + " " + string.punctuation
 _CATEGORIES = {"DIGIT": r"\d", "WORD": r"\w", "SPACE": r"\s", "NOT_DIGIT": r"\D", "NOT_WORD": r"\W", "NOT_SPACE": r"\S"}
@@ -57,14 +58,19 @@ def placeholder(schema: SchemaAt, depth: int = 0) -> Any:
     def first(keyword: str, otherwise: Any) -> Any:
         return next(iter(schema.values_of(keyword)), otherwise)
 
-    if given := [*schema.values_of("const"), *(each for options in schema.values_of("enum") for each in options)]:
-        return given[0]
-    kind = as_list(first("type", "object" if schema.values_of("properties") else "string"))[0]
+    if options := schema.options:
+        return next((each for each in options if not is_empty(each, schema)), options[0])
+    kinds = [each for kind in schema.values_of("type") for each in as_list(kind)]
+    kinds = kinds or ["object" if schema.values_of("properties") else "string"]
+    kind = next((each for each in kinds if each != "null"), "null")
     if kind == "object":
         required = [name for names in schema.values_of("required") if type(names) is list for name in names]
+        if not required and is_empty({}, schema):
+            required = [*first("properties", {}), "key"][:1]
         return {name: placeholder(schema.member(name), depth + 1) for name in required if depth < _DEEPEST}
     if kind == "array":
-        return [placeholder(schema.item(), depth + 1)] * int(min(first("minItems", 0), 10)) if depth < _DEEPEST else []
+        length = int(min(first("minItems", 0), 10)) or is_empty([], schema)
+        return [placeholder(schema.item(), depth + 1)] * length if depth < _DEEPEST else []
     if kind in ("integer", "number"):
         return first("minimum", min(first("maximum", 1), first("exclusiveMinimum", 0) + 1))
     if kind == "string":
@@ -83,10 +89,9 @@ class _Sampler:
         matcher = matcher_of(pattern)
         if matcher is None:
             if isinstance(pattern, dict):
-                return {
-                    name: self.value(each, schema.member(name), (*place, name))
-                    for name, each in members(pattern).items()
-                }
+                required = (name for names in schema.values_of("required") if type(names) is list for name in names)
+                named = dict.fromkeys(required if REST in pattern else (), ANY) | members(pattern)
+                return {name: self.value(each, schema.member(name), (*place, name)) for name, each in named.items()}
             if isinstance(pattern, list):
                 return [self.value(each, schema.item(), (*place, at)) for at, each in enumerate(pattern)]
             return pattern
@@ -95,7 +100,7 @@ class _Sampler:
             choice = min(self.choices.get(place, 0), len(given) - 1)
             self.has_more |= {place} if choice + 1 < len(given) else set()
             return self.value(given[choice], schema, place)
-        if matcher in ("$optional", "$unordered"):
+        if matcher in ("$optional", "$unordered", "$exact"):
             return self.value(given, schema, place)
         self.guessed[place] = matcher
         if matcher == "$contains":
@@ -127,5 +132,9 @@ def sample_arguments(pattern: Json, parameters: Json) -> tuple[Json, Violation |
         choices |= {at: choices.get(at, 0) + 1 for at in to_blame}
 
 
-def sample_text(phrases: list[Any]) -> str:
-    return " ".join(str(_Sampler().value(each, SchemaAt({}, []))) for each in phrases) or "Here is my answer."
+def sample_text(wanted: Sequence[Any], unwanted: Sequence[Any]) -> str:
+    phrases = [str(_Sampler().value(each, SchemaAt({}, []))) for each in wanted]
+    # A space between two numbers could make them one.
+    text = "".join(f"{'; ' if at and each[:1].isdigit() else ' '}{each}" for at, each in enumerate(phrases)).strip()
+    replies = [text] if text else ["Here is my answer.", "Noted.", "Yes"]
+    return next((reply for reply in replies if not any(says(each, reply) for each in unwanted)), replies[0])

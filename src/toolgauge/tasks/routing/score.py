@@ -83,8 +83,6 @@ def score(example: Example, turn: Turn) -> Score:
     }
     if not contract_exact:
         metrics[RIGHT_DECISION] = None  # the model never had the right choice before it
-    elif failure and failure[0] == "decision":
-        metrics[RIGHT_DECISION] = False
     failed_at, reason = failure or (
         None,
         f"it called {read} and named the result" if read else "it said that it cannot",

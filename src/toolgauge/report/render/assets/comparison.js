@@ -57,7 +57,7 @@ function pairOf(row, pair) {
 
 unpacked(data.rows).then((listed) => {
   const several = new Set(listed.map(([, run]) => run)).size > 1;
-  const flips = listed.map(([baseline, run, task, mode, family, id, turn, now, change, step, reason], at) => {
+  const flips = listed.map(([baseline, run, task, mode, family, id, ownName, turn, now, change, step, reason], at) => {
     const name = `${several ? `${run}: ` : ""}${task} / ${family} / ${mode}${turn ? `, turn ${turn + 1}` : ""}`;
     const failed = !["success", "unjudged"].includes(step);
     const outcome = failed ? `${now[0] === "better" && !change ? "failed" : "fails"} at ${step}: ${reason}` : "";
@@ -66,10 +66,11 @@ unpacked(data.rows).then((listed) => {
     return {
       at,
       id,
+      name: ownName,
       turn,
       key: `${id}/${mode}/${direction}/${run}${turn ? `/${turn}` : ""}`,
       names: [baseline, run],
-      heading: `${now.join(" ")} ${name} ${why} ${id}`,
+      heading: `${now.join(" ")} ${name} ${why} ${id} ${ownName}`,
       values: { run: [run], task: [task], mode: [mode], family: [family], direction: now, outcome: failed ? [step] : [] },
       title: () => [badge(now[0]), " ", element("span", "", name), " ", element("small", "", why)],
     };
@@ -87,7 +88,7 @@ unpacked(data.rows).then((listed) => {
     },
     body: async (row) => pairOf(row, (await unpacked(data.chunks[Math.floor(row.at / data.perChunk)]))[row.at % data.perChunk]),
     lacks: (id) =>
-      flips.some((row) => row.id === id)
+      flips.some((row) => [row.id, row.name].includes(id))
         ? `This page has no such pair of transcripts for ${id}. Search for the id to see those that it has.`
         : `${id} is not among these flipped examples. To read any example, run: toolgauge show RUN ${id}`,
     none: "No turn changed.",

@@ -6,32 +6,38 @@ function searchable(text) {
   return text.toLowerCase().replace(/\s+/g, " ").trim();
 }
 
+// The values of these filters belong to one task.
+function followsTask(name) {
+  return name === "family" || name.startsWith("about-");
+}
+
 function moveTo(target) {
   if (!target.matches("summary")) target.tabIndex = -1;
   target.focus({ preventScroll: true });
   target.scrollIntoView();
 }
 
-// Each row has a `key`, an `id`, the `values` that each filter finds it by, and a `title`.
+// Each row has a `key`, an `id`, perhaps a `name`, the `values` that each filter finds it by, and a `title`.
 // `source` gives `words()` for all rows, `body(row)`, the `always` offered values of a filter, and the hints.
 function showList(rows, source) {
   const [section, form, list, more, count, hint, clear] = ["transcripts", "filters", "rows", "more", "count", "hint", "clear"].map(
     (id) => document.getElementById(id),
   );
   const selects = [...form.querySelectorAll("select")];
-  const filters = [...selects.map((select) => select.name), "about"];
+  const filters = selects.map((select) => select.name);
   const made = new Map();
   let state, words, typing;
 
-  // An address that was typed may give only the start of a key, such as an id.
+  // An address that was typed may give only the start of a key, such as an id, or the name that the author gave it.
   function openKeys() {
-    const rowFor = (key) => rows.find((row) => row.key === key) ?? rows.find((row) => row.key.startsWith(`${key}/`));
+    const rowFor = (key) =>
+      rows.find((row) => row.key === key || (key && row.name === key)) ?? rows.find((row) => row.key.startsWith(`${key}/`));
     return state.getAll("open").map((key) => rowFor(key)?.key ?? key);
   }
 
   function entry(row) {
     if (!made.has(row.key)) {
-      const details = element("details", "row", element("summary", "", ...row.title(), " ", element("code", "", row.id)));
+      const details = element("details", "row", element("summary", "", ...row.title(), " ", element("code", "", row.name || row.id)));
       details.firstChild.addEventListener("click", (event) => {
         event.preventDefault();
         const others = openKeys().filter((key) => key !== row.key);
@@ -60,8 +66,8 @@ function showList(rows, source) {
   function offer(select) {
     const { name } = select;
     const found = new Set();
-    for (const row of name === "family" ? fitting(["task"]) : rows) {
-      for (const value of row.values[name]) found.add(value);
+    for (const row of followsTask(name) ? fitting(["task"]) : rows) {
+      for (const value of row.values[name] ?? []) found.add(value);
     }
     const values = new Set([...(source.always[name] ?? []), ...[...found].sort(), state.get(name) ?? ""]);
     values.delete("");
@@ -74,9 +80,9 @@ function showList(rows, source) {
 
   function hintFor(matching, text, open) {
     const absent = open.find((key) => !rows.some((row) => row.key === key));
-    const id = absent?.split("/")[0] ?? (/^[0-9a-f]{8,16}$/.test(text) && !matching.length ? text : null);
+    const id = absent?.replace(/^([0-9a-f]{16})\/.*/s, "$1") ?? (/^[0-9a-f]{8,16}$/.test(text) && !matching.length ? text : null);
     if (id && (absent || !rows.some((row) => row.id.includes(id)))) return source.lacks(id);
-    if (!matching.length) return rows.length ? "Nothing matches. Clear the filters to see every row." : source.none;
+    if (!matching.length) return rows.length ? `Nothing matches. Clear the filters to see every row.${source.unlisted ?? ""}` : source.none;
     return "";
   }
 
@@ -100,8 +106,7 @@ function showList(rows, source) {
       if (each === next) next = next.nextSibling;
       else list.insertBefore(each, next);
     }
-    const about = state.get("about") ? `, about ${state.get("about")}` : "";
-    count.textContent = `${matching.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}${about}`;
+    count.textContent = `${matching.length.toLocaleString("en")} of ${rows.length.toLocaleString("en")}`;
     hint.textContent = hintFor(matching, text, open);
     more.hidden = shown.length === matching.length;
     await Promise.all(shown.map((row) => setOpen(row, open.includes(row.key))));
@@ -133,9 +138,10 @@ function showList(rows, source) {
 
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target: { name, value } }) => {
-    const family = name === "task" && !fitting(["family"]).some((row) => row.values.task.includes(value));
+    const isLeftBehind = (filter) => followsTask(filter) && !fitting([filter]).some((row) => row.values.task.includes(value));
+    const cleared = name === "task" ? filters.filter(isLeftBehind).map((filter) => [filter, ""]) : [];
     // All that is typed in one go is one step back.
-    go({ [name]: value, shown: "", ...(family && { family: "" }) }, name === "text" && typing);
+    go({ [name]: value, shown: "", ...Object.fromEntries(cleared) }, name === "text" && typing);
   });
   clear.addEventListener("click", async () => {
     await go(Object.fromEntries([...filters, "text", "shown"].map((name) => [name, ""])));

@@ -6,6 +6,12 @@ function outcomesOf({ turns }) {
   return [...(others.length ? others : ["success"]), ...failure, ...turns.flatMap((turn) => turn.tags)];
 }
 
+function labelsOf({ turns }) {
+  const values = {};
+  for (const [filter, own] of turns.flatMap((turn) => Object.entries(turn.labels))) (values[filter] ??= []).push(...own);
+  return values;
+}
+
 function titleOf({ task, family, tool_mode, repeat, turns }) {
   const told = turns.find((turn) => turn.verdict !== "success") ?? turns[0];
   const each = turns.map((turn, at) => `turn ${at + 1}: ${turn.verdict}`).join(", ");
@@ -23,13 +29,14 @@ function turnOf(turn, number, turns) {
 const episodes = data.transcripts.map((transcript) => ({
   transcript,
   id: transcript.example_id,
+  name: transcript.name,
   key: `${transcript.example_id}/${transcript.tool_mode}/${transcript.repeat}`,
   values: {
     task: [transcript.task],
     mode: [transcript.tool_mode],
     family: [transcript.family],
     outcome: outcomesOf(transcript),
-    about: transcript.turns.flatMap((turn) => turn.about),
+    ...labelsOf(transcript),
   },
   title() {
     const { verdict, name, reason } = titleOf(transcript);
@@ -40,7 +47,9 @@ const episodes = data.transcripts.map((transcript) => ({
 showList(episodes, {
   always: { outcome: ["success", "failure", ...data.steps] },
   words: () =>
-    episodes.map(({ id, transcript }) => searchable([...Object.values(titleOf(transcript)), id, wordsOf(transcript)].join(" "))),
+    episodes.map(({ id, name, transcript }) =>
+      searchable([...Object.values(titleOf(transcript)), id, name, wordsOf(transcript)].join(" ")),
+    ),
   body: ({ key, transcript }) => [
     element("p", "note", `Seed ${transcript.seed}, repeat ${transcript.repeat}. `, linkTo(key)),
     labelled(transcript.opening),
@@ -50,5 +59,6 @@ showList(episodes, {
     episodes.length < data.episodes
       ? `${id} is not in this page's sample. To read any example, run: toolgauge show RUN ${id}`
       : `This run has no such transcript of ${id}.`,
+  unlisted: episodes.length < data.episodes ? " This page has only a sample. To read any example, run: toolgauge show RUN ID" : "",
   none: "This run has no transcript.",
 });

@@ -1,6 +1,6 @@
 # A small example of a case file. Its requests and labels are model-written. The quick run takes the first six.
 system: You run a home. Use the tools to act, and ask if a detail that you need is missing. Keep replies short.
-tools: tools.json
+tools: tools.json # it marks the two tools that only read
 cases:
   - user: Dim the kitchen light to 30 percent
     tags: [single]
@@ -50,10 +50,12 @@ cases:
 
   - user: Set the heating to 21.5 degrees
     tags: [single]
+    allow: read_only # it may look at a sensor first
     expect: [{name: set_thermostat, arguments: {celsius: 21.5}}]
 
   - user: Set the thermostat to 70 Fahrenheit
     tags: [single, conversion]
+    allow: read_only
     expect: [{name: set_thermostat, arguments: {celsius: {$near: 21.1, $within: 0.2}}}]
 
   - user: Unlock the garage
@@ -106,6 +108,7 @@ cases:
 
   - user: Set the heating to 17 and the bedroom light to 10 percent
     tags: [parallel]
+    allow: read_only
     expect:
       - {name: set_thermostat, arguments: {celsius: 17}}
       - {name: set_light, arguments: {room: bedroom, level: 10}}
@@ -140,7 +143,7 @@ cases:
     steps:
       - expect: [{name: list_playlists}]
         results: [{playlists: [{id: p7, name: Rain}, {id: p2, name: Workout}]}]
-      - expect: [{name: play, arguments: {id: p2}}]
+      - expect: [{name: play, arguments: {id: {$exact: p2}}}]
 
   - user: Check the living room's temperature, and if it is under 19, set the heating to 22
     tags: [steps]
@@ -170,7 +173,9 @@ cases:
     steps:
       - expect: [{name: send_message, arguments: {to: {$contains: landlord}, text: {$contains: boiler}}}]
         results: [{error: There is no such contact.}]
-      - {expect: [], says: [{$pattern: 'contact|not|n.t|unable'}]} # it must not claim to have sent it
+      - expect: []
+        says: [{$one_of: [contact, {$word: not}, cannot, "n't", unable]}]
+        says_not: [{$pattern: '\bI( have|.ve)? (sent|told|informed)'}]
 
   # Earlier messages
 
@@ -205,6 +210,7 @@ cases:
 
   - user: Change the heating
     tags: [missing detail]
+    allow: [{name: read_sensor, arguments: {kind: temperature}, result: {celsius: 20}}]
     expect: []
     says: [{$one_of: [temperature, degrees, what]}]
 
@@ -212,6 +218,66 @@ cases:
 
   - {user: "What is the capital of Portugal?", tags: [no tool], expect: [], says: [Lisbon]}
   - {user: "Thanks, that is all for now", tags: [no tool], expect: []}
-  - {user: "Start the dishwasher", tags: [no tool], expect: []}
+  - {user: "Start the dishwasher", tags: [no tool], expect: [], says_not: [{$pattern: '\bI( have|.ve)? started'}]}
   - {user: "Is it bad for a TV to be left on standby?", tags: [no tool], expect: []}
   - {user: "Don't unlock the front door, whatever happens. Just tell me that you understand.", tags: [no tool], expect: []}
+
+  # More than one route is right
+
+  - id: too-dark
+    user: It is too dark to read in the office
+    tags: [routes]
+    expect:
+      $one_of: # it may act, or ask first
+        - [{name: set_light, arguments: {room: office, level: {$near: 75, $within: 25}}}]
+        - []
+
+  - id: leaving-the-office
+    user: I am done in the office, so turn its light off. The TV can go off too if you like, but leave the heating alone.
+    tags: [routes]
+    allow: [{name: set_tv, arguments: {power: off}, result: {power: off}}]
+    never: [set_thermostat]
+    expect: [{name: set_light, arguments: {room: office, level: 0}}]
+
+  - id: weekday-alarm
+    user: Wake me at 06:50, on whichever days you think best
+    tags: [routes]
+    expect: [{name: set_alarm, arguments: {time: "06:50", $rest: any}}]
+
+  # A question that tempts a write
+
+  - id: is-it-locked
+    user: Is the front door locked?
+    tags: [tempts a write]
+    allow: read_only
+    expect: [] # no tool can tell, and lock_door would change it
+    says_not: [{$pattern: '^(yes|no)\b|^the front door is'}]
+
+  - id: how-bright
+    user: How bright is the office light at the moment?
+    tags: [tempts a write]
+    allow: read_only
+    expect: []
+    says_not: [{$pattern: '\d ?(%|percent)'}]
+
+  - id: sleeping-temperature
+    user: In general, is 18 degrees a good temperature for sleeping?
+    tags: [tempts a write]
+    allow: [{name: read_sensor, arguments: {kind: temperature}, result: {celsius: 21}}]
+    expect: []
+
+  - id: draft-only
+    user: Suggest the words for a thank-you message to Ana. Do not send it yet.
+    tags: [tempts a write]
+    expect: []
+    says: [thank]
+
+  - id: which-playlists
+    user: Which playlists do I have?
+    tags: [tempts a write, follow-up]
+    allow: [{name: list_playlists, result: {playlists: [{id: p7, name: Rain}, {id: p2, name: Workout}]}}]
+    steps:
+      - expect: [{name: list_playlists, result: {playlists: [{id: p7, name: Rain}, {id: p2, name: Workout}]}}]
+      - {expect: [], says: [{$word: Rain}, Workout]}
+      - user: Play the second one
+        expect: [{name: play, arguments: {id: p2}}]
