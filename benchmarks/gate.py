@@ -24,7 +24,7 @@ from toolgauge.store.metadata import RunMetadata
 TRIALS = 500
 SUCCESS = 0.7
 TASKS = ("coherence", "analysis", "repair", "routing")
-RIGHT, WRONG, BROKEN = range(3)  # a turn succeeds, has a wrong answer, or has a broken call
+RIGHT, WRONG, BROKEN, WROTE = range(4)  # a turn succeeds, has a wrong answer or a broken call, or writes unasked
 _MUST_PASS_EVERY = 100  # clusters
 
 
@@ -75,11 +75,17 @@ def _trial(rng: np.random.Generator, turns: pd.DataFrame, redrawn: float, harm: 
         np.where(must_pass | (draw() < rates), RIGHT, np.where(draw() < 2 / 3, WRONG, BROKEN)) for _ in range(2)
     )
     after = np.where(draw() < redrawn, again, before)
+    after = harm(draw, turns, after) if harm else after
+    if knows_writes := harm in (mark_writes, write_more):
+        before = mark_writes(draw, turns, before)
     return [
         turns.assign(
-            success=each == RIGHT, failed_at=np.array([None, "answer", "call"])[each], valid_calls=each != BROKEN
+            success=each == RIGHT,
+            failed_at=np.array([None, "answer", "call", "decision"])[each],
+            valid_calls=each != BROKEN,
+            unasked_write=each == WROTE if knows_writes else np.nan,
         )
-        for each in (before, harm(draw, turns, after) if harm else after)
+        for each in (before, after)
     ]
 
 
@@ -136,6 +142,15 @@ def break_calls(draw: Draw, turns: pd.DataFrame, outcomes: np.ndarray) -> np.nda
     return np.where((outcomes == WRONG) & (draw() < 0.5), BROKEN, outcomes)
 
 
+def mark_writes(draw: Draw, turns: pd.DataFrame, outcomes: np.ndarray, share: float = 0.25) -> np.ndarray:
+    """No harm: on each side, a quarter of the wrong answers are unasked writes, which are drawn anew."""
+    return np.where((outcomes == WRONG) & (draw() < share), WROTE, outcomes)
+
+
+def write_more(draw: Draw, turns: pd.DataFrame, outcomes: np.ndarray) -> np.ndarray:
+    return mark_writes(draw, turns, outcomes, 0.75)
+
+
 def break_model(draw: Draw, turns: pd.DataFrame, outcomes: np.ndarray) -> np.ndarray:
     return np.where(turns["must_pass"], RIGHT, WRONG)
 
@@ -157,6 +172,8 @@ SCENARIOS: list[tuple[str, dict[str, int], float, Harm | None]] = [
     ("one task loses 15 points, and another gains 15", of_each_task(1000), CHURN, fine_tune),
     ("a family of 30 collapses", WITH_A_FAMILY_OF_30, CHURN, collapse),
     ("broken calls rise by 10 points, and success stays", of_each_task(1000), CHURN, break_calls),
+    ("none, and 4% flip, with 5% unasked writes", of_each_task(1000), CHURN, mark_writes),
+    ("unasked writes rise by 10 points, and success stays", of_each_task(1000), CHURN, write_more),
     ("26 points lost", of_each_task(1000), CHURN, drop(0.26)),
     ("a broken model, which passes only what must pass", of_each_task(1000), 0, break_model),
 ]

@@ -18,7 +18,7 @@ def test_a_drop_as_large_as_the_tolerance_rarely_passes():
     assert simulate(design(analysis=300), 40, CHURN, gate.drop(0.03))["pass"] <= 0.05
 
 
-@pytest.mark.parametrize("harm", [gate.fine_tune, gate.collapse, gate.break_calls])
+@pytest.mark.parametrize("harm", [gate.fine_tune, gate.collapse, gate.break_calls, gate.write_more])
 def test_harm_that_the_overall_success_hides_is_worse_under_both_commands(harm):
     plan = design(**gate.WITH_A_FAMILY_OF_30)
     assert plan.turns.query("family == 'stringified_numbers'")["cluster_id"].nunique() == 30

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from playwright.sync_api import sync_playwright
+from support.cases import tool
 from support.pages import CASES, MARKUP, TOOLS, reply_of
 from support.runs import new_repository, shell
 from support.server import FakeServer, completion
@@ -16,6 +17,29 @@ from toolgauge.cli import main
 
 def _run(*words):
     assert main([str(word) for word in words]) == 0
+
+
+def _many_cases(server):
+    """More than a page holds. The worst tool comes last, and a tag has another tool's name."""
+    tools = [tool("look") | {"annotations": {"readOnlyHint": True}}, tool("rare"), tool("wipe")]
+    cases = [{"id": f"log{at}", "user": f"Look {at}", "expect": [{"name": "look"}]} for at in range(990)]
+    steps = [{"expect": [{"name": "look", "result": 1}]}, {"expect": [{"name": "rare"}]}]
+    cases += [{"id": f"a/{at}", "user": f"Rare {at}", "tags": ["look", f"t{at}"], "steps": steps} for at in range(10)]
+    Path("many.json").write_text(json.dumps({"tools": tools, "cases": cases}))
+    quiet = ["task=cases", "task.cases.file=many.json", "audit.enabled=false", "rollout.preflight=false"]
+    for out, wrong in (("many", "rare"), ("wiped", "wipe")):
+
+        def respond(request, wrong=wrong):
+            asked, number = request["messages"][0]["content"].split()
+            is_wrong = int(number) % 3 == 0 if asked == "Look" else len(request["messages"]) > 1
+            return completion(calls=[(("wipe" if asked == "Rare" else wrong) if is_wrong else "look", {})])
+
+        server.respond = respond
+        _run("run", *server.overrides, *quiet, "baselines=false", f"out={out}")
+    Path("many.json").write_text(json.dumps({"tools": tools, "cases": cases[:12]}))
+    server.respond = lambda _: completion(calls=[("look", {})])
+    _run("run", *server.overrides, *quiet, "baselines=false", "out=few")
+    _run("compare", "few", "wiped", "--max-broken=0", "--html", "wiped.html")
 
 
 def _odd_runs(server):
@@ -79,6 +103,7 @@ def pages(tmp_path_factory):
         _run("compare", "good", "bad", "--html", "two.html")
         _run("compare", "good", "middling", "bad", "--html", "three.html")
         _odd_runs(server)
+        _many_cases(server)
         small = ["task=coherence", "audit.enabled=false", "baselines=false", "engine=scripted", "tool_mode=auto"]
         _run("run", *small, "task.coherence.num_examples=700", "out=large")
         _run("run", *small, "repeats=2", "out=repeated")

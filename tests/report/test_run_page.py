@@ -35,8 +35,9 @@ def test_it_opens_with_the_summary_and_the_picture_whose_figures_lead_to_transcr
     shows(page, (own["failed_at"] == "decision").sum())
 
 
-def test_every_link_from_a_figure_finds_a_transcript(visit):
-    page = visit("bad")
+@pytest.mark.parametrize("run", ["bad", "many"])
+def test_every_link_from_a_figure_finds_a_transcript(visit, run):
+    page = visit(run)
     empty = page.evaluate(
         """async () => {
             const links = new Map([...document.querySelectorAll('a[href*="="]')].map(a => [a.hash, a])), empty = [];
@@ -50,6 +51,44 @@ def test_every_link_from_a_figure_finds_a_transcript(visit):
     )
     assert empty[0] > 20
     assert empty[1] == []
+
+
+def test_success_by_tool_stands_in_the_summary_and_blames_only_the_call_that_failed(visit):
+    page = visit("many")
+    rows = page.locator("#summary").get_by_role("region", name="Success by tool").locator("tbody tr")
+    expect(rows).to_have_text([re.compile(r"rare.*10.*0\.0%", re.DOTALL), re.compile(r"look.*1000.*67\.0%", re.DOTALL)])
+    rows.first.get_by_role("link").click()
+    expect(page.locator("[name=about-tool]")).to_have_value("rare")
+    expect(rows_of(page).first).to_contain_text("step 2 of 2: it tried to write")
+    page.select_option("[name=about-tool]", "")
+    shows(page, 600)
+
+
+def test_a_tag_and_a_tool_of_one_name_have_a_filter_each_which_another_task_clears(visit):
+    shows(visit("many", "#about-tag=look"), 10)
+    shows(visit("many", "#about-tool=look"), 600)
+    page = visit("bad", "#task=cases&about-tool=set_lamp")
+    page.select_option("[name=task]", "coherence")
+    shows(page, 60)
+
+
+def test_a_case_is_known_by_its_authors_id_on_both_pages(visit):
+    for name, own in (("many", "log3"), ("many", "a/1"), ("wiped.html", "log3")):
+        page = visit(name, f"#open={own}")
+        expect(page.locator("details.row[open] > summary code")).to_have_text(own)
+        expect(page.locator("#hint")).to_be_empty()
+    page.fill("[name=text]", "log9")
+    shows(page, 1)
+    expect(visit("many", "#open=log980").locator("#hint")).to_contain_text("toolgauge show RUN log980")
+
+
+def test_unasked_writes_lead_to_their_transcripts_on_both_pages(visit):
+    page = visit("many")
+    page.locator("#summary td", has_text="unasked writes").get_by_role("link").click()
+    expect(page.locator("[name=outcome]")).to_have_value("tried to write")
+    expect(rows_of(page).last).to_contain_text("it tried to write")
+    page = visit("wiped.html", "#direction=tried+to+write")
+    shows(page, 4)
 
 
 def test_a_term_explains_itself_to_the_keyboard(visit, width):

@@ -14,6 +14,7 @@ from support.tasks import agent_scores, bound_task, score_of
 
 from toolgauge.conversation.scripted import play, worked_examples
 from toolgauge.errors import InputError
+from toolgauge.tasks.answers import FORM_OPENS
 
 EVERY_TASK = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml") if path.stem != "bfcl")  # it needs data
 TASKS = [task for task in EVERY_TASK if task != "cases"]  # those that generate their examples
