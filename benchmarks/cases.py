@@ -1,13 +1,15 @@
-"""Importing a large log, and running cases with a large catalog"""
+"""Importing a large log, running cases with a large catalog, and matching many alternatives"""
 
 import json
 import os
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 
+import toolgauge
 from benchmarks.measure import PEERS, ROOT, TOOLGAUGE, Cost, measure, verdict
 from toolgauge.importers.catalog import read_catalog
 from toolgauge.tasks.cases.generate import EXAMPLE
@@ -75,7 +77,26 @@ def _large_catalog(catalog: Path, url: str) -> None:
     verdict("a whole run over the bare loop", whole / bare, 3)
 
 
+def _many_alternatives() -> None:
+    """Two steps of 100 calls, each in 20 alternatives that differ in one call. The calls come in reverse order."""
+
+    def calls(*numbers: int) -> list[dict[str, object]]:
+        return [{"name": "add", "arguments": {"n": each}} for each in numbers]
+
+    routes = [[calls(*range(start, start + 99), 1000 + last) for last in range(20)] for start in (0, 100)]
+    steps = [{"expect": {"$one_of": own}, "results": ["ok"] * 100} for own in routes]
+    Path("routes.json").write_text(json.dumps([{"user": "Go", "tools": [{"name": "add"}], "steps": steps}]))
+    environment = toolgauge.load_environment("cases", file="routes.json")
+    made = [[{"function": call} for call in reversed(own[-1])] for own in routes]
+    for name, replies in (("two replies", made), ("200 replies", [[call] for own in made for call in own])):
+        started = time.process_time()
+        score = environment.score(environment.dataset[0], [{"role": "assistant", "tool_calls": e} for e in replies])
+        assert score.success
+        print(f"200 calls in 20 alternatives, in {name}: played and scored in {time.process_time() - started:.2f} s")
+
+
 def main() -> None:
+    _many_alternatives()
     _importing()
     if not (data := os.environ.get("TOOLGAUGE_TEST_DATA")):
         print("TOOLGAUGE_TEST_DATA is not set, so there is no large catalog to measure.")
