@@ -89,6 +89,13 @@ def test_a_rise_in_broken_calls_is_not_offset_by_turns_that_offered_no_tools():
     assert judged(run("x" * 11, "x" * 11), run("x" * 11, "b" * 11))["gate"] != "worse"
 
 
+def test_broken_calls_and_unasked_writes_share_one_chance_of_a_false_alarm():
+    def low(**columns):
+        return judged(turns("x" * 60, **columns), turns("b" * 20 + "x" * 40, **columns))["broken_calls"][0]["low"]
+
+    assert 0 < low(unasked_write=0.0) < low()
+
+
 def test_counting_says_what_it_does_not_count():
     result = judged("." * 10 + "x" * 30, "." * 10 + "b" * 30, max_broken=0)
     assert result["gate"] == "pass"

@@ -34,6 +34,7 @@ SHAPED = "A1b2C3d4E5f6G7h8I9j0K1"
         {"command": f"fetch -u me:{KEY} x"},
         {"command": ["fetch", "-u", f"me:{KEY}"]},
         {"extra_args": ["-H", f"Authorization: Token {KEY}"]},
+        {"extra_args": ["-H", f"X-Upstream: Bearer {KEY}"]},
         {"extra_args": ["-H", f"Cookie: a=b; sid={KEY}"]},
         {"extra_args": [f"redis://me:{KEY}/too@host"]},
         {"extra_body": {"api_keys": [KEY], "backend_token": KEY}},

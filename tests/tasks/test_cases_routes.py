@@ -177,6 +177,19 @@ def test_an_expected_call_may_take_the_place_of_one_that_is_allowed_anyway():
     assert score_of(bound, bound.example(1, 0), SHOW, call("show", revision="v1"), LOG).success
 
 
+def test_never_takes_a_value_out_of_what_is_expected():
+    case = {"expect": [wants("checkout", branch={"$any": True})], "never": [wants("checkout", branch="release")]}
+    bound = bound_cases([{"user": "Switch"} | case], TOOLS)
+    scores = [score_of(bound, bound.example(1, 0), call("checkout", branch=each)) for each in ("main", "release")]
+    assert [(each.success, each.metrics["unasked_write"]) for each in scores] == [(True, 0), (False, 1)]
+
+
+def test_a_step_waits_for_a_read_even_if_its_values_are_known():
+    steps = [{"expect": [wants("status", "a.py changed")]}, {"expect": [wants("add", file="a.py")]}]
+    bound = bound_cases([{"user": "If a.py has changed, add it", "steps": steps}], TOOLS, FILE)
+    assert not score_of(bound, bound.example(1, 0), [STATUS, ADD]).success
+
+
 def test_each_turn_of_a_follow_up_is_judged_and_an_allowed_call_stands_in_for_none(bound):
     example, second = named(bound, "owner"), call("ticket", id="T-2")
     assert example.turns == ("Who owns T-1?", "And T-2?")
