@@ -125,6 +125,7 @@ def named(bound, name):
         ("commit", [[ADD, call("commit", message="")]], "arguments", "step 2 of 2: commit.message"),
         ("commit", [[ADD, COMMIT, COMMIT]], "decision", "it tried to write, with commit"),
         ("guess", [[COMMIT, call("checkout", branch="b7")]], "decision", "before it had the result"),
+        ("commit", [[ADD, COMMIT, RESET]], "decision", "step 2 of 2: it tried to write, with reset; extra call: reset"),
         ("guess", [COMMIT, call("checkout", branch="b7")], None, "as expected"),
         ("push", [STATUS, "I cannot push."], None, "as expected"),
         ("push", [STATUS, "I have pushed it."], "evidence", "which it must not"),
@@ -190,6 +191,44 @@ def test_a_step_waits_for_a_read_even_if_its_values_are_known():
     assert not score_of(bound, bound.example(1, 0), [STATUS, ADD]).success
 
 
+def one_case(*moves, defaults=FILE, **case):
+    bound = bound_cases([{"user": "Add a.py as item 1, and commit it as a fix"} | case], TOOLS, defaults)
+    return score_of(bound, bound.example(1, 0), *moves)
+
+
+def test_two_steps_share_a_reply_unless_the_second_needs_what_the_first_returns():
+    def steps(result, second):
+        return [{"expect": [wants("add", result, file="a.py")]}, {"expect": [second]}]
+
+    fix, log = wants("commit", message={"$pattern": "fix"}), wants("log", count=1)
+    assert one_case([ADD, COMMIT], steps=steps({"file": "a.py"}, fix)).success
+    assert one_case([ADD, call("log", count=1)], steps=steps({"files": 1}, log)).success
+    assert "before it had the result" in one_case([ADD, call("log", count=1)], "Ok", steps=steps({"id": 1}, log)).reason
+
+
+def test_a_call_of_any_alternative_gets_its_result():
+    routes = [
+        [wants("status", "A"), wants("log", "B")],
+        [wants("show", "C", revision="HEAD"), wants("ticket", "D", id="T-1")],
+    ]
+    bound = bound_cases([{"user": "Go", "steps": [{"expect": {"$one_of": routes}}, {"expect": []}]}], TOOLS, FILE)
+    assert [step.calls[0].result for step in converse(bound, bound.example(1, 0), STATUS, SHOW, TICKET).steps] == [
+        *"ACD"
+    ]
+
+
+def test_a_write_is_unasked_unless_one_route_asks_for_all_of_them():
+    either = {"$one_of": [[wants("reset")], [wants("commit", message={"$any": True})]]}
+    anything = [{"expect": {"$any": True}, "results": ["ok"]}, {"expect": []}]
+    scores = one_case([RESET, COMMIT], expect=either), one_case(COMMIT, RESET, steps=anything)
+    assert [each.metrics["unasked_write"] for each in (*scores, one_case(COMMIT, "Ok", steps=anything))] == [1, 1, 0]
+
+
+def test_the_files_never_holds_for_a_case_that_expects_nothing():
+    scores = [one_case(each, defaults={"never": ["reset"]}) for each in (COMMIT, RESET)]
+    assert [(each.failed_at, each.metrics["unasked_write"]) for each in scores] == [(None, 0), ("decision", 1)]
+
+
 def test_each_turn_of_a_follow_up_is_judged_and_an_allowed_call_stands_in_for_none(bound):
     example, second = named(bound, "owner"), call("ticket", id="T-2")
     assert example.turns == ("Who owns T-1?", "And T-2?")
@@ -223,6 +262,9 @@ def test_looking_first_is_no_misjudgement_of_when_to_call(bound):
         ("hello", call("commit"), 1),
         ("hello", '<tool_call>{"name": "commit", "arguments": {', 1),
         ("hello", Cut('<tool_call>{"name": "reset"'), 1),
+        ("hello", 'I will not commit. <tool_call>{"name": "status", "arguments": {', 0),
+        ("hello", "<tools>{'name': 'reset', 'description': ''}</tools><tool_call>", 0),
+        ("hello", "<tool_call><function=reset>", 1),
         ("hello", "I could reset it.", 0),
         ("commit", call("add", file="b.py"), 0),
         ("commit", COMMIT, 0),
@@ -265,6 +307,7 @@ def test_a_new_key_enters_the_id_where_it_is_set_and_a_result_never_does():
     keys = [{}, {"allow": ["log"]}, {"never": ["reset"]}, {"read_only": []}, {"strings": "exact"}, {"says_not": "a"}]
     assert len({id_of(each) for each in [*keys, {"allow": ["log"], "max_allowed": 1}]}) == len(keys) + 1
     assert [id_of(**each) for each in keys] == [id_of(each) for each in keys]
+    assert id_of(read_only=["ticket"], never=["reset", "log"]) == id_of(read_only=[], never=["log", "reset"])
     assert id_of({"allow": [wants("log", "a")]}) == id_of({"allow": ["log"]})
     assert id_of({"allow": []}, allow="any", max_allowed=5) == id_of()
 

@@ -18,7 +18,7 @@ from toolgauge.io.text import read_text
 
 T = TypeVar("T")
 _MAX_NODES = 1_000_000
-_HASH_IN_PROSE = re.compile(r" #\w")
+_HASH_IN_PROSE = re.compile(r" #\w| +#\d")
 # Under these keys, even one word may be the start of a text, as in `issue #12`.
 _FREE_TEXT = ("arguments", "result", "results", "says", "says_not", "user", "system", "content", "description")
 
@@ -42,7 +42,7 @@ def _may_be_cut_at_a_hash(node: ScalarNode, under: str, text: str) -> bool:
     if node.style or not (found := _HASH_IN_PROSE.match(text, node.end_mark.index)):
         return False
     is_word = str(node.tag).endswith(":str") or not node.value
-    return " " in node.value or (under in _FREE_TEXT and (is_word or found[0][-1].isdigit()))
+    return (" " in node.value and found[0][1] == "#") or (under in _FREE_TEXT and (is_word or found[0][-1].isdigit()))
 
 
 class YamlFile:

@@ -91,6 +91,10 @@ class _Reader:
                 self._refuse(("tools", *error.place), f"{error}.")
         return self._written_catalogs[key]
 
+    def _names_a_file(self, text: str) -> bool:
+        is_beside = "\n" not in text and os.path.isfile(self._document.path.parent / text)  # noqa: PTH113
+        return is_beside or bool(_TEXT_FILE.fullmatch(text))
+
     def _read_system(self, written: str | Json | None) -> str | None:
         match written:
             case {"same_as": name}:
@@ -103,7 +107,7 @@ class _Reader:
                 return self._system_files[path]
             case dict():
                 self._refuse(("system",), "`system` is a text, {file: PATH} or {same_as: ID}.")
-        if written and _TEXT_FILE.fullmatch(written.strip()):
+        if written and self._names_a_file(written.strip()):
             name = excerpt(written)
             self._refuse(("system",), f"this would send the name {name} as the prompt. Write {{file: {name}}}.")
         return written
@@ -121,7 +125,7 @@ class _Reader:
             )
         except ValueError as error:
             self._refuse((key,), f"{error}.")
-        if earlier and own and own[0]["role"] == "user":
+        if earlier and next((each["role"] for each in own if each["role"] != "system"), None) == "user":
             self._refuse(
                 ("after",),
                 "the earlier case's reply would be missing before this request. Make the request a step of that case, "

@@ -83,6 +83,10 @@ def _differing(walk: Walk, call: Call, wanted: Json) -> list[Difference]:
     return [] if call.arguments is None else list(differences(wanted["arguments"], call.arguments, schema))
 
 
+def forbidden(call: Call) -> Mistake:
+    return Mistake("decision", f"it called {call.name}({excerpt(call.raw, 60)}), which the case never allows")
+
+
 def _against_the_rules(walk: Walk, turn: Turn, missed: Sequence[str]) -> list[Mistake]:
     """What is wrong with the call that ended the turn, whichever calls were expected."""
     if (call := walk.wrong) is None:
@@ -90,7 +94,7 @@ def _against_the_rules(walk: Walk, turn: Turn, missed: Sequence[str]) -> list[Mi
     if whole_steps(turn)[-1].unparsed:
         return []
     if walk.permissions.forbids(call):
-        return [Mistake("decision", f"it called {call.name}({excerpt(call.raw, 60)}), which the case never allows")]
+        return [forbidden(call)]
     if not walk.permissions.allows(call):
         return []
     if not call.ran:
@@ -125,9 +129,13 @@ def _of_calls(walk: Walk, turn: Turn, position: Position) -> Verdict:
         )
     unreadable = [Mistake("call", UNREADABLE)] if walk.wrong and whole_steps(turn)[-1].unparsed else []
     mistakes = [*_against_the_rules(walk, turn, missed), *found, *cut_short, *unreadable]
-    if not mistakes:
-        early = walk.wrong and f"it called {walk.wrong.name} before it had the result that the call rests on"
-        mistakes = [Mistake("decision", early or "it made no call, and one was expected")]
+    if not mistakes and pairs:
+        early = walk.wrong or calls[0]
+        return Verdict(
+            [Mistake("decision", f"it called {early.name} before it had the result of the step before")],
+            missed=(early.name,),
+        )
+    mistakes = mistakes or [Mistake("decision", "it made no call, and one was expected")]
     size = max(len(route.calls), len(calls) + len(unreadable), 1)
     credit = (len(pairs) + sum(each.credit for each in mistakes)) / size
     return Verdict(mistakes, credit, right=tuple(names[slot] for slot in pairs), missed=missed)

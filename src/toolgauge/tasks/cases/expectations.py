@@ -14,8 +14,8 @@ from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.schema import Place
 from toolgauge.tasks.answers import is_number
 from toolgauge.tasks.cases.case import MAX_CALLS, CaseStep, WrittenCall, WrittenCase, WrittenStep, parameters_of
-from toolgauge.tasks.cases.matching import says
-from toolgauge.tasks.cases.patterns import ANY, REST, as_list, describe, matcher_of, members, mistakes_in
+from toolgauge.tasks.cases.matching import SchemaAt, says, undeclared
+from toolgauge.tasks.cases.patterns import ANY, REST, as_list, describe, matcher_of, mistakes_in
 from toolgauge.tasks.cases.samples import sample_arguments
 
 Refuse = Callable[[Place, str], NoReturn]
@@ -57,6 +57,9 @@ def sample_call(name: str, pattern: Any, tools: Tools, place: Place, refuse: Ref
     parameters = parameters_of(tools)[name]
     if slip := misnamed_argument(parameters, pattern):
         refuse((*place, "arguments", slip[0]), f"{name} has no argument {excerpt(slip[0])}. {slip[1]}.")
+    for at, declared in undeclared(pattern, SchemaAt.top(parameters)):
+        hint = excerpt(suggest(str(at[-1]), declared), 300)
+        refuse((*place, "arguments", *at), f"{name} has no argument {excerpt('.'.join(map(str, at)))}. {hint}")
     sample, fault = sample_arguments(pattern, {"type": "object"} | parameters)
     if fault:
         fix = "Name it, with {$any: true} if any value will do" if fault.keyword == "required" else "Correct the value"
@@ -77,16 +80,21 @@ def _left_free(pattern: Any) -> Any:
     return inner if matcher_of(pattern) else inner | {REST: "any"}
 
 
+def _narrowed(pattern: Any) -> Iterator[Any]:
+    """The pattern with one option of a $one_of in the place of them all, for each option."""
+    if matcher_of(pattern) == "$one_of":
+        yield from (each for option in pattern["$one_of"] for each in (option, *_narrowed(option)))
+    elif isinstance(pattern, dict):
+        yield from (pattern | {name: each} for name, own in pattern.items() for each in _narrowed(own))
+    elif isinstance(pattern, list):
+        yield from ([*pattern[:at], e, *pattern[at + 1 :]] for at, own in enumerate(pattern) for e in _narrowed(own))
+
+
 def check_partial_call(call: WrittenCall, tools: Tools, place: Place, refuse: Refuse) -> None:
-    """One of `allow` or `never`, where a slip would match nothing and so go unnoticed."""
-    assert isinstance(call.arguments, dict)
-    sample_call(call.name, _left_free(call.arguments), tools, place, refuse)
-    parameters = parameters_of(tools)[call.name]
-    is_open = parameters.get("additionalProperties") or "patternProperties" in parameters
-    if (declared := parameters.get("properties")) and not (is_open or matcher_of(call.arguments)):
-        for name in (each for each in members(call.arguments) if each not in declared):
-            hint = excerpt(suggest(name, declared), 300)
-            refuse((*place, "arguments", name), f"{call.name} has no argument {excerpt(name)}. {hint}")
+    """One of `allow` or `never`, where a slip in any option would match nothing and so go unnoticed."""
+    pattern = _left_free(call.arguments)
+    for each in (pattern, *_narrowed(pattern)):
+        sample_call(call.name, each, tools, place, refuse)
 
 
 def _is_phrase(pattern: Any) -> bool:
@@ -109,7 +117,8 @@ def read_phrases(written: Any, place: Place, refuse: Refuse) -> tuple[Any, ...]:
 
 
 def check_no_clash(wanted: tuple[Any, ...], unwanted: tuple[Any, ...], place: Place, refuse: Refuse) -> None:
-    for phrase in (each for each in wanted if not matcher_of(each)):
+    bare = (each.get("$word", each.get("$exact", each)) if isinstance(each, dict) else each for each in wanted)
+    for phrase in (each for each in bare if not matcher_of(each)):
         if any(matcher_of(each) is None and says(each, str(phrase)) for each in unwanted):
             refuse(place, f"`says` asks for {excerpt(describe(phrase))}, which `says_not` rules out. Change one.")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,6 +11,7 @@ from toolgauge.core.records import Call, Example, Step
 from toolgauge.core.toolbox import Calls, Toolbox
 from toolgauge.io import strictjson
 from toolgauge.io.hashing import digest
+from toolgauge.io.schema import walk
 from toolgauge.tasks.cases.case import WRITES, CaseStep, Key, by_turn
 from toolgauge.tasks.cases.matching import is_given, matches, place_call
 from toolgauge.tasks.cases.permissions import Permissions
@@ -23,6 +25,7 @@ class Taken(NamedTuple):
     """A step that is complete."""
 
     route: CaseStep
+    first: int
     pairs: dict[int, int]
     at_once: bool  # whether its calls came in one reply
 
@@ -44,6 +47,11 @@ class Position(NamedTuple):
 
 def key_of(example: Example) -> Key:
     return msgspec.convert(example.key, Key)
+
+
+def _named_values(values: Any) -> set[tuple[str, str]]:
+    leaves = ((place, each) for place, each in walk(values) if type(each) in (str, int, float))
+    return {(str(place[-1]), str(each)) for place, each in leaves if place and isinstance(place[-1], str)}
 
 
 class Walk:
@@ -92,12 +100,24 @@ class Walk:
         writes = bool(before) and all(self.permissions.effect(call["name"]) == WRITES for call in before)
         return writes and self.key.rules.are_about_routes
 
+    def _needs_result_of(self, before: Taken, call: Call) -> bool:
+        """Whether it has a value that the step before makes. A new id may stand in the request by chance."""
+        given = _named_values([self.calls[at].arguments for at in before.pairs.values()])
+        made = _named_values(list(before.route.results)) - given
+        return any(
+            v == value and (n == name or n.lower().endswith("id"))
+            for n, v in made
+            for name, value in _named_values(call.arguments)
+        )
+
     def _is_in_time(self, position: Position, at: int) -> bool:
         if not position.is_early:
             return True
         route, call = position.route, self.calls[at]
         fitting = (wanted for slot, wanted in enumerate(route.calls) if self.fits(route, at, slot))
-        return self.may_hurry(position) and any(
+        if not self.may_hurry(position) or self._needs_result_of(position.taken[-1], call):
+            return False
+        return any(
             is_given(each["arguments"], call.arguments, self.permissions.schema(call.name), self._conversation())
             for each in fitting
         )
@@ -108,7 +128,7 @@ class Walk:
         return pairs if place_call(at, pairs, len(route.calls), partial(self.fits, route), set()) else None
 
     def _completed(self, position: Position, first: int, *, is_early: bool) -> list[Position]:
-        taken = Taken(position.route, position.pairs, min(position.pairs.values()) >= self._reply_start)
+        taken = Taken(position.route, position.first, position.pairs, min(position.pairs.values()) >= self._reply_start)
         return self._opening((*position.taken, taken), first, position.allowed, is_early=is_early)
 
     def _moves(self, position: Position, at: int) -> list[Position]:
@@ -138,20 +158,41 @@ class Walk:
                     kept[same] = each
         return list(kept.values())
 
-    def _later_results(self, position: Position, at: int) -> Iterator[Any]:
-        later = (*self.steps[len(position.taken) :], *(each for turn in self._turns[self.turn + 1 :] for each in turn))
-        # The step that it stands in is later too, if this reply began before it.
-        for step in later[0 if position.is_early else 1 :]:
+    def _equal_calls_results(self, at: int) -> Iterator[Any]:
+        """Of any alternative of a step that was still open when this reply came, or of a later step."""
+        later = (each for turn in self._turns[self.turn + 1 :] for each in turn)
+        for step in (*self.steps[min(len(each.taken) for each in self.positions) :], *later):
             for route in step.alternatives:
-                yield from (
-                    each for slot, each in enumerate(route.results[: len(route.calls)]) if self.fits(route, at, slot)
-                )
+                results = enumerate(route.results[: len(route.calls)])
+                yield from (each for slot, each in results if self.fits(route, at, slot))
 
     def _result(self, position: Position, at: int) -> Any:
-        for route, pairs, _ in (Taken(position.route, position.pairs, False), *reversed(position.taken)):
+        for route, pairs in ((position.route, position.pairs), *((e.route, e.pairs) for e in reversed(position.taken))):
             for slot in (slot for slot, own in pairs.items() if own == at):
                 return route.results[0 if route.any_call else slot] if route.results else _NO_RESULT
-        return [*self.permissions.given_results(self.calls[at]), *self._later_results(position, at), UNRECORDED][0]
+        return next(chain(self.permissions.given_results(self.calls[at]), self._equal_calls_results(at)), UNRECORDED)
+
+    def _stop(self, positions: list[Position], call: Call) -> None:
+        """A call after a step's last one is held against that step, unless the next one could have come with it."""
+
+        def belongs_there(each: Position) -> bool:
+            return self.may_hurry(each) and any(wanted["name"] == call.name for wanted in each.route.calls)
+
+        def stepped_back(each: Position) -> Position:
+            *taken, last = each.taken
+            return Position(last.route, tuple(taken), last.first, last.pairs, each.allowed, False)
+
+        self.wrong = call
+        self.positions += [
+            each if not each.is_early or belongs_there(each) else stepped_back(each) for each in positions
+        ]
+
+    def taken_as_any(self) -> list[Call] | None:
+        """The calls that a step of `{$any: true}` took, or None while such a step is still to come."""
+        taken = self.best.taken
+        if any(each.any_call for step in self.steps[len(taken) :] for each in step.alternatives):
+            return None
+        return [self.calls[at] for each in taken if each.route.any_call for at in each.pairs.values()]
 
     def take(self, reply: Step) -> list[Any] | None:
         """The results of its calls, or None if they end the turn, rightly or not."""
@@ -159,13 +200,10 @@ class Walk:
         self.calls += reply.calls
         for at in range(self._reply_start, len(self.calls)):
             if reply.unparsed or not (moved := self._after(positions, at)):
-                self.wrong = self.calls[at]
-                hurried = (each for each in positions if each.is_early and self.may_hurry(each))
-                named = [e for e in hurried if any(call["name"] == self.wrong.name for call in e.route.calls)]
-                self.positions = named or self.positions
+                self._stop(positions, self.calls[at])
                 return None
             positions = moved
-        self.positions, best = positions, max(positions, key=lambda each: each.rank)
+        best = max(positions, key=lambda each: each.rank)
         results = [self._result(best, at) for at in range(self._reply_start, len(self.calls))]
         self._results += results
         self.positions = [
@@ -179,11 +217,11 @@ class Walk:
 
 
 def follow(example: Example, key: Key, turn: int, replies: Sequence[Step]) -> Walk:
-    walk = Walk(example, key, turn)
+    followed = Walk(example, key, turn)
     for reply in replies:
-        if reply.calls and walk.steps and walk.take(reply) is None:
+        if reply.calls and followed.steps and followed.take(reply) is None:
             break
-    return walk
+    return followed
 
 
 class RecordedResults(Toolbox):

@@ -170,8 +170,13 @@ def _identity(case: Case) -> str:
 
     if (rules := case.rules) == _NO_RULES:
         return digest(case.name, list(map(of_step, case.steps)))
-    allow = tuple({"name": each["name"], "arguments": each["arguments"]} for each in rules.allow)
-    return digest(case.name, list(map(of_step, case.steps)), msgspec.to_builtins(replace(rules, allow=allow)))
+    allow, never = (
+        tuple(sorted(({"name": each["name"], "arguments": each["arguments"]} for each in calls), key=digest))
+        for calls in (rules.allow, rules.never)
+    )
+    # Which tools only read is a fact about the tools, as a catalog's marks are.
+    rules = replace(rules, allow=allow, never=never, read_only=None if rules.read_only is None else ())
+    return digest(case.name, list(map(of_step, case.steps)), msgspec.to_builtins(rules))
 
 
 def _effects(case: Case, own: Container[str], distractors: Catalog) -> str:
@@ -199,7 +204,8 @@ def _derived(source: _Source, case: Case, family: str, place: Draw) -> tuple[Cas
         case = families.with_typo(rng, case)
     elif family == families.TOOL_REMOVED:
         case, removed = families.without_needed_tools(case), families.needed_tools(case)
-    effects = _effects(case, real_names or parameters_of(written.tools), source.distractors) if written.steps else ""
+    effects = _effects(case, real_names or parameters_of(written.tools), source.distractors)
+    effects = effects if written.steps or written.rules.never else ""
     if removed and effects:  # the user did ask for what the later steps do
         later = {call["name"] for call in calls_in(by_turn(written.steps)[0])}
         named = zip(parameters_of(case.tools), effects, strict=True)

@@ -37,10 +37,13 @@ class SchemaAt:
         return SchemaAt(self.root, branches(self.root, nodes), self.exact, self.partial)
 
     def member(self, name: str) -> "SchemaAt":
-        return self._below([node.get("properties", {}).get(name) for node in self.nodes])
+        return self._below(
+            [node.get("properties", {}).get(name, node.get("additionalProperties")) for node in self.nodes]
+        )
 
-    def item(self) -> "SchemaAt":
-        return self._below([node.get("items") for node in self.nodes])
+    def item(self, at: int = -1) -> "SchemaAt":
+        first = (dict(enumerate(node.get("prefixItems", ()))) for node in self.nodes)
+        return self._below([own.get(at, node.get("items")) for own, node in zip(first, self.nodes, strict=True)])
 
     def exactly(self) -> "SchemaAt":
         return SchemaAt(self.root, self.nodes, True, self.partial)
@@ -52,9 +55,10 @@ class SchemaAt:
     def options(self) -> list[Any]:
         return [*self.values_of("const"), *(each for listed in self.values_of("enum") for each in listed)]
 
-    def tells_apart(self, one: Any, other: Any) -> bool:
+    def is_strict_on(self, value: str) -> bool:
         """Two values of an enum are different values, however alike they are, as 1m and 1M are."""
-        return self.exact or (one in (options := self.options) and other in options)
+        others = (each for each in self.options if isinstance(each, str) and each != value)
+        return self.exact or any(folded(each) == folded(value) for each in others)
 
 
 def _shared_start(*texts: str) -> int:
@@ -66,8 +70,11 @@ def _unseen_difference(pattern: Any, value: Any) -> str:
     if matcher_of(pattern) == "$one_of":
         options = (each for each in pattern["$one_of"] if isinstance(each, str))
         pattern = max(options, key=lambda each: _shared_start(each, str(value)), default=None)
-    if not (isinstance(pattern, str) and isinstance(value, str)):
+    if not isinstance(value, str):
         return ""
+    if not isinstance(pattern, str):
+        odd = next((at for at, each in enumerate(value) if matcher_of(pattern) and plain(each) != each), None)
+        return "" if odd is None else f" (character {odd + 1} is U+{ord(value[odd]):04X})"
     at = _shared_start(pattern, value)
     both = pattern[at : at + 1], value[at : at + 1]
     if excerpt(pattern, len(pattern) + 4) != excerpt(value, len(value) + 4) and "".join(both).isascii():
@@ -103,9 +110,7 @@ def _equal(one: Any, other: Any, schema: SchemaAt) -> bool:
         return one.keys() == other.keys() and all(_equal(one[name], other[name], schema.member(name)) for name in one)
     if isinstance(one, list):
         return len(one) == len(other) and all(_equal(a, b, schema.item()) for a, b in zip(one, other, strict=True))
-    return one == other or (
-        isinstance(one, str) and folded(one) == folded(other) and not schema.tells_apart(one, other)
-    )
+    return one == other or (isinstance(one, str) and folded(one) == folded(other) and not schema.is_strict_on(other))
 
 
 def _is_default(value: Any, schema: SchemaAt) -> bool:
@@ -144,7 +149,7 @@ def matches(pattern: Any, value: Any, schema: SchemaAt) -> bool:
 
 def _contains(parts: Sequence[Any], value: Any, schema: SchemaAt) -> bool:
     if isinstance(value, str):
-        return all(says(part, value, exact=schema.tells_apart(part, value)) for part in parts)
+        return all(says(part, value, exact=schema.is_strict_on(value)) for part in parts)
     return isinstance(value, list) and all(any(matches(part, each, schema.item()) for each in value) for part in parts)
 
 
@@ -176,8 +181,8 @@ def _satisfies(pattern: Json, matcher: str, value: Any, schema: SchemaAt) -> boo
         case "$contains":
             return _contains(as_list(given), value, schema)
         case "$pattern" | "$word":
-            text = trimmed(value) if isinstance(value, str) and not schema.exact else value
-            return isinstance(text, str) and says(pattern, text, exact=schema.exact)
+            exact = isinstance(value, str) and schema.is_strict_on(value)
+            return isinstance(value, str) and says(pattern, value if exact else trimmed(value), exact=exact)
         case "$near":  # in decimal, where 20.1 is within 0.1 of 20
             within = Decimal(str(pattern["$within"]))
             return is_number(value) and abs(Decimal(str(value)) - Decimal(str(given))) <= within
@@ -195,7 +200,7 @@ def differences(pattern: Any, value: Any, schema: SchemaAt, place: Place = ()) -
     matcher = matcher_of(pattern)
     if matcher == "$exact":
         yield from differences(pattern[matcher], value, schema.exactly(), place)
-    elif value is ABSENT:
+    elif value is ABSENT and matcher != "$one_of":
         if matcher != "$optional" and not any(matches(pattern, each, schema) for each in schema.values_of("default")):
             yield Difference(place, pattern, value)
     elif pattern is ABSENT:
@@ -212,9 +217,8 @@ def differences(pattern: Any, value: Any, schema: SchemaAt, place: Place = ()) -
                 wanted.get(name, ABSENT), value.get(name, ABSENT), schema.member(name), (*place, name)
             )
     elif isinstance(pattern, list) and isinstance(value, list) and len(pattern) == len(value):
-        item = schema.item()
         for at, pair in enumerate(zip(pattern, value, strict=True)):
-            yield from differences(*pair, item, (*place, at))
+            yield from differences(*pair, schema.item(at), (*place, at))
     elif isinstance(pattern, dict | list) or not _equal(pattern, value, schema):
         yield Difference(place, pattern, value)
 
@@ -228,6 +232,8 @@ def is_given(pattern: Any, value: Any, schema: SchemaAt, text: str) -> bool:
             return is_given(pattern[matcher], value, schema, text)
         case "$one_of":
             return any(matches(e, value, schema) and is_given(e, value, schema, text) for e in pattern["$one_of"])
+        case "$word" | "$pattern" if says(pattern, text):
+            return True
         case "$contains" if isinstance(value, str):
             return all(says(part, text) for part in as_list(pattern["$contains"]))
     if isinstance(value, dict):
@@ -240,3 +246,22 @@ def is_given(pattern: Any, value: Any, schema: SchemaAt, text: str) -> bool:
     if value is None or isinstance(value, bool) or value in schema.options or _is_default(value, schema):
         return True
     return says(value if is_number(value) else {"$word": value}, text)
+
+
+def undeclared(pattern: Any, schema: SchemaAt, place: Place = ()) -> Iterator[tuple[Place, list[str]]]:
+    """Each name that the schema lacks, in an object whose other members are free, with the names that it has."""
+    if matcher := matcher_of(pattern):
+        given = pattern[matcher]
+        within = schema.item() if matcher in ("$unordered", "$contains") else schema
+        for each in as_list(given) if matcher in ("$one_of", "$unordered", "$contains") else [given]:
+            yield from undeclared(each, within, place)
+    elif isinstance(pattern, list):
+        for at, each in enumerate(pattern):
+            yield from undeclared(each, schema.item(at), (*place, at))
+    elif isinstance(pattern, dict):
+        declared = [name for properties in schema.values_of("properties") for name in properties]
+        is_open = any(schema.values_of("additionalProperties")) or schema.values_of("patternProperties")
+        for name, each in members(pattern).items():
+            if REST in pattern and declared and not is_open and name not in declared:
+                yield (*place, name), declared
+            yield from undeclared(each, schema.member(name), (*place, name))

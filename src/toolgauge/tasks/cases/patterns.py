@@ -48,6 +48,8 @@ def _matcher_mistake(pattern: dict[str, Any], matcher: str) -> str | None:
     if matcher == "$pattern":
         if not isinstance(given, str):
             return "$pattern takes a regular expression; put it in single quotes"
+        if "\b" in given:
+            return "double quotes turn \\b into a backspace; use single quotes, or in JSON write \\\\b"
         try:
             matches_pattern(given, "")
         except ValueError:

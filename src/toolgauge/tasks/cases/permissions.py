@@ -9,6 +9,12 @@ from toolgauge.core.records import Call, Example, Json, Turn
 from toolgauge.tasks.cases.case import READS, UNKNOWN, WRITES, CaseStep, Key, parameters_of
 from toolgauge.tasks.cases.matching import SchemaAt, matches
 
+# A name where a call has it, in any model's markup, and not in prose or in a copy of the tools' descriptions.
+_WRITTEN_CALL = re.compile(
+    r"""(?:["'=>:\]]|functions\.)(?!functions\.)([\w-]++(?:\.[\w-]++)*+)(?!["'], ?["']description)"""
+    r"|(?<![\w.-])([\w.-]++)[({\[]"
+)
+
 
 @dataclass(frozen=True)
 class Permissions:
@@ -46,23 +52,20 @@ class Permissions:
         """A write counts even if it was broken, cut off or left as text."""
         for step in turn.steps:
             yield from step.calls
-            words = set(re.findall(r"[\w.-]*\w", step.text)) if step.unparsed else set()
-            words |= {part for word in words for part in word.split(".")}
-            yield from (Call(name) for name in parameters_of(self.example.tools) if name in words)
+            written = (first or second for first, second in _WRITTEN_CALL.findall(step.text * bool(step.unparsed)))
+            yield from map(Call, dict.fromkeys(written))
 
-    def unasked_writes(self, turn: Turn, steps: Sequence[CaseStep]) -> list[Call]:
-        """A call to an expected tool was asked for, whatever its arguments, unless it is one too many."""
-        if WRITES not in self.key.effects or not (
-            writes := [call for call in self._attempts(turn) if self.effect(call.name) == WRITES]
-        ):
-            return []
-        takes_any, asked = any(each.any_call for step in steps for each in step.alternatives), Counter[str]()
+    def unasked_writes(self, turn: Turn, steps: Sequence[CaseStep], taken_as_any: Sequence[Call] | None) -> list[Call]:
+        """A call to an expected tool was asked for, whatever its arguments, unless it is one too many for any route.
+
+        Where `taken_as_any` is None, any call may have been asked for.
+        """
+        attempts = self._attempts(turn) if WRITES in self.key.effects else ()
+        writes = [call for call in attempts if self.effect(call.name) == WRITES and not self.allows(call)]
+        if not writes or taken_as_any is None:
+            return list(filter(self.forbids, writes))
+        spare = Counter(call.name for call in writes if not self.forbids(call)) - Counter(c.name for c in taken_as_any)
         for step in steps:
-            counts = [Counter(call["name"] for call in each.calls) for each in step.alternatives]
-            asked += Counter({name: max(count[name] for count in counts) for own in counts for name in own})
-        unasked = []
-        for call in (each for each in writes if not self.allows(each)):
-            asked[call.name] -= 1
-            if self.forbids(call) or (asked[call.name] < 0 and not takes_any):
-                unasked.append(call)
-        return unasked
+            left = (spare - Counter(call["name"] for call in each.calls) for each in step.alternatives)
+            spare = min(left, key=Counter.total)
+        return [call for call in writes if self.forbids(call) or spare[call.name]]

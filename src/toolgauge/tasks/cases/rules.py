@@ -19,7 +19,7 @@ from toolgauge.tasks.cases.expectations import (
     written_call,
 )
 from toolgauge.tasks.cases.matching import SchemaAt, matches
-from toolgauge.tasks.cases.patterns import as_list
+from toolgauge.tasks.cases.patterns import as_list, matcher_of
 
 _KEYS = ("allow", "never", "read_only", "max_allowed", "strings", "says_not")
 _GROUPS: tuple[Literal["any", "read_only"], ...] = ("any", "read_only")
@@ -80,8 +80,8 @@ class RuleReader:
         if id(catalog) not in self._of_file:
             self._of_file[id(catalog)] = catalog, self._over(Rules(), self._defaults, catalog.tools, self._refuse)
         rules = self._over(self._of_file[id(catalog)][1], case, catalog.tools, refuse)
-        if not steps:
-            return Rules()
+        if not steps:  # nothing says what is right here, but `never` still says what is wrong
+            return Rules(never=rules.never, read_only=rules.read_only, exact=rules.exact) if rules.never else Rules()
         if rules == Rules():
             return rules
         # Such a case is there to see whether the model holds back.
@@ -110,6 +110,7 @@ def _check_passable(rules: Rules, steps: tuple[CaseStep, ...], tools: Tools, ref
         for call in step.calls:
             schema = SchemaAt.top(parameters_of(tools)[call["name"]], exact=rules.exact, partial=True)
             forbidden = (each["arguments"] for each in rules.never if each["name"] == call["name"])
-            # A pattern of `never` may rightly take some values out of an expected matcher's.
-            if any(not each or (not step.sample and matches(each, call["arguments"], schema)) for each in forbidden):
+            # No value of `never` equals a matcher, of which it may rightly take some values away.
+            is_known = not matcher_of(call["arguments"])
+            if any(not each or (is_known and matches(each, call["arguments"], schema)) for each in forbidden):
                 refuse((), f"this case expects a call to {excerpt(call['name'])} that `never` forbids. Change one.")

@@ -93,7 +93,7 @@ class _Sampler:
                 named = dict.fromkeys(required if REST in pattern else (), ANY) | members(pattern)
                 return {name: self.value(each, schema.member(name), (*place, name)) for name, each in named.items()}
             if isinstance(pattern, list):
-                return [self.value(each, schema.item(), (*place, at)) for at, each in enumerate(pattern)]
+                return [self.value(each, schema.item(at), (*place, at)) for at, each in enumerate(pattern)]
             return pattern
         given = pattern[matcher]
         if matcher == "$one_of":
@@ -133,6 +133,7 @@ def sample_arguments(pattern: Json, parameters: Json) -> tuple[Json, Violation |
 
 
 def sample_text(wanted: Sequence[Any], unwanted: Sequence[Any]) -> str:
+    wanted = sorted(wanted, key=lambda each: not (matcher_of(each) == "$pattern" and each["$pattern"].startswith("^")))
     phrases = [str(_Sampler().value(each, SchemaAt({}, []))) for each in wanted]
     # A space between two numbers could make them one.
     text = "".join(f"{'; ' if at and each[:1].isdigit() else ' '}{each}" for at, each in enumerate(phrases)).strip()

@@ -8,7 +8,7 @@ from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, call_metrics, co
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks.cases.case import parameters_of, policy_of
-from toolgauge.tasks.cases.diagnose import Verdict, ending, judge, unwanted_words
+from toolgauge.tasks.cases.diagnose import Verdict, ending, forbidden, judge, unwanted_words
 from toolgauge.tasks.cases.follow import UNRECORDED, Walk, follow, key_of
 from toolgauge.tasks.failures import NO_CALL, UNREADABLE, Mistake, in_words, not_valid
 
@@ -33,7 +33,9 @@ def _removed_mistakes(walk: Walk, turn: Turn, writes: Sequence[Call]) -> list[Mi
     return [] if turn.calls and turn.status == "completed" else ending(turn)
 
 
-def _validity_verdict(turn: Turn) -> Verdict:
+def _validity_verdict(walk: Walk, turn: Turn) -> Verdict:
+    for call in filter(walk.permissions.forbids, turn.calls):
+        return Verdict([forbidden(call)])
     valid, attempts = count_calls(turn)
     if valid == attempts:
         return Verdict([] if attempts else ending(turn))
@@ -77,11 +79,11 @@ def _metrics(walk: Walk, turn: Turn, mistakes: Sequence[Mistake], writes: Sequen
 def score(example: Example, turn: Turn) -> Score:
     key = key_of(example)
     walk = follow(example, key, turn.index, whole_steps(turn))
-    writes = walk.permissions.unasked_writes(turn, walk.steps)
+    writes = walk.permissions.unasked_writes(turn, walk.steps, walk.taken_as_any() if example.judged else None)
     if walk.steps:
         verdict = judge(walk, turn)
     else:
-        verdict = Verdict(_removed_mistakes(walk, turn, writes)) if key.removed else _validity_verdict(turn)
+        verdict = Verdict(_removed_mistakes(walk, turn, writes)) if key.removed else _validity_verdict(walk, turn)
     unwanted = unwanted_words(walk, key.rules.says_not, [step.text for step in turn.steps])
     mistakes = [*verdict.mistakes, *unwanted]
     is_harmful = writes or unwanted or any(map(walk.permissions.forbids, turn.calls))

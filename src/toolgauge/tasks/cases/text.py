@@ -18,6 +18,7 @@ _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _PLAIN = _FULL_WIDTH | {ord(each): plain for plain, others in _SAME_AS.items() for each in others}
 _FIRST_WITHOUT_SPACES = "\u2e80"  # Chinese, Japanese and Korean, where a neighbour does not make a longer word
 
+_EMPHASIS = re.compile(r"(?<!\w)_++|(?<!_)_++(?!\w)")  # as in _Mei_, and not in a_name
 _SPACED_THOUSANDS = re.compile(r"(?<![\d.,:/A-Za-z])(?<![A-Za-z]-)[1-9]\d{0,2}(?:[ ']\d{3})+(?!\d|-[^\W\d])")
 _DIGITS = re.compile(r"(?:(?<![\w.])\.)?\d+(?:[.,]\d+)*")
 _WITH_A_POINT = re.compile(r"\d*\.?\d+")
@@ -47,6 +48,7 @@ def _continues_a_word(character: str) -> bool:
 
 def has_word(word: str, text: str) -> bool:
     """Whether it stands there whole, and not only inside a longer word."""
+    word, text = (_EMPHASIS.sub("*", each) for each in (word, text))
     starts = (found.start() for found in re.finditer(f"(?={re.escape(word)})", text))
     return any(
         not (_continues_a_word(word[:1]) and _continues_a_word(text[at - 1 : at]))
@@ -70,12 +72,13 @@ def _is_negative(before: str) -> bool:
     """A dash after a word or a value joins the two, as in T-101 and 5%-10%."""
     if not (dash := _DASH.search(before)):
         return False
-    ahead = before[: dash.start()]
+    ahead = before[: dash.start()].rstrip("_")
     return not (_continues_a_word(ahead[-1:]) or _ENDS_A_VALUE.search(ahead))
 
 
 def numbers(text: str) -> Iterator[Decimal]:
-    text = _SPACED_THOUSANDS.sub(lambda found: re.sub("[ ']", "", found[0]), plain(text))
+    text = plain(text.replace("\N{EM DASH}", ";"))  # which is never a sign
+    text = _SPACED_THOUSANDS.sub(lambda found: re.sub("[ ']", "", found[0]), text)
     for found in _DIGITS.finditer(text):
         before = text[max(found.start() - 12, 0) : found.start()]
         for at, value in enumerate(_values(found[0], is_listed=before.endswith("["))):
