@@ -54,6 +54,17 @@ def test_granite_makes_round_trips_on_the_embedded_engine(cli):
 
 
 @pytest.mark.engines
+def test_granite_fails_no_task_mostly_at_format(cli):
+    """If it does, the task measures its own wording."""
+    sizes = {"coherence": 6, "analysis": 4, "repair": 4, "routing": 1}
+    sized = (f"task.{task}.num_examples={size}" for task, size in sizes.items())
+    cli("run", "engine=transformers", *SMALL, f"task=[{','.join(sizes)}]", *sized, "rollout.preflight=false")
+    counted = scores().query("not control")
+    shares = (counted["failed_at"] == "format").groupby(counted["task"]).mean()
+    assert (set(shares.index), shares[shares > 0.5].to_dict()) == (set(sizes), {})
+
+
+@pytest.mark.engines
 def test_the_embedded_engine_reads_pickled_weights_and_samples_by_seed(cli):
     import torch
     from safetensors.torch import load_file
