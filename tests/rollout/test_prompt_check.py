@@ -103,6 +103,13 @@ def test_todays_date_is_noticed_and_is_no_difference_between_days(cli, server):
     assert str(date.today().year) not in json.dumps(report("run")["prompt"])
 
 
+def test_a_dropped_connection_does_not_hide_the_route_that_shows_the_prompt(cli, server):
+    serve(server, template())
+    server.dropped_renders = 1
+    cli("run", *server.overrides, *LOOKUPS)
+    assert (server.dropped_renders, report("run")["prompt"]["seen_by"]) == (0, "/apply-template")
+
+
 def test_doctor_prints_the_prompts(cli, server):
     serve(server, template())
     said = cli("doctor", *server.overrides, *LOOKUPS, "--prompts")

@@ -153,6 +153,7 @@ class FakeServer:
         self.tokenize = lambda text: list(map(ord, text))
         self.detokenize = None  # from token ids to text, for a server that has that route
         self.render, self.render_route = None, "/apply-template"  # from a request to its prompt, and where it is shown
+        self.dropped_renders = 0  # how many requests to that route lose their connection
         _tasks()  # Hydra composes in one thread only
 
     @property
@@ -183,6 +184,9 @@ class FakeServer:
     async def _show(self, http):
         if self.render is None or self.render_route != {"/api/version": "_debug_render_only"}.get(http.path, http.path):
             raise web.HTTPNotFound
+        if self.dropped_renders:
+            self.dropped_renders -= 1
+            http.transport.abort()
         prompt = self.render(await http.json()) if http.method == "POST" else ""
         return web.json_response({"prompt": prompt, "tokens": self.tokenize(prompt)})
 

@@ -137,11 +137,15 @@ class Client:
         return await self._fetch("GET", path, None, PROBE_EVERY_S)
 
     async def post(self, path: str, request: object, *, retry: bool = True) -> tuple[int, object]:
-        """Like `get`, and tried again after a fault that may pass."""
+        """Like `get`, and tried again after a fault that may pass.
+
+        Without `retry`, it is still sent twice if nothing answers: llama-server drops a connection after a stream.
+        """
         attempt = 0
         while True:
             status, page = await self._fetch("POST", path, request, self._rules.timeout_s)
-            if not (retry and may_pass(status)) or attempt == self._rules.max_retries:
+            again = may_pass(status) if retry else status == attempt == 0
+            if not again or attempt == self._rules.max_retries:
                 return status, page
             await asyncio.sleep(retry_delay(attempt, None))
             attempt += 1
