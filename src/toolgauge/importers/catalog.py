@@ -30,6 +30,9 @@ class Catalog(NamedTuple):
     marked: frozenset[str] | None  # those with MCP's readOnlyHint, or None if no tool has that hint either way
 
 
+NO_TOOLS = Catalog((), None)
+
+
 class ImportedCall(NamedTuple):
     name: str
     arguments: dict[str, Any]

@@ -25,10 +25,13 @@ class ConversionError(InputError):
         self.place = place
 
 
+def _inner_types(found: Any) -> list[Any]:
+    """Those of a union, or that of a list's items."""
+    return [*getattr(found, "types", ()), *filter(None, [getattr(found, "item_type", None)])]
+
+
 def _fields(found: Any) -> Any:
-    """Those of a record, which may stand in a list, or be one of several types."""
-    inner = [*getattr(found, "types", ()), *filter(None, [getattr(found, "item_type", None)])]
-    return getattr(found, "fields", ()) or [field for kind in inner for field in _fields(kind)]
+    return getattr(found, "fields", ()) or [field for kind in _inner_types(found) for field in _fields(kind)]
 
 
 def _field_type(kind: type, path: list[str]) -> Any:
@@ -39,7 +42,7 @@ def _field_type(kind: type, path: list[str]) -> Any:
 
 
 def _choices(found: Any) -> list[str]:
-    inner = [*getattr(found, "types", ()), *filter(None, [getattr(found, "item_type", None)])]
+    inner = _inner_types(found)
     values = [*map(str, getattr(found, "values", ())), *(value for kind in inner for value in _choices(kind))]
     return list(dict.fromkeys(values))
 

@@ -11,7 +11,7 @@ from msgspec import UNSET
 
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.importers.catalog import Catalog, CatalogError, catalog_of, joined, open_catalog
+from toolgauge.importers.catalog import NO_TOOLS, Catalog, CatalogError, catalog_of, joined, open_catalog
 from toolgauge.importers.messages import read_messages
 from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
@@ -25,7 +25,6 @@ from toolgauge.tasks.cases.patterns import as_list
 from toolgauge.tasks.cases.rules import RuleReader
 
 FORMAT_VERSION = 1
-_NO_TOOLS = Catalog((), None)
 _TEXT_FILE = re.compile(r"\S+\.(?:txt|md|prompt|j2|jinja2?)", re.IGNORECASE)
 
 
@@ -48,7 +47,7 @@ class _Reader:
         self._cases: dict[str, tuple[Case, Catalog]] = {}
         self._unnamed = Counter[str]()
         self._system: str | None = None
-        self._catalog = _NO_TOOLS
+        self._catalog = NO_TOOLS
         self._rules = RuleReader(WrittenDefaults(), document.refuse)
 
     def _refuse(self, place: Place, problem: str) -> NoReturn:
@@ -189,7 +188,7 @@ class _Reader:
                 ("format_version",), f"this toolgauge reads case files up to version {FORMAT_VERSION}. Upgrade it."
             )
         self._system = None if top.system is UNSET else self._read_system(top.system)
-        self._catalog = _NO_TOOLS if top.tools is None else self._read_tools(top.tools)
+        self._catalog = NO_TOOLS if top.tools is None else self._read_tools(top.tools)
         self._rules = RuleReader(top, self._document.refuse)
         return ("cases",), top.cases
 

@@ -1,5 +1,6 @@
 """Why a turn left every right route, told against the route that it came nearest to."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -89,9 +90,7 @@ def forbidden(call: Call) -> Mistake:
 
 def _against_the_rules(walk: Walk, turn: Turn, missed: Sequence[str]) -> list[Mistake]:
     """What is wrong with the call that ended the turn, whichever calls were expected."""
-    if (call := walk.wrong) is None:
-        return []
-    if whole_steps(turn)[-1].unparsed:
+    if (call := walk.wrong) is None or whole_steps(turn)[-1].unparsed:
         return []
     if walk.permissions.forbids(call):
         return [forbidden(call)]
@@ -112,11 +111,11 @@ def _of_calls(walk: Walk, turn: Turn, position: Position) -> Verdict:
         found = [Mistake("call", not_valid(call), credit=0.2) for call in calls[:MOST_CALLS] if not call.ran]
     else:
         # An allowed call is no mistake, but it is the best account of why a call to its tool is missing.
-        near, kept = list(missed), [calls[at] for at in pairs.values()]
+        near, kept = Counter(missed), [calls[at] for at in pairs.values()]
         for call in (call for at, call in enumerate(calls) if at not in pairs.values()):
-            is_near = call.name in near
-            kept += [call] * (is_near or not walk.permissions.allows(call))
-            near = _without(near, call.name)
+            if near[call.name] > 0 or not walk.permissions.allows(call):
+                kept.append(call)
+            near[call.name] -= 1
         calls, expected = kept, list(zip(names, route.calls, strict=True))
         found = unmatched(
             parameters_of(walk.example.tools),
@@ -139,11 +138,6 @@ def _of_calls(walk: Walk, turn: Turn, position: Position) -> Verdict:
     size = max(len(route.calls), len(calls) + len(unreadable), 1)
     credit = (len(pairs) + sum(each.credit for each in mistakes)) / size
     return Verdict(mistakes, credit, right=tuple(names[slot] for slot in pairs), missed=missed)
-
-
-def _without(names: list[str], name: str) -> list[str]:
-    at = names.index(name) if name in names else len(names)
-    return names[:at] + names[at + 1 :]
 
 
 def _at(walk: Walk, turn: Turn, position: Position) -> Verdict:

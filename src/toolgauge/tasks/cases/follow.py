@@ -114,13 +114,11 @@ class Walk:
         if not position.is_early:
             return True
         route, call = position.route, self.calls[at]
-        fitting = (wanted for slot, wanted in enumerate(route.calls) if self.fits(route, at, slot))
         if not self.may_hurry(position) or self._needs_result_of(position.taken[-1], call):
             return False
-        return any(
-            is_given(each["arguments"], call.arguments, self.permissions.schema(call.name), self._conversation())
-            for each in fitting
-        )
+        fitting = (wanted for slot, wanted in enumerate(route.calls) if self.fits(route, at, slot))
+        told, schema = self._conversation(), self.permissions.schema
+        return any(is_given(each["arguments"], call.arguments, schema(call.name), told) for each in fitting)
 
     def _paired(self, position: Position, at: int, without: int | None = None) -> dict[int, int] | None:
         """All of the step's calls may move, so that an early choice cannot block a later call."""

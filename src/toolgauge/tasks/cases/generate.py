@@ -12,7 +12,7 @@ from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError
-from toolgauge.importers.catalog import Catalog, Tools, open_catalog
+from toolgauge.importers.catalog import NO_TOOLS, Catalog, Tools, open_catalog
 from toolgauge.io.console import notice
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import by_identity, digest
@@ -77,7 +77,7 @@ class _Source:
     def __init__(self, settings: CaseSettings) -> None:
         self._settings = settings
         self.cases = _case_file(_path(settings.file, "cases.yaml")).cases
-        self.distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else Catalog((), None)
+        self.distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         self.planned = lru_cache(self._plan)
         self.crowder: Callable[[int], Callable[[Tools], Tools]] = lru_cache(self._crowder)
         self.worked = lru_cache(self._worked)

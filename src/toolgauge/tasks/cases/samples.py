@@ -54,6 +54,10 @@ def text_matching(pattern: str) -> str:
         return pattern
 
 
+def _required(schema: SchemaAt) -> list[str]:
+    return [name for names in schema.values_of("required") if type(names) is list for name in names]
+
+
 def placeholder(schema: SchemaAt, depth: int = 0) -> Any:
     def first(keyword: str, otherwise: Any) -> Any:
         return next(iter(schema.values_of(keyword)), otherwise)
@@ -64,7 +68,7 @@ def placeholder(schema: SchemaAt, depth: int = 0) -> Any:
     kinds = kinds or ["object" if schema.values_of("properties") else "string"]
     kind = next((each for each in kinds if each != "null"), "null")
     if kind == "object":
-        required = [name for names in schema.values_of("required") if type(names) is list for name in names]
+        required = _required(schema)
         if not required and is_empty({}, schema):
             required = [*first("properties", {}), "key"][:1]
         return {name: placeholder(schema.member(name), depth + 1) for name in required if depth < _DEEPEST}
@@ -89,8 +93,7 @@ class _Sampler:
         matcher = matcher_of(pattern)
         if matcher is None:
             if isinstance(pattern, dict):
-                required = (name for names in schema.values_of("required") if type(names) is list for name in names)
-                named = dict.fromkeys(required if REST in pattern else (), ANY) | members(pattern)
+                named = dict.fromkeys(_required(schema) if REST in pattern else (), ANY) | members(pattern)
                 return {name: self.value(each, schema.member(name), (*place, name)) for name, each in named.items()}
             if isinstance(pattern, list):
                 return [self.value(each, schema.item(at), (*place, at)) for at, each in enumerate(pattern)]
