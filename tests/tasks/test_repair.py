@@ -1,4 +1,6 @@
 import json
+import tomllib
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -122,6 +124,12 @@ def test_copying_repairs_nothing_and_the_library_repairs_some_modes():
     solved = {example.family for example, score in agent_scores(BOUND, "json_repair", "none") if score.success}
     assert {"stringified_numbers", "wrapped_explanation_markdown"} <= solved
     assert "missing_required_args" not in solved
+
+
+def test_a_plain_install_has_what_the_library_needs_to_read_a_schema():
+    # Without the extra it raises as for a call that it cannot repair, and the baseline scores too low.
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert any(requirement.startswith("json-repair[schema]") for requirement in project["dependencies"])
 
 
 def test_a_hard_call_is_valid_and_only_the_request_shows_what_is_wrong():
