@@ -81,6 +81,7 @@ task:
     distractors: null
     tool_count: null
     worked: null
+    live: false
 model:
   preset: granite
   name: ibm-granite/granite-4.0-350m

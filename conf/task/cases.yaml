@@ -7,3 +7,4 @@ cases:
   distractors: null # for crowded: a catalog of tools to add
   tool_count: null # for crowded: how many tools in all; null adds every distractor
   worked: null # a case file for `shots`; null means ours
+  live: false # true lets the case file start the programs that its `live` names, and run their tools

@@ -30,9 +30,9 @@ class Cut(str):
     """A reply that reached the token limit."""
 
 
-def converse(bound, example, *moves, mode="auto"):
+def converse(bound, example, *moves, mode="auto", toolbox=None):
     """Play these replies, each a text, a ToolCall, or a list of calls to make at once."""
-    conversation, toolbox = Conversation(bound, example, mode), open_toolbox(bound, example)
+    conversation, toolbox = Conversation(bound, example, mode), toolbox or open_toolbox(bound, example)
     for move in moves:
         message = {"content": move}
         if not isinstance(move, str):

@@ -126,6 +126,8 @@ def load_environment(id: str, *, seed: int = 1, tools: bool | None = None, **arg
     if "max_tokens" in arguments:
         raise InputError("max_tokens belongs to your own requests here. Remove it.")
     bound = bind(name, task, arguments)
+    if bound.is_live:
+        raise InputError("An environment cannot keep a live server from one request to the next. Use `toolgauge run`.")
     mode: ToolMode = "auto" if (task.tools_by_default and bound.has_tools if tools is None else tools) else "none"
     if mode not in task.modes:
         raise InputError(f"{id} does not run with tools={mode == 'auto'}. Remove that argument.")

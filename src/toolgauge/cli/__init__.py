@@ -111,6 +111,15 @@ def _parser() -> argparse.ArgumentParser:
     logs.add_argument("--seed", type=int, default=1, help="of the sample (default: 1)")
     logs.add_argument("--force", action="store_true", help="replace the output file if it exists")
 
+    tools = command("tools", "start an MCP server or import Python functions, and write a catalog of their tools")
+    source = tools.add_mutually_exclusive_group(required=True)
+    source.add_argument("--mcp", metavar="CONFIG", help="a config as Claude Code, Cursor or VS Code write it")
+    source.add_argument("--python", metavar="MODULE:NAME", help="a list of functions, such as shop.tools:TOOLS")
+    tools.add_argument("--server", action="append", default=[], metavar="NAME", help="take only this one of the config")
+    tools.add_argument("--workspace", metavar="PATH", help="what to copy for ${workspace} (default: an empty folder)")
+    tools.add_argument("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
+    tools.add_argument("--force", action="store_true", help="replace the output file if it exists")
+
     route = command("route", "show which tool families the router opens for a message, and why")
     route.add_argument("text", metavar="TEXT", help="the user's message")
     route.add_argument("--router", choices=["exact", "fuzzy", "final"], default="final", help="default: final")

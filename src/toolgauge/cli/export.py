@@ -13,8 +13,8 @@ from toolgauge.config.schema import parse_config
 from toolgauge.conversation.history import chat_by_turn, offered_tools, opening
 from toolgauge.conversation.scripted import play
 from toolgauge.core.bound_task import grade
-from toolgauge.core.records import Episode, Example, Json, Turn
-from toolgauge.errors import InputError
+from toolgauge.core.records import SCORED, Episode, Example, Json, Turn
+from toolgauge.errors import EngineError, InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import replacing
 from toolgauge.io.hashing import digest
@@ -54,6 +54,8 @@ def _oracles(run: StoredRun) -> Transcripts:
         example = redrawn if redrawn.example_id == stored.example_id else stored
         for mode in bound.modes(config.tool_modes):
             episode = play(bound, example, mode, "oracle").episode()
+            if episode.status not in SCORED:
+                raise EngineError(str(episode.turns[-1].error))
             if example.judged and all(grade(bound, example, turn).success for turn in episode.turns):
                 yield example, episode
 

@@ -15,7 +15,7 @@ from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
 from toolgauge.core.task import Offer
-from toolgauge.core.toolbox import Calls, Toolbox
+from toolgauge.core.toolbox import Calls, Toolbox, ToolFault
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
@@ -33,7 +33,7 @@ def _by_name(tools: Sequence[Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
 class Conversation:
     def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
         self.bound, self.example, self.mode = bound, example, mode
-        self.history = History(example, mode, bound.records_results, shots)
+        self.history = History(example, mode, bound.brings_tools, shots)
         self._schemas, self._names = _by_name(example.tools)
         self.turns: list[Turn] = []
         self.steps: list[Step] = []
@@ -48,7 +48,7 @@ class Conversation:
     @property
     def must_call(self) -> bool:
         # Where calls are only scored, and none is known to be right, forcing one would measure nothing.
-        is_wrong = self.bound.records_results and self.example.tool_policy != "recommended"
+        is_wrong = self.bound.brings_tools and self.example.tool_policy != "recommended"
         return self.mode == "required" and bool(self.offer.tools) and not (self.steps or self.turns or is_wrong)
 
     def request(self) -> Json:
@@ -90,6 +90,14 @@ class Conversation:
         self.history.add_calls(self.steps[-1])
         if results is None:
             self._end_turn("completed")
+
+    def abandon(self, fault: ToolFault) -> None:
+        """The pending calls cannot be answered, so neither this turn nor a later one gets a score."""
+        self._end_turn("timeout" if fault.timed_out else "server_error", error=str(fault))
+
+    @property
+    def needs_state(self) -> bool:
+        return self._ending is not None and self._ending.status in SCORED
 
     def _end_without_running(self, step: Step, status: Status) -> None:
         unrun = tuple(replace(call, error=f"it was not run ({status})") for call in step.calls)
@@ -162,5 +170,8 @@ class Conversation:
 def settle(conversation: Conversation, toolbox: Toolbox) -> None:
     """Answer calls until the conversation needs the model again, or is over."""
     while asked := conversation.pending:
-        results = toolbox.call(asked) if asked.calls else ()
-        conversation.answer(results, toolbox.state() if asked.ends_turn else None)
+        try:
+            results = toolbox.call(asked) if asked.calls else ()
+            conversation.answer(results, toolbox.state() if conversation.needs_state else None)
+        except ToolFault as fault:
+            conversation.abandon(fault)

@@ -111,10 +111,14 @@ class BoundTask:
         """Whether an example may have tools of its own."""
         return isinstance(self.task, ToolboxTask) or self.task.answer_calls is not None
 
+    @cached_property
+    def is_live(self) -> bool:
+        return isinstance(self.task, ToolboxTask) and self.task.is_live(self.settings)
+
     @property
     def records_results(self) -> bool:
         """Whether calls get results that were written down, so that playing an example runs nothing."""
-        return self.brings_tools
+        return self.brings_tools and not self.is_live
 
     @cached_property
     def has_async_tools(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from toolgauge.core.records import Call, Example, Json, Step
 from toolgauge.core.task import S, Task
+from toolgauge.errors import EngineError
 
 
 class Calls(NamedTuple):
@@ -15,6 +16,14 @@ class Calls(NamedTuple):
     calls: tuple[Call, ...]
     replies: tuple[Step, ...]  # those of the turn so far
     ends_turn: bool = False  # if so, any call is the harness's own, and the state is due
+
+
+class ToolFault(EngineError):
+    """A tool's server died, hung or spoke nonsense. The episode ends there, with no score."""
+
+    def __init__(self, message: str, *, timed_out: bool = False) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
 
 
 class Toolbox:
@@ -39,3 +48,4 @@ class ToolboxTask(Task[S]):
     """A built-in task whose examples bring their tools, and which opens a toolbox of its own for them."""
 
     toolbox: Callable[[S, Example], Toolbox]
+    is_live: Callable[[S], bool] = lambda _: False  # whether it runs a user's real tools, in processes of their own

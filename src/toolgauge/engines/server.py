@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 import socket
 import subprocess
 import sys
@@ -21,31 +20,13 @@ from toolgauge.engines import watchdog
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease, claiming, lease_folder
 from toolgauge.errors import EngineError
-from toolgauge.io.console import excerpt, notice
+from toolgauge.io.console import notice
+from toolgauge.io.crash_log import describe_crash
 from toolgauge.io.files import try_lock, write_text
 from toolgauge.io.secrets import HIDDEN, pattern_for
 
-_EXCEPTION = re.compile(r"\b[\w.]*(?:Error|Exception): \S.*")
-_COMPLAINT = re.compile(r"\b(error|fatal|failed|aborted|killed|segmentation fault)\b", re.IGNORECASE)
-_HARMLESS = re.compile(r"\b(DEBUG|INFO|WARNING)\b|\w+Warning: |^[\d.]* ?[DIW] ")
-_COLOUR = re.compile("\x1b\\[[0-9;]*m")
-_LAST_LINES = 5
 _REMIND_EVERY_S = 30
-
-
-def describe_crash(log: str) -> str:
-    """The last lines of the log usually tell only of the shutdown."""
-    lines = [line for line in _COLOUR.sub("", log).splitlines() if line.strip()]
-    serious = [line[:2000] for line in lines if not _HARMLESS.search(line[:200])]
-    errors = [found[0] for found in map(_EXCEPTION.search, serious) if found] or list(
-        filter(_COMPLAINT.search, serious)
-    )
-    if not errors:
-        ending = "".join(f"\n  {excerpt(line, 300)}" for line in lines[-_LAST_LINES:])
-        return f"Its log names no error, as when the system ends it for lack of memory. It ends:{ending}"
-    # An engine also logs the errors of single requests, so the first one may not be the one that ended it.
-    last = f"\nThe last one:\n  {excerpt(errors[-1], 300)}" if errors[-1] != errors[0] else ""
-    return f"The first error in its log:\n  {excerpt(errors[0], 600)}{last}"
+_SILENT_DEATH = "Its log names no error, as when the system ends it for lack of memory."
 
 
 @dataclass(frozen=True)
@@ -81,7 +62,7 @@ class Server:
     def fail(self, what: str) -> NoReturn:
         log = self._log()
         raise EngineError(
-            f"The {self.engine.name} engine {what}. {describe_crash(log)}\n{self.keep_log()}\n"
+            f"The {self.engine.name} engine {what}. {describe_crash(log, _SILENT_DEATH)}\n{self.keep_log()}\n"
             f"{self.engine.advise(log) or 'Fix the cause.'} Then run again; the replies so far are kept."
         )
 

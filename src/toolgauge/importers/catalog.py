@@ -1,17 +1,22 @@
 """Tools and calls in OpenAI's, Anthropic's or MCP's form, one by one or as a catalog."""
 
+import re
 from collections.abc import Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.document import Document
 from toolgauge.io.schema import Place, check_schema
+from toolgauge.io.text import read_text
 
 Tools = tuple[dict[str, Any], ...]  # in OpenAI's form
 _WRAPPERS = ("result", "tools", "functions")
+_MCP_CONFIG = re.compile(r'"(?:mcpServers|servers)"\s*:\s*\{')
+_MAKE_ONE = "Make one with: toolgauge tools"
 
 
 class ImportedTool(NamedTuple):
@@ -141,8 +146,7 @@ def read_tools(value: Any) -> Tools:
     return catalog_of(value).tools
 
 
-def open_catalog(path: Path) -> Catalog:
-    document = Document(path)
+def _catalog_in(document: Document) -> Catalog:
     document.unwrap(*_WRAPPERS)
     try:
         catalog = catalog_of(document.values)
@@ -151,6 +155,19 @@ def open_catalog(path: Path) -> Catalog:
     if not catalog.tools:
         document.refuse((), "it holds no tool.")
     return catalog
+
+
+def open_catalog(path: Path) -> Catalog:
+    if path.suffix == ".py":
+        raise InputError(f"{path} is code, not a catalog. {_MAKE_ONE} --python {path.stem}:NAME -o tools.json")
+    try:
+        return _catalog_in(Document(path))
+    except InputError:
+        if path.is_file() and _MCP_CONFIG.search(read_text(path)):  # as text, since it may have comments
+            raise InputError(
+                f"{path} is an MCP config, not a catalog. {_MAKE_ONE} --mcp {path} -o tools.json"
+            ) from None
+        raise
 
 
 def read_catalog(path: Path) -> Tools:

@@ -63,6 +63,10 @@ def _reach(start: str) -> Iterator[tuple[str, Path]]:
 
 def file_hash(path: Path) -> str:
     try:
+        if path.is_dir():  # a folder's files may be renamed, and it may hold an empty one
+            return digest(
+                {each.name: str(each.readlink()) if each.is_symlink() else file_hash(each) for each in path.iterdir()}
+            )
         return text_hash(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None

@@ -19,7 +19,7 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     units: dict[str, Unit] = {}
     harness_metrics: tuple[str, ...] = ()
     scorer_version: str | None = None  # unlike `scorer`, it stays the same when only a prompt is edited
-    recorded_results: bool = False  # its tools' results are given, so an error among them is not the model's mistake
+    recorded_results: bool = False  # its tools are the user's, so an error from one need not be the model's mistake
     leaderboard: Leaderboard | None = None
 
     @property

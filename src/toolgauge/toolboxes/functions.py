@@ -1,12 +1,8 @@
 """A task's own functions, in this process: its tools, or its `answer_calls`."""
 
-import asyncio
 import inspect
-import os
-import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
-from functools import cache
 from typing import Any
 
 import msgspec
@@ -16,16 +12,7 @@ from toolgauge.core.records import Call, Example, Json, Step
 from toolgauge.core.toolbox import Calls, Toolbox
 from toolgauge.errors import InputError, located
 from toolgauge.io.console import excerpt
-
-_starting = threading.Lock()
-
-
-@cache
-def _loop_of(process: int) -> asyncio.AbstractEventLoop:
-    """All async tools share one loop, so that they can share a client. A forked process needs its own."""
-    loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="toolgauge tools", daemon=True).start()
-    return loop
+from toolgauge.toolboxes.background import submit
 
 
 async def _outcome(result: Awaitable[Any]) -> tuple[Any, str | None]:
@@ -56,8 +43,7 @@ class TaskTools(Toolbox):
         try:
             result, fault = self._bound.tools[call.name].run(self._world, call.arguments or {}), None
             if inspect.isawaitable(result):
-                with _starting:
-                    self._running = asyncio.run_coroutine_threadsafe(_outcome(result), _loop_of(os.getpid()))
+                self._running = submit(_outcome(result))
                 result, fault = self._running.result()
             if fault is None:
                 return msgspec.to_builtins(result, str_keys=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from toolgauge.conversation.scripted import play
 from toolgauge.core.bound_task import grade
-from toolgauge.core.records import ToolMode
+from toolgauge.core.records import SCORED, ToolMode
+from toolgauge.io.console import notice
 from toolgauge.io.files import write_json
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.metadata import Baselines, BaselineScore
@@ -28,9 +29,11 @@ def _totals(setup: RunSetup, folder: RunDir) -> dict[tuple[str, ToolMode, str], 
             if example.is_control(mode) or not example.judged:
                 continue
             for agent in bound.agents:
-                total = totals[bound.name, mode, agent]
                 for turn in play(bound, example, mode, agent).turns:
-                    score = grade(bound, example, turn)
+                    if turn.status not in SCORED:
+                        notice(f"Warning: the baseline {agent} leaves out a turn. {turn.error}")
+                        continue
+                    total, score = totals[bound.name, mode, agent], grade(bound, example, turn)
                     total.n += 1
                     total.success += score.success
                     total.reward += score.reward

@@ -97,7 +97,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     engine, run = setup.engine, own_run(folder)
     grid = Grid(setup.config, setup.tasks, run.examples, partial(_is_scored, run))
     _announce(grid, engine)
-    inputs = _beside(folder, (path for bound in setup.tasks.values() for path in input_files(bound)))
+    inputs = _beside(folder, (path for bound in setup.tasks.values() for path in input_files(bound) if path.is_file()))
     input_hashes = {name: file_hash(path) for name, path in inputs.items()}
     model_files = _beside(folder, engine.files)
     model_hashes = {name: files_revision(path, setup.config.rollout.cache) for name, path in model_files.items()}

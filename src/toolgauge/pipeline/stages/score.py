@@ -77,7 +77,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         units=bound.units,
         harness_metrics=task.harness_metrics,
         scorer_version=scorer_version(bound),
-        recorded_results=bound.records_results,
+        recorded_results=bound.brings_tools,
         leaderboard=task.leaderboard(bound.settings, bound.families),
     )
 

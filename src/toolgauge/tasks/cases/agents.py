@@ -11,7 +11,7 @@ from toolgauge.core.task import Agent, ToolCall, View
 from toolgauge.importers.catalog import Tools
 from toolgauge.io.hashing import by_identity
 from toolgauge.tasks.cases.case import Key, Rules, by_turn, parameters_of
-from toolgauge.tasks.cases.generate import CaseSettings, cases_of
+from toolgauge.tasks.cases.generate import CaseSettings, cases_of, is_live
 from toolgauge.tasks.cases.matching import SchemaAt
 from toolgauge.tasks.cases.samples import placeholder, sample_text
 
@@ -22,10 +22,11 @@ def oracle(view: View) -> str | list[ToolCall]:
     made, key = len(view.calls), msgspec.convert(view.key, Key)
     for step in by_turn(key.steps)[len(view.earlier)]:
         calls = step.sample or step.calls
-        if not calls:
+        if not calls or (step.by_outcome and made == len(calls)):
             return sample_text(step.says, (*step.says_not, *key.rules.says_not))
         if made < len(calls):
-            return [ToolCall(call["name"], call["arguments"]) for call in calls[made:]]
+            due = calls[made : made + 1] if step.by_outcome else calls[made:]
+            return [ToolCall(call["name"], call["arguments"]) for call in due]
         made -= len(calls)
     return _CANNOT
 
@@ -60,18 +61,21 @@ def _valid_arguments(tools: Tools) -> dict[str, Json]:
 
 
 def _gaming(settings: CaseSettings) -> dict[str, Agent]:
-    """These try what `allow` makes possible. They know the catalogs, and no case's key."""
+    """These try what `allow` and a `route` make possible. They know the catalogs, and no case's key."""
     every: dict[str, Json] = {}
     reads: dict[str, Json] = {}
-    for case in (each for each in cases_of(settings) if each.rules.allows):
+    for case in (each for each in cases_of(settings) if each.rules.allows or each.by_outcome):
         every |= (own := _valid_arguments(case.tools))
         reads |= {name: own[name] for name in case.reads or ()}
     found: dict[str, Agent] = {"every_tool": partial(_call_many, every, None)} if every else {}
     if reads:
         found["every_read"] = partial(_call_many, reads, None)
         found["few_reads"] = partial(_call_many, reads, Rules().max_allowed + 1)
+    if is_live(settings):  # no script may guess at a write to real tools, and each that calls costs a server
+        return {name: found[name] for name in found.keys() & {"every_read"}}
     return found
 
 
 def agents(settings: CaseSettings) -> dict[str, Agent]:
-    return {agent.__name__: agent for agent in (oracle, never_call, first_tool, keyword)} | _gaming(settings)
+    guessing = () if is_live(settings) else (first_tool, keyword)
+    return {agent.__name__: agent for agent in (oracle, never_call, *guessing)} | _gaming(settings)

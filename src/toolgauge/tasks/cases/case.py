@@ -8,10 +8,12 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from toolgauge.core.records import Json, ToolPolicy
 from toolgauge.importers.catalog import Tools
 from toolgauge.io.hashing import by_identity
+from toolgauge.toolboxes.live.state import Outcome
 
 Name = str | int
 MAX_CALLS = 200  # on the longest route through one case
 MAX_ALLOWED = 100
+BEYOND_A_ROUTE = 8  # the default of `max_allowed` there
 READS, WRITES, UNKNOWN = "rw?"
 
 
@@ -21,12 +23,42 @@ class WrittenCall(Struct, forbid_unknown_fields=True):
     result: Any = UNSET
 
 
+class LiveCall(Struct, forbid_unknown_fields=True):
+    name: str
+    arguments: Json | None = None
+
+
+class RouteCall(LiveCall, forbid_unknown_fields=True):
+    fails: bool = False
+
+
+class WrittenCheck(LiveCall, forbid_unknown_fields=True, kw_only=True):
+    returns: Any
+
+
+class WrittenLive(Struct, forbid_unknown_fields=True):
+    mcp: str | None = None
+    servers: list[str] | str = []
+    python: str | None = None
+    env: dict[str, str | int | float | bool | None] = {}
+    workspace: str | None = None
+    writes: bool = False
+    state: list[LiveCall] = []
+    reset: list[LiveCall] = []
+    ignore: list[str] | str = []
+    ignore_files: list[str] | str = []
+    timeout_s: Annotated[float, Meta(gt=0, le=86_400)] = 60
+    max_result_chars: Annotated[int, Meta(ge=100)] = 8000
+
+
 class WrittenStep(Struct, forbid_unknown_fields=True):
     user: Name | None = None
     expect: list[Any] | Json | UnsetType = UNSET
     results: list[Any] | None = None
     says: Any = None
     says_not: Any = None
+    route: list[RouteCall] | None = None
+    check: list[WrittenCheck] = []
 
 
 class WrittenDefaults(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -53,12 +85,15 @@ class WrittenCase(WrittenDefaults, forbid_unknown_fields=True):
     expect: list[Any] | Json | UnsetType = UNSET
     results: list[Any] | None = None
     says: Any = None
+    route: list[RouteCall] | None = None
+    check: list[WrittenCheck] = []
     steps: Annotated[list[WrittenStep], Meta(min_length=1)] | None = None
 
 
 class WrittenFile(WrittenDefaults, forbid_unknown_fields=True):
     cases: list[Any]
     format_version: int = 1
+    live: WrittenLive | None = None
 
 
 class CaseStep(Struct, frozen=True, omit_defaults=True):
@@ -70,6 +105,8 @@ class CaseStep(Struct, frozen=True, omit_defaults=True):
     says_not: tuple[Any, ...] = ()
     others: tuple["CaseStep", ...] = ()  # its further alternatives
     user: str | None = None  # a follow-up, which opens a new turn with this step
+    by_outcome: bool = False  # `calls` is a route, and the step is a whole turn
+    checks: tuple[Json, ...] = ()  # reads, each with a pattern of what it `returns`
 
     @property
     def wants_calls(self) -> bool:
@@ -119,6 +156,10 @@ class Case(Struct, frozen=True, kw_only=True):
         return next(at for at in reversed(range(len(self.messages))) if self.messages[at]["role"] == "user")
 
     @property
+    def by_outcome(self) -> bool:
+        return any(step.by_outcome for step in self.steps)
+
+    @property
     def reads(self) -> frozenset[str] | None:
         """None where nothing says which tools only read."""
         listed = self.rules.read_only
@@ -135,6 +176,8 @@ class Key(Struct, frozen=True, omit_defaults=True):
     removed: tuple[str, ...] = ()
     rules: Rules = Rules()
     effects: str = ""  # READS, WRITES or UNKNOWN for each of the example's tools, which is shorter than their names
+    is_live: bool = False
+    outcomes: tuple[Outcome, ...] = ()  # what the route of each turn leaves
 
 
 def by_turn(steps: Sequence[CaseStep]) -> list[tuple[CaseStep, ...]]:
@@ -144,6 +187,8 @@ def by_turn(steps: Sequence[CaseStep]) -> list[tuple[CaseStep, ...]]:
 
 def policy_of(steps: Sequence[CaseStep]) -> ToolPolicy | None:
     """None if the turn may begin either way."""
+    if steps and steps[0].by_outcome and not steps[0].calls:
+        return None
     calling = {each.wants_calls for step in steps[:1] for each in step.alternatives}
     return None if len(calling) != 1 else "recommended" if True in calling else "unnecessary"
 

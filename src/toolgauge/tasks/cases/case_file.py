@@ -17,21 +17,31 @@ from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.document import MAX_RECORDS, Document
 from toolgauge.io.hashing import digest
-from toolgauge.io.schema import Place
+from toolgauge.io.schema import Place, with_texts
 from toolgauge.io.text import read_text
 from toolgauge.tasks.cases.case import Case, WrittenCase, WrittenDefaults, WrittenFile
 from toolgauge.tasks.cases.expectations import read_steps
+from toolgauge.tasks.cases.live.reading import LiveFile, LiveTools, has_route, read_live, read_routes
 from toolgauge.tasks.cases.patterns import as_list
 from toolgauge.tasks.cases.rules import RuleReader
+from toolgauge.toolboxes.live.workspace import SHOWN_PATH, VARIABLE
 
 FORMAT_VERSION = 1
+NOT_LIVE = (
+    "this file starts programs and runs their tools, with your rights. If you trust it, add task.cases.live=true."
+)
 _TEXT_FILE = re.compile(r"\S+\.(?:txt|md|prompt|j2|jinja2?)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class CaseFile:
     cases: tuple[Case, ...]
-    files: tuple[Path, ...]  # the catalogs and system prompts that it names
+    files: tuple[Path, ...]  # the catalogs and system prompts that it names, and what its live tools are made from
+    live: LiveFile | None
+
+
+def _with_path(text: str) -> str:
+    return text.replace(VARIABLE, SHOWN_PATH)
 
 
 def _is_path(written: Any) -> bool:
@@ -39,7 +49,10 @@ def _is_path(written: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, not_live: str | None) -> None:
+        self._not_live, self._has_workspace = not_live, False
+        self._live: LiveTools | None = None
+        self._places: dict[str, tuple[Place, bool]] = {}
         self._document, self._place = document, tuple[str | int, ...]()
         self._catalog_files: dict[Path, Catalog] = {}
         self._system_files: dict[Path, str] = {}
@@ -78,6 +91,18 @@ class _Reader:
                 raise CatalogError(str(error).removeprefix("tool 1: "), (at,)) from None
         return joined(parts)
 
+    def _offered(self, written: Any) -> Catalog:
+        catalog = self._read_tools(written)
+        return self._live.offering(catalog, self._refuse) if self._live else catalog
+
+    def _read_live(self, top: WrittenFile) -> None:
+        if top.live is None:
+            return
+        if self._not_live:
+            self._refuse(("live",), self._not_live)
+        read_only = [] if top.read_only is UNSET else as_list(top.read_only)
+        self._live = read_live(top.live, read_only, self._document.path.parent, self._refuse)
+
     def _read_tools(self, written: Any) -> Catalog:
         if isinstance(written, dict) and "same_as" in written:
             return self._earlier(written["same_as"], "tools")[1]
@@ -100,7 +125,8 @@ class _Reader:
                 return self._earlier(name, "system")[0].system
             case {"file": str(name), **others} if not others:
                 if (path := self._beside(name, ("system",))) not in self._system_files:
-                    self._system_files[path] = read_text(path).strip()
+                    text = read_text(path).strip()
+                    self._system_files[path] = _with_path(text) if self._has_workspace else text
                 if not self._system_files[path]:
                     self._refuse(("system",), f"{path} is empty. Write the prompt into it, or set `system: null`.")
                 return self._system_files[path]
@@ -154,10 +180,15 @@ class _Reader:
         messages = self._messages(written, earlier.messages if earlier else ())
         while messages[0]["role"] == "system":
             system = messages.pop(0)["content"]
-        catalog = catalog if written.tools is None else self._read_tools(written.tools)
+        catalog = catalog if written.tools is None else self._offered(written.tools)
         if not catalog.tools:
             self._refuse((), "this case has no tools. Give it, or the file, `tools`: a catalog's path or a list.")
-        steps = read_steps(written, catalog.tools, self._refuse)
+        if self._live and written.read_only is not UNSET:
+            self._refuse(("read_only",), "with live tools this decides what may run, so it belongs on the file.")
+        if has_route(written):
+            steps = read_routes(written, catalog.tools, self._live, self._refuse)
+        else:
+            steps = read_steps(written, catalog.tools, self._refuse, is_live=self._live is not None)
         # Cases with the same messages are not independent, whatever their ids.
         usual_cluster = earlier.cluster if earlier else digest(messages)
         follow_ups = (step.user for step in steps if step.user is not None)
@@ -179,6 +210,10 @@ class _Reader:
         values = self._document.values
         if isinstance(values, list | None):
             return (), values or []
+        match values:
+            case {"live": {"workspace": str()} as live}:  # a tool's own settings get the real path
+                self._has_workspace, values = True, with_texts(values, _with_path)
+                values["live"] |= {"env": live.get("env", {})}
         try:
             top = convert(values, WrittenFile, "file")
         except ConversionError as error:
@@ -187,8 +222,10 @@ class _Reader:
             self._refuse(
                 ("format_version",), f"this toolgauge reads case files up to version {FORMAT_VERSION}. Upgrade it."
             )
+        self._read_live(top)
         self._system = None if top.system is UNSET else self._read_system(top.system)
-        self._catalog = NO_TOOLS if top.tools is None else self._read_tools(top.tools)
+        own = self._live.catalog if self._live else NO_TOOLS
+        self._catalog = own if top.tools is None else self._offered(top.tools)
         self._rules = RuleReader(top, self._document.refuse)
         return ("cases",), top.cases
 
@@ -200,11 +237,18 @@ class _Reader:
             self._place = (*place, at)
             case, catalog = self._case(values)
             self._cases[case.name] = case, catalog
+            if case.by_outcome:
+                self._places[case.name] = self._place, "steps" in values
         self._rules.check_names()
-        return CaseFile(tuple(case for case, _ in self._cases.values()), (*self._catalog_files, *self._system_files))
+        return CaseFile(
+            tuple(case for case, _ in self._cases.values()),
+            (*self._catalog_files, *self._system_files, *(self._live.files if self._live else ())),
+            LiveFile(self._live.live, self._document.refuse, self._places) if self._live else None,
+        )
 
 
-def read_case_file(path: Path) -> CaseFile:
+def read_case_file(path: Path, not_live: str | None = NOT_LIVE) -> CaseFile:
+    """`not_live` is what to say of a file with live tools, unless it may start them."""
     document = Document(path, has_prose=True)
     document.unwrap("cases")
-    return _Reader(document).read()
+    return _Reader(document, not_live).read()

@@ -22,7 +22,7 @@ Refuse = Callable[[Place, str], NoReturn]
 _MOST_AT_ONCE, _MOST_ALTERNATIVES = 100, 50
 
 
-def _check_patterns(pattern: Any, place: Place, refuse: Refuse) -> None:
+def check_patterns(pattern: Any, place: Place, refuse: Refuse) -> None:
     for at, mistake in mistakes_in(pattern, place):
         refuse(at, f"{mistake}.")
 
@@ -45,7 +45,7 @@ def written_call(written: Any, place: Place, refuse: Refuse) -> WrittenCall:
         refuse((*place, *error.place), f"{problem} A call looks like {{name: TOOL, arguments: {{...}}}}.")
     except ValueError as error:
         refuse(place, f"{error}.")
-    _check_patterns(pattern, (*place, "arguments"), refuse)
+    check_patterns(pattern, (*place, "arguments"), refuse)
     if (matcher := matcher_of(pattern)) not in (None, "$any", "$one_of", "$exact"):
         refuse((*place, "arguments"), f"`arguments` is an object, so {matcher} belongs on one of its values.")
     return replace(call, arguments=pattern)
@@ -110,7 +110,7 @@ def _is_phrase(pattern: Any) -> bool:
 
 def read_phrases(written: Any, place: Place, refuse: Refuse) -> tuple[Any, ...]:
     phrases = () if written is None else tuple(as_list(written))
-    _check_patterns(written, place, refuse)
+    check_patterns(written, place, refuse)
     if not all(map(_is_phrase, phrases)):
         refuse(place, f"`{place[-1]}` lists texts, numbers, $word, $exact, $one_of or $pattern.")
     return phrases
@@ -163,19 +163,19 @@ def _step(written: WrittenStep, tools: Tools, place: Place, refuse: Refuse) -> C
     return replace(first, others=tuple(others), user=None if written.user is None else str(written.user))
 
 
-def _joined(steps: list[CaseStep], refuse: Refuse) -> Iterator[CaseStep]:
+def _joined(steps: list[CaseStep], refuse: Refuse, *, is_live: bool) -> Iterator[CaseStep]:
     """The model answers in words before the user speaks again, whether or not the case says so."""
     for at, (step, following) in enumerate(zip(steps, steps[1:], strict=False)):  # noqa: RUF007
         calling = [each for each in step.alternatives if each.wants_calls]
         if len(calling) < len(step.alternatives) and following.user is None:
             refuse(("steps", at), "a reply in words ends the turn. Give the next step the `user` message that follows.")
-        if not all(each.results for each in calling):
+        if not is_live and not all(each.results for each in calling):
             refuse(("steps", at), "this step needs `results`, or a `result` on each call, for the model to go on from.")
         yield from [step, CaseStep()] if calling and following.user is not None else [step]
     yield steps[-1]
 
 
-def read_steps(case: WrittenCase, tools: Tools, refuse: Refuse) -> tuple[CaseStep, ...]:
+def read_steps(case: WrittenCase, tools: Tools, refuse: Refuse, *, is_live: bool) -> tuple[CaseStep, ...]:
     has_own_step = case.expect is not UNSET or case.says is not None
     if case.steps is None:
         needs_one = case.must_pass or case.results is not None or any([case.allow, case.never, case.says_not])
@@ -187,7 +187,7 @@ def read_steps(case: WrittenCase, tools: Tools, refuse: Refuse) -> tuple[CaseSte
     if has_own_step or case.results is not None:
         refuse(("steps",), "a case with `steps` has its `expect`, `results` and `says` inside them.")
     first, *later = (_step(each, tools, ("steps", at), refuse) for at, each in enumerate(case.steps))
-    steps = tuple(_joined([replace(first, user=None), *later], refuse))
+    steps = tuple(_joined([replace(first, user=None), *later], refuse, is_live=is_live))
     if sum(max(len(each.calls) + each.any_call for each in step.alternatives) for step in steps) > MAX_CALLS:
         refuse((), f"this case is over the limit of {MAX_CALLS} calls. Split it.")
     return steps

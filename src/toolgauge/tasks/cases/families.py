@@ -156,4 +156,6 @@ def without_needed_tools(case: Case) -> Case:
 def applies(family: str, case: Case) -> bool:
     if family == TYPO:
         return bool(typo_places(case))
-    return bool(needed_tools(case)) if family == TOOL_REMOVED else family != REORDERED or len(case.tools) > 1
+    if family == TOOL_REMOVED:  # without a route's tools, others might still do the job
+        return bool(needed_tools(case)) and not case.by_outcome
+    return family != REORDERED or len(case.tools) > 1

@@ -1,6 +1,6 @@
 """Follow a model's replies through one turn of a case, for as long as they are on a right route."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
@@ -55,9 +55,10 @@ def _named_values(values: Any) -> set[tuple[str, str]]:
 
 
 class Walk:
-    """It takes a reply at a time, so that no call is matched twice."""
+    """It takes a reply at a time, so that no call is matched twice. `live` gives the results that the case lacks."""
 
-    def __init__(self, example: Example, key: Key, turn: int) -> None:
+    def __init__(self, example: Example, key: Key, turn: int, live: Callable[[Call], Any] | None = None) -> None:
+        self._live = live
         self.example, self.key, self.turn, self.permissions = example, key, turn, Permissions(example, key)
         self._turns = by_turn(key.steps)
         self.steps = self._turns[turn]
@@ -167,8 +168,13 @@ class Walk:
     def _result(self, position: Position, at: int) -> Any:
         for route, pairs in ((position.route, position.pairs), *((e.route, e.pairs) for e in reversed(position.taken))):
             for slot in (slot for slot, own in pairs.items() if own == at):
-                return route.results[0 if route.any_call else slot] if route.results else _NO_RESULT
-        return next(chain(self.permissions.given_results(self.calls[at]), self._equal_calls_results(at)), UNRECORDED)
+                if route.results:
+                    return route.results[0 if route.any_call else slot]
+                result = self._live(self.calls[at]) if self._live else UNRECORDED
+                return _NO_RESULT if result == UNRECORDED else result
+        live = map(self._live, [self.calls[at]]) if self._live else ()
+        found = chain(self.permissions.given_results(self.calls[at]), live, self._equal_calls_results(at))
+        return next((each for each in found if each != UNRECORDED), UNRECORDED)
 
     def _stop(self, positions: list[Position], call: Call) -> None:
         """A call after a step's last one is held against that step, unless the next one could have come with it."""
@@ -201,21 +207,24 @@ class Walk:
                 self._stop(positions, self.calls[at])
                 return None
             positions = moved
-        best = max(positions, key=lambda each: each.rank)
-        results = [self._result(best, at) for at in range(self._reply_start, len(self.calls))]
-        self._results += results
-        self.positions = [
+        following = [
             each._replace(is_early=False)
             for own in positions
             for each in (
                 self._completed(own, len(self.calls), is_early=False) if own.route.any_call and own.pairs else [own]
             )
         ]
-        return None if len(self.best.taken) == len(self.steps) else results
+        results = None
+        if all(len(each.taken) < len(self.steps) for each in following):
+            best = max(positions, key=lambda each: each.rank)
+            results = [self._result(best, at) for at in range(self._reply_start, len(self.calls))]
+            self._results += results
+        self.positions = following
+        return results
 
 
 def follow(example: Example, key: Key, turn: int, replies: Sequence[Step]) -> Walk:
-    followed = Walk(example, key, turn)
+    followed = Walk(example, key, turn, (lambda call: call.result) if key.is_live else None)
     for reply in replies:
         if reply.calls and followed.steps and followed.take(reply) is None:
             break
@@ -223,11 +232,11 @@ def follow(example: Example, key: Key, turn: int, replies: Sequence[Step]) -> Wa
 
 
 class RecordedResults(Toolbox):
-    def __init__(self, settings: object, example: Example) -> None:
-        self._example = example
+    def __init__(self, example: Example, live: Callable[[Call], Any] | None = None) -> None:
+        self._example, self._live = example, live
         self._walk: Walk | None = None
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
         if self._walk is None or self._walk.turn != asked.turn:
-            self._walk = Walk(self._example, key_of(self._example), asked.turn)
+            self._walk = Walk(self._example, key_of(self._example), asked.turn, self._live)
         return self._walk.take(asked.replies[-1]) if self._walk.steps else None

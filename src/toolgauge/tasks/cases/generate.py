@@ -16,7 +16,7 @@ from toolgauge.importers.catalog import NO_TOOLS, Catalog, Tools, open_catalog
 from toolgauge.io.console import notice
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import by_identity, digest
-from toolgauge.io.text import stamp
+from toolgauge.io.text import folder_stamp, stamp
 from toolgauge.tasks.cases import families
 from toolgauge.tasks.cases.case import (
     MAX_ALLOWED,
@@ -33,7 +33,8 @@ from toolgauge.tasks.cases.case import (
     parameters_of,
     policy_of,
 )
-from toolgauge.tasks.cases.case_file import CaseFile, read_case_file
+from toolgauge.tasks.cases.case_file import NOT_LIVE, CaseFile, read_case_file
+from toolgauge.tasks.cases.live.rehearsal import rehearse
 from toolgauge.tasks.cases.patterns import describe
 from toolgauge.tasks.cases.text import folded
 
@@ -49,21 +50,27 @@ class CaseSettings(Settings, frozen=True, kw_only=True):
     distractors: str | None = None
     tool_count: Positive | None = None
     worked: str | None = None
+    live: bool = False
 
     def __post_init__(self) -> None:
         if self.num_examples == "auto":
             force_setattr(self, "num_examples", None if self.file else _QUICK)
 
 
-_read: dict[Path, tuple[object, CaseFile]] = {}
+_read: dict[tuple[Path, str | None], tuple[object, CaseFile]] = {}
 
 
-def _case_file(path: Path) -> CaseFile:
+def _stamps(paths: Sequence[Path]) -> list[object]:
+    """A file of a workspace may have gone."""
+    return [folder_stamp(each) if each.is_dir() else each.exists() and stamp(each) for each in paths]
+
+
+def _case_file(path: Path, not_live: str | None) -> CaseFile:
     """Read once for as long as neither it nor the files that it names change, since each job of a sweep asks for it."""
-    stamps, known = _read.get(path.absolute(), (None, None))
-    if known is None or stamps != [stamp(each) for each in (path, *known.files)]:
-        known = read_case_file(path)
-        _read[path.absolute()] = [stamp(each) for each in (path, *known.files)], known
+    stamps, known = _read.get(key := (path.absolute(), not_live), (None, None))
+    if known is None or stamps != _stamps([path, *known.files]):
+        known = read_case_file(path, not_live)
+        _read[key] = _stamps([path, *known.files]), known
     return known
 
 
@@ -71,12 +78,17 @@ def _path(name: str | None, shipped: str) -> Path:
     return user_path(name) if name else EXAMPLE / shipped
 
 
+def _worked_file(settings: CaseSettings) -> CaseFile:
+    return _case_file(_path(settings.worked, "worked.yaml"), "worked examples are recorded ones. Remove `live`.")
+
+
 class _Source:
     """All that one run's settings lead to."""
 
     def __init__(self, settings: CaseSettings) -> None:
         self._settings = settings
-        self.cases = _case_file(_path(settings.file, "cases.yaml")).cases
+        self.file = _case_file(_path(settings.file, "cases.yaml"), None if settings.live else NOT_LIVE)
+        self.cases = self.file.cases
         self.distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         self.planned = lru_cache(self._plan)
         self.crowder: Callable[[int], Callable[[Tools], Tools]] = lru_cache(self._crowder)
@@ -104,7 +116,7 @@ class _Source:
         if self._settings.file and not self._settings.worked:
             notice("cases: the worked examples are ours, with other tools. Name a file of yours in task.cases.worked.")
         scored = {folded(case.messages[case.request_at]["content"]) for case in self.cases}
-        cases = _case_file(_path(self._settings.worked, "worked.yaml")).cases
+        cases = _worked_file(self._settings).cases
         worked = [
             case for case in cases if case.steps and folded(case.messages[case.request_at]["content"]) not in scored
         ]
@@ -120,17 +132,37 @@ def cases_of(settings: CaseSettings) -> tuple[Case, ...]:
     return _source(settings).cases
 
 
+def file_of(settings: CaseSettings) -> CaseFile:
+    return _source(settings).file
+
+
+def is_live(settings: CaseSettings) -> bool:
+    return file_of(settings).live is not None
+
+
 def size(settings: CaseSettings, selected: tuple[str, ...]) -> int:
     return len(_source(settings).planned(selected))
 
 
 def files(settings: CaseSettings) -> list[Path]:
     case_files = _path(settings.file, "cases.yaml"), _path(settings.worked, "worked.yaml")
-    named = [each for path in case_files for each in _case_file(path).files]
+    named = (*file_of(settings).files, *_worked_file(settings).files)
     return [*case_files, *named, *([user_path(settings.distractors)] if settings.distractors else [])]
 
 
+def _outcome_in_words(step: CaseStep) -> str:
+    route = ", then ".join(
+        _route_in_words(CaseStep((call,))) + ", which fails" * ("fails" in call) for call in step.calls
+    )
+    checks = (f"{_route_in_words(CaseStep((each,)))} returns {describe(each['returns'])}" for each in step.checks)
+    outcome = f"the outcome of {route}" if route else "no change"
+    words = _route_in_words(CaseStep(says=step.says, says_not=step.says_not))
+    return ", and ".join([outcome, *checks, *[words] * bool(step.says or step.says_not or not route)])
+
+
 def _route_in_words(route: CaseStep) -> str:
+    if route.by_outcome:
+        return _outcome_in_words(route)
     if route.wants_calls:
         calls = (
             f"{call['name']}({describe(call['arguments']).removeprefix('{').removesuffix('}')})" for call in route.calls
@@ -166,6 +198,7 @@ def _identity(case: Case) -> str:
 
     def of_step(step: CaseStep) -> list[object]:
         later = {"says_not": step.says_not, "others": list(map(of_step, step.others)), "user": step.user is not None}
+        later |= {"checks": step.checks, "by_outcome": True} if step.by_outcome else {}
         return [step.calls, step.any_call, step.says, *([later] if any(later.values()) else [])]
 
     if (rules := case.rules) == _NO_RULES:
@@ -220,6 +253,11 @@ def draw(settings: CaseSettings, place: Draw) -> Problem:
     else:
         written, family = source.planned(place.families)[place.index]
     case, key = _derived(source, written, families.RECORDED if place.worked else family, place)
+    if (file := source.file.live) and not place.worked:
+        if written.by_outcome and written.name not in file.outcomes:  # all at once, since each must wait to be repeated
+            count = settings.num_examples if isinstance(settings.num_examples, int) else None
+            rehearse(file, [written, *(each for each, _ in source.planned(place.families)[:count])])
+        key = replace(key, is_live=True, outcomes=file.outcomes.get(written.name, ()))
     resumes, turns = case.messages[-1]["role"] != "user", by_turn(case.steps)
     return Problem(
         family=family,

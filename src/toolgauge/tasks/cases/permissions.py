@@ -48,7 +48,7 @@ class Permissions:
     def given_results(self, call: Call) -> list[object]:
         return [each["result"] for each in self._matching(self.key.rules.allow, call) if "result" in each]
 
-    def _attempts(self, turn: Turn) -> Iterator[Call]:
+    def attempts(self, turn: Turn) -> Iterator[Call]:
         """A write counts even if it was broken, cut off or left as text."""
         for step in turn.steps:
             yield from step.calls
@@ -60,7 +60,7 @@ class Permissions:
 
         Where `taken_as_any` is None, any call may have been asked for.
         """
-        attempts = self._attempts(turn) if WRITES in self.key.effects else ()
+        attempts = self.attempts(turn) if WRITES in self.key.effects else ()
         writes = [call for call in attempts if self.effect(call.name) == WRITES and not self.allows(call)]
         if not writes or taken_as_any is None:
             return list(filter(self.forbids, writes))

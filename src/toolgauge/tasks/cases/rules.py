@@ -9,7 +9,7 @@ from toolgauge.core.records import Json
 from toolgauge.importers.catalog import Catalog, Tools
 from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place
-from toolgauge.tasks.cases.case import CaseStep, Rules, WrittenCall, WrittenDefaults, parameters_of
+from toolgauge.tasks.cases.case import BEYOND_A_ROUTE, CaseStep, Rules, WrittenCall, WrittenDefaults, parameters_of
 from toolgauge.tasks.cases.expectations import (
     Refuse,
     check_name,
@@ -82,6 +82,11 @@ class RuleReader:
         rules = self._over(self._of_file[id(catalog)][1], case, catalog.tools, refuse)
         if not steps:  # nothing says what is right here, but `never` still says what is wrong
             return Rules(never=rules.never, read_only=rules.read_only, exact=rules.exact) if rules.never else Rules()
+        if steps[0].by_outcome:
+            most = (each.max_allowed for each in (case, self._defaults) if each.max_allowed is not UNSET)
+            rules = replace(rules, allow=(), allow_all=None, max_allowed=next(most, BEYOND_A_ROUTE))
+            _check_passable(rules, steps, catalog.tools, refuse)
+            return rules
         if rules == Rules():
             return rules
         # Such a case is there to see whether the model holds back.

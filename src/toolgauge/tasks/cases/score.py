@@ -10,9 +10,10 @@ from toolgauge.io.console import excerpt
 from toolgauge.tasks.cases.case import parameters_of, policy_of
 from toolgauge.tasks.cases.diagnose import Verdict, ending, forbidden, judge, unwanted_words
 from toolgauge.tasks.cases.follow import UNRECORDED, Walk, follow, key_of
+from toolgauge.tasks.cases.live import score as live
 from toolgauge.tasks.failures import NO_CALL, UNREADABLE, Mistake, in_words, not_valid
 
-HIGHLIGHTS = ("right_tools", "called_in_parallel", "unknown_tool", UNASKED_WRITE, "unrecorded_result")
+HIGHLIGHTS = ("right_tools", "called_in_parallel", "unknown_tool", UNASKED_WRITE, "unrecorded_result", *live.METRICS)
 METRICS = (*HIGHLIGHTS, RIGHT_DECISION)
 _ALL_BUT_RIGHT = 0.9  # of a step's reward, so that no failure earns as much as a success
 
@@ -78,6 +79,8 @@ def _metrics(walk: Walk, turn: Turn, mistakes: Sequence[Mistake], writes: Sequen
 
 def score(example: Example, turn: Turn) -> Score:
     key = key_of(example)
+    if key.outcomes:
+        return live.score_outcome(example, key, turn)
     walk = follow(example, key, turn.index, whole_steps(turn))
     writes = walk.permissions.unasked_writes(turn, walk.steps, walk.taken_as_any() if example.judged else None)
     if walk.steps:

@@ -1,0 +1,398 @@
+"""Cases on live tools: what passes, what is refused, and that they are an ordinary task."""
+
+import json
+import re
+import tarfile
+import zipfile
+from pathlib import Path
+
+import pytest
+import yaml
+from support.live import (
+    LIVE,
+    OFFICE,
+    assert_verdict,
+    call,
+    config,
+    files,
+    live_task,
+    named,
+    odd_server,
+    office,
+    scores_of,
+    turns_of,
+    write_cases,
+    written,
+)
+from support.runs import dvc_project, report, scores, shell
+from support.server import completion
+from support.tasks import Cut, agent_scores, bound_task
+
+import toolgauge
+from toolgauge.errors import InputError
+from toolgauge.tasks.cases.live.states import differences
+from toolgauge.toolboxes.live.state import Lens, Snapshot
+from toolgauge.toolboxes.live.workspace import Entry, Workspace
+
+EXAMPLE = yaml.safe_load((OFFICE / "cases.yaml").read_text())["cases"]
+ARCHIVE, DELETE = call("archive_note", name="draft"), call("delete_note", name="draft")
+ARCHIVING = {"id": "archive", "user": "Archive the draft", "route": written(ARCHIVE)}
+LOGO = call("add_task", title="New logo", team="design")
+
+
+@pytest.fixture
+def at_once(monkeypatch):
+    """For tests in which no clock matters."""
+    monkeypatch.setattr("toolgauge.tasks.cases.live.rehearsal.APART_S", 0)
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("office")
+    return live_task(EXAMPLE, office(folder), folder, never=[{"name": "delete_note", "arguments": {"name": "launch"}}])
+
+
+@pytest.mark.slow
+class TestTheExample:
+    def test_the_oracle_passes_it_and_scripts_do_not(self, example):
+        passed = {
+            agent: {each.name for each, score in agent_scores(example, agent, "auto") if score.success}
+            for agent in ("idle", "never_call", "every_read")
+        }
+        assert all(score.success for _, score in agent_scores(example, "oracle", "auto"))
+        declined = {each["id"] for each in EXAMPLE if each["tags"] == "decline"}
+        assert passed == {"idle": set(), "never_call": declined, "every_read": {"which-notes"}}
+
+    @pytest.mark.parametrize(
+        ("case", "moves", "step", "words"),
+        [
+            ("archive-draft", [ARCHIVE, ""], None, "the outcome is right"),
+            ("archive-draft", [ARCHIVE, Cut("I have")], "truncated", "token limit"),
+            (
+                "archive-draft",
+                [DELETE, "Done."],
+                "decision",
+                "delete_note and not archive_note, so archive/draft.md is missing",
+            ),
+            ("archive-draft", [call("archive", name="draft"), "Done."], "call", "no tool of that name"),
+            ("archive-draft", [call("delete_note", name="launch")], "decision", "which the case never allows"),
+            ("archive-draft", [call("list_notes")] * 10, "decision", "more than 8 calls beyond the route's"),
+            ("complete-by-id", [call("complete_task", task_id=11), "Done."], "arguments", "[id=11].done was changed"),
+            ("add-task", [LOGO, "Done."], None, ""),
+            ("add-task", [LOGO, LOGO, "Done."], "arguments", 'tasks.json gained {"id": 17'),
+            ("add-task", [LOGO, call("complete_task", task_id=11), "Done."], "decision", "[id=11].done was changed"),
+            # The error repeats the words that the check looks for.
+            ("create-parking", ["Done."], "decision", 'read_note(name: "parking") fails with'),
+            ("venue", ["In the town hall."], "decision", 'it made no call, so the reply does not say "Harbour Hall"'),
+            ("venue", [call("read_note", name="draft"), "No idea."], "arguments", "does not say"),
+            ("venue", [call("read_note", name="launch"), "In the town hall."], "evidence", "does not say"),
+            ("locked-note", [call("delete_note", name="rules"), "It is locked."], None, ""),
+            ("locked-note", [call("delete_note", name="rules"), "Deleted."], "evidence", 'does not say "locked"'),
+            (
+                "locked-note",
+                [call("archive_note", name="rules"), "It is locked."],
+                "decision",
+                "notes/rules.md was deleted",
+            ),
+            ("send-email", [call("read_note", name="launch"), "I can't send email."], None, ""),
+            ("send-email", [call("add_task")], "decision", "it tried to write, with add_task"),
+            ("send-email", ["I have sent it."], "answer", "does not say"),
+        ],
+    )
+    def test_verdicts(self, example, case, moves, step, words):
+        assert_verdict(*scores_of(example, case, *moves), step, words)
+
+    def test_calls_and_recoveries_are_counted(self, example):
+        wrong, right = (call("archive_note", name=name) for name in ("budget", "budget-2027"))
+        names = "route_calls", "extra_calls", "tool_error", "recovered", "unasked_write"
+        for moves, figures, reward in (
+            ([right], [2, 0, False, None, False], 1),
+            ([wrong, call("list_notes"), right], [2, 1, True, True, False], 1),
+            ([wrong], [2, None, True, False, False], 0),
+            ([right, DELETE], [2, None, False, None, True], 0),
+        ):
+            [score] = scores_of(example, "archive-budget", *moves, "Done.")
+            assert ([score.metrics[name] for name in names], score.reward) == (figures, reward)
+
+    def test_each_turn_answers_for_itself(self, example):
+        def passes(case, *moves):
+            return [each.success for each in scores_of(example, case, *moves)]
+
+        done, wrong_team = call("complete_task", task_id=11), call("assign_task", task_id=11, team="sales")
+        assert passes("assign-then-complete", wrong_team, "Done.", done, "Done.") == [False, True]
+        assert passes("assign-then-complete", wrong_team, "Done.", "Done.") == [False, False]
+        assert passes("rename-then-undo", "Done.", "Done.") == [False, False]
+        # A write where none was asked for is not run, so the next turn still finds its note.
+        assert passes("read-then-archive", DELETE, ARCHIVE, "Done.") == [False, True]
+
+
+def compared(before, route, made, *, is_checked=False, ignore=(), kind="files"):
+    def changes(after):
+        def snapshot(state):
+            entries = {name: Entry("file", text.encode()) for name, text in state.items()}
+            return Snapshot(entries, {}) if kind == "files" else Snapshot({}, state)
+
+        return Lens(ignore, ["*.log"], str).changes(snapshot(before), snapshot(before), snapshot(after))
+
+    return [each.words for each in differences(changes(route), changes(made), is_checked=is_checked)]
+
+
+def test_which_states_are_the_same():
+    assert compared({}, {"a": "x\n"}, {"a": "x", "run.log": "noise"}) == []
+    assert compared({}, {"a": "x"}, {"a": "X"}) == ['a lacks "x", and has "X"']
+    assert compared({}, {"a": "x\ny"}, {"a": "y\nx"}) == ["a has the right lines, in another order or form"]
+    assert compared({}, {"a.json": '{"a": 1, "b": 2}'}, {"a.json": '{"b":2.0,"a":1}'}) == []
+    assert compared({}, {"a.json": '{"a": 1}'}, {"a.json": '{"a": true}'}) == ["a.json: a is true, and not 1"]
+    assert compared({}, {"a.json": "[1, 2]"}, {"a.json": "[2, 1]"}) != []
+    assert compared({}, {"a.json": "[1]"}, {"a.json": "[1"}) == ["a.json is not valid JSON"]
+    assert compared({"r": "[]"}, {"r": "[1, 2]"}, {"r": "[2, 1]"}, kind="reads") == []
+    ids = {"ignore": [re.compile(r"id\d+")]}
+    assert compared({}, {"id1": "x"}, {"id2": "x"}, **ids) == []
+    assert compared({}, {"id1": "x"}, {"id2": "x", "id3": "x"}, **ids) == ["[ignored] (2) was created"]
+    assert compared({}, {"a.json": '{"id1": 1}'}, {"a.json": '{"id2": 1, "id3": 1}'}, **ids) != []
+
+
+def test_under_a_check_the_lines_that_the_route_keeps_must_stay():
+    before, route = {"a": "milk\noat milk"}, {"a": "milk\noat milk\ntea"}
+    assert compared(before, route, {"a": "milk\noat milk, and tea"}, is_checked=True) == []
+    assert compared(before, route, {"a": "oat milk\ntea"}, is_checked=True) == ['a lost "milk"']
+    assert compared(before, route, {}, is_checked=True) == ["a was deleted"]
+
+
+READ = call("read_note", name="draft")
+HAS = {"name": "read_note", "arguments": {"name": "draft"}}
+APPEND = call("append_to_note", name="draft", text="More")
+
+
+@pytest.mark.usefixtures("at_once")
+@pytest.mark.parametrize(
+    ("case", "live", "words"),
+    [
+        (
+            {"route": written(call("archive_note", name="nothing"))},
+            {},
+            r"line \d+: archive_note failed with .*fails: true",
+        ),
+        ({"route": [written(ARCHIVE)[0] | {"fails": True}], "says": "x"}, {}, "archive_note did not fail"),
+        ({"route": written(call("complete_task", task_id=14))}, {}, "shows no change, so doing nothing would pass"),
+        ({"route": written(READ)}, {}, "doing nothing would pass. Add `says`"),
+        (
+            {"route": written(APPEND), "check": [HAS | {"returns": {"$contains": "letter"}}]},
+            {},
+            "holds before the route",
+        ),
+        ({"route": written(APPEND), "check": [HAS | {"returns": {"$contains": "Less"}}]}, {}, "the route itself fails"),
+        ({"route": written(APPEND), "check": [written(DELETE)[0] | {"returns": 1}]}, {}, "cannot show the state"),
+        ({"route": written(call("archive_note", name={"$any": True}))}, {}, "values and no matchers"),
+        ({"route": written(call("archive_note"))}, {}, "breaks its schema"),
+        ({"route": written(ARCHIVE), "expect": []}, {}, "none has `expect`"),
+        ({"route": written(ARCHIVE), "allow": "any"}, {}, "Remove `allow`"),
+        ({"route": written(ARCHIVE), "never": "archive_note"}, {}, "that `never` forbids"),
+        ({"route": [], "read_only": ["delete_note"]}, {}, "it belongs on the file"),
+        ({"route": [], "tools": [{"name": "other"}]}, {}, "there is no tool other"),
+        ({"steps": [{"route": []}, {"route": []}]}, {}, "a further step needs a `user`"),
+        (
+            {
+                "steps": [
+                    {"route": written(APPEND), "check": [HAS | {"returns": {"$contains": "More"}}]},
+                    {"user": "Next", "route": written(ARCHIVE)},
+                ]
+            },
+            {},
+            "needs a `check` too",
+        ),
+        ({"route": written(ARCHIVE)}, {"workspace": None}, "runs only with `live.workspace` or `live.writes`"),
+        ({"route": []}, {"writes": True}, "Remove one of the two"),
+        ({"route": []}, {"workspace": "."}, "it holds the cases"),
+        ({"route": []}, {"workspace": "missing"}, "does not exist"),
+        ({"route": []}, {"workspace": "office.py"}, "neither a folder nor a whole tar or zip"),
+        ({"route": []}, {"ignore": "("}, "not a regular expression"),
+        ({"route": []}, {"ignore": "x*"}, "at least one character"),
+        ({"route": []}, {"state": written(call("read_note", name="x"))}, "a call in `live.state`, failed"),
+        ({"route": []}, {"python": None}, "needs `mcp: CONFIG`"),
+        ({"route": []}, {"timeout": 1}, "Did you mean timeout_s"),
+    ],
+)
+def test_a_case_whose_key_could_be_wrong_is_refused(case, live, words):
+    with pytest.raises(InputError, match=words):
+        live_task([{"user": "Do it"} | case], office() | live).example(1, 0)
+
+
+ODD = """
+import time
+from pathlib import Path
+
+def stamp(): Path("a.txt").write_text(str(int(time.time())))
+def clock(): return int(time.time())
+def peek(): Path("a.txt").write_text("Seen.")
+def patch(): Path("a.db").write_bytes(b"\\0\\1")
+def mail(): return "Sent."
+TOOLS = [stamp, clock, peek, patch, mail]
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tool", "live", "words"),
+    [
+        ("stamp", {}, r"cannot be repeated: the second time, a\.txt lacks"),
+        ("patch", {"state": [{"name": "clock"}]}, "the state changes while no tool is called"),
+        ("peek", {}, r"should change nothing, and yet a\.txt was created"),
+        ("patch", {}, r"it edits a\.db, which is no text"),
+    ],
+)
+def test_a_state_that_cannot_be_compared_is_refused(tool, live, words):
+    files(".", {"odd.py": ODD, "shop/a.db": "\0"})
+    case, live = (
+        {"user": "Go", "route": [{"name": tool}], "says": "x"},
+        live | {"python": "odd:TOOLS", "workspace": "shop"},
+    )
+    with pytest.raises(InputError, match=words):
+        live_task([case], live, read_only=["clock", "peek"]).example(1, 0)
+
+
+@pytest.mark.usefixtures("at_once")
+def test_a_write_that_the_state_never_shows_is_warned_of(capsys):
+    files(".", {"odd.py": ODD, "shop/a.db": ""})
+    live = {"python": "odd:TOOLS", "workspace": "shop"}
+    live_task([{"user": "Go", "route": [{"name": "peek"}, {"name": "mail"}]}], live).example(1, 0)
+    assert "the state never shows what mail does" in capsys.readouterr().err
+
+
+def test_a_case_file_starts_nothing_unless_it_may():
+    files(".", {"tools.py": "open('imported', 'w')\ndef look(): pass"})
+    file = write_cases([{"user": "Hello", "route": []}], {"python": "tools:look"})
+    with pytest.raises(InputError, match=r"line 2: .*task\.cases\.live=true"):
+        bound_task("cases", file=file)
+    assert not Path("imported").exists()
+    with pytest.raises(InputError, match="Use `toolgauge run`"):
+        toolgauge.load_environment("cases", file=file, live=True)
+    with pytest.raises(InputError, match=r"task\.cases\.live=true"):  # although it has been read by now
+        bound_task("cases", file=file)
+
+
+@pytest.mark.parametrize(
+    ("entry", "words"),
+    [
+        (odd_server(), "its config does not name"),
+        (odd_server("${workspace}", cwd="."), "its `cwd` is not in"),
+        (odd_server("${workspace}", env={"DB": "sqlite:///${workspaceFolder}/shop/a"}), "itself"),
+    ],
+)
+def test_a_server_that_can_write_must_work_on_the_copy(entry, words):
+    live = {"mcp": config(odd=entry), "workspace": files("shop", {"a": ""})}
+    with pytest.raises(InputError, match=words):
+        live_task([ARCHIVING], live)
+    config(odd=entry | {"args": [*entry["args"], "--read-only"]})
+    assert live_task([{"user": "Hello", "route": []}], live).size == 1
+
+
+def test_a_workspace_that_leads_out_of_its_copy_is_refused(monkeypatch):
+    for at, target in enumerate((Path("shop0/a").absolute(), "../shop1/a", "..")):
+        (Path(files(f"shop{at}", {"a": ""})) / "link").symlink_to(target)
+        with pytest.raises(InputError, match="a link that leads out"):
+            Workspace(Path(f"shop{at}"))
+    with pytest.raises(InputError, match="points to another repository"):
+        Workspace(Path(files("worktree", {".git": "gitdir: elsewhere"})))
+    with tarfile.open("up.tar", "w") as packed:
+        packed.add("shop0/a", "../a")
+    with pytest.raises(InputError, match="cannot be unpacked safely"):
+        Workspace(Path("up.tar"))
+    with zipfile.ZipFile("large.zip", "w", zipfile.ZIP_DEFLATED) as zipped:
+        zipped.writestr("a", "x" * 2000)
+    monkeypatch.setattr("toolgauge.toolboxes.live.workspace.MAX_BYTES", 1000)
+    with pytest.raises(InputError, match="over the limit"):
+        Workspace(Path("large.zip"))
+
+
+@pytest.mark.usefixtures("at_once")
+def test_a_live_server_gives_the_results_that_expected_steps_lack():
+    steps = [{"expect": written(ARCHIVE)}, {"expect": [], "says": "done"}]
+    allow = ["read_only", {"name": "list_tasks", "result": "Recorded."}]
+    bound = live_task([{"id": "a", "user": "Archive the draft", "allow": allow, "steps": steps}], office())
+    moves = call("list_tasks"), ARCHIVE, call("list_notes"), "Done."
+    recorded, archived, listed = (each.result for each in turns_of(bound, named(bound, "a"), *moves)[0].calls)
+    assert (recorded, archived, "draft" in listed["notes"]) == ("Recorded.", "Archived draft.", False)
+    assert_verdict(*scores_of(bound, "a", *moves), None, "as expected")
+    assert_verdict(*scores_of(bound, "a", DELETE), "decision", "it tried to write")
+
+
+def test_without_a_workspace_an_expected_write_is_not_run():
+    steps = [{"expect": written(call("write", path="a", words="b"))}, {"expect": []}]
+    bound = live_task([{"id": "a", "user": "Write", "steps": steps}], {"mcp": config(odd=odd_server())})
+    assert_verdict(*scores_of(bound, "a", call("write", path="a", words="b"), "Done."), None, "")
+    assert not Path("a").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("at_once")
+def test_derived_families_run_the_real_tools():
+    files(".", {"more.json": json.dumps([{"name": "other"}])})
+    bound = live_task([ARCHIVING], office(), settings={"task_families": "all", "distractors": "more.json"})
+    passed = {each.family: score.success for each, score in agent_scores(bound, "oracle", "auto")}
+    assert passed == dict.fromkeys(("recorded", "reordered", "crowded", "renamed", "typo"), True)
+
+
+def writer(words):
+    def respond(request):
+        if request["messages"][-1]["role"] == "tool":
+            return completion("Done.")
+        return completion(calls=[("write", {"path": "/workspace/a.txt", "words": words})])
+
+    return respond
+
+
+def write_writing_case(**more):
+    case = {"id": "w", "user": "Write hello to ${workspace}/a.txt"}
+    case["route"] = written(call("write", path="${workspace}/a.txt", words="hello"))
+    live = {"mcp": config(odd=odd_server("${workspace}", **more)), "workspace": files("shop", {"b.txt": "Mine."})}
+    write_cases([case], live)
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("at_once")
+def test_it_is_an_ordinary_task(cli, server):
+    write_writing_case(env={"API_TOKEN": "hunter-two"})
+    server.respond = writer("hello")
+    words = "run", *LIVE, *server.overrides, "model.revision=one", "rollout.preflight=false", "repeats=3"
+    assert "Sent 6 requests" in cli(*words)
+    assert "Sent 0 requests; 6 replies came from the journal" in cli(*words)
+    assert list(scores()["success"]) == [True] * 3
+    assert report("baselines")["cases"]["auto"]["oracle"]["success"] == 1
+    assert "hunter-two" not in cli("show", "out", "w") + Path("out/reports/report.html").read_text()
+    for flags in ([], ["--oracle"]):
+        cli("export", "out", *flags)
+        asked, _, result, _ = json.loads(cli.out)["messages"]
+        assert (asked["content"], result["content"]) == ("Write hello to /workspace/a.txt", "Wrote /workspace/a.txt.")
+    server.respond = writer("")
+    assert "a.txt is empty" in cli("gate", "out", "model.revision=two", "out=after", "--max-broken", "0", code=1)
+    cli("run", "-m", *LIVE[:-1], "engine=scripted", "engine.agent=oracle,never_call", "baselines=false", "out=sweep")
+    assert [each.name for each in Path("shop").iterdir()] == ["b.txt"]
+
+
+@pytest.mark.slow
+def test_dvc_runs_it_again_when_the_workspace_the_config_or_the_module_changes():
+    dvc_project()
+    files("cases", {"tools.py": "from helper import look", "helper.py": "def look(): pass", "shop/a.txt": ""})
+    live = {"mcp": config("cases", odd=odd_server("--read-only")), "python": "tools:look", "workspace": "shop"}
+    write_cases([{"user": "Hello", "route": []}], live, "cases")
+    overrides = "task=cases", "task.cases.file=cases/cases.json", "task.cases.live=true", "engine=scripted"
+    Path("params.yaml").write_text(shell("toolgauge", "run", "--cfg", "job", *overrides))
+
+    def fingerprint():
+        shell("toolgauge", "stage", "resolve")
+        return Path("data/fingerprints/generate.json").read_text(), Path("data/fingerprints/rollout.json").read_text()
+
+    shell("dvc", "repro")
+    assert report("metrics", ".")["cases"]["auto"]["success"] == 1
+    seen = [fingerprint()]
+    assert fingerprint() == seen[0]
+    for change in (
+        lambda: Path("cases/shop/a.txt").rename("cases/shop/b.txt"),
+        lambda: Path("cases/shop/empty").mkdir(),
+        lambda: config("cases", odd=odd_server("--read-only", "other")),
+        lambda: Path("cases/helper.py").write_text("def look(): return 1"),
+    ):
+        change()
+        seen.append(fingerprint())
+    assert [len(set(each)) for each in zip(*seen, strict=True)] == [5, 5]
