@@ -8,6 +8,7 @@ NAMES = (
     "scale",
     "linear",
     "cases",
+    "live",
     "compare",
     "pages",
     "gate",

@@ -6,7 +6,9 @@ import shutil
 from pathlib import Path
 
 import pytest
+from support.live import office
 from support.runs import ROOT
+from support.tasks import agent_scores, bound_task
 
 import toolgauge
 from toolgauge.config.compose import compose_config
@@ -14,7 +16,7 @@ from toolgauge.core.calls import CALL_METRICS
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.tasks import bfcl
-from toolgauge.tasks.cases.case import WrittenCase
+from toolgauge.tasks.cases.case import WrittenCase, WrittenLive
 from toolgauge.tasks.cases.generate import EXAMPLE
 from toolgauge.tasks.cases.patterns import MATCHERS
 
@@ -35,15 +37,24 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
 
 
 def test_the_page_on_cases_names_every_key_and_its_file_loads():
-    page, task = (ROOT / "docs/cases.md").read_text(), bind_tasks(compose_config([]))["cases"].task
+    live = (ROOT / "docs/live.md").read_text()
+    page, task = (ROOT / "docs/cases.md").read_text() + live, bind_tasks(compose_config([]))["cases"].task
     settings = set(task.settings.__struct_fields__) - {"max_tokens", "max_tool_turns"}
-    names = (*task.metrics, *task.families, *settings, *WrittenCase.__struct_fields__)
+    names = (*task.metrics, *task.families, *settings, *WrittenCase.__struct_fields__, *WrittenLive.__struct_fields__)
     assert [name for name in names if f"`{name}`" not in page] == []
     assert [name for name in MATCHERS if f"`{{{name}:" not in page] == []
     shutil.copy(EXAMPLE / "tools.json", ".")
     for text in (page, (ROOT / "README.md").read_text()):
         Path("cases.yaml").write_text(text.split("```yaml")[1].split("```")[0])
         assert toolgauge.load_environment("cases", file="cases.yaml").dataset
+
+
+@pytest.mark.slow
+def test_the_oracle_passes_the_file_on_the_page_on_live_tools():
+    office()
+    Path("cases.yaml").write_text((ROOT / "docs/live.md").read_text().split("```yaml")[1].split("```")[0])
+    played = agent_scores(bound_task("cases", file="cases.yaml", live=True), "oracle", "auto")
+    assert [score.success for _, score in played] == [True] * 4
 
 
 def test_the_page_on_bfcl_names_every_category_metric_and_setting():

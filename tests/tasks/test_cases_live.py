@@ -365,7 +365,7 @@ def test_it_is_an_ordinary_task(cli, server):
         asked, _, result, _ = json.loads(cli.out)["messages"]
         assert (asked["content"], result["content"]) == ("Write hello to /workspace/a.txt", "Wrote /workspace/a.txt.")
     server.respond = writer("")
-    assert "a.txt is empty" in cli("gate", "out", "model.revision=two", "out=after", "--max-broken", "0", code=1)
+    assert "a.txt is empty" in cli("gate", "out", "model.revision=two", "out=after", "--max-broken=0", "--json", code=1)
     cli("run", "-m", *LIVE[:-1], "engine=scripted", "engine.agent=oracle,never_call", "baselines=false", "out=sweep")
     assert [each.name for each in Path("shop").iterdir()] == ["b.txt"]
 
