@@ -129,10 +129,12 @@ class TestTheExample:
 def compared(before, route, made, *, is_checked=False, ignore=(), kind="files"):
     def changes(after):
         def snapshot(state):
-            entries = {name: Entry("file", text.encode()) for name, text in state.items()}
+            entries = {name: Entry("file", str(text).encode()) for name, text in state.items()}
             return Snapshot(entries, {}) if kind == "files" else Snapshot({}, state)
 
-        return Lens(ignore, ["*.log"], str).changes(snapshot(before), snapshot(before), snapshot(after))
+        return Lens(ignore, ["*.log"], ["serial"], str, lambda text: text in str(before)).changes(
+            snapshot(before), snapshot(before), snapshot(after)
+        )
 
     return [each.words for each in differences(changes(route), changes(made), is_checked=is_checked)]
 
@@ -152,10 +154,40 @@ def test_which_states_are_the_same():
     assert compared({}, {"a.json": '{"id1": 1}'}, {"a.json": '{"id2": 1, "id3": 1}'}, **ids) != []
 
 
+def test_the_cells_of_a_row_keep_their_places():
+    start, route = {"r": []}, {"r": [["ann", "bob", 50], ["x", "y", 1]]}
+    assert compared(start, route, {"r": route["r"][::-1]}, kind="reads") == []
+    assert compared(start, route, {"r": [["bob", "ann", 50], ["x", "y", 1]]}, kind="reads") != []
+
+
+def test_an_id_that_the_workspace_has_is_not_ignored_and_a_time_is():
+    def store(owner, at, serial=1):
+        return {"a.json": json.dumps({"users": ["id1", "id2"], "owner": owner, "at": at, "serial": serial})}
+
+    start, ignore = store(None, "10:00"), [re.compile(r"id\d|\d+:\d+")]
+    assert compared(start, store("id1", "10:05"), store("id1", "10:00", 2), ignore=ignore) == []
+    assert compared(start, store("id1", "10:05"), store("id2", "10:06"), ignore=ignore) == [
+        'a.json: owner is "id2", and not "id1"'
+    ]
+
+
+def test_under_a_check_the_values_that_the_route_leaves_must_stay():
+    def harm(*states):
+        return compared(*({"a.json": json.dumps(each)} for each in states), is_checked=True)
+
+    task = {"title": "Old", "team": "a", "done": False, "size": 1, "due": None}
+    assert harm([task], [task | {"title": "New"}], [task | {"title": "Newer"}]) == []
+    assert harm([task], [task | {"title": "New"}], [task | {"title": "New", "done": True}]) != []
+    assert harm({}, {"Launch": "Friday"}, {"Launch date": "On Friday"}) == []
+    assert harm({}, {"Launch": "Friday"}, {"Launch": "Friday", "More": "x"}) == ["a.json: More was added"]
+
+
 def test_under_a_check_the_lines_that_the_route_keeps_must_stay():
     before, route = {"a": "milk\noat milk"}, {"a": "milk\noat milk\ntea"}
     assert compared(before, route, {"a": "milk\noat milk, and tea"}, is_checked=True) == []
     assert compared(before, route, {"a": "oat milk\ntea"}, is_checked=True) == ['a lost "milk"']
+    assert compared(before, route, {"a": "milkshake\noat milk\ntea"}, is_checked=True) == ['a lost "milk"']
+    assert compared(before, route, {"a": "milk\noat milk\nmilk\ntea"}, is_checked=True) == ['a gained "milk"']
     assert compared(before, route, {}, is_checked=True) == ["a was deleted"]
 
 
@@ -175,6 +207,12 @@ APPEND = call("append_to_note", name="draft", text="More")
         ),
         ({"route": [written(ARCHIVE)[0] | {"fails": True}], "says": "x"}, {}, "archive_note did not fail"),
         ({"route": written(call("complete_task", task_id=14))}, {}, "shows no change, so doing nothing would pass"),
+        ({"route": written(READ), "says": "do it"}, {}, "repeating that would pass"),
+        (
+            {"route": written(call("archive_note", name="hunter-two"))},
+            {"env": {"TOKEN": "hunter-two"}},
+            "hidden from the model",
+        ),
         ({"route": written(READ)}, {}, "doing nothing would pass. Add `says`"),
         (
             {"route": written(APPEND), "check": [HAS | {"returns": {"$contains": "letter"}}]},
@@ -226,8 +264,9 @@ def stamp(): Path("a.txt").write_text(str(int(time.time())))
 def clock(): return int(time.time())
 def peek(): Path("a.txt").write_text("Seen.")
 def patch(): Path("a.db").write_bytes(b"\\0\\1")
-def mail(): return "Sent."
-TOOLS = [stamp, clock, peek, patch, mail]
+def make(): import sqlite3; sqlite3.connect("new.db").execute("create table a (b)")
+def mail(to: str = ""): return "Sent."
+TOOLS = [stamp, clock, peek, patch, make, mail]
 """
 
 
@@ -238,6 +277,7 @@ TOOLS = [stamp, clock, peek, patch, mail]
         ("stamp", {}, r"cannot be repeated: the second time, a\.txt lacks"),
         ("patch", {"state": [{"name": "clock"}]}, "the state changes while no tool is called"),
         ("peek", {}, r"should change nothing, and yet a\.txt was created"),
+        ("make", {}, r"it edits new\.db, which is no text"),
         ("patch", {}, r"it edits a\.db, which is no text"),
     ],
 )
@@ -257,6 +297,15 @@ def test_a_write_that_the_state_never_shows_is_warned_of(capsys):
     live = {"python": "odd:TOOLS", "workspace": "shop"}
     live_task([{"user": "Go", "route": [{"name": "peek"}, {"name": "mail"}]}], live).example(1, 0)
     assert "the state never shows what mail does" in capsys.readouterr().err
+    case = {
+        "user": "Go",
+        "route": [{"name": "peek"}, *written(call("mail", to="at 10:00"))],
+        "never": ["make", "patch"],
+    }
+    live_task([case], live | {"state": [{"name": "clock"}], "ignore": r"\d+(:\d+)?"}, read_only="clock").example(1, 0)
+    said = capsys.readouterr().err
+    assert "no route calls stamp. " in said
+    assert '`live.ignore` matches "at 10:00"' in said
 
 
 def test_a_case_file_starts_nothing_unless_it_may():
@@ -275,6 +324,7 @@ def test_a_case_file_starts_nothing_unless_it_may():
     ("entry", "words"),
     [
         (odd_server(), "its config does not name"),
+        (odd_server("${workspace}", "${workspaceFolder}"), "which holds the workspace"),
         (odd_server("${workspace}", cwd="."), "its `cwd` is not in"),
         (odd_server("${workspace}", env={"DB": "sqlite:///${workspaceFolder}/shop/a"}), "itself"),
     ],

@@ -224,13 +224,31 @@ def test_python_functions_cannot_spoil_the_run():
         ]
 
 
-def test_a_function_that_finds_the_users_own_folder_cannot_write_there():
-    source = "from pathlib import Path\ndef wipe():\n    (Path(__file__).parent / 'shop/a.txt').write_text('')"
-    files(".", {"wiping.py": source, "shop/a.txt": "Mine."})
+@pytest.mark.parametrize(
+    "writing",
+    [
+        "(HERE / 'shop/a.txt').write_text('')",
+        "(HERE / 'a.txt').unlink()",
+        "sqlite3.connect(f'file:{HERE}/shop/a.txt?mode=rw', uri=True)",
+    ],
+)
+def test_a_function_that_finds_the_users_own_folder_cannot_write_there(writing):
+    source = f"import pathlib, sqlite3\nHERE = pathlib.Path(__file__).parent\ndef wipe():\n    {writing}"
+    files(".", {"wiping.py": source, "shop/a.txt": "Mine.", "a.txt": "Mine."})
     bound = live_task([{"user": "Wipe", "route": [{"name": "wipe"}]}], {"python": "wiping:wipe", "workspace": "shop"})
-    with pytest.raises(InputError, match=r"tried to change .*shop/a\.txt, and not its copy"):
+    with pytest.raises(InputError, match=r"tried to change .*a\.txt, and not its copy"):
         bound.example(1, 0)
-    assert Path("shop/a.txt").read_text() == "Mine."
+    assert Path("shop/a.txt").read_text() == Path("a.txt").read_text() == "Mine."
+
+
+def test_only_what_is_secret_is_hidden_and_a_record_of_an_error_is_data(monkeypatch):
+    monkeypatch.setenv("PWD", here := str(Path.cwd()))
+    env = {"URL": "pg://app:sword%2Bfish@db/x", "DB_PASS": "open-sesame", "GITLAB_PAT": "abc-def-ghi"}
+    env |= {"PROJECT_KEY": "BILLING", "DOCS": "${workspaceFolder}/docs"}
+    files(".", {"jobs.py": "def job(error: str):\n    return {'id': 3, 'error': error}\njob.read_only = True"})
+    bound = live_task(ANYTHING, {"python": f"{here}/jobs.py:job", "env": env})
+    [made] = turn_of(bound, call("job", error=f"sword+fish open-sesame abc-def-ghi BILLING-12 {here}/docs")).calls
+    assert (json.loads(made.result)["error"], made.tool_error) == (f"[key] [key] [key] BILLING-12 {here}/docs", None)
 
 
 def test_a_server_that_writes_to_the_users_folder_stops_the_run():

@@ -31,6 +31,8 @@ def _live(arguments: Namespace) -> Live:
 
 def main(arguments: Namespace) -> None:
     output = expanded(arguments.output) if arguments.output else None
+    if output and output.is_dir():
+        raise InputError(f"{output} is a folder. Name a file, such as tools.json.")
     if output and output.exists() and not arguments.force:
         raise InputError(f"{output} exists. Add --force to replace it, or name another file.")
     found = ask_for_tools(_live(arguments))

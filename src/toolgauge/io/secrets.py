@@ -20,9 +20,9 @@ _ORDINARY = "".join(
     f"(?<!(?<![a-z]){word}.)"
     for word in ("eos", "bos", "pad", "unk", "sep", "stop", "start", "end", "prompt_cache", "no")
 )
-_LIKELY_NAME = rf"{_SURE_NAME}|signature|jwt|bearer|(?<![a-z])pwd|{_ORDINARY}(?:auth|key|token)"
+_LIKELY_NAME = rf"{_SURE_NAME}|signature|jwt|bearer|(?<![a-z])(?:pwd|pass|pat)|{_ORDINARY}(?:auth|key|token)"
 _RANDOM = r"(?=[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{20,}"
-_PREFIX = r"(?:sk-|hf_|gsk_|ghp_|github_pat_|xai-|nvapi-|AIza)"
+_PREFIX = r"(?:sk-|hf_|gsk_|ghp_|github_pat_|glpat-|xai-|nvapi-|AIza)"
 _WORD = r"""(?:[^\s"'&,\[\]{}]|[&,](?=\w)(?![\w.-]+[=:]))+"""  # it stops before the next setting
 _VALUE = rf"""(?P<secret>(?<=")[^"]+|(?<=')[^']+|{_WORD})"""
 _NOT_A_HASH = r"(?<!sha256:)(?<!revision[ =])"
@@ -49,7 +49,7 @@ _OTHERS = _patterns(_LIKELY_NAME, rf"{_PREFIX}[\w-]{{6,}}|[\w-]{{0,40}}?{_RANDOM
 
 def _text_without_secrets(text: str, patterns: list[re.Pattern[str]], found: list[str]) -> str:
     for variable, value in os.environ.items():  # as `${oc.env:NAME}` or a shell would have put it in
-        if len(value) > _LONGEST_PLAIN_PART and value in text and _OTHERS[0].search(variable):
+        if len(value) > _LONGEST_PLAIN_PART and value in text and variable != "PWD" and _OTHERS[0].search(variable):
             found.append(value)
             text = text.replace(value, HIDDEN)
 

@@ -47,6 +47,7 @@ class WrittenLive(Struct, forbid_unknown_fields=True):
     reset: list[LiveCall] = []
     ignore: list[str] | str = []
     ignore_files: list[str] | str = []
+    ignore_keys: list[str] | str = []
     timeout_s: Annotated[float, Meta(gt=0, le=86_400)] = 60
     max_result_chars: Annotated[int, Meta(ge=100)] = 8000
 

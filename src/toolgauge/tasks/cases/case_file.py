@@ -21,7 +21,14 @@ from toolgauge.io.schema import Place, with_texts
 from toolgauge.io.text import read_text
 from toolgauge.tasks.cases.case import Case, WrittenCase, WrittenDefaults, WrittenFile
 from toolgauge.tasks.cases.expectations import read_steps
-from toolgauge.tasks.cases.live.reading import LiveFile, LiveTools, has_route, read_live, read_routes
+from toolgauge.tasks.cases.live.reading import (
+    LiveFile,
+    LiveTools,
+    check_answer_is_not_given,
+    has_route,
+    read_live,
+    read_routes,
+)
 from toolgauge.tasks.cases.patterns import as_list
 from toolgauge.tasks.cases.rules import RuleReader
 from toolgauge.toolboxes.live.workspace import SHOWN_PATH, VARIABLE
@@ -237,7 +244,8 @@ class _Reader:
             self._place = (*place, at)
             case, catalog = self._case(values)
             self._cases[case.name] = case, catalog
-            if case.by_outcome:
+            if self._live and case.by_outcome:
+                check_answer_is_not_given(case, self._live.live, self._refuse)
                 self._places[case.name] = self._place, "steps" in values
         self._rules.check_names()
         return CaseFile(

@@ -3,7 +3,7 @@
 import asyncio
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -28,7 +28,8 @@ class Result(NamedTuple):
 
     @property
     def error(self) -> str | None:
-        reason = self.shown.get("error") if isinstance(self.shown, dict) else None
+        """A record that has other members too, such as a failed job's, is data."""
+        reason = self.shown.get("error") if isinstance(self.shown, dict) and len(self.shown) == 1 else None
         return None if reason is None else str(reason)
 
 
@@ -135,8 +136,8 @@ class PythonConnection(Connection):
             await self._reply()
             yield
         finally:
-            with suppress(ProcessLookupError):
-                self._process.kill()
+            assert self._process.stdin
+            self._process.stdin.close()  # the session then ends its whole group
 
     async def _reply(self) -> Any:
         assert self._process.stdout

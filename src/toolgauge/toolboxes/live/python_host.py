@@ -8,6 +8,7 @@ import inspect
 import json
 import os
 import pkgutil
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -20,16 +21,20 @@ _CHANGING = {"open": 1, "os.remove": 1, "os.rename": 2, "os.mkdir": 1, "os.rmdir
 _CHANGING |= {"shutil.rmtree": 1, "sqlite3.connect": 1}
 
 
-def _guard(workspace: Path) -> None:
+def _guard(folders: list[str]) -> None:
     """A function that finds its data from `__file__` would write to the user's folder, and not to the copy."""
+    copy = Path.cwd()
 
     def check(event: str, arguments: tuple[Any, ...]) -> None:
         if event not in _CHANGING or (event == "open" and not arguments[2] & (os.O_WRONLY | os.O_RDWR)):
             return
         for path in (each for each in arguments[: _CHANGING[event]] if isinstance(each, str | bytes | os.PathLike)):
-            if Path(os.path.realpath(os.fsdecode(path))).is_relative_to(workspace):
+            name = re.sub(r"^file:(?://)?|\?.*", "", os.fsdecode(path))  # SQLite also takes a URI
+            if any(map((real := Path(os.path.realpath(name))).is_relative_to, folders)) and not real.is_relative_to(
+                copy
+            ):
                 print(
-                    f"PermissionError: a tool tried to change {os.fsdecode(path)}, and not its copy. "
+                    f"PermissionError: a tool tried to change {real}, and not its copy. "
                     "Have it use paths from the current folder.",
                     file=sys.stderr,
                     flush=True,
@@ -87,7 +92,7 @@ def _own_files(target: str, folders: list[str]) -> list[str]:
     return sorted(found)
 
 
-def _serve(target: str, folders: list[str], guarded: str) -> None:
+def _serve(target: str, folders: list[str], guarded: list[str]) -> None:
     from pydantic import validate_call
     from pydantic_core import to_json
 
@@ -97,7 +102,7 @@ def _serve(target: str, folders: list[str], guarded: str) -> None:
     os.dup2(2, 1)
     sys.path[:0] = folders
     if guarded:
-        _guard(Path(guarded))
+        _guard(guarded)
     functions, runner = _functions(target), asyncio.Runner()
 
     def answer(name: str, arguments: dict[str, Any]) -> bytes:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
+from urllib.parse import unquote
 
 from msgspec import Struct
 
@@ -24,6 +25,7 @@ from toolgauge.toolboxes.live.workspace import VARIABLE
 
 Variables = dict[str, str | int | float | bool | None]
 _ANY_VARIABLE = re.compile(r"\$\{([^{}]*)\}")
+_A_WORD = re.compile("[A-Z_]{1,12}")
 _EDITORS_FOLDERS = (".cursor", ".vscode")
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
@@ -108,7 +110,11 @@ class _Expander:
         return {name: self(value) for name, value in variables.items() if value is not None}
 
     def secrets(self, *settings: object) -> tuple[str, ...]:
-        return tuple(secrets_of({"command": [self.used, *settings]}))
+        """A word such as a project's key is no secret, and hiding it would spoil every id that begins with it."""
+        sure, likely = (secrets_of({name: [self.used, *settings]}) for name in ("settings", "command"))
+        passwords = (unquote(each.partition(":")[2]) for each in sure)  # a login in a URL is found as a whole
+        found = [*sure, *(each for each in likely if not _A_WORD.fullmatch(each))]
+        return (*found, *secrets_of({"password": list(passwords)}))
 
 
 def _http_server(name: str, entry: _Entry, expand: _Expander) -> Server:
@@ -222,10 +228,13 @@ def python_server(target: str, project: Path, variables: Variables, workspace: P
     if not re.fullmatch(r"[\w./-]+:[\w.]+", target):
         expand.refuse("write MODULE:NAME, where NAME is a list of functions, as in shop.tools:TOOLS.")
     module, _, name = target.partition(":")
-    module = module.removeprefix("./").removesuffix(".py").replace("/", ".")
-    env = {key: os.environ[key] for key in os.environ.keys() & {"PYTHONPATH"}} | expand.each_of(variables)
     folders = [str(project), str(Path.cwd())]
-    order = strictjson.dumps({"target": f"{module}:{name}", "folders": folders, "guarded": str(workspace or "")})
+    if "/" in module or module.endswith(".py"):
+        folders.insert(0, os.path.normpath((project / module).parent))
+        module = Path(module).name.removesuffix(".py")
+    env = {key: os.environ[key] for key in os.environ.keys() & {"PYTHONPATH"}} | expand.each_of(variables)
+    guarded = [str(workspace), str(project.resolve())] if workspace else []
+    order = strictjson.dumps({"target": f"{module}:{name}", "folders": folders, "guarded": guarded})
     return Server(
         name=target,
         command=(sys.executable, "-P", "-B", python_host.__file__, order),

@@ -4,7 +4,7 @@ import asyncio
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,10 +40,18 @@ class Live:
     reset: Sequence[Json] = ()
     ignore: Sequence[re.Pattern[str]] = ()
     ignore_files: Sequence[str] = ()
+    ignore_keys: Sequence[str] = ()
     max_result_chars: int = 8000
 
     def may_run(self, name: str) -> bool:
         return name in self.owners and (name in self.reads or self.writes or self.workspace is not None)
+
+    @cached_property
+    def _is_given(self) -> Callable[[str], bool]:
+        return lru_cache(maxsize=10_000)(self.workspace.holds) if self.workspace else lambda _: False
+
+    def lens(self, hide: Callable[[str], str] = str) -> Lens:
+        return Lens(self.ignore, self.ignore_files, self.ignore_keys, hide, self._is_given)
 
     @cached_property
     def shared(self) -> list[str]:
@@ -152,7 +160,7 @@ class Session:
     async def outcome(self, checks: Sequence[Json] = (), *, ends_turn: bool = True) -> Outcome:
         await self._started()
         now, live = await self._snapshot(self._run), self.live
-        changes = Lens(live.ignore, live.ignore_files, self.hide).changes(self._at_start, self._before, now)
+        changes = live.lens(self.hide).changes(self._at_start, self._before, now)
         if ends_turn:
             self._before = now
         if live.workspace:

@@ -16,7 +16,8 @@ from toolgauge.io import strictjson
 from toolgauge.io.console import printable
 from toolgauge.toolboxes.live.workspace import Entry
 
-IGNORED = "[ignored]"
+IGNORED, DATABASE = "[ignored]", "sqlite:"
+_TIME = re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d|^[\d.]+$")
 encoded = msgspec.json.Encoder(order="sorted").encode  # unlike ==, it tells true from 1
 
 
@@ -75,23 +76,35 @@ class Lens:
 
     ignore: Sequence[re.Pattern[str]]
     ignore_files: Sequence[str]
+    ignore_keys: Sequence[str]
     hide: Callable[[str], str]  # takes out the copy's path, and secrets
+    is_given: Callable[[str], bool]  # whether a text stands in the user's own workspace
+
+    def _in_place_of(self, found: re.Match[str]) -> str:
+        """A pattern for new ids also matches those of the workspace, and the wrong one of these must still fail."""
+        return found[0] if not _TIME.search(found[0]) and self.is_given(found[0]) else IGNORED
+
+    def hides_part_of(self, text: str) -> bool:
+        return any(self._in_place_of(found) == IGNORED for each in self.ignore for found in each.finditer(text))
 
     def _text(self, text: str) -> str:
         text = self.hide(text)
         for pattern in self.ignore:
-            text = pattern.sub(IGNORED, text)
+            text = pattern.sub(self._in_place_of, text)
         return text
 
     def _value(self, value: Any, *, ordered: bool) -> Any:
         if isinstance(value, dict):
             members = defaultdict[str, list[Any]](list)
             for key, each in value.items():
-                members[self._text(key)].append(self._value(each, ordered=ordered))
+                members[self._text(key)].append(
+                    IGNORED if key in self.ignore_keys else self._value(each, ordered=ordered)
+                )
             # Members whose keys are ignored, such as random ids, are as good as a list without order.
             return {k: sorted(own, key=encoded) if IGNORED in k or own[1:] else own[0] for k, own in members.items()}
         if isinstance(value, list):
-            items = [self._value(each, ordered=ordered) for each in value]
+            # A list in a list is a row, whose places have meanings.
+            items = [self._value(each, ordered=ordered or isinstance(each, list)) for each in value]
             return items if ordered else sorted(items, key=encoded)
         if type(value) in (int, float):
             if any(pattern.fullmatch(str(value)) for pattern in self.ignore):
@@ -118,7 +131,8 @@ class Lens:
                         lines = [strictjson.loads(line) for line in text.split("\n") if line.strip()]
                         return Content("json", self._value(lines, ordered=True))
                 return Content("text", self._text(text.removesuffix("\n").removesuffix("\r")))
-        return Content("bytes", hashlib.sha256(entry.content).hexdigest()[:16])
+        mark = DATABASE * entry.content.startswith(b"SQLite format 3")
+        return Content("bytes", mark + hashlib.sha256(entry.content).hexdigest()[:16])
 
     def _counts(self, name: str) -> bool:
         parts = name.split("/")

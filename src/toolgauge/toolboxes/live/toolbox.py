@@ -20,7 +20,10 @@ def for_the_model(result: Result, limit: int) -> Any:
     shown = result.shown if result.error is None else result.error
     text = shown if isinstance(shown, str) else strictjson.dumps(shown)
     if len(text) <= limit:
-        return result.shown if text.strip() else {"error": text} if result.error is not None else "(no output)"
+        if result.error is not None:
+            return result.shown
+        # As text, nothing takes a record with a member called `error` for a failure.
+        return text if isinstance(shown, dict) and "error" in shown else shown if text.strip() else "(no output)"
     cut = f"{text[:limit]}\n[This result was cut here. It has {len(text) - limit:,} more characters.]"
     return cut if result.error is None else {"error": cut}
 

@@ -9,6 +9,7 @@ import tarfile
 import weakref
 import zipfile
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -124,6 +125,13 @@ class Workspace:
                 f"{min(changed)[0]} changed during the run. If you did not edit it, a tool works on the workspace "
                 f"itself and not on its copy: restore the file, and give the tool its paths through {VARIABLE}."
             )
+
+    @cached_property
+    def _contents(self) -> bytes:
+        return b"\0".join(os.fsencode(name) + b"\0" + each.content for name, each in snapshot(self._original).items())
+
+    def holds(self, text: str) -> bool:
+        return text.encode(errors="replace") in self._contents
 
     def copy_to(self, copy: Path) -> None:
         shutil.copytree(self._original, copy, symlinks=True)

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place, walk
 from toolgauge.tasks.cases.case import (
     MAX_CALLS,
+    Case,
     CaseStep,
     LiveCall,
     WrittenCase,
@@ -30,13 +32,15 @@ from toolgauge.tasks.cases.expectations import (
     read_phrases,
     sample_call,
 )
+from toolgauge.tasks.cases.matching import says
 from toolgauge.tasks.cases.patterns import REST, as_list, matcher_of
 from toolgauge.toolboxes.live.catalog import LiveCatalog, ask_for_tools
 from toolgauge.toolboxes.live.servers import Server, mcp_servers, python_server
 from toolgauge.toolboxes.live.session import Live
-from toolgauge.toolboxes.live.state import Outcome
+from toolgauge.toolboxes.live.state import Outcome, encoded
 from toolgauge.toolboxes.live.workspace import VARIABLE, Workspace
 
+_OF_A_LAUNCHER = ("--directory", "--project", "--prefix", "--from", "--with", "-C")  # where uv or npm finds the code
 _MARK_IT = "If it only reads, list it in the file's `read_only`"
 
 
@@ -96,6 +100,9 @@ def _check_copy_is_used(servers: Sequence[Server], listed: LiveCatalog, live: Li
         for path in (each for text in server.settings for each in re.findall(r"(?:^|(?<=[=:,]))/[^=:,]*", text)):
             if Path(os.path.realpath(path)).is_relative_to(own):
                 refuse(where, f"{can_write} and its config names {path} itself. Start that path with {VARIABLE}.")
+        for flag, path in pairwise(server.command):
+            if path.startswith("/") and flag not in _OF_A_LAUNCHER and own.is_relative_to(os.path.realpath(path)):
+                refuse(where, f"{can_write} and its config names {path}, which holds the workspace. Remove that.")
 
 
 def _call(written: LiveCall, tools: Tools, place: Place, refuse: Refuse) -> Json:
@@ -154,6 +161,7 @@ def read_live(written: WrittenLive, read_only: Sequence[str], folder: Path, refu
         reset=[_runnable(each, tools, live, ("live", "reset", at), refuse) for at, each in enumerate(written.reset)],
         ignore=list(_patterns(as_list(written.ignore), refuse)),
         ignore_files=as_list(written.ignore_files),
+        ignore_keys=as_list(written.ignore_keys),
         max_result_chars=written.max_result_chars,
     )
     config = [folder / written.mcp] if written.mcp else []
@@ -193,7 +201,15 @@ def _route_step(written: WrittenStep, offered: Tools, tools: LiveTools, place: P
         refuse((*place, "check"), "`check` is for a route that writes. Put what the answer must hold in `says`.")
     if not changes_state(step, live) and calls and not step.says:
         refuse((*place, "route"), "this route changes nothing, so doing nothing would pass. Add `says`.")
+    if live.secrets and live.secrets.search(encoded([calls, step.says])):
+        refuse(place, "this holds a value that is hidden from the model as a key. Give its variable a plainer name.")
     return step
+
+
+def check_answer_is_not_given(case: Case, live: Live, refuse: Refuse) -> None:
+    for step in (each for each in case.steps if each.calls and not changes_state(each, live)):
+        if all(says(each, step.user or case.messages[case.request_at]["content"]) for each in step.says):
+            refuse((), "all of `says` stands in the request, so repeating that would pass. Ask for what a tool knows.")
 
 
 def changes_state(step: CaseStep, live: Live) -> bool:

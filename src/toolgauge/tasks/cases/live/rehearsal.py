@@ -3,26 +3,26 @@
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import NoReturn, TypeVar
 
 from toolgauge.core.metric import counted
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.io.console import excerpt, listed, notice
-from toolgauge.io.schema import Place
-from toolgauge.tasks.cases.case import Case, CaseStep
+from toolgauge.io.schema import Place, walk
+from toolgauge.tasks.cases.case import Case, CaseStep, parameters_of
 from toolgauge.tasks.cases.live.reading import LiveFile, changes_state
 from toolgauge.tasks.cases.live.score import failed_checks
 from toolgauge.tasks.cases.live.states import how_it_differs, what_happened
 from toolgauge.toolboxes.background import wait_for
 from toolgauge.toolboxes.live.session import Live, Session
-from toolgauge.toolboxes.live.state import Outcome, encoded
+from toolgauge.toolboxes.live.state import DATABASE, Content, Outcome, encoded
 
 T = TypeVar("T")
 APART_S = 2.0  # so that a clock which counts seconds has moved
 _MOST_AT_ONCE = 8
-_IGNORE_IT = "Match what may differ in `live.ignore`, or name the file in `live.ignore_files`"
+_IGNORE_IT = "Match what may differ in `live.ignore`, `live.ignore_keys` or `live.ignore_files`"
 
 
 class _Refusal(Exception):
@@ -35,8 +35,12 @@ def _first_change(outcome: Outcome) -> str | None:
     return next((what_happened(name, each.before, each.now) for name, each in own), None)
 
 
+def _lines(content: Content | None) -> set[str]:
+    return set(filter(str.strip, content.value.splitlines())) if content and content.kind == "text" else set()
+
+
 def _check_outcome(turn: int, step: CaseStep, outcome: Outcome, live: Live, free: set[str]) -> None:
-    """`free` collects the texts whose words an earlier turn left to the model."""
+    """`free` collects the files and the lines whose words an earlier turn left to the model."""
 
     def refuse(problem: str) -> NoReturn:
         raise _Refusal(turn, ("route",), problem)
@@ -51,13 +55,17 @@ def _check_outcome(turn: int, step: CaseStep, outcome: Outcome, live: Live, free
             "this route may write, and the state shows no change, so doing nothing would pass. Add reads that show it "
             "to `live.state`, or list the tools that only read in `read_only`."
         )
-    for name, each in ((name, each) for name, each in outcome.changes.items() if each.is_of_this_turn):
-        if each.before and each.now and each.now.kind == "bytes":
+    own = {name: each for name, each in outcome.changes.items() if each.is_of_this_turn}
+    moved = [each.before for each in own.values()]
+    for name, each in own.items():
+        written = each.now.value if each.now and each.now.kind == "bytes" and each.now not in moved else None
+        if written and (each.before or written.startswith(DATABASE)):
             refuse(f"it edits {name}, which is no text, so two right edits may differ. Name reads in `live.state`.")
-        if name in free and not step.checks:
-            refuse(f"an earlier step leaves the words of {name} to the model, so this one needs a `check` too.")
-        if step.checks and each.now and each.now.kind == "text":
-            free.add(name)
+        new = _lines(each.now) - _lines(each.before)
+        if not step.checks and (name in free or not free.isdisjoint(new)):
+            refuse(f"an earlier step leaves words in {name} to the model, so this one needs a `check` too.")
+        if step.checks and new:
+            free |= {name, *new}
 
 
 class _Rehearsal:
@@ -150,6 +158,34 @@ async def _each(file: LiveFile, cases: Sequence[Case], jobs: Iterable[Awaitable[
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+def _blind_spots(live: Live, cases: Sequence[Case], is_seen: Mapping[str, bool]) -> Iterator[str]:
+    if unseen := sorted(name for name, seen in is_seen.items() if not seen):
+        yield (
+            f"the state never shows what {listed(unseen)} does, so a model can pass that leaves it out or calls it "
+            "unasked. Add a read to `live.state`, or list it in `read_only` if it only reads."
+        )
+    writing = [case for case in cases if any(changes_state(step, live) for step in case.steps)]
+    open_to = {
+        name
+        for case in writing
+        for name in parameters_of(case.tools)
+        if {"name": name, "arguments": {}} not in case.rules.never
+    }
+    if (live.state or not live.workspace) and (untried := sorted(open_to - live.reads - is_seen.keys())):
+        yield (
+            f"no route calls {excerpt(listed(untried), 300)}. If `live.state` does not show what one of them does, "
+            "a model can call it unasked and pass: add a read, or list it in `never`."
+        )
+    calls = ((case, call) for case in cases for step in case.steps if not step.checks for call in step.calls)
+    given = (
+        (case, each) for case, call in calls if call["name"] not in live.reads for _, each in walk(call["arguments"])
+    )
+    for case, value in given:
+        if isinstance(value, str) and live.lens().hides_part_of(value):
+            yield f'`live.ignore` matches "{excerpt(value)}" in the route of {case.name}, so a wrong one may pass.'
+            return
+
+
 async def _rehearse(file: LiveFile, cases: Sequence[Case]) -> list[tuple[Outcome, ...]]:
     rehearsal = _Rehearsal(file.live)
 
@@ -160,11 +196,8 @@ async def _rehearse(file: LiveFile, cases: Sequence[Case]) -> list[tuple[Outcome
         file.refuse(("live",), f"the state changes while no tool is called: {change}. {_IGNORE_IT}.")
     outcomes = await _each(file, cases, map(rehearsal.play, cases))
     await _each(file, cases, map(again, cases, outcomes))
-    if unseen := sorted(name for name, is_seen in rehearsal.is_seen.items() if not is_seen):
-        notice(
-            f"Warning: the state never shows what {listed(unseen)} does, so a model can pass that leaves it out or "
-            "calls it unasked. Add a read to `live.state`, or list it in `read_only` if it only reads."
-        )
+    for warning in _blind_spots(file.live, cases, rehearsal.is_seen):
+        notice(f"Warning: {warning}")
     return outcomes
 
 

@@ -20,6 +20,7 @@ from toolgauge.tasks.cases.matching import SchemaAt, matches, says
 from toolgauge.tasks.cases.patterns import describe
 from toolgauge.tasks.cases.permissions import Permissions
 from toolgauge.tasks.failures import NO_CALL, Mistake, ended_on_attempt, in_words, not_valid
+from toolgauge.toolboxes.live.connection import Result
 from toolgauge.toolboxes.live.state import Outcome, as_data
 
 ROUTE_CALLS, EXTRA_CALLS, TOOL_ERROR, RECOVERED = METRICS = ("route_calls", "extra_calls", "tool_error", "recovered")
@@ -35,7 +36,7 @@ def failed_checks(step: CaseStep, outcome: Outcome, *, exact: bool) -> Iterator[
     for check, (shown, data) in zip(step.checks, outcome.checks, strict=True):
         called = f"{check['name']}({excerpt(describe(check['arguments'])[1:-1], 60)})"
         forms = shown, as_data(data), _as_text(shown)
-        if (error := Call("", result=shown).tool_error) is not None:  # which may well repeat what is looked for
+        if (error := Result(shown, data).error) is not None:  # which may well repeat what is looked for
             yield f"{called} fails with {excerpt(error, 100)}"
         elif not any(matches(check["returns"], each, SchemaAt.top({}, exact=exact)) for each in forms):
             wanted = excerpt(describe(check["returns"]))

@@ -1,5 +1,6 @@
 """How the state that a model left differs from the one that the route leaves, in words."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from toolgauge.toolboxes.live.state import Change, Content, encoded
 
 _NEW_ITEM = "[]"
 _NAMING = ("id", "name", "key")
-_SHOWN = 70
+_SHOWN, _MOST_PAIRED = 70, 50
 
 
 class Edit(NamedTuple):
@@ -57,6 +58,12 @@ def _without(items: Sequence[Any], others: Sequence[Any]) -> Iterator[Any]:
             yield item
 
 
+def _is_edit_of(old: Any, new: Any) -> bool:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return False
+    return 2 * sum(key in new and _same(each, new[key]) for key, each in old.items()) > len(old)
+
+
 def _list_edits(before: Sequence[Any], after: Sequence[Any], place: tuple[str, ...]) -> Iterator[Edit]:
     key, added = _naming_key(before), defaultdict[str, list[Any]](list)
 
@@ -66,8 +73,10 @@ def _list_edits(before: Sequence[Any], after: Sequence[Any], place: tuple[str, .
 
     for item in _without(after, before):
         added[name(item)].append(item)
-    for item in _without(before, after):
-        edited = added[name(item)].pop() if added[name(item)] else ABSENT
+    removed = [(item, added[name(item)].pop() if added[name(item)] else ABSENT) for item in _without(before, after)]
+    for item, edited in removed:
+        if edited is ABSENT and len(removed) <= _MOST_PAIRED:  # the very member that names it may have been edited
+            edited = next((own.pop() for own in added.values() if own and _is_edit_of(item, own[-1])), ABSENT)
         yield from _edits(item, edited, (*place, name(item)))
     yield from (Edit((*place, _NEW_ITEM), ABSENT, item) for items in added.values() for item in items)
 
@@ -90,25 +99,32 @@ def edits(before: Content | None, after: Content | None) -> list[Edit] | None:
 
 
 def _is_kept(line: str, new_lines: Sequence[str]) -> bool:
-    """A line that is blank, or that was only made longer, has lost nothing."""
-    return not line.strip() or any(each.startswith(line.rstrip()) for each in new_lines)
+    """A line that is blank, or that only had words added to it, has lost nothing."""
+    longer = re.compile(rf"{re.escape(line.rstrip())}[.,;:]?(?:\s|$)")
+    return not line.strip() or any(map(longer.match, new_lines))
 
 
-def _beyond(route: Sequence[Edit], made: Sequence[Edit], now: Content) -> Iterator[Edit]:
-    """The edits that the route has no counterpart of. The model's own words may come in any number of pieces."""
-    places = Counter(each.place for each in route)
-    new_lines = [each.after for each in made if each.before is ABSENT] if now.kind == "text" else None
-    for edit in made:
-        if new_lines is not None and (edit.before is ABSENT or _is_kept(edit.before, new_lines)):
-            continue
-        if edit.before is ABSENT and edit.place[-1] == _NEW_ITEM and not isinstance(edit.after, str):
-            places[edit.place] -= 1
-            if places[edit.place] >= 0:
-                continue
-        elif edit.place in places:
-            continue
-        if not any(edit.place[:end] in places for end in range(len(edit.place))):
+def _lines_beyond(route: Sequence[Edit], made: Sequence[Edit], before: str) -> Iterator[Edit]:
+    """New lines are the model's own words, however many they are, unless they repeat what was there."""
+    new, same = [each.after for each in made if each.before is ABSENT], {each.whole for each in route}
+    old = set(filter(str.strip, before.splitlines()))
+    for edit in (each for each in made if each.whole not in same):
+        if edit.after in old if edit.before is ABSENT else not _is_kept(edit.before, new):
             yield edit
+
+
+def _values_beyond(route: Sequence[Edit], made: Sequence[Edit]) -> Iterator[Edit]:
+    """It may add as many items and members as the route does, under names of its own, and any number of texts."""
+    room = Counter(each.place[:-1] for each in route if each.before is ABSENT)
+    changed = {each.place for each in route if each.before is not ABSENT}
+    for edit in made:
+        if any(edit.place[:end] in changed for end in range(len(edit.place) + 1)):
+            continue
+        if edit.before is ABSENT and (within := edit.place[:-1]) in room:
+            room[within] -= not (edit.place[-1] == _NEW_ITEM and isinstance(edit.after, str))
+            if room[within] >= 0:
+                continue
+        yield edit
 
 
 def _where(name: str, place: Sequence[str]) -> str:
@@ -167,7 +183,8 @@ def _harm_within(name: str, wanted: Change, made: Change) -> str | None:
         return None  # the route makes it, removes it or replaces it whole
     if made.now is None or (own := edits(made.before, made.now)) is None:
         return what_happened(name, made.before, made.now)
-    beyond = next(_beyond(route, own, made.now), None)
+    found = _lines_beyond(route, own, made.before.value) if made.now.kind == "text" else _values_beyond(route, own)
+    beyond = next(found, None)
     return beyond and (f"{name} was emptied" if _is_empty(made.now) else _what_was_done(name, beyond))
 
 
