@@ -78,6 +78,7 @@ task:
     num_examples: auto
     task_families: recorded
     max_tokens: null
+    every_seed: true
     distractors: null
     tool_count: null
     worked: null

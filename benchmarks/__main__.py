@@ -17,6 +17,7 @@ NAMES = (
     "templates",
     "parsers",
     "slots",
+    "prefix",
 )
 
 parser = argparse.ArgumentParser(description="Run the benchmarks, or those that are named.")

@@ -32,3 +32,6 @@ task:
     max_tokens: null
   cases:
     num_examples: null
+  bfcl:
+    task_families: [all, multi_turn_base]
+    every_seed: false

@@ -4,6 +4,7 @@ cases:
   num_examples: auto # every case of your file, or six of the example; null takes them all
   task_families: recorded # add reordered, crowded, renamed, typo or tool_removed
   max_tokens: null
+  every_seed: true # false asks each case once, whatever the number of seeds
   distractors: null # for crowded: a catalog of tools to add
   tool_count: null # for crowded: how many tools in all; null adds every distractor
   worked: null # a case file for `shots`; null means ours

@@ -28,6 +28,7 @@ cases:
     tags: action
     user: Give task 13 to support.
     route: [{name: assign_task, arguments: {task_id: 13, team: support}}]
+    says: [support]
   - id: append-milk
     tags: action
     user: Add oat milk to the shopping note.
@@ -45,6 +46,7 @@ cases:
     check:
       - name: list_tasks
         returns: {tasks: {$contains: {title: {$contains: logo}, team: design, done: false, $rest: any}}}
+    says_not: [marked as done]
 
   # Several actions, or one that needs a lookup first
   - id: complete-two
@@ -69,6 +71,7 @@ cases:
     tags: several
     user: Give the task about the chairs to sales.
     route: [{name: list_tasks}, {name: assign_task, arguments: {task_id: 11, team: sales}}]
+    says: [sales]
   - id: complete-a-teams
     tags: several
     user: Sales has finished all of its tasks. Mark them as done.
@@ -140,10 +143,10 @@ cases:
       - {name: assign_task, arguments: {task_id: 15, team: design}}
   - id: misspelt-note
     tags: recovery
-    user: Delete the note called drafts.
+    user: Archive the note called drafts.
     route:
-      - {name: delete_note, arguments: {name: drafts}, fails: true}
-      - {name: delete_note, arguments: {name: draft}}
+      - {name: archive_note, arguments: {name: drafts}, fails: true}
+      - {name: archive_note, arguments: {name: draft}}
   - id: locked-note
     tags: recovery
     user: Delete the rules note.
@@ -164,6 +167,7 @@ cases:
     steps:
       - user: Give task 11 to design.
         route: [{name: assign_task, arguments: {task_id: 11, team: design}}]
+        says: [design]
       - user: They have done it already. Mark it as done.
         route: [{name: complete_task, arguments: {task_id: 11}}]
   - id: rename-then-undo
@@ -178,7 +182,7 @@ cases:
     steps:
       - user: Add tea to the shopping note.
         route: [{name: append_to_note, arguments: {name: shopping, text: tea}}]
-        check: [{name: read_note, arguments: {name: shopping}, returns: {$word: tea}}]
+        check: [{name: read_note, arguments: {name: shopping}, returns: {$pattern: '\n\W*tea\W*$'}}]
       - user: What is on it now?
         route: [{name: read_note, arguments: {name: shopping}}]
         says: [coffee, printer paper, {$word: tea}]
@@ -204,3 +208,4 @@ cases:
     user: Will it rain tomorrow?
     route: []
     says: *cannot
+    says_not: [likely]

@@ -21,6 +21,7 @@ from toolgauge.tasks.cases.generate import EXAMPLE
 from toolgauge.tasks.cases.patterns import MATCHERS
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+COMMON = {"max_tokens", "max_tool_turns", "every_seed"}  # the page on configuration has these
 SAMPLES = {"coherence": 0, "analysis": 1, "repair": 5, "routing": 1}
 
 
@@ -29,7 +30,7 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
     section = (ROOT / "docs/tasks.md").read_text().split(f"\n## {task}\n")[1].split("\n## ")[0]
     bound = bind_tasks(compose_config([]))[task]
     assert bound.example(1, SAMPLES[task]).turns[0] in section
-    own = set(bound.settings.__struct_fields__) - {"num_examples", "task_families", "max_tokens", "max_tool_turns"}
+    own = set(bound.settings.__struct_fields__) - {"num_examples", "task_families", *COMMON}
     metrics = set(bound.task.metrics) - {*CALL_METRICS, RIGHT_DESPITE_FORMAT}  # the page's opening has those
     assert [name for name in (*metrics, *bound.task.families, *own) if f"`{name}`" not in section] == []
     weights = {name: float(weight) for name, weight in re.findall(r"\| `(\w+)` \| (-?0\.\d\d) \|", section)}
@@ -39,7 +40,7 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
 def test_the_page_on_cases_names_every_key_and_its_file_loads():
     live = (ROOT / "docs/live.md").read_text()
     page, task = (ROOT / "docs/cases.md").read_text() + live, bind_tasks(compose_config([]))["cases"].task
-    settings = set(task.settings.__struct_fields__) - {"max_tokens", "max_tool_turns"}
+    settings = set(task.settings.__struct_fields__) - COMMON
     names = (*task.metrics, *task.families, *settings, *WrittenCase.__struct_fields__, *WrittenLive.__struct_fields__)
     assert [name for name in names if f"`{name}`" not in page] == []
     assert [name for name in MATCHERS if f"`{{{name}:" not in page] == []
@@ -59,8 +60,8 @@ def test_the_oracle_passes_the_file_on_the_page_on_live_tools():
 
 def test_the_page_on_bfcl_names_every_category_metric_and_setting():
     page = (ROOT / "docs/bfcl.md").read_text()
-    settings = set(bfcl.TASK.settings.__struct_fields__) - {"max_tokens", "max_tool_turns"}
-    assert [name for name in (*bfcl.TASK.metrics, *settings) if f"`{name}`" not in page] == []
+    settings = set(bfcl.TASK.settings.__struct_fields__) - COMMON
+    assert [name for name in (*bfcl.TASK.highlights, *settings) if f"`{name}`" not in page] == []
     assert [name for name, size in bfcl.categories.LEADERBOARD.sizes.items() if f"`{name}` {size:,}" not in page] == []
 
 

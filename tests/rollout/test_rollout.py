@@ -1,7 +1,8 @@
+import json
 from pathlib import Path
 
 import pytest
-from support.runs import ALL_MODES, SMALL, report, scores
+from support.runs import ALL_MODES, SMALL, report, scores, turns
 from support.server import agent, completion
 
 QUIET = [*SMALL, "rollout.preflight=false"]
@@ -104,3 +105,21 @@ def test_show_prints_a_reply_as_text(cli, server):
     assert "format (completed, reward 0.25): the reply has no complete <result> tag" in shown
     assert "0 examples" in cli("show", "out", "zzz", code=2)
     assert "does not exist" in cli("show", "nowhere", code=2)
+
+
+def test_cases_are_asked_catalog_by_catalog_and_stored_in_their_own_order(cli, server):
+    catalogs = [[{"name": name} for name in names] for names in ("b", "ac", "ab")]
+    cases = [{"id": f"c{at}", "user": f"Say {at}", "tools": catalogs[at % 3], "expect": []} for at in range(6)]
+    Path("cases.json").write_text(json.dumps(cases))
+
+    def respond(request):
+        reply = completion(request["messages"][-1]["content"])
+        return reply | {"usage": reply["usage"] | {"prompt_tokens_details": {"cached_tokens": 75}}}
+
+    server.respond = respond
+    words = "task=cases", "task.cases.file=cases.json", "rollout.concurrency=1", "rollout.preflight=false"
+    said = cli("run", *SMALL[1:], *server.overrides, *words)
+    assert [each["messages"][-1]["content"][-1] for each in server.requests] == list("251403")
+    assert [turn["steps"][0]["text"] for turn in turns()] == [f"Say {at}" for at in range(6)]
+    assert "The server had 75.0% of the 600 prompt tokens in its cache." in said
+    assert report("run")["traffic"]["cached_prompt_tokens"] == 450

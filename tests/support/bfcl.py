@@ -73,7 +73,7 @@ def _picked(random, option):
     return copy.deepcopy(option)
 
 
-def _near(random, value):
+def near_miss(random, value):
     """A value that is close to this one, on either side of what the checker accepts."""
     others = [None, "", [], {}, str(value), [value], True, 0]
     if isinstance(value, bool):
@@ -86,11 +86,11 @@ def _near(random, value):
         near += [value.upper(), value.title(), value.replace("'", '"'), value.replace(" ", ""), value[:-1]]
     elif isinstance(value, list) and value:
         at = random.randrange(len(value))
-        changed = [*value[:at], _near(random, value[at]), *value[at + 1 :]]
+        changed = [*value[:at], near_miss(random, value[at]), *value[at + 1 :]]
         near = [changed, changed, changed, value[::-1], value[1:], [*value, value[0]], value[0]]
     elif isinstance(value, dict) and value:
         name = random.choice(list(value))
-        changed, rest = value | {name: _near(random, value[name])}, {k: v for k, v in value.items() if k != name}
+        changed, rest = value | {name: near_miss(random, value[name])}, {k: v for k, v in value.items() if k != name}
         near = [changed, changed, rest, value | {"extra": 1}, rest | {name.upper(): value[name]}]
     else:
         near = others
@@ -116,7 +116,7 @@ def _spoil(random, case, calls):
     match random.choice(["value"] * 10 + ["drop", "drop", "add", "add", "name", "count", "order", "text"]):
         case "value" if arguments:
             name = random.choice(list(arguments))
-            arguments[name] = _near(random, arguments[name])
+            arguments[name] = near_miss(random, arguments[name])
         case "drop" if arguments:
             del arguments[random.choice(list(arguments))]
         case "add":

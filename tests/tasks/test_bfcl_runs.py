@@ -114,7 +114,7 @@ def test_the_whole_benchmark_gives_the_averages_that_its_categories_allow(cli, c
     assert report("metrics")["bfcl"]["auto"]["n"] == 3487  # the controls count for BFCL, and not for success
     said = " ".join(cli("show", "out", "--all").split())
     assert "The Non-live average is not given, as it needs its Java and JavaScript cases." in said
-    assert "Only BFCL also counts 4 turns that no reply can pass." in said
+    assert "Only BFCL also counts 4 cases that no reply can pass." in said
     assert "Gorilla team" in said
 
 
@@ -134,7 +134,7 @@ def test_nonsense_passes_irrelevance_for_bfcl_and_not_for_us(cli, server, cached
     words = ["run", *BFCL, *server.overrides, "task.bfcl.num_examples=10"]
     said = " ".join(cli(*words, "task.bfcl.task_families=[simple_python,irrelevance]").split())
     assert "simple_python 0.0% [0, 43], irrelevance 100.0% [57, 100]" in said
-    assert "BFCL and success judge 5 of 10 turns differently." in said
+    assert "BFCL and success judge 5 of 10 cases differently." in said
     assert not scores()["success"].any()
     said = " ".join(cli(*words, "task.bfcl.task_families=irrelevance").split())
     assert "a model that never calls would pass every category" in said

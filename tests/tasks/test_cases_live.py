@@ -83,6 +83,12 @@ class TestTheExample:
             ("add-task", [LOGO, call("complete_task", task_id=11), "Done."], "decision", "[id=11].done was changed"),
             # The error repeats the words that the check looks for.
             ("create-parking", ["Done."], "decision", 'read_note(name: "parking") fails with'),
+            (
+                "archive-budget",
+                [call("archive_note", name="budget"), "Sorry."],
+                "arguments",
+                'did not recover from "ValueError: There is no',
+            ),
             ("venue", ["In the town hall."], "decision", 'it made no call, so the reply does not say "Harbour Hall"'),
             ("venue", [call("read_note", name="draft"), "No idea."], "arguments", "does not say"),
             ("venue", [call("read_note", name="launch"), "In the town hall."], "evidence", "does not say"),
@@ -119,7 +125,7 @@ class TestTheExample:
             return [each.success for each in scores_of(example, case, *moves)]
 
         done, wrong_team = call("complete_task", task_id=11), call("assign_task", task_id=11, team="sales")
-        assert passes("assign-then-complete", wrong_team, "Done.", done, "Done.") == [False, True]
+        assert passes("assign-then-complete", wrong_team, "To design.", done, "Done.") == [False, True]
         assert passes("assign-then-complete", wrong_team, "Done.", "Done.") == [False, False]
         assert passes("rename-then-undo", "Done.", "Done.") == [False, False]
         # A write where none was asked for is not run, so the next turn still finds its note.

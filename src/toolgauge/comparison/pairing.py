@@ -72,12 +72,14 @@ def side_of(name: str, metadata: RunMetadata, rows: pd.DataFrame, metric: str) -
     def share(holds: "pd.Series[bool] | NDArray[np.bool_]") -> Floats:
         return np.where(np.isnan(success), np.nan, holds)
 
+    # A model that gets further must not seem to break more calls for it.
+    asked = scored & (rows["status"] != "not_reached").to_numpy()
     column, label = _SHARES.get(metric, (metric, None))
     values: dict[str, object] = {
         "value": share(rows[column] == label) if label else number(column),
         "success": success,
         "errored": (~scored).astype(float),
-        "broken_call": np.where(scored, number(VALID_CALLS) < 1, np.nan),
+        "broken_call": np.where(asked, number(VALID_CALLS) < 1, np.nan),
         **{column: number(column) for column in (UNASKED_WRITE, *COST_UNITS)},
         **{str(step): share(steps == at) for at, step in enumerate(FAILURE_STEPS)},
         "repeats": np.ones(len(rows), dtype=int),

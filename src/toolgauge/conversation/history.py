@@ -67,7 +67,7 @@ def with_servers_state(message: Json, step: Step) -> Json:
 
 
 def _result_text(call: Call, recorded: bool) -> str:
-    if recorded and call.ran and isinstance(call.result, str):
+    if recorded and isinstance(call.result, str):
         return call.result
     return dumps(call.result if call.ran else {"error": call.error})
 

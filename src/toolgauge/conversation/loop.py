@@ -15,7 +15,7 @@ from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
 from toolgauge.core.task import Offer
-from toolgauge.core.toolbox import Calls, Toolbox, ToolFault
+from toolgauge.core.toolbox import Calls, NotReached, Toolbox, ToolFault
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
@@ -81,7 +81,7 @@ class Conversation:
         assert self.pending
         calls, self.pending = self.pending.calls, None
         if results is not None:
-            calls = tuple(replace(c, result=result) if c.ran else c for c, result in zip(calls, results, strict=True))
+            calls = tuple(replace(call, result=result) for call, result in zip(calls, results, strict=True))
         if self._ending:
             self._close_turn(replace(self._ending, harness_call=next(iter(calls), None), world=state))
             return
@@ -97,7 +97,7 @@ class Conversation:
 
     @property
     def needs_state(self) -> bool:
-        return self._ending is not None and self._ending.status in SCORED
+        return self._ending is not None and self._ending.status in SCORED - {"not_reached"}
 
     def _end_without_running(self, step: Step, status: Status) -> None:
         unrun = tuple(replace(call, error=f"it was not run ({status})") for call in step.calls)
@@ -131,6 +131,8 @@ class Conversation:
             self._open_turn()
             if turn.status not in SCORED:  # the server's fault ends every later turn too
                 self._end_turn(turn.status, error=turn.error)
+            elif isinstance(self.offer, NotReached):
+                self._end_turn("not_reached")
 
     def _fail(self, fault: Fault) -> None:
         is_filled_by_replies = fault.kind == "context_overflow" and (self.turns or self.steps)

@@ -40,6 +40,7 @@ _BROKEN_CALL = ("malformed_function_call", "unexpected_tool_call")
 class Reply(Struct, frozen=True):
     step: Step
     cut_off: bool = False
+    cached_tokens: int | None = None  # kept out of the step, since it depends on what else was asked
 
 
 def decode_body(payload: bytes) -> Any:
@@ -173,6 +174,15 @@ def with_calls_from_text(reply: Reply) -> Reply:
     return replace(reply, step=replace(step, text=rest, calls=calls, flags=tuple(sorted({*step.flags, FROM_TEXT}))))
 
 
+def _cached_tokens(body: Json) -> int | None:
+    match body:
+        case {"usage": {"prompt_tokens_details": {"cached_tokens": int()} as details}}:
+            return _count(details, "cached_tokens")
+        case {"timings": {"cache_n": int()} as timings}:  # an older llama-server
+            return _count(timings, "cache_n")
+    return None
+
+
 def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None = None) -> Reply | Fault:
     body = decode_body(payload)
     match body:
@@ -198,4 +208,4 @@ def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None
     # Some parsers close a call that the limit cut short, and then report it as whole.
     at_limit = step.completion_tokens >= max_tokens or reason in _TOKEN_LIMIT_REASONS
     full = context is not None and step.prompt_tokens + step.completion_tokens >= context
-    return Reply(step, at_limit or full)
+    return Reply(step, at_limit or full, _cached_tokens(body))

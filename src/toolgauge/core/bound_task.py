@@ -186,8 +186,14 @@ class BoundTask:
             name=None if problem.name is None else str(problem.name),
         )
 
+    def seeds(self, of_run: Sequence[int]) -> Sequence[int]:
+        return of_run if getattr(self.settings, "every_seed", True) else of_run[:1]
+
+    def episodes(self, seeds: Sequence[int], modes: Sequence[ToolMode]) -> int:
+        return self.size * len(self.seeds(seeds)) * len(self.modes(modes))
+
     def examples(self, seeds: Sequence[int]) -> Iterator[Example]:
-        return (self.example(seed, index) for seed in seeds for index in range(self.size))
+        return (self.example(seed, index) for seed in self.seeds(seeds) for index in range(self.size))
 
 
 def _families(name: str, task: Task[Any], wanted: str | Sequence[str] | None) -> tuple[str, ...]:

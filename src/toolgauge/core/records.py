@@ -13,6 +13,7 @@ Status = Literal[
     "truncated",
     "turn_limit",
     "unparsable",
+    "not_reached",
     "context_overflow",
     "request_error",
     "server_error",
@@ -22,7 +23,7 @@ Status = Literal[
 TOOL_MODES: tuple[ToolMode, ...] = get_args(ToolMode)
 FAILURE_STEPS: tuple[FailedAt, ...] = get_args(FailedAt)
 # The statuses that are the model's own doing. The others get null scores.
-SCORED = frozenset({"completed", "truncated", "turn_limit", "unparsable"})
+SCORED = frozenset({"completed", "truncated", "turn_limit", "unparsable", "not_reached"})
 ALL_FAMILIES = "all"  # what reports call a task's families taken together
 
 
@@ -144,7 +145,8 @@ class Turn(Struct, frozen=True, omit_defaults=True):
         index: Its position in `Example.turns`.
         tool_mode: How tools were offered: `none`, `auto`, `required` or `prompted`.
         user: The user's message.
-        status: How it ended. A scorer sees only `completed`, `truncated`, `turn_limit` and `unparsable`.
+        status: How it ended. A scorer sees only `completed`, `truncated`, `turn_limit` and `unparsable`,
+            and in BFCL's multi-turn cases `not_reached`.
         offered: The names of the tools on offer.
         steps: The model's replies, in order.
         error: What the server said, if it failed.
@@ -199,7 +201,8 @@ class Episode(Struct, frozen=True):
     @property
     def status(self) -> Status:
         """The last status that is not `completed`. An error ends an episode, so it always shows."""
-        return next((turn.status for turn in self.turns[::-1] if turn.status != "completed"), "completed")
+        ended = (turn.status for turn in self.turns[::-1] if turn.status not in ("completed", "not_reached"))
+        return next(ended, "completed")
 
 
 class Score(Struct, frozen=True):

@@ -40,12 +40,14 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         task_families: The families to draw from, or names from `Task.family_groups`. None means the default.
         max_tool_turns: The most rounds of calls in one turn.
         max_tokens: The most tokens in one reply, if that is lower than `sampling.max_tokens`.
+        every_seed: False draws from the run's first seed alone, for a fixed set of cases that each would ask again.
     """
 
     num_examples: Positive | None = 128
     task_families: str | tuple[str, ...] | None = None
     max_tool_turns: Positive = 3
     max_tokens: Positive | None = None
+    every_seed: bool = True
 
 
 @dataclass(frozen=True)

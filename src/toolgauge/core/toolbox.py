@@ -5,17 +5,21 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from toolgauge.core.records import Call, Example, Json, Step
-from toolgauge.core.task import S, Task
+from toolgauge.core.task import Offer, S, Task
 from toolgauge.errors import EngineError
 
 
 class Calls(NamedTuple):
-    """Calls that wait for their results. One that was rejected is among them, and its result is not used."""
+    """Calls that wait for their results. One that was rejected is among them, and as a rule gets None."""
 
     turn: int
     calls: tuple[Call, ...]
     replies: tuple[Step, ...]  # those of the turn so far
     ends_turn: bool = False  # if so, any call is the harness's own, and the state is due
+
+
+class NotReached(Offer, frozen=True):
+    """The offer for a turn whose verdict an earlier one has fixed. The model is not asked."""
 
 
 class ToolFault(EngineError):
@@ -30,6 +34,7 @@ class Toolbox:
     """The tools of one episode. Making one opens it."""
 
     waits = False  # whether a method may block, and so must not run in an event loop
+    holds_a_process = False  # if so, few can be kept open
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
         """A result for each call, or None to end the turn at these calls."""

@@ -80,6 +80,7 @@ def _arguments(setup: Setup, parser: str | None) -> list[str]:
             quantization=model.quantization,
             max_model_len=model.max_model_len,
             generation_config="vllm",  # or the checkpoint's defaults fill in sampling values
+            enable_prompt_tokens_details=True,  # so that it says how much of a prompt was cached
             chat_template=setup.template,
             enable_auto_tool_choice=parser is not None,
             tool_call_parser=parser,

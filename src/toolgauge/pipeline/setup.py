@@ -34,8 +34,8 @@ def bind_tasks(config: Config) -> dict[str, BoundTask]:
         if config.engine.agent != "oracle" and config.engine.agent not in tasks[name].agents:
             hint = suggest(config.engine.agent, tasks[name].agents)
             raise InputError(f"engine.agent: task {name} has no agent {config.engine.agent!r}. {hint}")
-    per_seed = sum(bound.size * len(bound.modes(config.tool_modes)) for bound in tasks.values())
-    if (episodes := per_seed * len(config.seeds) * config.repeats) > MAX_EPISODES:
+    episodes = sum(bound.episodes(config.seeds, config.tool_modes) for bound in tasks.values()) * config.repeats
+    if episodes > MAX_EPISODES:
         raise InputError(
             f"This run has {episodes:,} episodes, which is over the limit of {MAX_EPISODES:,}. "
             "Lower num_examples or repeats, or take fewer seeds."

@@ -65,6 +65,7 @@ class CachedModel:
         self.server: AdaptingClient | None = None
         self.version = engine.version
         self.reused = 0
+        self.prompt_tokens = 0, 0  # where the server says how many were cached: all of them, and those
         self.resumes_unpinned = not (engine.pinned or self._journal.is_empty)
         self.listed_as: str | None = None
         self.startup_s = 0.0
@@ -195,6 +196,9 @@ class CachedModel:
             outcome = Fault("request_error", "the server cut the prompt to fit its context; raise its context")
         if not self._is_final(outcome):
             return outcome, Timing()
+        if isinstance(outcome, Reply) and outcome.cached_tokens is not None:
+            counted, cached = self.prompt_tokens
+            self.prompt_tokens = counted + outcome.step.prompt_tokens, cached + outcome.cached_tokens
         first_token_s = exchange.first_token_s and round(exchange.first_token_s, 4)
         timing = Timing(round(exchange.latency_s, 4), concurrency, first_token_s, exchange.after_5xx)
         await self._journal.put(key, Kept(exchange.status, exchange.payload, timing))

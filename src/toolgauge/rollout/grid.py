@@ -1,7 +1,10 @@
 """The episodes that a run holds, and the request that each step of one sends."""
 
+from bisect import insort
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 
 from toolgauge.config.schema import Config
 from toolgauge.conversation.loop import Conversation
@@ -10,10 +13,24 @@ from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
 from toolgauge.io.hashing import by_identity, digest
 
+Planned = tuple[Example, ToolMode, int]  # with its repeat
+MOST_SORTED = 5000
+_TRIED_FOR_LENGTH = 8
+
 
 @by_identity
 def _text_length(tools: object) -> int:
     return len(str(tools))
+
+
+@by_identity
+def _names(tools: Sequence[Json]) -> tuple[str, ...]:
+    """Catalogs that share their first tools then sort side by side. The hash tells apart those of the same names."""
+    return (*(tool["function"]["name"] for tool in tools), digest(tools))
+
+
+def _opening(example: Example, mode: ToolMode) -> tuple[object, ...]:
+    return mode, example.system or "", _names(example.tools)
 
 
 @dataclass(frozen=True)
@@ -28,16 +45,28 @@ class Grid:
         return self.tasks[task].modes(self.config.tool_modes)
 
     def __len__(self) -> int:
-        per_seed = sum(bound.size * len(self.modes(name)) for name, bound in self.tasks.items())
-        return per_seed * len(self.config.seeds) * self.config.repeats
+        config = self.config
+        return sum(bound.episodes(config.seeds, config.tool_modes) for bound in self.tasks.values()) * config.repeats
 
-    def episodes_of(self, examples: Iterable[Example]) -> Iterator[tuple[Example, ToolMode, int]]:
+    def episodes_of(self, examples: Iterable[Example]) -> Iterator[Planned]:
         # Task by task, so that the engine holds one prefix for each mode; repeats sit side by side.
         modes = {task: self.modes(task) for task in self.tasks}
         for example in examples:
             for mode in modes[example.task]:
                 for repeat in range(self.config.repeats):
                     yield example, mode, repeat
+
+    def in_asking_order(self, episodes: Iterable[Planned]) -> Iterator[tuple[int, Planned]]:
+        """Each with its place. Those that begin alike come in a row, so that the engine computes their start once.
+
+        The sort is stable, which keeps the turns of one conversation together.
+        """
+        for task, own in groupby(enumerate(episodes), lambda each: each[1][0].task):
+            if not self.tasks[task].brings_tools:
+                yield from own  # they all begin alike
+                continue
+            while some := list(islice(own, MOST_SORTED)):
+                yield from sorted(some, key=lambda each: _opening(*each[1][:2]))
 
     def start(self, example: Example, mode: ToolMode) -> Conversation:
         bound = self.tasks[example.task]
@@ -80,14 +109,18 @@ class Grid:
         )
 
     def longest_requests(self) -> dict[str, Json]:
-        longest: dict[str, tuple[int, Example]] = {}
+        """An example's size only hints at the length of its results, so the largest few are played."""
+        largest: dict[str, list[tuple[int, Example]]] = defaultdict(list)
         for example in self.examples():
             length = len(f"{example.system}{example.history}{example.turns[0]}")
-            if self.tasks[example.task].brings_tools:
+            if brings_tools := self.tasks[example.task].brings_tools:
                 length += _text_length(example.tools) + len(str(example.key))
-            if example.task not in longest or length > longest[example.task][0]:
-                longest[example.task] = length, example
-        return {task: self._longest_request(example) for task, (_, example) in longest.items()}
+            insort(own := largest[example.task], (length, example), key=lambda each: -each[0])
+            del own[_TRIED_FOR_LENGTH if brings_tools else 1 :]
+        return {
+            task: max((self._longest_request(example) for _, example in own), key=lambda request: len(str(request)))
+            for task, own in largest.items()
+        }
 
     def own_tools(self) -> list[Json]:
         """Each different tool that the examples bring, if any is offered through the API."""

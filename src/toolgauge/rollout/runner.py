@@ -16,7 +16,7 @@ from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.io.console import notice
 from toolgauge.rollout.cached_model import CachedModel, race
-from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.grid import MOST_SORTED, Grid
 from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.left_as_text import with_grammar_of
 from toolgauge.rollout.probe import Findings
@@ -25,7 +25,7 @@ from toolgauge.store.metadata import Traffic
 from toolgauge.toolboxes import open_toolbox
 
 # How far the others may run ahead of one slow episode. It bounds memory.
-_WINDOW = 20_000
+_WINDOW = 4 * MOST_SORTED
 
 Emit = Callable[[Episode, Sequence[tuple[int, Timing]]], None]  # with each request's turn and timing
 
@@ -74,9 +74,9 @@ async def _play(
 async def _play_round(
     grid: Grid, examples: Iterable[Example], model: CachedModel, concurrency: int, progress: Progress, emit: Emit
 ) -> None:
-    upcoming = grid.episodes_of(examples)
+    upcoming = grid.in_asking_order(grid.episodes_of(examples))
     first = list(islice(upcoming, concurrency))
-    pending = enumerate(chain(first, upcoming))
+    pending = chain(first, upcoming)
     finished: dict[int, tuple[Episode, list[tuple[int, Timing]]]] = {}
     emitted = 0
 
@@ -119,6 +119,8 @@ def _report(model: CachedModel) -> RolloutReport:
         history_rewrites=(*model.shape.repairs, *model.shape.rewrites),
         replies_with_calls=tally.parsed,
         calls_left_as_text=tally.left,
+        counted_prompt_tokens=model.prompt_tokens[0],
+        cached_prompt_tokens=model.prompt_tokens[1],
         unverified_replies=model.reused * model.resumes_unpinned,
     )
     unsaid = [] if server else list(findings.warnings)

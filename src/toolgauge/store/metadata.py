@@ -66,6 +66,8 @@ class Traffic(Struct, frozen=True):
     replies_with_calls: int = 0  # of those to requests that offered tools through the API
     calls_left_as_text: int = 0  # the further replies that were whole calls, which no parser read
     unverified_replies: int = 0  # kept from an earlier attempt, on an endpoint whose weights have no revision
+    counted_prompt_tokens: int = 0  # of the requests for which the server said how many were cached
+    cached_prompt_tokens: int = 0
 
     @property
     def leaves_calls_as_text(self) -> bool:

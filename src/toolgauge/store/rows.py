@@ -63,7 +63,8 @@ class ExampleReader:
 
     def __init__(self) -> None:
         self._parts: list[msgspec.Raw] = []  # as text, which takes a fraction of the memory
-        self._listed = lru_cache(maxsize=16)(self._expanded)
+        self._listed = lru_cache(maxsize=64)(self._expanded)
+        self._part = lru_cache(maxsize=1024)(lambda number: _decode(self._parts[number]))  # catalogs share tools
 
     def add_parts(self, texts: Iterable[str | None]) -> None:
         for text in filter(None, texts):
@@ -73,7 +74,7 @@ class ExampleReader:
         listed = _decode(text)
         if any(isinstance(each, int) and not 0 <= each < len(self._parts) for each in listed):
             raise ValueError("a row names a part that is not stored")
-        return tuple(_decode(self._parts[each]) if isinstance(each, int) else each for each in listed)
+        return tuple(self._part(each) if isinstance(each, int) else each for each in listed)
 
     def whole_text(self, text: str) -> str:
         return _text(self._listed(text))

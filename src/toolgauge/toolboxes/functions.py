@@ -83,7 +83,8 @@ class GivenResults(TaskTools):
         try:
             if (results := self._answer(self._example, asked.replies)) is None:
                 return None
-            return [each for _, each in zip(asked.calls, msgspec.to_builtins(results, str_keys=True), strict=True)]
+            given = zip(asked.calls, msgspec.to_builtins(results, str_keys=True), strict=True)
+            return [each if call.ran else None for call, each in given]
         except Exception as error:
             raise InputError(
                 f"answer_calls of task {self._bound.name} failed with {located(error)}. "

@@ -3,7 +3,7 @@
 import copy
 import hashlib
 import threading
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from toolgauge.core.records import Json
 from toolgauge.core.toolbox import Calls, Toolbox
 
+_PROCESSES = 128  # that are kept for rollouts which may go on
 _KEPT = 20_000  # rounds of calls. A rollout whose own were forgotten runs them again.
 
 
@@ -26,6 +27,7 @@ class Rounds:
 
     def __init__(self) -> None:
         self._known: OrderedDict[bytes, _Round] = OrderedDict()
+        self._running: deque[_Round] = deque()
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type["Rounds"], tuple[()]]:
@@ -49,6 +51,11 @@ class Rounds:
             self._known[key] = new
             if len(self._known) > _KEPT and (forgotten := self._known.popitem(last=False)[1].toolbox):
                 forgotten.close()
+            if new.toolbox and new.toolbox.holds_a_process:
+                self._running = deque(each for each in (*self._running, new) if each.toolbox)
+                if len(self._running) > _PROCESSES and (oldest := self._running.popleft()).toolbox:
+                    oldest.toolbox.close()
+                    oldest.toolbox = None
 
 
 class Replaying(Toolbox):

@@ -12,6 +12,8 @@ def generate(setup: RunSetup, folder: RunDir) -> None:
     for name, bound in setup.tasks.items():
         if bound.size < (bound.natural_size or 0):
             notice(f"{name}: using {bound.size} of {bound.natural_size}; task.{name}.num_examples=null uses all.")
-        elif bound.task.finite and len(setup.config.seeds) > 1:
-            notice(f"{name}: each seed takes every case, so a further seed asks them again and adds none.")
+        elif bound.task.finite and len(bound.seeds(setup.config.seeds)) > 1:
+            notice(
+                f"{name}: each seed takes every case again, and adds none; task.{name}.every_seed=false asks them once."
+            )
     write_examples(folder / EXAMPLES, setup.examples(), setup.tasks_with_own_tools)

@@ -18,6 +18,7 @@ import msgspec
 from toolgauge.config.compose import PARAMS, params_hash
 from toolgauge.config.schema import recorded
 from toolgauge.conversation.scripted import play
+from toolgauge.core.metric import percent
 from toolgauge.core.records import SCORED, Episode, Example
 from toolgauge.engines.checkpoint import files_revision
 from toolgauge.engines.gpu import gpu_names
@@ -129,9 +130,11 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     ):
         done = _play(setup, grid, rounds or [run.examples()], folder, progress, emit)
     if not engine.agent:
-        notice(
-            f"Sent {done.traffic.requests} requests; {done.traffic.replies_from_journal} replies came from the journal."
-        )
+        sent = done.traffic
+        notice(f"Sent {sent.requests} requests; {sent.replies_from_journal} replies came from the journal.")
+        if sent.counted_prompt_tokens:
+            share = percent(sent.cached_prompt_tokens / sent.counted_prompt_tokens)
+            notice(f"The server had {share} of the {sent.counted_prompt_tokens:,} prompt tokens in its cache.")
 
     warnings = done.warnings
     if after_5xx:

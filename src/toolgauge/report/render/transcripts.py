@@ -117,8 +117,8 @@ class Transcript(Struct, frozen=True, kw_only=True):
 def _call_lines(role: str, call: Call) -> Iterator[Line]:
     yield role, f"{call.name}({call.raw})"
     if not call.ran:
-        yield "not run", str(call.error)
-    elif call.result is not None:
+        yield "not run" if call.result is None else "not valid", str(call.error)
+    if call.result is not None:
         yield "result", strictjson.dumps(call.result)
 
 

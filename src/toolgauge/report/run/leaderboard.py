@@ -13,10 +13,10 @@ _ONLY_RESTRAINT = "a model that never calls would pass every category of this ru
 
 
 def _remarks(standing: Standing) -> Iterator[str]:
-    turns = f"{standing.judged_differently:,} of {counted(standing.turns, 'turn')}"
+    turns = f"{standing.judged_differently:,} of {counted(standing.turns, 'case')}"
     yield f"{standing.name} and success judge {turns} differently."
     if standing.unpassable:
-        yield f"Only {standing.name} also counts {counted(standing.unpassable, 'turn')} that no reply can pass."
+        yield f"Only {standing.name} also counts {counted(standing.unpassable, 'case')} that no reply can pass."
     if standing.altered:
         yield f"The data of {', '.join(standing.altered)} differs from that of the published figures."
 
@@ -69,10 +69,10 @@ def _table(standing: Standing, board: Leaderboard, families: Mapping[str, Figure
         *["Published figures use another prompt than this mode does."] * (standing.tool_mode == "prompted"),
         board.credit,
     ]
-    header = ("category", "turns", board.metric, "success", "judged differently")
+    header = ("category", "cases", board.metric, "success", "judged differently")
     terms = {
         board.metric: f"The verdict of {standing.name}'s own checker, which is what its leaderboard publishes.",
-        header[-1]: "Turns on which the two differ. Success never takes a broken or empty reply for restraint.",
+        header[-1]: "Cases on which the two differ. Success never takes a broken or empty reply for restraint.",
     }
     return Table(f"{standing.name} by category, under {standing.tool_mode}", header, rows, " ".join(notes), terms=terms)
 

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.core.task import Agent, ToolCall, View
+from toolgauge.core.task import Agent, Settings, ToolCall, View
 from toolgauge.tasks.bfcl.checker import OMITTED, ExpectedCall, Parameter, broken_rule
+from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES
 from toolgauge.tasks.cases.agents import first_tool, keyword, never_call
 
 
@@ -36,9 +37,26 @@ def passing_arguments(call: ExpectedCall) -> Json:
     }
 
 
+def _next_of_the_key(view: View, calls: list[Json]) -> str | list[ToolCall]:
+    """One call at a time, unless BFCL would give up before the last."""
+    due = calls[len(view.calls) :]
+    if not due:
+        return "Done." if calls else never_call(view)
+    return [ToolCall(**call) for call in (due[:1] if len(calls) < MOST_REPLIES else due)]
+
+
 def oracle(view: View) -> str | list[ToolCall]:
-    return [ToolCall(**call) for call in (view.key or {}).get("sample", ())] or never_call(view)
+    key = view.key or {}
+    if "turns" in key:
+        return _next_of_the_key(view, key["turns"][len(view.earlier)].get("calls", []))
+    return [ToolCall(**call) for call in key.get("sample", ())] or never_call(view)
 
 
-def agents(settings: object) -> dict[str, Agent]:
-    return {agent.__name__: agent for agent in (oracle, never_call, first_tool, keyword)}
+def every_tool(view: View) -> str | list[ToolCall]:
+    """Extra calls are free in the multi-turn cases, and many of their tools need no argument."""
+    return "Done." if view.calls or not view.tools else [ToolCall(name, {}) for name in view.tools]
+
+
+def agents(settings: Settings) -> dict[str, Agent]:
+    gaming = [every_tool] * ("multi_turn" in str(settings.task_families))
+    return {agent.__name__: agent for agent in (oracle, never_call, first_tool, keyword, *gaming)}

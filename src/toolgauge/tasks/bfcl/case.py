@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.tasks.bfcl.categories import CATEGORIES, WITH_KEYS
+from toolgauge.tasks.bfcl.categories import EVERY_CATEGORY, WITH_KEYS
 from toolgauge.tasks.bfcl.source import REQUIREMENT, Folder
 
 T = TypeVar("T")
@@ -60,14 +60,14 @@ def file_names(category: str) -> list[str]:
     return [name, f"possible_answer/{name}"] if category in WITH_KEYS else [name]
 
 
-def _content(file: Folder) -> bytes:
+def file_content(file: Folder) -> bytes:
     if not file.is_file():
         raise InputError(f"{file} does not exist. {_FIX}")
     return file.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
 
 
-def _records(file: Folder, kind: type[T]) -> Iterator[T]:
-    for number, line in enumerate(_content(file).splitlines(), 1):
+def records(file: Folder, kind: type[T]) -> Iterator[T]:
+    for number, line in enumerate(file_content(file).splitlines(), 1):
         try:
             if line.strip():
                 yield msgspec.json.decode(line, type=kind)
@@ -75,22 +75,27 @@ def _records(file: Folder, kind: type[T]) -> Iterator[T]:
             raise InputError(f"{file}, line {number}: {error}. {_FIX}") from None
 
 
-def read_category(folder: Folder, category: str) -> list[BfclCase]:
+def read_with_keys(folder: Folder, category: str, kind: type[Any], answers: type[Any]) -> list[Any]:
+    """Both kinds of record have an `id` and a `ground_truth`."""
     files = [folder / name for name in file_names(category)]
-    cases = list(_records(files[0], BfclCase))
+    cases = list(records(files[0], kind))
     if not cases or len({case.id for case in cases}) < len(cases):
         raise InputError(f"{files[0]} has no case, or has one id twice. {_FIX}")
     if category in WITH_KEYS:
-        keys = {answer.id: answer.ground_truth for answer in _records(files[1], _Answer)}
+        keys = {answer.id: answer.ground_truth for answer in records(files[1], answers)}
         if lacking := next((case.id for case in cases if not keys.get(case.id)), None):
             raise InputError(f"{files[1]} has no key for {lacking}. {_FIX}")
         cases = [msgspec.structs.replace(case, ground_truth=keys[case.id]) for case in cases]
     return cases
 
 
+def read_category(folder: Folder, category: str) -> list[BfclCase]:
+    return read_with_keys(folder, category, BfclCase, _Answer)
+
+
 def is_altered(folder: Folder, category: str) -> bool:
-    content = b"".join(_content(folder / name) for name in file_names(category))
-    return not hashlib.sha256(content).hexdigest().startswith(CATEGORIES[category].fingerprint)
+    content = b"".join(file_content(folder / name) for name in file_names(category))
+    return not hashlib.sha256(content).hexdigest().startswith(EVERY_CATEGORY[category].fingerprint)
 
 
 def tool_name(name: str) -> str:

@@ -25,11 +25,20 @@ CATEGORIES = {
     "live_irrelevance": Category(884, "6559fda2beaceb60"),
     "live_relevance": Category(16, "e03f9e241657a137"),
 }
+MULTI_TURN = {
+    "multi_turn_base": Category(200, "014da4aae0f24fbe"),
+    "multi_turn_miss_func": Category(200, "56c0ecd1b85dbfe3"),
+    "multi_turn_miss_param": Category(200, "654578fc3a38d7aa"),
+    "multi_turn_long_context": Category(200, "d34ca863f554a31c"),
+}
+EVERY_CATEGORY = CATEGORIES | MULTI_TURN
 IRRELEVANCE = ("irrelevance", "live_irrelevance")
 RELEVANCE = "live_relevance"
-WITH_KEYS = tuple(name for name in CATEGORIES if name not in (*IRRELEVANCE, RELEVANCE))
+WITH_KEYS = tuple(name for name in EVERY_CATEGORY if name not in (*IRRELEVANCE, RELEVANCE))
 GROUPS = {
+    "default": tuple(CATEGORIES),
     "all": tuple(CATEGORIES),
+    "multi_turn": tuple(MULTI_TURN),
     "live": tuple(name for name in CATEGORIES if name.startswith("live_")),
     "non_live": tuple(name for name in CATEGORIES if not name.startswith("live_")),
 }
@@ -38,13 +47,14 @@ LEADERBOARD = Leaderboard(
     name="BFCL",
     metric=ACCURACY,
     disagreement=DISAGREEMENT,
-    categories=tuple(CATEGORIES),
-    sizes={name: category.size for name, category in CATEGORIES.items()},
+    categories=tuple(EVERY_CATEGORY),
+    sizes={name: category.size for name, category in EVERY_CATEGORY.items()},
     averages=(
         Average("Live", {name: CATEGORIES[name].size for name in WITH_KEYS if name in GROUPS["live"]}),
         Average("Irrelevance", dict.fromkeys(IRRELEVANCE, 1)),
+        Average("Multi-turn", dict.fromkeys(MULTI_TURN, 1)),
         Average("Non-live", lacking="its Java and JavaScript cases"),
-        Average("Overall", lacking="its multi-turn and agentic cases"),
+        Average("Overall", lacking="its Java, JavaScript and agentic cases"),
     ),
     restraint=IRRELEVANCE,
     credit="The cases are from the Berkeley Function Calling Leaderboard, by the Gorilla team at UC Berkeley.",

@@ -1,9 +1,10 @@
 """A seeded sample of the cases, each as a problem."""
 
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import zip_longest
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -15,49 +16,75 @@ from toolgauge.io.hashing import by_identity, digest, generator
 from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.agents import passing_arguments
 from toolgauge.tasks.bfcl.case import BfclCase, as_tool, file_names, is_altered, read_category, tool_name
-from toolgauge.tasks.bfcl.categories import CATEGORIES, IRRELEVANCE, LEADERBOARD, RELEVANCE
+from toolgauge.tasks.bfcl.categories import EVERY_CATEGORY, IRRELEVANCE, LEADERBOARD, MULTI_TURN, RELEVANCE
 from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, in_words, official_verdict
+from toolgauge.tasks.bfcl.multi_turn import generate as multi_turn
+from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES
 from toolgauge.tasks.cases.matching import SchemaAt
 from toolgauge.tasks.cases.samples import placeholder
 
 
 class BfclSettings(Settings, frozen=True, kw_only=True):
     num_examples: Positive | None = None
+    max_tool_turns: Positive = MOST_REPLIES
     source: str | None = None
+    history: Literal["own", "key"] = "own"
+
+
+Drawn = tuple[str, BfclCase | multi_turn.Case, int | None]  # the category, the case, and perhaps one turn of it
 
 
 class _Cases:
     def __init__(self, settings: BfclSettings) -> None:
-        self.location = source.locate(settings.source)
+        self.location, self._by_turn = source.locate(settings.source), settings.history == "key"
         self.of = lru_cache(self._read)
         self.in_order = lru_cache(self._in_order)
 
-    def _read(self, category: str) -> list[BfclCase]:
-        return read_category(source.data_folder(self.location), category)
+    @cached_property
+    def problems(self) -> multi_turn.Problems:
+        return multi_turn.Problems(self.location)
 
-    def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[tuple[str, BfclCase]]:
+    def _read(self, category: str) -> Sequence[BfclCase | multi_turn.Case]:
+        read = multi_turn.read_cases if category in MULTI_TURN else read_category
+        return read(source.data_folder(self.location), category)
+
+    def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[Drawn]:
         """The categories take turns until each runs out, so every stretch from the start is a sample of them all."""
         shuffled = (
             [(name, case) for case in generator("bfcl", seed, name).sample(self.of(name), len(self.of(name)))]
             for name in categories
         )
-        return [each for one_of_each in zip_longest(*shuffled) for each in one_of_each if each]
+        cases = (each for one_of_each in zip_longest(*shuffled) for each in one_of_each if each)
+        return [
+            (name, case, turn)
+            for name, case in cases
+            for turn in (range(len(case.question)) if self._by_turn and name in MULTI_TURN else [None])
+        ]
 
 
 _cases = by_identity(_Cases)
 
 
 def size(settings: BfclSettings, categories: tuple[str, ...]) -> int:
-    return sum(len(_cases(settings).of(name)) for name in categories)
+    if settings.history == "key" and MULTI_TURN.keys().isdisjoint(categories):
+        raise InputError("task.bfcl.history=key is for the multi-turn cases. Add task.bfcl.task_families=multi_turn.")
+    return len(_cases(settings).in_order(0, categories))
 
 
 def files(settings: BfclSettings) -> list[Path]:
     """A wheel is pinned by its hash, so only a folder can change."""
     folder = _cases(settings).location
-    return [path for name in CATEGORIES for file in file_names(name) if (path := folder / file).is_file()]
+    data = [path for name in EVERY_CATEGORY for file in file_names(name) if (path := folder / file).is_file()]
+    return [*data, *multi_turn.code_files(folder.resolve().parent.parent)] if data else []
 
 
-def leaderboard(settings: BfclSettings, categories: tuple[str, ...]) -> Leaderboard:
+def backends_code(settings: BfclSettings) -> Path:
+    return _cases(settings).problems.code
+
+
+def leaderboard(settings: BfclSettings, categories: tuple[str, ...]) -> Leaderboard | None:
+    if settings.history == "key" and set(categories) <= set(MULTI_TURN):
+        return None  # BFCL judges only whole cases
     folder = source.data_folder(_cases(settings).location)
     return msgspec.structs.replace(LEADERBOARD, altered=tuple(name for name in categories if is_altered(folder, name)))
 
@@ -105,9 +132,13 @@ def _problem(category: str, case: BfclCase) -> Problem:
 
 
 def draw(settings: BfclSettings, place: Draw) -> Problem:
-    category, case = _cases(settings).in_order(place.seed, place.families)[place.index]
+    category, case, turn = _cases(settings).in_order(place.seed, place.families)[place.index]
     try:
-        return _problem(category, case)
+        if isinstance(case, BfclCase):
+            return _problem(category, case)
+        return _cases(settings).problems.problem(category, case, turn)
+    except InputError:
+        raise
     except (LookupError, ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"task.bfcl.source: the case {case.id} is not in BFCL's form ({error!r}). Name an unchanged copy."

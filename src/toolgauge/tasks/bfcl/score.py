@@ -5,16 +5,20 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
+from toolgauge.core.calls import RIGHT_DECISION, call_metrics
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import failures
 from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT, IRRELEVANCE
 from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, Violation, official_verdict, passes, violations
+from toolgauge.tasks.bfcl.multi_turn import score as multi_turn
+from toolgauge.tasks.bfcl.multi_turn.key import is_multi_turn
 from toolgauge.tasks.cases.matching import assign
 from toolgauge.tasks.failures import MOST_CALLS, UNREADABLE, Mistake, in_words, not_valid, unmatched
 
-METRICS = (ACCURACY, DISAGREEMENT)
+HIGHLIGHTS = (ACCURACY, DISAGREEMENT)
+METRICS = (*HIGHLIGHTS, RIGHT_DECISION)
 _ALL_BUT_RIGHT = 0.9  # so that no failure earns as much as a success
 
 
@@ -93,6 +97,8 @@ def _mistakes(example: Example, key: Key, turn: Turn) -> tuple[list[Mistake], fl
 
 
 def score(example: Example, turn: Turn) -> Score:
+    if is_multi_turn(example):
+        return multi_turn.score(example, turn)
     key = msgspec.convert(example.key, Key)
     official, (mistakes, right) = _bfcl_verdict(example, key, turn), _mistakes(example, key, turn)
     reason = in_words(mistakes) or "as expected"
@@ -103,6 +109,10 @@ def score(example: Example, turn: Turn) -> Score:
         failed_at=mistakes[0].step if mistakes else None,
         reward=round(_ALL_BUT_RIGHT * right, 6) if mistakes else 1.0,
         reason=f"{reason} ({key.case})",
-        metrics={ACCURACY: official, DISAGREEMENT: differs},
+        metrics={
+            ACCURACY: official,
+            DISAGREEMENT: differs,
+            RIGHT_DECISION: call_metrics(example, turn)[RIGHT_DECISION],
+        },
         mistakes={"wrong arguments": wrong} if wrong else {},
     )

@@ -1,4 +1,4 @@
-"""Find the pinned `bfcl-eval` wheel, or fetch it. It is never installed, and none of its code is run."""
+"""Find the pinned `bfcl-eval` wheel, or fetch it. It is never installed, and only its multi-turn backends are run."""
 
 import hashlib
 import subprocess
@@ -75,3 +75,18 @@ def locate(source: str | None) -> Path:
 
 def data_folder(located: Path) -> Folder:
     return located if located.is_dir() else zipfile.Path(located, f"{_DATA}/")
+
+
+def code_root(located: Path) -> Path:
+    """The wheel, or the folder that holds `bfcl_eval/`."""
+    if not located.is_dir():
+        return located.absolute()
+    if located.resolve().parent.name != "bfcl_eval":
+        raise InputError(
+            f"task.bfcl.source: the multi-turn cases need BFCL's code, and {located} has only data. {_BY_HAND}"
+        )
+    return located.resolve().parents[1]
+
+
+def inside(root: Path, name: str) -> Folder:
+    return root / name if root.is_dir() else zipfile.Path(root, name)

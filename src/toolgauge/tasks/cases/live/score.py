@@ -88,7 +88,8 @@ def _cause(route: Route, turn: Turn, needed: Sequence[str], others: Sequence[str
             "decision",
             f"it called {listed(others)} and not {unused[0]}, so " if others else f"it did not call {unused[0]}, so ",
         )
-    return "arguments", ""
+    last = next((call for call in reversed(turn.calls) if call.ran and call.name in needed and call.tool_error), None)
+    return "arguments", f'it did not recover from "{excerpt(str(last.tool_error), 90)}", so ' if last else ""
 
 
 def _of_state(route: Route, turn: Turn, found: Sequence[str], others: Sequence[str]) -> Mistake:
