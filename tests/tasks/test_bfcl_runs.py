@@ -109,7 +109,7 @@ def test_the_whole_benchmark_gives_the_averages_that_its_categories_allow(cli, c
     cli("show", "out", "--json")
     (board,) = json.loads(cli.out)["leaderboards"]
     assert {name: each["mean"] for name, each in board["averages"].items()} == {"Live": 0, "Irrelevance": 1}
-    assert set(board["not_given"]) == {"Non-live", "Overall"}
+    assert set(board["not_given"]) == {"Multi-turn", "Non-live", "Overall"}
     assert (board["sampled"], board["categories"]["live_simple"]["n"]) == ([], 258)
     assert report("metrics")["bfcl"]["auto"]["n"] == 3487  # the controls count for BFCL, and not for success
     said = " ".join(cli("show", "out", "--all").split())
@@ -160,7 +160,7 @@ def test_a_server_that_refuses_the_field_store_gets_the_override(cli, server, ca
 
 def test_further_seeds_are_said_to_add_no_case_and_a_case_is_shown_by_its_own_id(cli, cached):
     words = ["run", *BFCL, "engine=scripted", "task.bfcl.task_families=live_parallel"]
-    assert "a further seed asks them again" in cli(*words, "seed=[1,2]")
+    assert "task.bfcl.every_seed=false asks them once" in cli(*words, "seed=[1,2]")
     cli("show", "out", "live_parallel_1-0-1", "--json")
     assert [each["seed"] for each in json.loads(cli.out)] == [1, 2]
     assert "Did you mean simple_python?" in cli(*words[:-1], "task.bfcl.task_families=simple", code=2)
