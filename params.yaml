@@ -31,7 +31,7 @@ audit:
 task:
   coherence:
     _target_: toolgauge.tasks.coherence.TASK
-    num_examples: 12
+    num_examples: 6
     task_families: null
     max_tool_turns: 3
     max_tokens: 256
@@ -47,7 +47,7 @@ task:
     max_offset: 20
   analysis:
     _target_: toolgauge.tasks.analysis.TASK
-    num_examples: 4
+    num_examples: 2
     task_families: base
     max_tool_turns: 3
     max_tokens: 320
@@ -56,7 +56,7 @@ task:
     distractor_columns: false
   repair:
     _target_: toolgauge.tasks.repair.TASK
-    num_examples: 11
+    num_examples: 6
     task_families:
     - default
     - hard
@@ -66,7 +66,7 @@ task:
     calls: null
   routing:
     _target_: toolgauge.tasks.routing.TASK
-    num_examples: 4
+    num_examples: 3
     task_families: null
     max_tool_turns: 3
     max_tokens: 128
@@ -102,3 +102,4 @@ engine:
   extra_args: []
   startup_timeout_s: 1800
   gpu_memory_utilization: null
+experiment: first_run

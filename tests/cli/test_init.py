@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support.runs import ROOT, commit, new_repository, program, shell
 
+from toolgauge.config.compose import default_params
 from toolgauge.io.yaml import YamlFile
 
 WORKFLOW = Path(".github/workflows/toolgauge.yml")
@@ -57,6 +58,6 @@ def test_the_workflows_commands_gate_a_pull_request(cli, monkeypatch, tmp_path):
 @pytest.mark.installed
 def test_actionlint_accepts_the_workflow(cli):
     cli("init", ".", "--github", "--quick")
-    assert Path("params.yaml").read_text() == (ROOT / "params.yaml").read_text()
+    assert Path("params.yaml").read_text() == default_params(ROOT / "conf")
     programs = ROOT / ".actionlint/bin"
     assert shell(programs / "actionlint", f"-shellcheck={programs / 'shellcheck'}", WORKFLOW) == ""

@@ -1,16 +1,21 @@
 from pathlib import Path
 
 import pytest
+from hydra import compose, initialize_config_dir
+from omegaconf import OmegaConf
 from support.runs import ROOT
 
-from toolgauge.config.compose import compose_config, default_params
+from toolgauge.config.compose import compose_config
 from toolgauge.pipeline.setup import bind_tasks
 
 NEEDS = {"model=custom": ["model.name=x"], "engine=endpoint": ["engine.base_url=http://127.0.0.1:1/v1"]}
 
 
-def test_params_yaml_is_what_conf_composes():
-    assert (ROOT / "params.yaml").read_text() == default_params(ROOT / "conf")
+def test_params_yaml_is_what_dvc_composes():
+    assert "config_name = first_run" in (ROOT / ".dvc/config").read_text()
+    with initialize_config_dir(str(ROOT / "conf"), version_base="1.3"):
+        assert (ROOT / "params.yaml").read_text() == OmegaConf.to_yaml(compose("first_run"), resolve=True)
+        assert compose("first_run", ["experiment=qwen2b"]) == compose("config", ["experiment=qwen2b"])
 
 
 @pytest.mark.parametrize("choice", [f"{path.parent.name}={path.stem}" for path in sorted(ROOT.glob("conf/*/*.yaml"))])

@@ -48,7 +48,7 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
         {str(r) for r in part if r["max_tokens"] == 256}
         for part in (logged("requests")[:asked], logged("requests")[asked:])
     )
-    assert len(before) == len(after) == 24
+    assert len(before) == len(after) == 12
     assert not before & after
 
     Path("checkpoint/model.safetensors").write_text("idle")

@@ -1,0 +1,8 @@
+# @package _global_
+# The quick profile, cut to what two cores do in four minutes.
+experiment: first_run
+task:
+  coherence: {num_examples: 6}
+  analysis: {num_examples: 2}
+  repair: {num_examples: 6}
+  routing: {num_examples: 3}
