@@ -4,32 +4,14 @@ import json
 from pathlib import Path
 
 import pytest
-from support.cases import lines_of, tool
+from support.cases import lines_of
+from support.logs import ARGUMENTS, ASK, FUNCTION, TELL, WEATHER, WRITTEN, chat, part, say
 from support.runs import SMALL, scores
 from support.server import completion, patchy
 from support.tasks import bound_task
 
 from toolgauge.importers.catalog import read_catalog
 from toolgauge.importers.logs import read_log
-
-WEATHER = tool("weather", ["city"], city={"type": "string"}, note={"type": "string"}) | {"description": ""}
-ARGUMENTS, ASK, TELL = {"city": "Oslo"}, "Weather in Oslo?", "It is 3 degrees."
-WRITTEN = json.dumps({"name": "weather", "arguments": ARGUMENTS})
-FUNCTION = {"name": "weather", "arguments": json.dumps(ARGUMENTS)}
-
-
-def say(role, content, **fields):
-    return {"role": role, "content": content, **fields}
-
-
-def chat(request=ASK, arguments=ARGUMENTS, **fields):
-    call = {"id": "a", "type": "function", "function": FUNCTION | {"arguments": json.dumps(arguments)}}
-    messages = [say("system", "Be brief."), say("user", request), say("assistant", None, tool_calls=[call])]
-    return {
-        "messages": [*messages, say("tool", "3", tool_call_id="a"), say("assistant", TELL)],
-        "tools": [WEATHER],
-    } | fields
-
 
 HERMES = (
     f"Be brief. Your tools are in <tools></tools> tags:\n<tools>\n{json.dumps(WEATHER)}\n</tools>\n"
@@ -85,18 +67,36 @@ FORMS = {
         say("user", "<tool_response>\n3\n</tool_response>"),
         say("assistant", TELL),
     ],
+    "langchain": {
+        "tools": [WEATHER],
+        "messages": [
+            {"type": "system", "data": {"content": "Be brief."}},
+            {"lc": 1, "id": ["langchain", "HumanMessage"], "kwargs": {"content": ASK}},
+            {
+                "type": "ai",
+                "content": [{"type": "tool_use", "id": "t", "name": "weather", "input": ARGUMENTS}],
+                "tool_calls": [{"id": "t", "name": "weather", "args": ARGUMENTS}],
+            },
+            {"type": "tool", "content": "3", "tool_call_id": "t", "status": "success"},
+            {"type": "AIMessageChunk", "content": TELL, "response_metadata": {"finish_reason": "stop"}},
+        ],
+    },
+    "pydantic-ai": {
+        "tools": [WEATHER],
+        "history": [
+            {"kind": "request", "parts": [part("system-prompt", "Be brief."), part("user-prompt", ASK)]},
+            {
+                "kind": "response",
+                "parts": [part("thinking", "Hm."), part("tool-call", tool_name="weather", args=ARGUMENTS)],
+            },
+            {"kind": "request", "parts": [part("tool-return", 3, tool_name="weather")]},
+            {"kind": "response", "parts": [part("text", TELL)]},
+        ],
+    },
+    "a namespace": chat(tools=[{"type": "namespace", "name": "sky", "tools": [WEATHER | {"type": "function"}]}]),
+    "NaN where it does not matter": chat(cost=float("nan"), response=float("nan")),
     "another key": {"traj": chat()["messages"], "tools": [WEATHER]},
 }
-
-
-@pytest.fixture
-def imported(cli):
-    def run(records, *flags):
-        Path("log.jsonl").write_text("".join((r if isinstance(r, str) else json.dumps(r)) + "\n" for r in records))
-        run.said = cli("import", "log.jsonl", "--force", *flags)
-        return lines_of()
-
-    return run
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -152,7 +152,7 @@ def test_it_says_what_it_skipped_by_line(imported):
         "log.jsonl, line 3: this is not valid JSON",
         'breaks its schema:\n  log.jsonl, line 4: weather.city: 3 is not of type "string"',
         "log.jsonl, line 5: a message holds a part that is not text (image_url)",
-        "log.jsonl, line 6: the recorded reply was cut off",
+        "cut off, refused or left unfinished:\n  log.jsonl, line 6",
         "answered with other calls:\n  log.jsonl, line 7\n  log.jsonl, line 8\n",
     ):
         assert expected in imported.said

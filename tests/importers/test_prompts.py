@@ -1,3 +1,4 @@
+import gzip
 import json
 from pathlib import Path
 
@@ -45,7 +46,7 @@ def test_a_file_as_people_save_it_gives_the_same_prompts(form):
         (CSV + '"Check it,email\nMore,email\n', "line 5: a quote is misplaced"),
         ("Title\nprompt,label\nHi,none\n", 'line 2: there must be one "prompt" and one "family"'),
         ('{"prompt": "Hi"}', 'line 1: a record needs "prompt" and "family"'),
-        ('{"messages": 3}', "line 1: the messages are not a list"),
+        ('{"messages": 3}', "Left out: {'chat that cannot be read': 1}"),
         (CSV.encode() + b"\x81\x98,none\n", "line 5: these bytes do not fit"),
         ("prompt,family\n", "holds no prompt"),
         ("", "is empty"),
@@ -73,3 +74,15 @@ def test_chat_logs_are_labelled_by_their_calls():
     found = read("\n".join(logs))
     assert found.labelled == {"a": "email", "b": "none", "f": "notes"}
     assert found.left_out == {"call to an unknown tool": 1, "mixed trace": 1, "chat that cannot be read": 1}
+
+
+def test_a_log_of_single_requests_is_labelled_by_whole_turns_that_were_understood():
+    def pairs(text, *names, **request):
+        messages = [{"role": "user", "content": text}]
+        for name in (*names, None):
+            reply = {"role": "assistant", "content": "Done.", "tool_calls": name and [{"name": name, "arguments": {}}]}
+            yield {"request": {"messages": messages, **request}, "response": reply}
+            messages = [*messages, reply, {"role": "tool", "content": "Error: it is offline"}]
+
+    records = [*pairs("a", "list_emails"), *pairs("b", "list_emails", "list_notes"), *pairs("c", tool_choice="none")]
+    assert read(gzip.compress("\n".join(map(json.dumps, records)).encode())).labelled == {"a": "email"}

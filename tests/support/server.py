@@ -58,7 +58,11 @@ def events_of(reply):
         deltas += [{"tool_calls": [{"index": index, "function": {"arguments": part}}]} for part in parts]
     ending = {"delta": {}, "finish_reason": reply["choices"][0]["finish_reason"]}
     choices = [*({"delta": delta, "finish_reason": None} for delta in deltas), ending]
-    return [*({"choices": [choice]} for choice in choices), {"choices": [], "usage": reply["usage"]}, "[DONE]"]
+    return [
+        *({"choices": [choice | {"index": 0}]} for choice in choices),
+        {"choices": [], "usage": reply["usage"]},
+        "[DONE]",
+    ]
 
 
 def event_stream(events):
@@ -198,8 +202,12 @@ class FakeServer:
     async def _health(self, http):
         return web.Response(status=200 if self.healthy else 503)
 
+    def more_routes(self):
+        return []
+
     async def _start(self):
         app = web.Application(client_max_size=1 << 26)
+        app.add_routes(self.more_routes())
         app.router.add_post(f"{self.prefix}/v1/chat/completions", self._chat)
         app.router.add_get(f"{self.prefix}/v1/models", self._list)
         app.router.add_post("/detokenize", self._detokenize)

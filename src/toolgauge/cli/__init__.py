@@ -100,8 +100,15 @@ def _parser() -> argparse.ArgumentParser:
     for gating in (compare, gate):
         _add_gate_flags(gating)
 
+    record = command("record", "stand between an app and its model's server, and write a log that `import` reads")
+    record.add_argument("--upstream", required=True, metavar="URL", help="the server, such as http://127.0.0.1:8080/v1")
+    record.add_argument("--port", type=int, default=8081, help="on 127.0.0.1; 0 takes a free one (default: 8081)")
+    record.add_argument("-o", "--output", metavar="FILE", default="log.jsonl", help="to add to (default: log.jsonl)")
+
     logs = command("import", "make a case file from logs of conversations with tools")
-    logs.add_argument("logs", nargs="+", metavar="LOG", help="a JSON or JSON Lines file, or a run folder")
+    logs.add_argument(
+        "logs", nargs="+", metavar="LOG", help="a log, a trace or a dataset, a folder of them, or a run folder"
+    )
     logs.add_argument(
         "-o", "--output", metavar="FILE", default="cases.jsonl", help=".jsonl, .json or .yaml (default: cases.jsonl)"
     )
@@ -133,7 +140,7 @@ def _parser() -> argparse.ArgumentParser:
         "prompts",
         nargs="?",
         metavar="FILE",
-        help="labelled prompts as CSV, JSON Lines or Parquet (default: our own set)",
+        help="labelled prompts as CSV, JSON Lines or Parquet, or a log (default: our own set)",
     )
     audit.add_argument(
         "--protocol",

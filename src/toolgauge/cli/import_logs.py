@@ -10,12 +10,14 @@ from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.importers.cases import ImportReport, cases_of, choose_requests
 from toolgauge.importers.catalog import read_catalog
-from toolgauge.importers.logs import Recorded, Skip, read_log
+from toolgauge.importers.containers import Skip
+from toolgauge.importers.logs import Recorded, read_log
 from toolgauge.io import strictjson
 from toolgauge.io.console import printable, write_line
 from toolgauge.io.files import replacing, user_path
 from toolgauge.io.text import MAX_BYTES
 from toolgauge.io.yaml import write_yaml
+from toolgauge.store.run_dir import OUTCOMES, SWEEP, RunDir
 
 _MOST_IN_YAML = 2000
 
@@ -55,7 +57,9 @@ def _summary(report: ImportReport, output: Path) -> Iterator[str]:
         f"from {counted(report.conversations, 'conversation')}."
     )
     yield f"Expected replies: {kinds['calls']:,} with calls, and {kinds['words']:,} in words."
-    if kinds["unjudged"]:
+    if kinds["unjudged"] == written:
+        yield "No case has an expected reply, so a run cannot say how often a model is right. Add `expect` to them."
+    elif kinds["unjudged"]:
         yield f"Cases with no recorded reply, which check only that calls are valid: {kinds['unjudged']:,}."
     yield f"Argument values: {report.checked:,} checked, and {report.unchecked:,} of composed prose left as $any."
 
@@ -70,19 +74,25 @@ def _up_to_a_call_left_as_text(recorded: Recorded) -> Recorded:
     return recorded
 
 
+def _is_a_run(path: Path) -> bool:
+    return path.is_dir() and any(RunDir.at(path).newest(each).exists() for each in (OUTCOMES, SWEEP))
+
+
 def main(arguments: Namespace) -> None:
     output, report = user_path(arguments.output), ImportReport()
     inputs = [user_path(name).resolve() for name in [*arguments.logs, arguments.tools] if name]
     if output.resolve() in inputs or (output.exists() and not arguments.force):
         fix = "Choose another -o" + ("." if output.resolve() in inputs else ", or add --force to replace it.")
         raise InputError(f"{output} exists already. {fix}")
+    if folder := next((each for each in inputs if each in output.resolve().parents and not _is_a_run(each)), None):
+        raise InputError(f"{output} lies in {folder}, whose files are read as logs. Choose an -o outside it.")
     if arguments.sample is not None and arguments.sample < 1:
         raise InputError("--sample is a number of cases, one or more.")
     tools = read_catalog(user_path(arguments.tools)) if arguments.tools else ()
 
     def source(skip: Skip) -> Iterator[Recorded]:
         for name in arguments.logs:
-            if user_path(name).is_dir():
+            if _is_a_run(user_path(name)):
                 from toolgauge.pipeline.run_as_log import read_run  # which loads pyarrow
                 from toolgauge.store.reader import open_run
 
@@ -91,14 +101,15 @@ def main(arguments: Namespace) -> None:
                 recorded = read_log(user_path(name), arguments.messages_key, tools, skip)
                 yield from map(_up_to_a_call_left_as_text, recorded)
 
-    wanted = choose_requests(source, report, arguments.sample, arguments.seed)
-    if not wanted:
-        raise InputError("\n".join(["There is no case to write.", *_skipped(report)]))
+    chosen = choose_requests(source, report, arguments.sample, arguments.seed)
+    if not (wanted := chosen.requests):
+        way_in = "`toolgauge record` makes a log of any app, in a form that is read."
+        raise InputError("\n".join(["There is no case to write.", *_skipped(report), way_in]))
     if output.suffix.lower() in (".yaml", ".yml") and len(wanted) > _MOST_IN_YAML:
         raise InputError(f"{len(wanted):,} cases are over YAML's limit of {_MOST_IN_YAML:,}. Use --sample, or .jsonl.")
     with replacing(output) as partial:
         with partial.open("w", encoding="utf-8") as out:
-            _write(cases_of(source, wanted, report), output.suffix.lower(), out)
+            _write(cases_of(source, chosen, report), output.suffix.lower(), out)
         if partial.stat().st_size > MAX_BYTES:
             raise InputError(f"The cases are over the limit of {MAX_BYTES >> 20} MiB for one file. Use --sample.")
     write_line(printable("\n".join([*_summary(report, output), *_skipped(report)])))

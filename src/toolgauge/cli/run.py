@@ -5,7 +5,7 @@ from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
-from toolgauge.pipeline.chain import check_error_rate, run_all
+from toolgauge.pipeline.chain import check_error_rate, check_scored, run_all
 from toolgauge.pipeline.setup import checked_setup
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import REPORT, RunDir
@@ -46,4 +46,5 @@ def main(arguments: Namespace) -> int:
     notice(f"The run's page is {folder / REPORT}.")
     check_error_rate(setup, folder)
     folder.finish(config.rollout.cache)
+    check_scored(folder)
     return 0

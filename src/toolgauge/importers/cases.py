@@ -6,12 +6,14 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
-from toolgauge.importers.catalog import Tools, misnamed_argument
-from toolgauge.importers.logs import Recorded, Skip
+from toolgauge.importers.catalog import MAX_CALLS_AT_ONCE, Tools, misnamed_argument
+from toolgauge.importers.containers import Skip
+from toolgauge.importers.dialects import FAILED
+from toolgauge.importers.logs import Recorded
 from toolgauge.importers.messages import Message
 from toolgauge.io.console import excerpt
 from toolgauge.io.hashing import by_identity, digest
@@ -32,6 +34,7 @@ class Reply:
     position: int  # of the reply among the conversation's messages
     request: str  # a hash of all that the model was given
     calls: list[Message] | dict[str, bool] | None  # or ANY for any call, or None if nothing was recorded
+    gist: str = ""  # by which it is known again in the history of a later request
 
 
 @by_identity
@@ -55,7 +58,35 @@ def prefix_hashes(recorded: Recorded) -> list[str]:
     return hashes
 
 
+def _substance(message: Message) -> bytes:
+    """What is left of a message once an app has sent it back, which may drop the text beside calls or reorder keys."""
+    return msgspec.json.encode(_calls_of(message) or message["content"].strip(), order="sorted")
+
+
+def _gists(messages: list[Message]) -> dict[int, str]:
+    """Of each reply. An app may change its tools and its system prompt, or drop old turns, so those do not count."""
+    gists, asked = {}, ""
+    for at, message in enumerate(messages):
+        if message["role"] == "user":
+            asked = digest(message["content"])
+        elif message["role"] == "assistant":
+            gists[at] = digest(asked, _substance(message).decode())
+    return gists
+
+
+def _threads(messages: list[Message]) -> list[str]:
+    """A hash of the conversation up to each of its replies, which a later request of that conversation repeats."""
+    running, hashes = hashlib.sha256(), []
+    for message in messages:
+        running.update(message["role"].encode() + _substance(message))
+        if message["role"] == "assistant":
+            hashes.append(running.hexdigest()[:16])
+    return hashes or [running.hexdigest()[:16]]
+
+
 def _fault(calls: list[Message], text: str, tools: Tools) -> tuple[str, str] | None:
+    if len(calls) > MAX_CALLS_AT_ONCE:
+        return f"the recorded reply has over {MAX_CALLS_AT_ONCE} calls", ""
     for call in calls:
         if call["name"] not in _parameters(tools):
             return "the recorded call is to a tool that is not on offer", excerpt(call["name"])
@@ -71,12 +102,12 @@ def _fault(calls: list[Message], text: str, tools: Tools) -> tuple[str, str] | N
 def replies_of(recorded: Recorded, hashes: list[str], skip: Skip) -> Iterator[Reply]:
     messages, place = recorded.messages, recorded.place
     if not recorded.tools:
-        skip("the conversation has no tools, which --tools can give it", place, "")
+        fix = "" if recorded.is_exact and not recorded.trace else ", which --tools can give it"
+        skip(f"the conversation has no tools{fix}", place, recorded.unread or "")
         return
     asked = next((at for at, message in enumerate(messages) if message["role"] == "user"), len(messages))
-    positions = [
-        at for at in range(max(asked, recorded.first_reply), len(messages)) if messages[at]["role"] == "assistant"
-    ]
+    gists = _gists(messages)
+    positions = [at for at in gists if at >= max(asked, recorded.first_reply * recorded.is_exact)]
     is_open = not recorded.unread and asked < len(messages) and messages[-1]["role"] == "user"
     if is_open and (recorded.should_call is not None or not positions):
         labels: dict[bool | None, Any] = {True: ANY, False: [], None: None}
@@ -84,12 +115,14 @@ def replies_of(recorded: Recorded, hashes: list[str], skip: Skip) -> Iterator[Re
         return
     for at in positions:
         calls = _calls_of(messages[at])
-        if messages[at - 1]["role"] == "system":
+        if at in recorded.doubts:
+            yield Reply(at, hashes[at], calls, gists[at])
+        elif messages[at - 1]["role"] == "system":
             skip("the reply follows a system message", place, "")
         elif fault := _fault(calls, messages[at]["content"], recorded.tools):
             skip(fault[0], place, fault[1])
         else:
-            yield Reply(at, hashes[at], calls)
+            yield Reply(at, hashes[at], calls, gists[at])
     if recorded.unread or not positions:
         skip("the rest of the conversation cannot be used", place, recorded.unread or "it has no request and reply")
 
@@ -127,6 +160,11 @@ def expectation(recorded: Recorded, reply: Reply) -> tuple[Any, int, int]:
     if not isinstance(reply.calls, list):
         return reply.calls, 0, 0
     expect = [{"name": call["name"], "arguments": pattern(call["arguments"], call["name"])} for call in reply.calls]
+    for call in expect:  # a null may be padding, or the way in which a strict model leaves an argument out
+        declared = _parameters(recorded.tools)[call["name"]].get("properties", {})
+        for name in (name for name, value in call["arguments"].items() if value is None):
+            if isinstance(declared.get(name), dict) and "default" not in declared[name]:
+                call["arguments"][name] = {"$optional": None}
     return expect, counts[0], counts[1]
 
 
@@ -149,27 +187,57 @@ class ImportReport:
             self.places[reason].append((place, detail))
 
 
-def choose_requests(source: Source, report: ImportReport, sample: int | None, seed: int) -> set[str]:
-    """The requests that become cases. A larger sample keeps all of a smaller one."""
-    first: dict[str, tuple[str, str]] = {}  # by request: a hash of what it expects, and where
-    disputed = set()
+class _Found(NamedTuple):
+    gist: str
+    expects: str  # a hash
+    place: str
+    is_history: bool
+    doubt: str | None
+
+
+@dataclass(frozen=True)
+class Chosen:
+    requests: dict[str, str]  # those that become cases, each with the gist of its reply
+    threads: set[str]  # where a record's conversation ends, which makes it the start of those that go on from it
+
+
+def _agreed(found: list[_Found], own: set[str], failed: set[str], report: ImportReport) -> _Found | None:
+    """The reply to one request, if the log has a sound one and none that contradicts it."""
+    sound = []
+    for each in found:
+        if each.is_history and each.gist in own:  # only its own record shows how it was asked for, and how it ended
+            report.skip("it is a duplicate", each.place, "")
+        elif doubt := each.doubt or (FAILED if each.gist in failed else None):
+            report.skip(doubt, each.place, "")
+        else:
+            sound.append(each)
+    is_disputed = len({each.expects for each in sound}) > 1
+    for each in sound[not is_disputed :]:
+        report.skip(
+            "the same request was answered with other calls" if is_disputed else "it is a duplicate", each.place, ""
+        )
+    return sound[0] if sound and not is_disputed else None
+
+
+def choose_requests(source: Source, report: ImportReport, sample: int | None, seed: int) -> Chosen:
+    """A larger sample keeps all of a smaller one."""
+    found: dict[str, list[_Found]] = defaultdict(list)
+    own, failed, threads = set[str](), set[str](), set[str]()
     for recorded in source(report.skip):
         report.conversations += 1
+        gists = _gists(recorded.messages)
+        own.update(gist for at, gist in gists.items() if at >= recorded.first_reply)
+        failed.update(gists[at] for at, doubt in recorded.doubts.items() if doubt == FAILED and at in gists)
+        threads.update(_threads(recorded.messages)[-1:] if gists else ())
         for reply in replies_of(recorded, prefix_hashes(recorded), report.skip):
-            expects = digest(expectation(recorded, reply)[0])
-            if reply.request not in first:
-                first[reply.request] = expects, recorded.place
-            elif first[reply.request][0] == expects:
-                report.skip("it is a duplicate", recorded.place, "")
-            else:
-                reason = "the same request was answered with other calls"
-                if reply.request not in disputed:
-                    report.skip(reason, first[reply.request][1], "")
-                report.skip(reason, recorded.place, "")
-                disputed.add(reply.request)
-    usable = first.keys() - disputed
+            doubt = recorded.doubts.get(reply.position) if reply.gist else None
+            expects = "" if doubt else digest(expectation(recorded, reply)[0])
+            is_history = reply.position < recorded.first_reply
+            found[reply.request].append(_Found(reply.gist, expects, recorded.place, is_history, doubt))
+    usable = {request: each.gist for request in found if (each := _agreed(found[request], own, failed, report))}
     report.available = len(usable)
-    return usable if sample is None else set(heapq.nsmallest(sample, usable, key=lambda each: digest(seed, each)))
+    kept = usable if sample is None else heapq.nsmallest(sample, usable, key=lambda each: digest(seed, each))
+    return Chosen({request: usable[request] for request in kept}, threads)
 
 
 def _is_large(value: object) -> bool:
@@ -190,29 +258,31 @@ class _Shared:
         return value
 
 
-def cases_of(source: Source, wanted: set[str], report: ImportReport) -> Iterator[dict[str, Any]]:
-    wanted, shared = set(wanted), _Shared()
-    clusters: dict[str, str] = {}  # by the hash of a whole conversation, which a later record may continue
+def cases_of(source: Source, chosen: Chosen, report: ImportReport) -> Iterator[dict[str, Any]]:
+    wanted, shared = dict(chosen.requests), _Shared()
+    of_traces: dict[str, str] = {}
     for recorded in source(lambda *_: None):
-        hashes = prefix_hashes(recorded)
-        continued = next((clusters[each] for each in reversed(hashes) if each in clusters), None)
-        cluster = recorded.cluster or continued or hashes[-1]
-        if any(message["role"] == "assistant" for message in recorded.messages):
-            clusters[hashes[-1]] = cluster
+        hashes, threads = prefix_hashes(recorded), _threads(recorded.messages)
+        cluster = recorded.cluster or next((each for each in threads if each in chosen.threads), threads[-1])
+        if recorded.trace:
+            cluster = of_traces.setdefault(recorded.trace, cluster)
         previous, start = None, 0
         for reply in replies_of(recorded, hashes, lambda *_: None):
-            if reply.request not in wanted:
+            if wanted.get(reply.request) != reply.gist or (reply.gist and reply.position in recorded.doubts):
                 continue
-            wanted.remove(reply.request)
+            del wanted[reply.request]
+            prompt = []
             case: dict[str, Any] = {"id": reply.request, "cluster": cluster}
             if previous and (start or _is_large(recorded.messages[: previous.position])):
                 case["after"], start = previous.request, previous.position
             else:
-                if recorded.system:
+                if recorded.system and len(recorded.system.split()) == 1:  # under `system`, it could pass for a path
+                    prompt = [{"role": "system", "content": recorded.system}]
+                elif recorded.system:
                     case["system"] = shared.written(recorded.system, digest(recorded.system), reply.request)
                 case["tools"] = shared.written(list(recorded.tools), tools_hash(recorded.tools), reply.request)
-            messages = recorded.messages[start : reply.position]
-            case |= {"user": messages[0]["content"]} if reply.position == 1 else {"messages": messages}
+            messages = prompt + recorded.messages[start : reply.position]
+            case |= {"user": messages[0]["content"]} if reply.position == 1 and not prompt else {"messages": messages}
             expect, checked, unchecked = expectation(recorded, reply)
             report.checked += checked
             report.unchecked += unchecked

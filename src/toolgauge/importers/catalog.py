@@ -14,6 +14,7 @@ from toolgauge.io.schema import Place, check_schema
 from toolgauge.io.text import read_text
 
 Tools = tuple[dict[str, Any], ...]  # in OpenAI's form
+MAX_CALLS_AT_ONCE = 100  # in one step of a case
 _WRAPPERS = ("result", "tools", "functions")
 _MCP_CONFIG = re.compile(r'"(?:mcpServers|servers)"\s*:\s*\{')
 _MAKE_ONE = "Make one with: toolgauge tools"
@@ -92,8 +93,17 @@ class CatalogError(ValueError):
 
 def _is_built_in(entry: Any) -> bool:
     """Such as a provider's own web search, which has no schema and which no other server could offer."""
-    has_schema = isinstance(entry, dict) and entry.keys() & {"function", "parameters", "input_schema", "inputSchema"}
-    return isinstance(entry, dict) and entry.get("type", "function") != "function" and not has_schema
+    if not isinstance(entry, dict) or entry.get("type") in (None, "function"):
+        return False
+    return all(entry.get(key) is None for key in ("function", "parameters", "input_schema", "inputSchema"))
+
+
+def _members(entry: Any) -> list[Any]:
+    """The Responses API can group tools in a namespace, and a call names the tool alone."""
+    match entry:
+        case {"type": "namespace", "tools": list(tools)}:
+            return tools
+    return [entry]
 
 
 def _read_only_hint(entry: Any) -> bool | None:
@@ -118,6 +128,9 @@ def joined(parts: Sequence[Catalog]) -> Catalog:
 def catalog_of(value: Any) -> Catalog:
     place: Place = ()
     while isinstance(value, dict) and (key := next((key for key in _WRAPPERS if key in value), None)):
+        if value.get("nextCursor"):
+            problem = f"this is one page of a longer list of tools. {_MAKE_ONE} --mcp CONFIG -o tools.json"
+            raise CatalogError(problem, (*place, "nextCursor"))
         value, place = value[key], (*place, key)
     if isinstance(value, str):
         try:
@@ -128,7 +141,7 @@ def catalog_of(value: Any) -> Catalog:
         raise CatalogError('the tools must be a list, or an object that holds one under "tools"', place)
     tools: dict[str, dict[str, Any]] = {}
     hints: dict[str, bool] = {}
-    for at, entry in enumerate(value):
+    for at, entry in ((at, each) for at, listed in enumerate(value) for each in _members(listed)):
         if _is_built_in(entry):
             continue
         try:

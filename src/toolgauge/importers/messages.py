@@ -1,14 +1,16 @@
 """Recorded messages of any form as OpenAI's: Responses items, Anthropic blocks, ShareGPT, or Hermes tags in text."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from toolgauge.importers.catalog import read_call
+from toolgauge.importers.catalog import read_call, read_object
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 
 Message = dict[str, Any]
+DOUBT = "toolgauge.doubt"  # our own mark on a logged reply or result: why that reply cannot be a key
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
@@ -17,11 +19,32 @@ _ROLES = {
     **dict.fromkeys(("tool", "function", "observation", "function_response", "ipython"), "tool"),
 }
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
+_OPENS_JSON = re.compile(r"\s*[{\[]")
+_SAYS_ERROR = re.compile(r"\W*(?:error\b|an error occurred|traceback \(|mcp error|[\w.]*(?:error|exception)[:(])", re.I)
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
-def is_message(value: Any) -> bool:
-    return isinstance(value, dict) and bool(value.keys() & {"role", "from", "call_id"})
+def present(fields: Message) -> Message:
+    """Without the nulls and NaNs by which a table says that a field is missing."""
+    return {name: each for name, each in fields.items() if each is not None and each == each}
+
+
+def from_text(value: Any) -> Any:
+    """A list or an object, if it was saved as a string, and else the value as it is."""
+    if isinstance(value, str) and _OPENS_JSON.match(value):
+        with suppress(ValueError):
+            return strictjson.loads(value, allow_nan=True)
+    return value
+
+
+def is_failure(result: str) -> bool:
+    """Whether a tool's result says that it is an error, in one of the ways that frameworks and most tools say so."""
+    match from_text(result):
+        case {"isError": True} | {"is_error": True} | {"success": False} | {"ok": False} | {"status": "error"}:
+            return True
+        case dict(fields):
+            return bool(fields.get("error") or fields.get("errors"))
+    return bool(_SAYS_ERROR.match(result)) or result.endswith("Fix the errors and try again.")
 
 
 def text_of(content: Any) -> str:
@@ -63,12 +86,13 @@ def _call(entry: Any) -> Message:
     if not isinstance(entry, dict):
         raise ValueError("a recorded call is not a JSON object")
     body = entry["function"] if isinstance(entry.get("function"), dict) else entry
-    keys = [key for key in ("arguments", "input", "parameters", "args") if key in body]
+    keys = [key for key in ("arguments", "input", "parameters", "args") if body.get(key) is not None]
     if not keys and any(isinstance(each, dict) for each in body.values()):
         raise ValueError("a recorded call has no `arguments`")
     written = body[keys[0]] if keys else None
     name, arguments = read_call({"name": body.get("name"), "arguments": written or {}})
     function = {"name": name, "arguments": strictjson.dumps(arguments)}
+    read_object(function["arguments"], "a recorded call's `arguments`")  # a log may hold NaN, and no case file does
     return {"id": str(entry.get("call_id") or entry.get("id") or ""), "type": "function", "function": function}
 
 
@@ -97,32 +121,36 @@ def _result(content: Any, call_id: Any = None) -> Message:
     return {"role": "tool", "tool_call_id": str(call_id or ""), "content": _result_text(content)}
 
 
+def _marked(message: Message, source: Message) -> Message:
+    return message | {DOUBT: source[DOUBT]} if source.get(DOUBT) else message
+
+
 def _convert(item: Any) -> Iterator[Message]:
     if not isinstance(item, dict):
         raise ValueError("a message is not an object")
     kind, written = item.get("type"), str(item.get("role", item.get("from"))).lower()
     role, content = _ROLES.get(written), item.get("content", item.get("value"))
     if kind == "function_call":
-        yield {"role": "assistant", "content": "", "tool_calls": [_call(item)]}
+        yield _marked({"role": "assistant", "content": "", "tool_calls": [_call(item)]}, item)
     elif kind == "function_call_output":
-        yield _result(item.get("output"), item.get("call_id"))
+        yield _marked(_result(item.get("output"), item.get("call_id")), item)
     elif role is None:
         if kind not in _REASONING:
             raise ValueError(f"a message has the unknown role or type {excerpt(str(kind or written), 30)}")
     elif role == "assistant":
-        yield _reply(item, written, content)
+        yield _marked(_reply(item, written, content), item)
     elif role != "system" and isinstance(content, str) and content.lstrip().startswith("<tool_response>"):
         yield from map(_result, split_tags(content, "tool_response")[1])
     elif role == "tool":
-        yield _result(content, item.get("tool_call_id"))
+        yield _marked(_result(content, item.get("tool_call_id")), item)
     else:
         results = _blocks(content, "tool_result")
-        yield from (_result(block.get("content"), block.get("tool_use_id")) for block in results)
+        yield from (_marked(_result(block.get("content"), block.get("tool_use_id")), block) for block in results)
         if (text := text_of(content)) or not results:
             yield {"role": role, "content": text}
 
 
-def joined_messages(items: list[Any]) -> Iterator[Message]:
+def joined_messages(items: Iterable[Any]) -> Iterator[Message]:
     """Some forms give a reply's text and each of its calls an item of their own."""
     reply: Message | None = None
     for message in (message for item in items for message in _convert(item)):
@@ -130,6 +158,7 @@ def joined_messages(items: list[Any]) -> Iterator[Message]:
             reply["content"] = "\n".join(filter(None, [reply["content"], message["content"]]))
             if "tool_calls" in message:
                 reply.setdefault("tool_calls", []).extend(message["tool_calls"])
+            reply = _marked(reply, message)
             continue
         if reply:
             yield reply
@@ -140,28 +169,16 @@ def joined_messages(items: list[Any]) -> Iterator[Message]:
         yield reply
 
 
-def ends_with(items: list[Any], reply: list[Any]) -> bool:
-    """Some loggers save the messages after the reply has been added to them."""
-
-    def said(messages: list[Any]) -> list[Any]:
-        return [
-            (each["role"], each["content"], [call["function"] for call in each.get("tool_calls", ())])
-            for each in joined_messages(messages)
-        ]
-
-    return bool(reply) and said(items[-len(reply) :]) == said(reply)
-
-
 def _results_of(message: Message, waiting: list[str]) -> list[Message]:
     """ShareGPT lists the results of parallel calls in one message."""
     if len(waiting) > 1 and not message["tool_call_id"] and message["content"].startswith("["):
         listed = (strictjson.load_object(f'{{"list": {message["content"]}}}') or {}).get("list", [])
         if len(listed) == len(waiting):
-            return [_result(each) for each in listed]
+            return [_marked(_result(each), message) for each in listed]
     return [message]
 
 
-def read_messages(items: list[Any], position: int = 0, *, answered: bool = False) -> Iterator[Message]:
+def read_messages(items: Iterable[Any], position: int = 0, *, answered: bool = False) -> Iterator[Message]:
     """Every call gets an id and a result. Raises ValueError at the first message that no server would take.
 
     `position` is the number of messages before these, from which the ids that are missing are made.

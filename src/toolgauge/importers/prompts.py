@@ -1,25 +1,29 @@
-"""Read labelled prompts: a table in CSV, JSON Lines or Parquet, or chat logs."""
+"""Read labelled prompts: a table in CSV, JSON Lines or Parquet, or any log that `import` reads."""
 
 import csv
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from toolgauge.errors import InputError, suggest
-from toolgauge.importers.messages import joined_messages
+from toolgauge.importers.containers import Placed, is_parquet, parquet_rows, records_of
+from toolgauge.importers.dialects import FAILED
+from toolgauge.importers.logs import Recorded, holds_conversations, read_log
 from toolgauge.io.console import excerpt
 from toolgauge.io.json_records import records_in
-from toolgauge.io.text import MAX_BYTES, lines_in, stamp, text_chunks
+from toolgauge.io.text import MAX_BYTES, lines_in, text_chunks
 
 NO_FAMILY = "none"
 MAX_ROWS = 1_000_000
 _COLUMNS = ("prompt", "family")
 _HEADER_WITHIN = 50
+_UNREAD, _MIXED = "chat that cannot be read", "mixed trace"
 
 # A row's place, and either its prompt and label or the reason that it is left out.
 _Row = tuple[str, tuple[Any, Any] | str]
@@ -89,71 +93,68 @@ def _csv_rows(chunks: Iterator[str], path: Path) -> Iterator[_Row]:
         raise InputError(f'{path}, {place}: a quote is misplaced ({error}). Inside quotes, write " as "".') from None
 
 
-def _too_many_rows(path: Path) -> InputError:
-    return InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Take a sample.")
+def _first_turn(recorded: Recorded, owners: dict[str, str]) -> tuple[Any, Any] | str:
+    """The first request, labelled by the calls that answered it. Later turns lean on their context."""
+    messages = recorded.messages
+    asked = [*(at for at, message in enumerate(messages) if message["role"] == "user"), len(messages)]
+    turn = range(asked[0] + 1, asked[1]) if asked[1:] else range(0)
+    families = {owners.get(call["function"]["name"]) for at in turn for call in messages[at].get("tool_calls", ())}
+    # A tool that failed was still the one that the request called for.
+    if any(recorded.doubts.get(at, FAILED) != FAILED for at in turn) or (
+        recorded.unread and not families and not asked[2:]
+    ):
+        return _UNREAD
+    if not turn or (recorded.is_exact and not recorded.tools and not recorded.trace):
+        return "chat without a question and a reply"
+    if None in families or len(families) > 1:
+        return "call to an unknown tool" if None in families else _MIXED
+    return messages[asked[0]]["content"], families.pop() if families else NO_FAMILY
 
 
-def _parquet_rows(path: Path) -> Iterator[_Row]:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        file = pq.ParquetFile(path)
-        if file.metadata.num_rows > MAX_ROWS:
-            raise _too_many_rows(path)
-        names = [file.schema_arrow.names[at] for at in _columns(file.schema_arrow.names, str(path))]
-        rows = (row for batch in file.iter_batches(columns=names) for row in batch.to_pylist())
-        for number, row in enumerate(rows, 1):
-            yield f"row {number}", (row[names[0]], row[names[1]])
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(f"{path} is not a readable Parquet file ({error}).") from None
-
-
-def _from_chat(items: list[Any], owners: dict[str, str]) -> Iterator[tuple[Any, Any] | str]:
-    """The first user turn, labelled by the calls that answered it. Later turns lean on their context."""
-    try:
-        messages = list(joined_messages(items))
-    except ValueError:
-        yield "chat that cannot be read"
-        return
-    asked = [at for at, message in enumerate(messages) if message["role"] == "user"]
-    yield from ["later turn of a chat"] * len(asked[1:])
-    answers = messages[asked[0] + 1 : asked[1] if asked[1:] else None] if asked else []
-    families = {owners.get(call["function"]["name"]) for each in answers for call in each.get("tool_calls", ())}
-    if not answers or (not families and any(each["role"] == "tool" for each in answers)):
-        yield "chat without a question and a reply"
-    elif None in families or len(families) > 1:
-        yield "call to an unknown tool" if None in families else "mixed trace"
-    else:
-        yield messages[asked[0]]["content"], families.pop() if families else NO_FAMILY
-
-
-def _json_rows(chunks: Iterator[str], path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
+def _logged_rows(path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
     owners = {tool: family for family, tools in families.items() for tool in tools}
-    for line, record in records_in(chunks, path):
-        place = f"line {line}"
+    rows: list[tuple[str, Any, tuple[Any, Any] | str]] = []
+
+    def skip(_reason: str, place: str, _detail: str) -> None:
+        rows.append((place, None, _UNREAD))
+
+    for recorded in read_log(path, None, (), skip):
+        first, *later = [each["content"] for each in recorded.messages if each["role"] == "user"] or [None]
+        rows.append((recorded.place, first, _first_turn(recorded, owners)))
+        rows.extend([(recorded.place, None, "later turn of a chat")] * len(later))
+    # A log of single requests also has the start of such a turn, when it had used only one family.
+    mixed = {first for _, first, row in rows if row == _MIXED}
+    return ((place, _MIXED if first in mixed else row) for place, first, row in rows)
+
+
+def _labelled_rows(records: Iterable[Placed]) -> Iterator[_Row]:
+    for place, record in records:
         fields = {label_of(name): value for name, value in record.items()} if isinstance(record, dict) else {}
-        if "prompt" not in fields and ("messages" in fields or isinstance(record, list)):
-            if not isinstance(items := fields.get("messages", record), list):
-                raise InputError(f"{path}, {place}: the messages are not a list.")
-            yield from ((place, row) for row in _from_chat(items, owners))
-        elif set(_COLUMNS) <= set(fields):
-            yield place, (fields["prompt"], fields["family"])
-        else:
-            raise InputError(f'{path}, {place}: a record needs "prompt" and "family", or "messages".')
+        if not set(_COLUMNS) <= set(fields):
+            raise InputError(f'{place}: a record needs "prompt" and "family", or a conversation.')
+        yield place, (fields["prompt"], fields["family"])
+
+
+def _is_a_log(path: Path) -> bool:
+    with suppress(InputError):
+        for place, record in islice(records_of(path, lambda *_: None), 1):
+            is_labelled = isinstance(record, dict) and set(_COLUMNS) <= set(map(label_of, record))
+            return not is_labelled and holds_conversations(record, place)
+    return False
 
 
 def _rows(path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
-    stamp(path)
-    with path.open("rb") as file:
-        if file.read(4) == b"PAR1":
-            return _parquet_rows(path)
+    if path.is_dir() or _is_a_log(path):
+        return _logged_rows(path, families)
+    if is_parquet(path):
+        return _labelled_rows(parquet_rows(path))
     rest = text_chunks(path)
     text = next(rest, "").lstrip("\ufeff")
     chunks = chain([text], rest)
     suffix = path.suffix.lower()
-    is_json = suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "[")))
-    return _json_rows(chunks, path, families) if is_json else _csv_rows(chunks, path)
+    if suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
+        return _labelled_rows((f"{path}, line {line}", record) for line, record in records_in(chunks, path))
+    return ((f"{path}, {place}", row) for place, row in _csv_rows(chunks, path))
 
 
 def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:
@@ -163,7 +164,7 @@ def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:
     left_out = Counter[str]()
     rows = list(islice(_rows(path, families), MAX_ROWS + 1))
     if len(rows) > MAX_ROWS:
-        raise _too_many_rows(path)
+        raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Take a sample.")
     for place, row in rows:
         if isinstance(row, str):
             left_out[row] += 1
@@ -172,11 +173,9 @@ def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:
         if not prompt:
             left_out["empty"] += 1
         elif not label:
-            raise InputError(f'{path}, {place}: the prompt has no family. Write "none" if it needs no tool.')
+            raise InputError(f'{place}: the prompt has no family. Write "none" if it needs no tool.')
         elif label_of(label) not in names:
-            raise InputError(
-                f"{path}, {place}: unknown family {excerpt(label)!r}. {suggest(label_of(label[:80]), names)}"
-            )
+            raise InputError(f"{place}: unknown family {excerpt(label)!r}. {suggest(label_of(label[:80]), names)}")
         else:
             groups.setdefault(normalise(prompt), []).append(
                 (unicodedata.normalize("NFC", prompt), names[label_of(label)])

@@ -12,7 +12,8 @@ from toolgauge.io.text import text_chunks
 
 _RECORD_START = re.compile("[^\\s,\ufeff\x1a\0]")
 _NEXT_RECORD = re.compile(r"\n(?=[{\[])")
-_ARRAY_PER_LINE = re.compile(r"[^\n]*\]\n+\[")
+_ARRAY_PER_LINE = re.compile(r"[^\n]*[^\s,\[] *\n+\[")
+_OPENS_AN_ARRAY = re.compile(r'\[\s*(?:[{\["\]]|\Z)')  # and not a log's line such as "[INFO] started"
 
 
 class _Window:
@@ -44,10 +45,12 @@ class _Window:
         self.move_to(found.start())
         return True
 
-    def value(self) -> Any:
+    def value(self, *, in_a_log: bool) -> Any:
+        if in_a_log and self.text[self.at] not in '{["':
+            raise ValueError("this is not JSON")
         while True:
             try:
-                value, end = strictjson.load_at(self.text, self.at)
+                value, end = strictjson.load_at(self.text, self.at, allow_nan=in_a_log)
             except JSONDecodeError as error:
                 later = self.text.count("\n", self.at, error.pos)
                 if self.text.find("\n", error.pos) >= 0 or not self.grow():
@@ -63,10 +66,11 @@ def records_in(
 ) -> Iterator[tuple[int, Any]]:
     """Each record and its line, from JSON Lines, from one array, or from objects spread over lines.
 
-    With `skip`, a broken record outside an array is reported to it, and the rest are still read.
+    With `skip`, it is a log: NaN is a number, and a broken record outside an array is reported and passed over.
     """
     window = _Window(chunks)
     in_array = window.seek(_RECORD_START) and window.text[window.at] == "["
+    in_array = in_array and (skip is None or bool(_OPENS_AN_ARRAY.match(window.text, window.at)))
     if in_array := in_array and not _ARRAY_PER_LINE.match(window.text, window.at):
         window.at += 1
     while window.seek(_RECORD_START):
@@ -75,7 +79,7 @@ def records_in(
             window.at, in_array = window.at + 1, False
             continue
         try:
-            record = window.value()
+            record = window.value(in_a_log=skip is not None)
         except ValueError as error:
             if skip is None or in_array:
                 raise InputError(f"{source}, line {line}: {error}. Fix or remove this record.") from None
@@ -88,5 +92,5 @@ def records_in(
         raise InputError(f"{source}, line {window.line}: this is not valid JSON, as its array never ends. Fix it.")
 
 
-def json_records(path: Path, skip: Callable[[int, str], None] | None = None) -> Iterator[tuple[int, Any]]:
-    return records_in(text_chunks(path), path, skip)
+def json_records(path: Path) -> Iterator[tuple[int, Any]]:
+    return records_in(text_chunks(path), path)

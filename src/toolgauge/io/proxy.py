@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 
-def _is_this_machine(host: str) -> bool:
+def is_this_machine(host: str) -> bool:
     try:
         address = ipaddress.ip_address(host)
     except ValueError:
@@ -16,7 +16,7 @@ def _is_this_machine(host: str) -> bool:
 def proxy_for(url: str) -> str | None:
     """Loopback traffic never goes through one, whatever NO_PROXY says."""
     parts = urlsplit(url)
-    if _is_this_machine(parts.hostname or "") or proxy_bypass(parts.netloc):
+    if is_this_machine(parts.hostname or "") or proxy_bypass(parts.netloc):
         return None
     proxy = getproxies().get(parts.scheme)
     return proxy if proxy is None or "://" in proxy else f"http://{proxy}"

@@ -23,6 +23,7 @@ def _finite(text: str) -> float:
 
 
 _decoder = json.JSONDecoder(object_pairs_hook=_object, parse_float=_finite, parse_constant=_finite)
+_with_nan = json.JSONDecoder(object_pairs_hook=_object)
 dumps = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -46,20 +47,20 @@ def _check(value: Any, text: str) -> None:
             raise ValueError("it holds half of a surrogate pair") from None
 
 
-def loads(text: str) -> Any:
+def loads(text: str, *, allow_nan: bool = False) -> Any:
     """Parse `text`, or raise ValueError with the reason."""
     try:
-        value = _decoder.decode(text)
+        value = (_with_nan if allow_nan else _decoder).decode(text)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     _check(value, text)
     return value
 
 
-def load_at(text: str, start: int) -> tuple[Any, int]:
+def load_at(text: str, start: int, *, allow_nan: bool = False) -> tuple[Any, int]:
     """Like `loads`, for the one value that starts at `start`. Returns it, and where it ends."""
     try:
-        value, end = _decoder.raw_decode(text, start)
+        value, end = (_with_nan if allow_nan else _decoder).raw_decode(text, start)
     except RecursionError:
         raise ValueError(_TOO_DEEP) from None
     _check(value, text[start:end])

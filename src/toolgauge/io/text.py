@@ -41,9 +41,12 @@ def _announce(path: Path, encoding: str, data: bytes) -> None:
 
 
 def text_chunks(path: Path) -> Iterator[str]:
-    """The text in pieces, since one emoji makes the whole of a string take four times the memory."""
     stamp(path)
-    data = path.read_bytes()
+    yield from decoded_chunks(path.read_bytes(), path)
+
+
+def decoded_chunks(data: bytes, path: Path) -> Iterator[str]:
+    """The text in pieces, since one emoji makes the whole of a string take four times the memory."""
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise InputError(f"{path} is a workbook or an archive, not text. Unpack it, or export it as UTF-8 text.")
     guess = chardet.detect(data, max_bytes=MAX_BYTES, include_encodings=_UNICODE + _CODE_PAGES, compat_names=False)

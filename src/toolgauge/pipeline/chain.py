@@ -4,11 +4,11 @@ import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from toolgauge.errors import EngineError
+from toolgauge.errors import EngineError, InputError
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.ownership import check_run_folder
 from toolgauge.store.reader import own_run
-from toolgauge.store.run_dir import RunDir
+from toolgauge.store.run_dir import OUTCOMES, RunDir
 
 STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
 
@@ -28,6 +28,15 @@ def check_error_rate(setup: RunSetup, folder: RunDir) -> None:
             f"{errors} of {total} episodes failed through no fault of the model, which is above "
             f"rollout.max_error_rate={limit:g}.{kinds}\n"
             "Fix the cause and run again. Only these episodes are sent to the model again."
+        )
+
+
+def check_scored(folder: RunDir) -> None:
+    """A script would take exit code 0 for a measured success."""
+    success = own_run(folder).file(OUTCOMES).table()["success"]
+    if success.null_count == len(success):
+        raise InputError(
+            "No turn has an expected reply, so the run shows only whether calls were valid. Give the cases an `expect`."
         )
 
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from toolgauge.conversation.history import chat_by_turn, offered_tools
 from toolgauge.core.records import Turn
-from toolgauge.importers.logs import Recorded, Skip
+from toolgauge.importers.containers import Skip
+from toolgauge.importers.logs import Recorded, doubts_in
 from toolgauge.importers.messages import read_messages
 from toolgauge.store.reader import StoredRun
 
@@ -28,13 +29,16 @@ def read_run(run: StoredRun, skip: Skip) -> Iterator[Recorded]:
             sound = _sound_steps(turn)
             is_whole = turn.status == "completed" and sound == len(turn.steps)
             tools = offered_tools(example, turn)
+            read = list(read_messages(messages[: replies[sound]] if sound < len(replies) else messages))
             yield Recorded(
                 place=place,
                 system=example.system,
                 tools=example.tools if tools == list(example.tools) else tuple(tools),
-                messages=list(read_messages(messages[: replies[sound]] if sound < len(replies) else messages)),
+                messages=read,
+                doubts=doubts_in(read),
                 unread=None if is_whole else "a reply was broken, empty, cut off or lost",
                 first_reply=first_reply,
+                is_exact=True,
                 cluster=example.cluster_id,
             )
             if not is_whole:

@@ -31,7 +31,7 @@ from toolgauge.io.console import notice
 from toolgauge.io.files import expanded, write_json
 from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import shown_url, without_secrets
-from toolgauge.pipeline.chain import check_error_rate, run_all
+from toolgauge.pipeline.chain import check_error_rate, check_scored, run_all
 from toolgauge.pipeline.setup import RunSetup, checked_setup
 from toolgauge.store.metadata import SweepJob
 from toolgauge.store.ownership import check_sweep_folder
@@ -177,6 +177,7 @@ def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: s
             setup = RunSetup(from_hydra(composed), lease, names[number])
             run_all(setup, folder)
         check_error_rate(setup, folder)
+        check_scored(folder)
     except (ToolgaugeError, OSError) as error:
         outcome = _Outcome(token, *explain(error))
         notice(f"Job {names[number]} failed: {outcome.error}")

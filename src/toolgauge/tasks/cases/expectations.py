@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from toolgauge.core.records import Json
 from toolgauge.errors import suggest
-from toolgauge.importers.catalog import Tools, misnamed_argument, read_object
+from toolgauge.importers.catalog import MAX_CALLS_AT_ONCE, Tools, misnamed_argument, read_object
 from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.schema import Place
@@ -19,7 +19,7 @@ from toolgauge.tasks.cases.patterns import ANY, REST, as_list, describe, matcher
 from toolgauge.tasks.cases.samples import sample_arguments
 
 Refuse = Callable[[Place, str], NoReturn]
-_MOST_AT_ONCE, _MOST_ALTERNATIVES = 100, 50
+_MOST_ALTERNATIVES = 50
 
 
 def check_patterns(pattern: Any, place: Place, refuse: Refuse) -> None:
@@ -128,8 +128,8 @@ def _alternative(listed: Any, step: WrittenStep, tools: Tools, place: Place, ref
     if listed == ANY:
         first = sample_call(tools[0]["function"]["name"], ANY, tools, place, refuse)
         return CaseStep(any_call=True, results=tuple(step.results or ()), sample=(first,))
-    if len(listed := as_list(listed)) > _MOST_AT_ONCE:
-        refuse(place, f"a step is over the limit of {_MOST_AT_ONCE} calls. Split it.")
+    if len(listed := as_list(listed)) > MAX_CALLS_AT_ONCE:
+        refuse(place, f"a step is over the limit of {MAX_CALLS_AT_ONCE} calls. Split it.")
     if any(matcher_of(each) == "$one_of" for each in listed):
         refuse(place, "$one_of takes whole alternatives, as in `expect: {$one_of: [[CALL, CALL], [CALL]]}`.")
     written = [written_call(each, (*place, at), refuse) for at, each in enumerate(listed)]

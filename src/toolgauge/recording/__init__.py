@@ -1,0 +1,1 @@
+"""`toolgauge record`: a proxy on loopback that logs what an app asks its model."""
