@@ -9,6 +9,7 @@ NAMES = (
     "linear",
     "cases",
     "live",
+    "record",
     "compare",
     "pages",
     "gate",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from support.cases import lines_of
 from support.logs import ARGUMENTS, ASK, FUNCTION, TELL, WEATHER, WRITTEN, chat, part, say
-from support.runs import SMALL, scores
+from support.runs import SMALL, scores, turns
 from support.server import completion, patchy
 from support.tasks import bound_task
 
@@ -197,7 +197,7 @@ LOGS = {
     "anthropic_weather.json": 2,
     "evalscope_general_fc.jsonl": 3,
     "openai_legacy_stock.jsonl": 96,
-    "openai_tau_airline.json": 246,
+    "openai_tau_airline.json": 232,  # of 246, since 14 calls got an error
     "responses_workplace.jsonl": 13,
     "sharegpt_glaive_en.json": 185,
 }
@@ -232,7 +232,7 @@ def test_replaying_a_public_log_scores_100_and_a_changed_value_fails_just_its_ca
             arguments = json.loads(written) if isinstance(written, str) else {}
             if short := [key for key, value in arguments.items() if len(str(value)) < 12]:
                 call["function"]["arguments"] = arguments | {short[0]: "changed"}
-                changed.append(len(server.requests) - 1)
+                changed.append(short[0])
         return completion(**{key: value for key, value in message.items() if key != "role"})
 
     run = ["run", *server.overrides, *SMALL, "task=cases", "task.cases.file=cases.jsonl", "rollout.preflight=false"]
@@ -241,7 +241,8 @@ def test_replaying_a_public_log_scores_100_and_a_changed_value_fails_just_its_ca
     assert scores()["success"].tolist() == [True] * LOGS[name]
     server.respond, server.requests = lambda request: replay(request, change=True), []
     cli(*run, "rollout.concurrency=1")
-    assert scores().index[~scores()["success"]].tolist() == changed
+    is_changed = [any("changed" in c["arguments"].values() for c in t["steps"][0].get("calls", ())) for t in turns()]
+    assert ((~scores()["success"]).tolist(), sum(is_changed)) == (is_changed, len(changed))
     assert changed or "evalscope" in name  # whose labels check no value
 
 

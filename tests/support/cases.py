@@ -16,4 +16,4 @@ def bound_cases(cases, tools, defaults=(), **settings):
 
 
 def lines_of(path="cases.jsonl"):
-    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+    return [json.loads(line) for line in Path(path).read_bytes().splitlines()]

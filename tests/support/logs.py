@@ -1,8 +1,13 @@
-"""Small logs for the tests of `toolgauge import`. They are model-written."""
+"""Small logs for the tests of `toolgauge import`, which are model-written, and a way to record more."""
 
 import json
+import re
+import subprocess
+from contextlib import contextmanager
 
 from support.cases import tool
+from support.runs import TOOLGAUGE
+from support.server import completion
 
 WEATHER = tool("weather", ["city"], city={"type": "string"}, note={"type": "string"}) | {"description": ""}
 ARGUMENTS, ASK, TELL = {"city": "Oslo"}, "Weather in Oslo?", "It is 3 degrees."
@@ -30,3 +35,27 @@ def part(kind, content=None, **fields):
 
 def pair(response, asked="And?", **request):
     return {"request": chat(messages=[say("user", asked)], **request), "response": response}
+
+
+def sailor(request):
+    """A script, not a model, for the agents of `apps.py`."""
+    last = request["messages"][-1]
+    if last["role"] == "tool":
+        return completion("That is all I know.")
+    if "berth" in str(last["content"]):
+        return completion("I will book it.", [("book_berth", {"port": "Brest", "nights": 2})])
+    ports = re.findall("Brest|Cork|Oban|Atlantis", str(last["content"]))
+    return completion(calls=[("get_tide", {"port": port}) for port in ports]) if ports else completion("Hello.")
+
+
+@contextmanager
+def recorder(upstream, log="log.jsonl", command=TOOLGAUGE, **options):
+    """`toolgauge record` as a process, with its `url`. Afterwards, `said` is what it printed."""
+    words = [*command, "record", "--upstream", upstream, "--port", "0", "-o", log]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            process.url = re.search(r"Point the app at (\S+)", process.stderr.readline())[1]
+            yield process
+        finally:
+            process.terminate()
+            process.said = process.stderr.read()

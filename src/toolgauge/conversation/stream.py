@@ -199,8 +199,11 @@ class Stream:
         calls = delta.pop("tool_calls", None)
         self.has_output |= bool(calls) or any(delta.get(name) for name in (*_TEXTS, "function_call"))
         _merge(self._message, delta)
-        for part in (each for each in calls if isinstance(each, dict)) if isinstance(calls, list) else ():
-            self._calls.add(part)
+        for part in filter(None, calls if isinstance(calls, list) else [calls]):
+            if isinstance(part, dict):
+                self._calls.add(part)
+            else:
+                self._error = self._error or {"error": {"message": _UNCLEAR}}
 
     def body(self) -> Json:
         """An error, if the stream had one, broke off or is unclear."""

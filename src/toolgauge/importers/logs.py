@@ -42,6 +42,7 @@ _OTHER_FORMS = {  # each by a key that gives it away
     "span_data": "a span in the Agents SDK's own form",
     "log": "an HTTP archive",
 }
+_WITH_MESSAGES = ("toolConfig", "inferenceConfig", "contents", "parentObservationId", "expect")  # so they seem readable
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +101,7 @@ def _check_is_whole(request: Message) -> None:
         raise ValueError(f"its earlier messages are with the provider ({name})")
     if request.get(RECORD_MARK, RECORD_VERSION) != RECORD_VERSION:
         raise ValueError("a newer toolgauge has recorded it")
-    _refuse_other_forms(request, ("toolConfig", "inferenceConfig", "parentObservationId", "expect"))  # with messages
+    _refuse_other_forms(request, _WITH_MESSAGES)
 
 
 def _hermes_tools(system: str) -> tuple[str, Tools]:
