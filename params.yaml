@@ -75,6 +75,10 @@ task:
   cases:
     _target_: toolgauge.tasks.cases.TASK
     file: null
+    system: null
+    tools: null
+    tags: null
+    ids: null
     num_examples: auto
     task_families: recorded
     max_tokens: null

@@ -1,6 +1,10 @@
 cases:
   _target_: toolgauge.tasks.cases.TASK
   file: null # your case file; null means the small example that ships with toolgauge
+  system: null # a text file, to try in place of the case file's system prompt
+  tools: null # a catalog, to try in place of its tools
+  tags: null # only the cases with one of these tags
+  ids: null # only the cases with these ids
   num_examples: auto # every case of your file, or six of the example; null takes them all
   task_families: recorded # add reordered, crowded, renamed, typo or tool_removed
   max_tokens: null

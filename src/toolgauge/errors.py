@@ -17,7 +17,7 @@ class InputError(ToolgaugeError, ValueError):
     """A setting or a file is wrong. The message names the cause and the fix."""
 
 
-class EngineError(ToolgaugeError):
+class EngineError(ToolgaugeError, RuntimeError):
     """The model's server failed, so a score would not be the model's."""
 
     exit_code = 3

@@ -1,13 +1,17 @@
 """The manual says what the code does."""
 
 import importlib
+import json
 import re
 import shutil
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 from support.live import office
-from support.runs import ROOT
+from support.logs import chat, recorder, say
+from support.runs import ROOT, TOOLGAUGE, new_repository, shell
+from support.server import agent, completion
 from support.tasks import agent_scores, bound_task
 
 import toolgauge
@@ -73,3 +77,34 @@ def test_links_lead_somewhere(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in titles], anchor
+
+
+@pytest.mark.slow
+def test_the_commands_of_the_first_page_lead_from_an_app_to_a_verdict(server):
+    def respond(request):
+        asked = str(request["messages"][-1]["content"])
+        if not asked.startswith("Weather"):
+            return agent("oracle")(request)
+        is_right = is_recording or "Copy the city" in str(request) or "1" in asked
+        return completion(calls=[("weather", {"city": asked.split()[-1] if is_right else "Paris"})])
+
+    page = (ROOT / "docs/start.md").read_text().replace("http://127.0.0.1:8080/v1", server.url)
+    recording, *others = re.findall(r"```sh\n(.*?)```", page, re.DOTALL)
+    server.respond, is_recording = respond, True
+    with recorder(server.url) as proxy:
+        assert recording.replace("8081", "0").split()[1:] == proxy.args[len(TOOLGAUGE) :]
+        for n in range(30):
+            asked = chat(messages=[say("system", "Be brief."), say("user", f"Weather in Town{n}")])
+            urlopen(f"{proxy.url}/chat/completions", json.dumps(asked).encode()).close()
+    is_recording = False
+    new_repository()
+    Path("prompt.txt").write_text("Be brief. Copy the city from the request.")
+    said = " ".join(shell("bash", "-ec", "\n".join(others)).split())
+    for words in (
+        "Wrote 30 cases",
+        "stands nowhere in the conversation: 18 turns",
+        "pass: better",
+        "12 passed, 18 xfailed",
+    ):
+        assert words in said
+    assert "--max-broken 0" in Path(".github/workflows/toolgauge.yml").read_text()

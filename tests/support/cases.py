@@ -10,7 +10,7 @@ def tool(name, required=(), **properties):
     return {"name": name, "parameters": {"type": "object", "properties": properties, "required": list(required)}}
 
 
-def bound_cases(cases, tools, defaults=(), **settings):
+def bound_cases(cases, tools, /, defaults=(), **settings):
     Path("cases.json").write_text(json.dumps({"tools": tools, "cases": cases, **dict(defaults)}))
     return bound_task("cases", file="cases.json", **settings)
 

@@ -5,16 +5,26 @@ from functools import cached_property
 
 import pandas as pd
 
+from toolgauge.errors import InputError
+from toolgauge.io.text import stamp
 from toolgauge.store.reader import StoredRun, open_run
 from toolgauge.store.rows import ExampleReader
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, SCORES
 
 
 class Run:
-    """A finished run. Make one with `load_run`. Each table is read when it is first used."""
+    """A finished run. Get one from `run` or `load_run`. Each table is read when it is first used."""
 
     def __init__(self, stored: StoredRun) -> None:
-        self._stored = stored
+        self._stored, self._written = stored, stamp(stored.file(OUTCOMES).path)
+
+    def __repr__(self) -> str:
+        return f"<Run {self.name}>"
+
+    @property
+    def name(self) -> str:
+        """Its folder, or its revision, as commands such as `toolgauge show` take it."""
+        return self._stored.name
 
     def _frame(self, name: str) -> pd.DataFrame:
         table = self._stored.file(name).table()
@@ -47,6 +57,12 @@ class Run:
     def metrics(self) -> pd.DataFrame:
         """One row per metric, task, family, tool mode and seed, with the mean and its 95% interval."""
         return self._frame(METRICS_TABLE)
+
+
+def stored_of(run: Run) -> StoredRun:
+    if stamp(run._stored.file(OUTCOMES).path) != run._written:
+        raise InputError(f"A later run has replaced this one in {run.name}. Give each run an `out` of its own.")
+    return run._stored
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

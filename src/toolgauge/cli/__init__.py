@@ -73,6 +73,7 @@ def _parser() -> argparse.ArgumentParser:
     show = command("show", "print a run's summary, or an example's transcripts with the reason for each score")
     show.add_argument("run", metavar="RUN", help=f"{a_run}, or a sweep's folder")
     show.add_argument("example", nargs="?", metavar="EXAMPLE_ID", help="an example's id or its start, or a case's id")
+    show.add_argument("--failures", action="store_true", help="group the failures by cause, each with a thing to try")
     for printing in (run, show):
         _add_form_flags(printing)
 
@@ -171,6 +172,12 @@ def _parser() -> argparse.ArgumentParser:
 
     init = command("init", "make a new DVC project, with enough examples for the gate to decide")
     init.add_argument("dir", metavar="DIR", help="the folder to make it in")
+    init.add_argument("--cases", metavar="FILE", help="run this case file alone, and none of our tasks")
+    init.add_argument("--live", action="store_true", help="let that file start its live tools")
+    init.add_argument("--endpoint", metavar="URL", help="a server that is running, such as http://127.0.0.1:8080/v1")
+    init.add_argument(
+        "--model", metavar="NAME", help="a hub id, a folder, a GGUF file, or a name that the server lists"
+    )
     init.add_argument("--github", action="store_true", help="add a workflow that runs the gate on each pull request")
     init.add_argument("--quick", action="store_true", help="keep the quick profile, which is too small for the gate")
 

@@ -2,41 +2,17 @@ import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 
-from toolgauge.comparison.pairing import load_side, pair
-from toolgauge.comparison.records import DEFAULT_TOLERANCE, EXIT_CODES, Result, Rule
-from toolgauge.comparison.whole import Comparison, compare
-from toolgauge.errors import InputError
+from toolgauge.api.comparing import check_page, compare_runs, rule_of, write_page
+from toolgauge.comparison.records import EXIT_CODES, Result
+from toolgauge.comparison.whole import Comparison
 from toolgauge.io.console import notice, write_line
-from toolgauge.io.files import expanded
 from toolgauge.report.comparison.as_json import as_json
-from toolgauge.report.comparison.page import check_page_path, write_comparison_page
 from toolgauge.report.comparison.text import comment, print_all, print_one_screen
 from toolgauge.report.render.markdown import escape
 from toolgauge.report.render.terminal import print_json, print_line
 from toolgauge.store.reader import StoredRun, open_run
 
 _DEFAULTS = {"metric": "success", "margin": 0, "tolerance": None, "max_broken": None, "min_success": None}
-
-
-def rule_of(arguments: Namespace, margin: float = 0.0) -> Rule:
-    if arguments.max_broken is not None and arguments.tolerance is not None:
-        raise InputError("--max-broken drops the statistics, so --tolerance would have no effect. Give one of them.")
-    tolerance = DEFAULT_TOLERANCE if arguments.tolerance is None else arguments.tolerance
-    return Rule(tolerance, margin, arguments.max_broken, arguments.min_success)
-
-
-def check_page(arguments: Namespace) -> None:
-    if arguments.html is not None:
-        check_page_path(expanded(arguments.html))
-
-
-def _write_page(results: Sequence[Comparison], runs: Sequence[StoredRun], name: str) -> None:
-    first, later = results[0].a, {result.b.name: result for result in results}
-    title = f"{next(iter(later)) if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
-    compared = {run.name: run for run in (first, *(result.b for result in results))}
-    by_name = {run.name: run for run in runs}
-    write_comparison_page(expanded(name), title, [*compared.values()], [*later.values()], by_name.__getitem__)
-    notice(f"The page is {name}.")
 
 
 def _with_every_table(runs: Sequence[StoredRun], arguments: Namespace) -> str:
@@ -66,17 +42,17 @@ def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], argum
                 print_line(f"\n=== {result.b.name}")
             print_all(result)
     if arguments.html is not None:
-        _write_page(results, runs, arguments.html)
+        write_page(results, runs, arguments.html)
+        notice(f"The page is {arguments.html}.")
     return worst
 
 
 def main(arguments: Namespace) -> int:
-    rule, metric = rule_of(arguments, arguments.margin), arguments.metric
-    check_page(arguments)
-    first, *later = map(open_run, [arguments.a, *arguments.b])
-    baseline = load_side(first, metric)
-    results = [compare(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
-    worst = show_results(results, [first, *later], arguments)
+    rule = rule_of(arguments.tolerance, arguments.margin, arguments.max_broken, arguments.min_success)
+    check_page(arguments.html)
+    runs = list(map(open_run, [arguments.a, *arguments.b]))
+    results = compare_runs(runs, rule, arguments.metric)
+    worst = show_results(results, runs, arguments)
     if arguments.gate:
         return EXIT_CODES[worst]
     if arguments.fail_on_regression and any(result.regression for result in results):

@@ -1,6 +1,7 @@
 from argparse import Namespace
 
-from toolgauge.cli.compare import check_page, rule_of, show_results
+from toolgauge.api.comparing import check_page, rule_of
+from toolgauge.cli.compare import show_results
 from toolgauge.comparison.pairing import load_side, pair
 from toolgauge.comparison.records import EXIT_CODES
 from toolgauge.comparison.staleness import params_left_out
@@ -18,8 +19,9 @@ from toolgauge.store.run_dir import OUTCOMES, RunDir
 
 
 def main(arguments: Namespace) -> int:
-    check_page(arguments)
-    rule, first = rule_of(arguments), open_run(arguments.baseline)
+    check_page(arguments.html)
+    rule = rule_of(arguments.tolerance, 0.0, arguments.max_broken, arguments.min_success)
+    first = open_run(arguments.baseline)
     baseline = load_side(first, "success")
     if baseline.stale:
         raise InputError(f"{sentence(baseline.stale)} Or name a revision as the baseline.")

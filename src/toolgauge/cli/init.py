@@ -7,17 +7,26 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from importlib.metadata import distribution
 from pathlib import Path
+from urllib.parse import urlsplit
+
+from jinja2 import Template
 
 from toolgauge.config.compose import default_params, shipped_project
+from toolgauge.core.metric import counted
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded, write_text
+from toolgauge.io.proxy import is_this_machine
+from toolgauge.io.secrets import without_secrets
+from toolgauge.tasks.cases.case_file import read_case_file
 
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"
 _WORKFLOW = ".github/workflows/toolgauge.yml"
 GATE_SIZE = 200  # examples of each task; docs/comparing.md says how often the gate then decides
+FEWEST_TO_PASS = 125  # independent examples, even with identical replies
 
 
 def _run(folder: Path, *words: str) -> None:
@@ -26,48 +35,133 @@ def _run(folder: Path, *words: str) -> None:
         raise InputError(f"`{' '.join(words)}` failed in {folder}: {done.stderr.strip()}")
 
 
-def _enlarge(conf: Path) -> None:
-    for path in (conf / "task").glob("*.yaml"):
-        path.write_text(re.sub(r"num_examples: \d+", f"num_examples: {GATE_SIZE}", path.read_text()))
+def _set(path: Path, key: str, value: str) -> None:
+    """The first line with that key, so that the file keeps its comments."""
+    line = re.compile(rf"^( *(?:- )?{key}: )[^#\n]*?( #.*)?$", re.MULTILINE)
+    path.write_text(line.sub(lambda found: found[1] + value + (found[2] or ""), path.read_text(), count=1))
 
 
-def _workflow(prefix: str) -> str:
-    text = Path(__file__).with_name("workflow.yml").read_text()
-    return text.replace("PROJECT", json.dumps(prefix.rstrip("/") or ".", ensure_ascii=False))
+def _quoted(text: str) -> str:
+    return json.dumps(text.replace("${", "\\${"), ensure_ascii=False)
 
 
-def main(arguments: Namespace) -> None:
-    folder = expanded(arguments.dir)
+def _from_the_project(path: Path, folder: Path) -> str:
+    return os.path.relpath(path.resolve(), folder.resolve())
+
+
+def _configure(conf: Path, arguments: Namespace) -> None:
+    top = conf / "config.yaml"
+    if arguments.cases:
+        _set(top, "task", "cases")
+        _set(top, "tool_mode", "auto")
+        _set(conf / "task/cases.yaml", "file", _quoted(_from_the_project(expanded(arguments.cases), conf.parent)))
+        _set(conf / "task/cases.yaml", "live", json.dumps(arguments.live))
+    elif not arguments.quick:
+        for path in (conf / "task").glob("*.yaml"):
+            path.write_text(re.sub(r"num_examples: \d+", f"num_examples: {GATE_SIZE}", path.read_text()))
+    if arguments.endpoint or arguments.model:
+        _set(top, "model", "custom")
+    if arguments.endpoint:
+        _set(top, "engine", "endpoint")
+        _set(conf / "engine/endpoint.yaml", "base_url", _quoted(arguments.endpoint))
+    if name := arguments.model:
+        is_a_path = not arguments.endpoint and expanded(name).exists()
+        _set(
+            conf / "model/custom.yaml",
+            "name",
+            _quoted(_from_the_project(expanded(name), conf.parent) if is_a_path else name),
+        )
+
+
+def _independent_cases(arguments: Namespace) -> int:
+    """Reads the file, and so refuses a bad one before anything is made."""
+    not_live = None if arguments.live else "this file starts programs, with your rights. If you trust it, add --live."
+    cases = read_case_file(expanded(arguments.cases), not_live).cases
+    if not (clusters := {case.cluster for case in cases if case.steps}):
+        raise InputError(
+            f"No case of {arguments.cases} has an `expect`, so a gate would have nothing to lose. Add some."
+        )
+    return len(clusters)
+
+
+def _check(arguments: Namespace, folder: Path) -> None:
     if taken := [name for name in ("conf", "dvc.yaml", "params.yaml", ".dvc") if (folder / name).exists()]:
         raise InputError(f"{folder} already has {', '.join(taken)}. Choose a new folder; a subfolder will do.")
     if not shutil.which("git"):
         raise InputError("DVC needs git. Install it and run this again.")
+    if arguments.live and not arguments.cases:
+        raise InputError("--live is for a case file. Add --cases FILE.")
+    if arguments.quick and arguments.cases:
+        raise InputError("--quick is for our own tasks, and --cases runs none of them. Give one of the two.")
+    if (url := arguments.endpoint) is not None and not re.match(r"https?://[^/\s]", url):
+        raise InputError("--endpoint must be the server's URL, such as http://127.0.0.1:8080/v1.")
+    if url and without_secrets(url) != url:
+        raise InputError("--endpoint would put a key into git. Leave it out, and name it in engine.api_key_env later.")
+
+
+def _repository_of(folder: Path) -> Path | None:
+    nearest = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.is_dir())
+    found = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=nearest, capture_output=True, text=True)
+    return None if found.returncode else Path(found.stdout.rstrip("\n")).resolve()
+
+
+def _own_source() -> str:
+    """The URL that this toolgauge was installed from, if another machine could use it."""
+    origin = json.loads(distribution("toolgauge").read_text("direct_url.json") or "{}")
+    url = str(origin.get("url", ""))
+    if not url.startswith("https://") or without_secrets(url) != url:
+        return ""
+    return f"git+{url}@{origin['vcs_info']['commit_id']}" if "vcs_info" in origin else url
+
+
+def _write_workflow(path: Path, project: str, flags: str, arguments: Namespace) -> None:
+    extras = ",".join(["cpu"] * (not arguments.endpoint) + ["mcp"] * arguments.live)
+    # GitHub's own expressions have Jinja's usual brackets.
+    text = Path(__file__).with_name("workflow.yml.jinja").read_text()
+    template = Template(text, "<%", "%>", "<<", ">>", trim_blocks=True, keep_trailing_newline=True)
+    values = {"project": json.dumps(project, ensure_ascii=False), "extras": extras and f"[{extras}]", "flags": flags}
+    write_text(path, template.render(values, source=_own_source(), endpoint=arguments.endpoint))
+    notice(f"Wrote {path}." + " Write toolgauge's git or wheel URL into its TOOLGAUGE_SOURCE." * (not _own_source()))
+    if arguments.endpoint and is_this_machine(urlsplit(arguments.endpoint).hostname or ""):
+        notice("GitHub's runner cannot reach a server on this machine. Add a step to the workflow that starts one.")
+
+
+def main(arguments: Namespace) -> None:
+    folder = expanded(arguments.dir)
+    _check(arguments, folder)
+    repository = _repository_of(folder)
+    root = repository or folder.resolve()
+    if arguments.github and (root / _WORKFLOW).exists():
+        raise InputError(f"{root / _WORKFLOW} exists already. Move it away, or leave out --github.")
+    count = _independent_cases(arguments) if arguments.cases else None
+    if arguments.github and count and not expanded(arguments.cases).resolve().is_relative_to(root):
+        raise InputError(
+            f"The workflow could not read {arguments.cases}, which is in no git repository with {folder}. "
+            "Move it there, or run `git init` above both."
+        )
     folder.mkdir(parents=True, exist_ok=True)
-    place = subprocess.run(["git", "rev-parse", "--show-prefix"], cwd=folder, capture_output=True, text=True)
-    prefix = place.stdout.rstrip("\n")
-    workflow = folder.resolve().joinpath(*[".."] * prefix.count("/"), _WORKFLOW).resolve()
-    if arguments.github and workflow.exists():
-        raise InputError(f"{workflow} exists already. Move it away, or leave out --github.")
-    if place.returncode:
+    if not repository:
         _run(folder, "git", "init")
     dvc = (sys.executable, "-m", "dvc")
-    _run(folder, *dvc, "init", *(["--subdir"] if prefix else []))
+    _run(folder, *dvc, "init", *(["--subdir"] if folder.resolve() != root else []))
     for name, value in _DVC_SETTINGS.items():
         _run(folder, *dvc, "config", name, value)
 
     shutil.copytree(shipped_project() / "conf", folder / "conf", copy_function=shutil.copyfile)
     shutil.copyfile(shipped_project() / "dvc.yaml", folder / "dvc.yaml")
-    if not arguments.quick:
-        _enlarge(folder / "conf")
+    _configure(folder / "conf", arguments)
     (folder / "params.yaml").write_text(default_params(folder / "conf"))
     with (folder / ".gitignore").open("a") as ignored:
         ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
     notice(f"Made {folder}. There, run `dvc repro`, and commit before the first `dvc exp run`.")
-    if not arguments.quick:
+    flags = " --max-broken 0" * (arguments.quick or (count is not None and count < FEWEST_TO_PASS))
+    if count:
+        why = f"With {counted(count, 'independent case')}, statistics could never give a pass, so count what breaks. "
+        notice(f"{why * bool(flags)}After a change: dvc repro && toolgauge compare HEAD . --gate{flags}")
+    elif not arguments.quick:
         notice(
             f"It has {GATE_SIZE} examples of each task, so that the gate can decide. "
             "That is hours of work for a CPU; `toolgauge init --quick` makes a project that takes minutes."
         )
     if arguments.github:
-        write_text(workflow, _workflow(prefix))
-        notice(f"Wrote {workflow}. Set the repository variable TOOLGAUGE_SOURCE to toolgauge's git or wheel URL.")
+        _write_workflow(root / _WORKFLOW, _from_the_project(folder, root), flags, arguments)

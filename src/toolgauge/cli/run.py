@@ -1,11 +1,11 @@
 from argparse import Namespace
 
-from toolgauge.config.compose import compose_config, composed_yaml, search_path
+from toolgauge.api.running import config_of, evaluate
+from toolgauge.config.compose import composed_yaml, search_path
 from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
-from toolgauge.pipeline.chain import check_error_rate, check_scored, run_all
 from toolgauge.pipeline.setup import checked_setup
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import REPORT, RunDir
@@ -13,7 +13,6 @@ from toolgauge.store.run_dir import REPORT, RunDir
 
 def main(arguments: Namespace) -> int:
     overrides = as_hydra_takes(arguments.overrides)
-    launcher = next((word for word in overrides if word.lstrip("+~").startswith("hydra")), None)
     if arguments.config_dir:
         overrides = [*search_path(arguments.config_dir), *overrides]
     if (arguments.resolve or arguments.package) and not arguments.cfg:
@@ -33,18 +32,14 @@ def main(arguments: Namespace) -> int:
         from toolgauge.pipeline.sweep import run_sweep
 
         return run_sweep(overrides, arguments.form)
-    if launcher:
-        raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
-    config = compose_config(overrides)
-    setup = checked_setup(config)
-    folder = RunDir.at(expanded(str(config.out or "runs/latest")))
-    run_all(setup, folder)
+    setup = checked_setup(config_of(overrides))
+    folder = RunDir.at(expanded(str(setup.config.out or "runs/latest")))
 
-    from toolgauge.report.run.text import print_run
+    def show() -> None:
+        from toolgauge.report.run.text import print_run
 
-    print_run(own_run(folder), arguments.form)
-    notice(f"The run's page is {folder / REPORT}.")
-    check_error_rate(setup, folder)
-    folder.finish(config.rollout.cache)
-    check_scored(folder)
+        print_run(own_run(folder), arguments.form)
+        notice(f"The run's page is {folder / REPORT}.")
+
+    evaluate(setup, folder, show)
     return 0

@@ -24,6 +24,7 @@ from toolgauge.comparison.explaining import (
 from toolgauge.comparison.pairing import CELL, Pairs, Side, pair
 from toolgauge.comparison.records import Fact, Part, Result, Rule
 from toolgauge.comparison.verdict import Advice, Verdict, advise, decide
+from toolgauge.comparison.wording import Edit, edits
 from toolgauge.config.schema import differences
 from toolgauge.core.metric import COST_UNITS, LATENCY
 from toolgauge.core.records import FAILURE_STEPS, Json
@@ -95,6 +96,7 @@ class Comparison:
     examples: tuple[BrokenExample, ...]
     config_differences: dict[str, tuple[Any, Any]]
     prompt_difference: PromptDifference
+    edits: tuple[Edit, ...]
     caveats: tuple[Fact, ...]
 
     @property
@@ -109,6 +111,10 @@ class Comparison:
     def tasks(self) -> list[Change]:
         own = (each for each in self.verdict.changes if not each.fault)
         return [each for each in own if each.part.task and not each.part.family]
+
+    @property
+    def is_better(self) -> bool:
+        return self.gate == "pass" and self.overall.shown(self.rule.margin) == "better"
 
     @property
     def regression(self) -> bool:
@@ -222,6 +228,7 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
         examples=_examples(moved, *runs) if runs else (),
         config_differences=differences(_settings(a), _settings(b)) if a.record and b.record else {},
         prompt_difference=prompt_difference(pairs),
+        edits=edits(pairs),
         caveats=tuple(caveats_of(pairs)),
     )
 

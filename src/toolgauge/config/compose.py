@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from hydra import compose, initialize_config_dir
+from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, OverrideParseException
+from hydra.initialize import get_gh_backup, restore_gh_from_backup
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
@@ -85,8 +87,20 @@ def hydra_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
         raise InputError(_explain(error, overrides)) from None
 
 
+@contextmanager
+def _hydra_on(conf: Path) -> Iterator[None]:
+    """Hydra has one global state, which a training script that calls us may be using."""
+    theirs = get_gh_backup()
+    GlobalHydra.instance().clear()
+    try:
+        with initialize_config_dir(str(conf.absolute()), version_base="1.3"):
+            yield
+    finally:
+        restore_gh_from_backup(theirs)
+
+
 def _compose(overrides: Sequence[str]) -> DictConfig:
-    with initialize_config_dir(str(conf_dir()), version_base="1.3"):
+    with _hydra_on(conf_dir()):
         return compose("config", [*search_path(), *overrides])
 
 
@@ -117,7 +131,7 @@ def composed_yaml(overrides: Sequence[str], *, resolve: bool = False) -> str:
 
 def default_params(conf: Path) -> str:
     """What `dvc exp run` would write to params.yaml with no overrides."""
-    with initialize_config_dir(str(conf.absolute()), version_base="1.3"):
+    with _hydra_on(conf):
         return OmegaConf.to_yaml(compose("config"), resolve=True)
 
 

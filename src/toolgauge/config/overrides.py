@@ -16,7 +16,9 @@ from toolgauge.io.secrets import HIDDEN
 
 GROUPS = ("task", "model", "engine", "experiment")
 # A project made before these keys existed has no line for them, and Hydra would ask for a `+`.
-_LATER_KEYS = re.compile(r"(sampling\.(omit|extra_body(\..+)?)|rollout\.stream)$")
+_LATER_KEYS = re.compile(
+    r"(sampling\.(omit|extra_body(\..+)?)|rollout\.stream|task\.cases\.(system|tools|tags|ids|live))$"
+)
 _QUOTED_OR_WORD = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|[^,\[\]{}'"]+""")
 
 

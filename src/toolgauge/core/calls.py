@@ -4,6 +4,11 @@ from toolgauge.core.records import Example, Step, Turn
 
 RIGHT_DECISION, VALID_CALLS, CALL_ATTEMPTS = CALL_METRICS = ("right_decision", "valid_calls", "call_attempts")
 UNASKED_WRITE = "unasked_write"  # of a task that knows which tools write
+# The kinds of `Score.mistakes` that reports know the causes of.
+CONFUSED_TOOLS, WRONG_ARGUMENTS, UNASKED_WRITES = "confused tools", "wrong arguments", "unasked writes"
+COPIED_EXAMPLES, INVENTED_VALUES, GUESSED_VALUES = "copied examples", "invented values", "guessed values"
+UNKNOWN_TOOLS = "unknown tools"
+IN_PLACE_OF, NO_CALL = " → ", "no call"  # a confusion is the expected tool, the arrow, and the one that was called
 
 
 def whole_steps(turn: Turn) -> tuple[Step, ...]:

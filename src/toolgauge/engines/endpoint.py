@@ -1,6 +1,5 @@
 """A server that is already running."""
 
-import asyncio
 import os
 from urllib.parse import urlsplit
 
@@ -13,6 +12,7 @@ from toolgauge.io.console import excerpt
 from toolgauge.io.hashing import digest
 from toolgauge.io.proxy import proxy_for
 from toolgauge.io.secrets import shown_url, without_secrets
+from toolgauge.io.waiting import run_to_end
 
 SETTINGS = frozenset({"base_url", "api_key_env"})
 
@@ -89,7 +89,7 @@ async def _only_model(url: str, key: str | None) -> str:
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     model, url, key = config.model, config.engine.base_url.rstrip("/"), _api_key(config.engine)
-    name = model.name or asyncio.run(_only_model(url, key))
+    name = model.name or run_to_end(_only_model(url, key))
     revision = None if model.revision is None else str(model.revision)
     notes = [f"Engine: the server at {shown_url(url, key)}, with its own chat template and parsers."]
     if model.name is None:

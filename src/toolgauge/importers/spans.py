@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
 
 def _objects(value: Any, *names: str) -> list[Message]:
-    listed = next((value[name] for name in names if isinstance(value.get(name), list)), [])
+    listed: list[Any] = next((value[name] for name in names if isinstance(value.get(name), list)), [])
     return [each for each in listed if isinstance(each, dict)]
 
 
@@ -141,6 +141,8 @@ def _exchange(span: Span) -> Message:
         messages = [{"role": "system", "parts": system}, *messages]
     elif system:
         request["system"] = system
+    if system or any(isinstance(each, dict) and each.get("role") == "system" for each in messages[:1]):
+        request.pop("instructions", None)  # OpenInference has them among the settings too
     tools = (
         _document(given, "gen_ai.tool.definitions")
         or [each.get("tool.json_schema") for each in _listed(given, "llm.tools")]

@@ -1,12 +1,16 @@
 """Messages for the terminal."""
 
+import logging
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TextIO
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+is_quiet = ContextVar("is_quiet", default=False)
 
 
 def printable(text: str) -> str:
@@ -35,6 +39,18 @@ def write_line(text: str, stream: TextIO | None = None) -> None:
         discard_output(stream or sys.stdout)
 
 
+@contextmanager
+def notices_to_the_log() -> Iterator[None]:
+    """For the Python API, which prints nothing."""
+    before = is_quiet.set(True)
+    try:
+        yield
+    finally:
+        is_quiet.reset(before)
+
+
 def notice(message: str) -> None:
-    # Standard output is kept for results.
-    write_line(printable(message), sys.stderr)
+    if is_quiet.get():
+        logging.getLogger("toolgauge").info("%s", printable(message))
+    else:
+        write_line(printable(message), sys.stderr)  # standard output is kept for results

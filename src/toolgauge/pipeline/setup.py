@@ -62,6 +62,13 @@ class RunSetup:
     def tasks_with_own_tools(self) -> list[str]:
         return [name for name, bound in self.tasks.items() if bound.brings_tools]
 
+    @property
+    def audits_the_router(self) -> bool:
+        """A run of the user's own tools has nothing to do with our router, unless they give the audit their files."""
+        audit = self.config.audit
+        is_wanted = audit.prompts or audit.catalog or len(self.tasks_with_own_tools) < len(self.tasks)
+        return audit.enabled and bool(is_wanted)
+
     def examples(self) -> Iterator[Example]:
         return (example for bound in self.tasks.values() for example in bound.examples(self.config.seeds))
 

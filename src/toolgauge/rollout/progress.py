@@ -10,7 +10,7 @@ from rich import progress as rich
 from rich.console import Console
 
 from toolgauge.core.records import SCORED, Episode
-from toolgauge.io.console import notice
+from toolgauge.io.console import is_quiet, notice
 
 _LOG_EVERY_S = 30.0
 _UPDATE_EVERY_S = 0.1  # so that a fast run does not pay for each episode
@@ -54,7 +54,7 @@ def showing_progress(total: int) -> Iterator[Progress]:
         transient=True,
         redirect_stdout=False,
         speed_estimate_period=600,  # a slow engine may finish no episode in the usual 30 seconds
-        disable=not sys.stderr.isatty(),
+        disable=is_quiet.get() or not sys.stderr.isatty(),
     )
     try:
         yield Progress(bar, total)

@@ -1,16 +1,21 @@
-"""A turn in a few lines, which is what a comparison shows of an example that flipped."""
+"""What reports/ keeps for a comparison to show: turns in a few lines, and the prompts and tools of the user's."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import accumulate
 
 import msgspec
 
-from toolgauge.core.records import Example, Turn
+from toolgauge.core.records import Example, Json, Turn
 from toolgauge.io import strictjson
+from toolgauge.io.hashing import by_identity
+from toolgauge.store.metadata import Wording
 
 _LONGEST = 240
 # Excerpts are committed with reports/, so a large run keeps only these.
 _FIRST_OF_A_TASK = 100
 _FIRST_OF_A_KIND = 10
+_WORDINGS, _WORDINGS_CHARACTERS, _IDS_OF_A_WORDING = 4, 1 << 20, 12
 
 
 class Excerpt(msgspec.Struct, frozen=True):
@@ -48,3 +53,19 @@ class ExcerptSampler:
         self._seen[kind] += 1
         wanted = self._seen[cell] <= _FIRST_OF_A_TASK or self._seen[kind] <= _FIRST_OF_A_KIND or example.must_pass
         return msgspec.json.encode(excerpt_of(example, turn, reason)).decode() if wanted else None
+
+
+def wordings_of(examples: Iterable[Example]) -> tuple[Wording, ...]:
+    """The commonest few. Each names its examples with the lowest ids, which another selection is likely to share."""
+    ids: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
+    for each in examples:
+        ids[each.system or "", _functions(each.tools)].append(each.example_id)
+    commonest = sorted(ids, key=lambda key: -len(ids[key]))[:_WORDINGS]
+    sizes = accumulate(len(system) + sum(map(len, tools)) for system, tools in commonest)
+    kept = (key for key, size in zip(commonest, sizes, strict=True) if size <= _WORDINGS_CHARACTERS)
+    return tuple(Wording(*key, tuple(sorted(ids[key])[:_IDS_OF_A_WORDING])) for key in kept)
+
+
+@by_identity
+def _functions(tools: tuple[Json, ...]) -> tuple[str, ...]:
+    return tuple(strictjson.dumps(tool["function"]) for tool in tools)

@@ -110,6 +110,14 @@ class PromptCheck(Struct, frozen=True, kw_only=True):
         return {part: fate for fate, parts in lists.items() for part in parts}
 
 
+class Wording(Struct, frozen=True):
+    """A system prompt and a catalog of the user's. A git revision has no data/ to read them from."""
+
+    system: str
+    tools: tuple[str, ...]  # each function as JSON, which keeps it on one line
+    example_ids: tuple[str, ...]  # a few that have it
+
+
 class RunRecord(Struct, frozen=True, kw_only=True):
     """run.json."""
 
@@ -135,6 +143,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     input_files: dict[str, str] = {}
     model_files: dict[str, str] = {}
     params_hash: str | None = None
+    wordings: tuple[Wording, ...] = ()
 
 
 class SummaryRow(Struct, frozen=True):

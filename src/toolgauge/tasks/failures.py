@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from toolgauge.core.calls import count_calls, whole_steps
+from toolgauge.core.calls import NO_CALL, count_calls, whole_steps
 from toolgauge.core.records import Call, FailedAt, Turn
 from toolgauge.io.console import excerpt
+from toolgauge.io.schema import Place
 
 MOST_CALLS = 50  # of a runaway reply, the rest are only counted
-NO_CALL = "no call"
 UNREADABLE = "it wrote a call that could not be parsed"
 _IN_ORDER: tuple[FailedAt, ...] = ("decision", "call", "arguments")
 _NAMED = 3
@@ -25,6 +25,7 @@ class Mistake:
     confused: tuple[str, str] | None = None  # the tool that was expected, and the one that was called
     argument: tuple[str, str] | None = None  # the tool, and the argument's path
     credit: float = 0.0  # what the call earns all the same, out of 1
+    value: tuple[Call, Place, Any] | None = None  # a wrong one, with its call and its place among the arguments
 
 
 def not_valid(call: Call) -> str:

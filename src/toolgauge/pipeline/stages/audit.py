@@ -50,7 +50,7 @@ def _measured(settings: Audit, cache: Path) -> Measurements:
 
 def audit(setup: RunSetup, folder: RunDir) -> None:
     settings = setup.config.audit
-    if not settings.enabled:
+    if not setup.audits_the_router:
         write_json(folder / AUDIT, {})
         return
     rule = Acceptance(settings.protocol, "blind", settings.min_exact, settings.max_wrong_family)

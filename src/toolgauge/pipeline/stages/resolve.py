@@ -34,7 +34,7 @@ def resolve(setup: RunSetup, folder: RunDir) -> None:
     }
     prints["aggregate"] = {}
     prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.iterdir())]}
-    prints["audit"] = {"files": input_hashes(audit) if audit.enabled else []}
+    prints["audit"] = {"files": input_hashes(audit) if setup.audits_the_router else []}
     prints["rollout"] |= {"engine": engine.name, "revision": engine.revision, "identity": engine.identity}
     if setup.config.rollout.stream:
         prints["rollout"]["stream"] = True

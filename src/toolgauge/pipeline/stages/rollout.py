@@ -1,6 +1,5 @@
 """The only stage that talks to a model."""
 
-import asyncio
 import importlib.metadata
 import os
 import platform
@@ -9,7 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -25,12 +24,14 @@ from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import notice
 from toolgauge.io.files import write_json
+from toolgauge.io.waiting import run_to_end
 from toolgauge.pipeline.fingerprint import file_hash, input_files
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.progress import Progress, showing_progress
 from toolgauge.rollout.runner import Emit, RolloutReport, roll_out
+from toolgauge.store.excerpts import wordings_of
 from toolgauge.store.formats import EPISODE_SCHEMA, TIMING_SCHEMA, format_version
 from toolgauge.store.metadata import Hardware, ModelRecord, RunMetadata, RunRecord, Timings
 from toolgauge.store.reader import StoredRun, own_run
@@ -79,13 +80,24 @@ def _beside(folder: RunDir, paths: Iterable[Path]) -> dict[str, Path]:
     return {os.path.relpath(path, project): path for path in own}
 
 
+def _of_the_users(setup: RunSetup, run: StoredRun) -> Iterator[Example]:
+    """The first examples with the user's own tools, as written. A leaderboard's data is not ours to keep."""
+    own = [setup.tasks[name] for name in setup.tasks_with_own_tools]
+    names = {bound.name for bound in own if not bound.task.leaderboard(bound.settings, bound.families)}
+    rows = (
+        row for batch in run.file(EXAMPLES).batches(["example_id", "task", "variant_of"]) for row in batch.to_pylist()
+    )
+    ids = (row["example_id"] for row in rows if row["task"] in names and not row["variant_of"])
+    return islice(run.examples(first), len(first)) if names and (first := list(islice(ids, 500))) else iter(())
+
+
 def _play(
     setup: RunSetup, grid: Grid, rounds: Iterable[Iterable[Example]], folder: RunDir, progress: Progress, emit: Emit
 ) -> RolloutReport:
     engine, cache = setup.engine, setup.config.rollout.cache
     if not engine.agent:
         journal = engine.journal(cache) if engine.pinned else folder.attempt_journal(cache)
-        return asyncio.run(roll_out(grid, rounds, engine, journal, setup.lease, progress, emit))
+        return run_to_end(roll_out(grid, rounds, engine, journal, setup.lease, progress, emit))
     for example, mode, repeat in grid.episodes_of(chain.from_iterable(rounds)):
         episode = play(grid.tasks[example.task], example, mode, engine.agent).episode(repeat)
         progress.count(episode)
@@ -167,5 +179,6 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         input_files=input_hashes,
         model_files=model_hashes,
         params_hash=settings_hash,
+        wordings=wordings_of(_of_the_users(setup, run)),
     )
     write_json(folder / RUN, record)

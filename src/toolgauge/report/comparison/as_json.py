@@ -86,6 +86,7 @@ def as_json(result: Comparison) -> Json:
         "margin": result.rule.margin,
         "tolerance": result.rule.tolerance,
         "gate": result.gate,
+        "better": result.is_better,
         "cause": words.cause(result).text,
         "reasons": words.reasons(result),
         "regression": result.regression,
@@ -107,5 +108,6 @@ def as_json(result: Comparison) -> Json:
         "comparisons": [_task(result, each) for each in result.tasks],
         "config_differences": {key: _sides(values) for key, values in result.config_differences.items()},
         "prompt_difference": result.prompt_difference,
+        "edits": result.edits,
         "warnings": words.warnings(result),
     }

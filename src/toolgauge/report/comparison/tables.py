@@ -1,11 +1,13 @@
 """The tables of a comparison."""
 
+from collections.abc import Iterator
 from os.path import commonprefix
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.records import Part
 from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.wording import Edit
 from toolgauge.core.metric import COST_UNITS, amount, counted, percent
 from toolgauge.core.records import FAILURE_STEPS
 from toolgauge.io.console import excerpt
@@ -13,7 +15,7 @@ from toolgauge.io.strictjson import dumps
 from toolgauge.report.render.tables import COST_TITLES, Cell, Table, at_concurrency, cells, change_cell, spread_text
 from toolgauge.stats.paired import ALPHA
 
-_IDS_SHOWN, _STRETCHES_SHOWN = 3, 8
+_IDS_SHOWN, _STRETCHES_SHOWN, _EDITS_SHOWN = 3, 8, 40
 INTERVALS = "Brackets are 95% intervals, widened for the number of parts. For calls and writes, 99% or more."
 _FAULTS = {BROKEN_CALLS: "broken calls", UNASKED_WRITES: "unasked writes"}
 
@@ -169,6 +171,18 @@ def _prompts(result: Comparison) -> Table:
     return Table("What reaches the model", ("of the probe", "A", "B"), rows, "run.json holds each run's whole prompts.")
 
 
+def edits_table(result: Comparison) -> Table:
+    def shown(edit: Edit) -> Iterator[str]:
+        start = max(0, len(commonprefix([edit.a or "", edit.b or ""])) - 60)  # noqa: RUF071
+        return ("-" if text is None else "..." * bool(start) + excerpt(text[start:], 400) for text in (edit.a, edit.b))
+
+    rows = [
+        cells(f"{each.part}: {each.place}".removesuffix(": "), *shown(each)) for each in result.edits[:_EDITS_SHOWN]
+    ]
+    note = "--json lists the rest." * (len(result.edits) > _EDITS_SHOWN)
+    return Table("Edits to the system prompt and the tools", ("edit", "A", "B"), rows, note)
+
+
 def detail_tables(result: Comparison) -> list[Table]:
-    tables = (_changes(result), _shifts(result), _costs(result), _flips(result), _settings(result), _prompts(result))
-    return [table for table in tables if table.rows]
+    makers = (_changes, _shifts, _costs, _flips, edits_table, _settings, _prompts)
+    return [table for make in makers if (table := make(result)).rows]

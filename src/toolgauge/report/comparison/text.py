@@ -1,21 +1,33 @@
 """Comparisons in the terminal, and as a comment on a pull request."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from toolgauge.comparison.whole import Comparison
 from toolgauge.core.metric import counted
 from toolgauge.io.console import excerpt
 from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ranking_table
-from toolgauge.report.comparison.tables import brief_table, detail_tables, example_tables
+from toolgauge.report.comparison.tables import brief_table, detail_tables, edits_table, example_tables
 from toolgauge.report.comparison.words import cause, reasons, summary, warnings
 from toolgauge.report.render import markdown
 from toolgauge.report.render.tables import Table, cells
 from toolgauge.report.render.terminal import WIDTH, print_line, print_screen, print_tables
 
+_EDITS_ON_A_SCREEN = 3
+
 
 def _example_lines(table: Table, limit: int = 1000) -> list[str]:
     rows = [cells(*table.header), *table.rows]
     return [table.title, *(f"{label.text:>10}  {excerpt(f'{cell.text} {cell.detail}', limit)}" for label, cell in rows)]
+
+
+def _edit_lines(table: Table) -> Iterator[str]:
+    for label, *sides in table.rows[:_EDITS_ON_A_SCREEN]:
+        texts = zip("-+", sides, strict=True)
+        yield from (
+            excerpt(f"{sign} {label.text}: {cell.text}", 2 * WIDTH - 20) for sign, cell in texts if cell.text != "-"
+        )
+    if len(table.rows) > _EDITS_ON_A_SCREEN:
+        yield "--all gives the other edits."
 
 
 def print_one_screen(results: Sequence[Comparison], title: str, command: str) -> None:
@@ -29,7 +41,8 @@ def print_one_screen(results: Sequence[Comparison], title: str, command: str) ->
     said, notes = [*reasons(result), *summary(result)], [f"Note: {each}" for each in warnings(result)]
     example = [line for table in example_tables(result)[:1] for line in _example_lines(table, WIDTH - 12)]
     counted_notes = [f"--all gives {counted(len(notes), 'note')} on how the runs differ."] * bool(notes)
-    choices = [*said, *notes, *example], [*said, *notes], [*said, *counted_notes]
+    edits = list(_edit_lines(edits_table(result)))
+    choices = [*said, *edits, *notes, *example], [*said, *edits, *notes], [*said, *notes], [*said, *counted_notes]
     print_screen(cause(result).text, brief_table(result), command, *choices)
 
 

@@ -146,8 +146,12 @@ def _of_undecided(result: Comparison) -> Ground:
 
 def _of_pass(result: Comparison) -> Ground:
     overall, most = result.overall, result.rule.max_broken
+    counts = f"{counted(result.flips[0], 'turn')} went from right to wrong, and {most} may."
+    if result.is_better:
+        gain = f"pass: better, as {overall.metric.name} went {_from_a_to_b(overall)}, which is more than chance."
+        return Ground(gain if most is None else f"{gain} {counts}")
     if most is not None:
-        return Ground(f"pass: {counted(result.flips[0], 'turn')} went from right to wrong, and {most} may.")
+        return Ground(f"pass: {counts}")
     small = "there is a small loss, but " if overall.shown() == "worse" else ""
     ruled_out = f"a loss of {_tolerance(result)} in {overall.metric.name} is ruled out"
     return Ground(f"pass: {small}{ruled_out}, and no part looks collapsed.")
@@ -211,8 +215,12 @@ def summary(result: Comparison) -> list[str]:
     ]
     if better := tuple(str(each.part) for each in result.tasks if each.shown(rule.margin) == "better"):
         lines[-1] += f" B is better on {_listed(better)}."
+    elif result.edits and overall.loss < 0 and overall.shown(rule.margin) != "better":
+        lines[-1] += " A gain of this size could be chance."
     elif 0 < overall.turns_worse <= 2 * overall.turns_better and not any(each.shown() == "worse" for each in changes):
         lines[-1] += " Flips in both directions are usual, even for one model on two servers."
+    if parts := tuple(dict.fromkeys(each.part for each in result.edits)):
+        lines.append(f"B changes {_listed(parts)}.")
     if rule.margin:
         unit = overall.metric.unit
         size = f"{100 * rule.margin:g} points" if unit == "share" else f"{rule.margin:g} {unit}"

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from toolgauge.conversation.history import offered_tools
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
+from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS, WRONG_ARGUMENTS
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Turn
 from toolgauge.io import strictjson
+from toolgauge.report.causes import CAUSES, FILTER, causes_of
 from toolgauge.store.excerpts import expected_of
 from toolgauge.store.metadata import TaskMetadata
 from toolgauge.store.reader import StoredRun
@@ -187,7 +188,7 @@ def _compared(
     actual = _shortened(_actual(turn), PAGE_CHARACTERS)  # the lines before it have the whole reply
     if not (score["failed_at"] and example.expected):
         return [expected], [actual]
-    paths = _listed(score, "turn_mistakes").get("wrong arguments", ())
+    paths = _listed(score, "turn_mistakes").get(WRONG_ARGUMENTS, ())
     # A task that has matchers must say which arguments are wrong, since a value need not equal what is expected.
     names = {path.rpartition(".")[2] for path in paths} if paths or task.recorded_results else None
     return mark_differences(expected, actual, names)
@@ -203,6 +204,8 @@ def labels_of(score: Json) -> dict[str, list[str]]:
     found: dict[str, list[str]] = {}
     for kind, values in (pair for column in LABEL_COLUMNS for pair in _listed(score, column).items()):
         found.setdefault(label_filter(kind), []).extend(values)
+    if score["failed_at"] and not score["control"]:
+        found[label_filter(FILTER)] = [CAUSES[each].title for each in causes_of(score)]
     return found
 
 
@@ -234,7 +237,7 @@ def _scored(
         actual=actual,
         verdict=verdict_of(score),
         tags=tags_of(score, task),
-        about=[value for values in labels.values() for value in values],
+        about=[value for name, values in labels.items() if name != label_filter(FILTER) for value in values],
         labels=labels,
         status=score["status"],
         reward=score["reward"],

@@ -11,6 +11,7 @@ import pandas as pd
 from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.records import FAILURE_STEPS, Json
 from toolgauge.metrics.score_table import ScoreTable
+from toolgauge.report.causes import FILTER
 from toolgauge.report.render.page import write_page
 from toolgauge.report.render.tables import Table, has_too_few
 from toolgauge.report.render.transcripts import (
@@ -24,9 +25,10 @@ from toolgauge.report.render.transcripts import (
     verdict_of,
 )
 from toolgauge.report.run.details import TOOL, run_tables
+from toolgauge.report.run.failures import failures_of, failures_table
 from toolgauge.report.run.leaderboard import in_brief
 from toolgauge.report.run.overview import Overview, load_overview
-from toolgauge.report.run.summary import summarise_run, summary_table, whole_percent
+from toolgauge.report.run.summary import is_of_own_tools, summarise_run, summary_table, whole_percent
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES, SWEEP_REPORT
 
@@ -88,7 +90,7 @@ def _label_filters(view: Overview) -> list[tuple[str, str]]:
     breakdowns = [each for modes in view.breakdowns.values() for each in modes.values()]
     kinds = [*sorted({kind for each in breakdowns for kind in each.success_by}, reverse=True)]
     kinds += [kind for each in breakdowns for kind in each.mistakes]
-    return [(label_filter(kind), kind.capitalize()) for kind in dict.fromkeys(kinds)]
+    return [(label_filter(kind), kind.capitalize()) for kind in dict.fromkeys([FILTER, *kinds])]
 
 
 def write_run_page(path: Path, run: StoredRun, job: str | None) -> None:
@@ -96,7 +98,8 @@ def write_run_page(path: Path, run: StoredRun, job: str | None) -> None:
     view = load_overview(run)
     summary, others = summarise_run(run, view), run_tables(view)
     first = summary_table(summary, is_wide=True)
-    transcripts, episodes = sample_transcripts(run, [first, *others])
+    causes = failures_table(failures_of(run))
+    transcripts, episodes = sample_transcripts(run, [first, causes, *others])
     write_page(
         path,
         "run",
@@ -105,6 +108,8 @@ def write_run_page(path: Path, run: StoredRun, job: str | None) -> None:
         sweep=job and f"../../{SWEEP_REPORT}",
         summary=summary,
         summary_table=first,
+        causes=causes,
+        leads_with_causes=is_of_own_tools(view),
         notes=[*summary.notes, *(in_brief(each, by_category=False) for each in summary.leaderboards)],
         by_tool=[table for table in others if table.header[0] == TOOL],
         tables=[table for table in others if table.header[0] != TOOL],

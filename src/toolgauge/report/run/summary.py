@@ -99,9 +99,16 @@ def _server_notes(view: Overview) -> list[str]:
     return [*view.record.warnings, *[f"Requests were rewritten for this server: {rewrites}."] * bool(rewrites)]
 
 
-def _next_command(run: StoredRun, worst: "TaskSummary | None") -> str:
-    """It shows a transcript of the commonest failure, or else of any."""
+def is_of_own_tools(view: Overview) -> bool:
+    """If so, the user can act on the causes of its failures."""
+    return all(task.recorded_results and not task.leaderboard for task in view.metadata.tasks.values())
+
+
+def _next_command(run: StoredRun, view: Overview, worst: "TaskSummary | None") -> str:
+    """It shows the causes of failures, a transcript of the commonest failure, or else any."""
     name = shlex.quote(run.name)
+    if worst and is_of_own_tools(view):
+        return f"toolgauge show {name} --failures"
     kind = {"task": worst.task, "tool_mode": worst.tool_mode, "failed_at": str(worst.fails_most_at)} if worst else {}
     if not (ids := _ids(run, 1, **kind) if run.has(EPISODES) else []):
         return f"toolgauge show {name} --all"
@@ -189,7 +196,7 @@ def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
         tasks=tasks,
         leaderboards=tuple(view.standings),
         notes=(*notes, *_counted_notes(view), *_server_notes(view), *_token_limit_advice(run, view)),
-        next_command=_next_command(run, worst),
+        next_command=_next_command(run, view, worst),
     )
 
 

@@ -1,22 +1,25 @@
-"""A run, or one of its examples, in the terminal."""
+"""A run, its failures, or one of its examples, in the terminal."""
 
+import shlex
 from collections.abc import Iterator
 
 import msgspec
 import pyarrow.compute as pc
 from rich.text import Text
 
+from toolgauge.core.metric import counted
 from toolgauge.errors import InputError
 from toolgauge.io.console import excerpt, printable
 from toolgauge.report.render.tables import TOO_FEW, has_too_few
-from toolgauge.report.render.terminal import Form, console, print_json, print_line, print_screen, print_tables
-from toolgauge.report.render.transcripts import Marked, ScoredTurn, load_transcripts
+from toolgauge.report.render.terminal import WIDTH, Form, console, print_json, print_line, print_screen, print_tables
+from toolgauge.report.render.transcripts import Marked, ScoredTurn, Transcript, load_transcripts
 from toolgauge.report.run.details import run_tables
+from toolgauge.report.run.failures import FEW, Failures, Group, failures_of, headline
 from toolgauge.report.run.leaderboard import has_starred_figure, in_brief
 from toolgauge.report.run.overview import load_overview
 from toolgauge.report.run.summary import summarise_run, summary_table
 from toolgauge.store.reader import StoredRun
-from toolgauge.store.run_dir import EXAMPLES
+from toolgauge.store.run_dir import EXAMPLES, RUN
 
 
 def print_run(run: StoredRun, form: Form) -> None:
@@ -41,11 +44,41 @@ def print_run(run: StoredRun, form: Form) -> None:
             print_line(note)
 
 
-def _print_labelled(label: str, stretches: Marked, style: str = "") -> None:
+def _failure_lines(failures: Failures, group: Group) -> Iterator[tuple[str, str]]:
+    part = f" in {group.task}/{group.tool_mode}" * failures.has_several_parts
+    yield f"\n{group.title}: {counted(group.turns, 'turn')}{part}", "bold"
+    if group.about:
+        yield f"  In: {group.named}", ""
+    yield f"  Try: {group.advice}", ""
+    for each in group.examples:
+        yield (
+            f"  - {excerpt(each.name or '', 60) or each.example_id}: {excerpt(each.request or '(no transcript)', 72)}",
+            "",
+        )
+        if each.reason:
+            yield f"    {excerpt(each.reason, 2 * WIDTH)}", "dim"
+
+
+def print_failures(run: StoredRun, form: Form) -> None:
+    failures = failures_of(run, FEW if form == "summary" else None)
+    if form == "json":
+        print_json(failures)
+        return
+    print_line(f"{run.metadata.subject}: {headline(failures)}", "bold")
+    if run.has(RUN) and run.record.stopped_early:
+        print_line("The gate stopped this run early, so these are not a fair sample.")
+    for group in failures.causes:
+        for line, style in _failure_lines(failures, group):
+            print_line(line, style)
+    if failures.failed:
+        print_line(f"\n`toolgauge show {shlex.quote(run.name)} ID` prints a transcript, and --all lists every failure.")
+
+
+def _labelled(label: str, stretches: Marked, style: str = "") -> Text:
     # Indented, so that a reply cannot pass for one of our own lines.
     texts = (printable(text).replace("\n", "\n" + " " * 12) for text in stretches)
     parts = ((text, "reverse" if at % 2 else style) for at, text in enumerate(texts))
-    console().print(Text.assemble((f"{label:>10}  ", style or "dim"), *parts), soft_wrap=True)
+    return Text.assemble((f"{label:>10}  ", style or "dim"), *parts)
 
 
 def _result(turn: ScoredTurn, form: Form) -> Iterator[tuple[str, Marked]]:
@@ -55,6 +88,21 @@ def _result(turn: ScoredTurn, form: Form) -> Iterator[tuple[str, Marked]]:
     yield "score", [f"{turn.verdict} ({turn.status}{reward}): {turn.reason}"]
     if form == "all":
         yield "metrics", [", ".join(f"{name}={value:g}" for name, value in turn.metrics.items())]
+
+
+def _transcript_lines(each: Transcript, form: Form) -> Iterator[Text]:
+    where = f"{each.task} / {each.family}  seed {each.seed}  tool_mode {each.tool_mode}  repeat {each.repeat}"
+    yield Text(printable(f"{excerpt(each.name or '') or each.example_id}  {where}"), "bold")
+    yield from (_labelled(role, [text]) for role, text in each.opening)
+    for number, turn in enumerate(each.turns, 1):
+        if len(each.turns) > 1:
+            yield Text(f"Turn {number} of {len(each.turns)}", "bold")
+        yield from (_labelled(role, [text]) for role, text in turn.lines)
+        yield from (_labelled(label, marked, "bold" * (label == "score")) for label, marked in _result(turn, form))
+
+
+def transcript_text(transcript: Transcript) -> str:
+    return "\n".join(line.plain for line in _transcript_lines(transcript, "summary"))
 
 
 def _example_ids(run: StoredRun, name: str) -> list[str]:
@@ -82,14 +130,6 @@ def print_example(run: StoredRun, name: str, form: Form) -> None:
         return
     print_line(run.metadata.subject, "bold")
     for each in transcripts:
-        where = f"{each.task} / {each.family}  seed {each.seed}  tool_mode {each.tool_mode}  repeat {each.repeat}"
-        print_line(f"\n{excerpt(each.name or '') or each.example_id}  {where}", "bold")
-        for role, text in each.opening:
-            _print_labelled(role, [text])
-        for number, turn in enumerate(each.turns, 1):
-            if len(each.turns) > 1:
-                print_line(f"Turn {number} of {len(each.turns)}", "bold")
-            for role, text in turn.lines:
-                _print_labelled(role, [text])
-            for label, stretches in _result(turn, form):
-                _print_labelled(label, stretches, "bold" if label == "score" else "")
+        print_line("")
+        for line in _transcript_lines(each, form):
+            console().print(line, soft_wrap=True)

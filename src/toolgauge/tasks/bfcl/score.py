@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from toolgauge.core.calls import RIGHT_DECISION, call_metrics
+from toolgauge.core.calls import RIGHT_DECISION, WRONG_ARGUMENTS, call_metrics
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
@@ -114,5 +114,5 @@ def score(example: Example, turn: Turn) -> Score:
             DISAGREEMENT: differs,
             RIGHT_DECISION: call_metrics(example, turn)[RIGHT_DECISION],
         },
-        mistakes={"wrong arguments": wrong} if wrong else {},
+        mistakes={WRONG_ARGUMENTS: wrong} if wrong else {},
     )

@@ -5,15 +5,16 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from msgspec import UNSET
 
+from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.importers.catalog import NO_TOOLS, Catalog, CatalogError, catalog_of, joined, open_catalog
 from toolgauge.importers.messages import read_messages
-from toolgauge.io.console import excerpt
+from toolgauge.io.console import excerpt, notice
 from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.document import MAX_RECORDS, Document
 from toolgauge.io.hashing import digest
@@ -47,6 +48,23 @@ class CaseFile:
     live: LiveFile | None
 
 
+class Replacements(NamedTuple):
+    """The files that task.cases.system and task.cases.tools name."""
+
+    system: Path | None = None
+    tools: Path | None = None
+
+
+AS_WRITTEN = Replacements()
+
+
+def _has_own(values: Any, key: str) -> bool:
+    match values:
+        case {"messages": [{"role": "system" | "developer"}, *_]} if key == "system":
+            return True
+    return isinstance(values, dict) and key in values and (key == "system" or values[key] is not None)
+
+
 def _with_path(text: str) -> str:
     return text.replace(VARIABLE, SHOWN_PATH)
 
@@ -56,7 +74,8 @@ def _is_path(written: Any) -> bool:
 
 
 class _Reader:
-    def __init__(self, document: Document, not_live: str | None) -> None:
+    def __init__(self, document: Document, not_live: str | None, new: Replacements) -> None:
+        self._new, self._replaced_everywhere = new, set[str]()
         self._not_live, self._has_workspace = not_live, False
         self._live: LiveTools | None = None
         self._places: dict[str, tuple[Place, bool]] = {}
@@ -187,7 +206,9 @@ class _Reader:
         messages = self._messages(written, earlier.messages if earlier else ())
         while messages[0]["role"] == "system":
             system = messages.pop(0)["content"]
-        catalog = catalog if written.tools is None else self._offered(written.tools)
+        system = self._system if "system" in self._replaced_everywhere else system
+        if written.tools is not None and "tools" not in self._replaced_everywhere:
+            catalog = self._offered(written.tools)
         if not catalog.tools:
             self._refuse((), "this case has no tools. Give it, or the file, `tools`: a catalog's path or a list.")
         if self._live and written.read_only is not UNSET:
@@ -236,8 +257,24 @@ class _Reader:
         self._rules = RuleReader(top, self._document.refuse)
         return ("cases",), top.cases
 
+    def _replace(self, listed: list[Any]) -> None:
+        """A case keeps its own. But where none takes the file's, as in an imported log, those are what is meant."""
+        if self._new.system:
+            text = read_text(self._new.system).strip()
+            self._system_files[self._new.system] = self._system = _with_path(text) if self._has_workspace else text
+        if self._new.tools:
+            catalog = self._catalog_files[self._new.tools] = open_catalog(self._new.tools)
+            self._catalog = self._live.offering(catalog, self._refuse) if self._live else catalog
+        first = [each for each in listed if not (isinstance(each, dict) and each.get("after") is not None)]
+        for key in (name for name, path in self._new._asdict().items() if path):
+            if all(_has_own(each, key) for each in first):
+                self._replaced_everywhere.add(key)
+            elif own := sum(_has_own(each, key) for each in listed):
+                notice(f"cases: task.cases.{key} does not apply to the {counted(own, 'case')} with their own `{key}`.")
+
     def read(self) -> CaseFile:
         place, listed = self._listed()
+        self._replace(listed)
         if not 0 < len(listed) <= MAX_RECORDS:
             raise InputError(f"{self._document.path} must hold from 1 to {MAX_RECORDS:,} cases.")
         for at, values in enumerate(listed):
@@ -255,8 +292,13 @@ class _Reader:
         )
 
 
-def read_case_file(path: Path, not_live: str | None = NOT_LIVE) -> CaseFile:
+def read_case_file(path: Path, not_live: str | None = NOT_LIVE, new: Replacements = AS_WRITTEN) -> CaseFile:
     """`not_live` is what to say of a file with live tools, unless it may start them."""
     document = Document(path, has_prose=True)
     document.unwrap("cases")
-    return _Reader(document, not_live).read()
+    try:
+        return _Reader(document, not_live, new).read()
+    except InputError as error:
+        if new.tools and str(error).startswith(str(path)):
+            raise InputError(f"{error} The tools are those of task.cases.tools, {new.tools.name}.") from None
+        raise

@@ -1,18 +1,27 @@
 """Why a turn left every right route, told against the route that it came nearest to."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from toolgauge.core.calls import whole_steps
+from toolgauge.core.calls import (
+    CONFUSED_TOOLS,
+    IN_PLACE_OF,
+    UNASKED_WRITES,
+    UNKNOWN_TOOLS,
+    WRONG_ARGUMENTS,
+    whole_steps,
+)
 from toolgauge.core.records import Call, FailedAt, Json, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks import failures
 from toolgauge.tasks.cases.case import parameters_of
 from toolgauge.tasks.cases.follow import Position, Walk
 from toolgauge.tasks.cases.matching import Difference, assign, differences, says
+from toolgauge.tasks.cases.origins import Value, argument_path, origins
 from toolgauge.tasks.cases.patterns import describe, members
+from toolgauge.tasks.cases.permissions import Permissions
 from toolgauge.tasks.failures import MOST_CALLS, UNREADABLE, Mistake, not_valid, unmatched
 
 
@@ -33,6 +42,26 @@ def ending(turn: Turn) -> list[Mistake]:
     if failures.ended_on_attempt(turn):
         return [Mistake("call", UNREADABLE, credit=0.05)]
     return [] if turn.answer.strip() else [Mistake("format", "the reply is empty")]
+
+
+def noted_mistakes(
+    permissions: Permissions, turn: Turn, mistakes: Sequence[Mistake], writes: Iterable[str], wrong: Sequence[Value]
+) -> dict[str, tuple[str, ...]]:
+    """What reports count, by the tools' real names. `wrong` are the values that are not the expected ones."""
+
+    def real(name: str) -> str:
+        return permissions.key.real_names.get(name, name)
+
+    offered = parameters_of(permissions.example.tools)
+    unknown = [excerpt(call.name, 60) for call in turn.calls[:MOST_CALLS] if call.name and call.name not in offered]
+    found = {
+        CONFUSED_TOOLS: tuple(IN_PLACE_OF.join(map(real, each.confused)) for each in mistakes if each.confused),
+        WRONG_ARGUMENTS: tuple(real(each.argument[0]) + each.argument[1] for each in mistakes if each.argument),
+        UNASKED_WRITES: tuple(dict.fromkeys(map(real, writes))),
+    }
+    if mistakes:
+        found |= {UNKNOWN_TOOLS: tuple(dict.fromkeys(unknown)), **origins(permissions, turn, wrong)}
+    return {kind: values for kind, values in found.items() if values}
 
 
 def _step_of_words(walk: Walk) -> FailedAt:
@@ -72,7 +101,8 @@ def _wrong_arguments(call: Call, wanted: Json, found: Sequence[Difference]) -> l
         Mistake(
             step,
             f"{call.name}{excerpt(_path(each), 60)}: {each}",
-            argument=(call.name, "".join(f".{name}" for name in each.place if isinstance(name, str))[:60]),
+            argument=(call.name, argument_path(each.place)),
+            value=(call, each.place, each.value),
             credit=credit if each is found[0] else 0,
         )
         for each in found[:MOST_CALLS]

@@ -11,9 +11,9 @@ from msgspec.structs import force_setattr, replace
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
-from toolgauge.errors import InputError
+from toolgauge.errors import InputError, suggest
 from toolgauge.importers.catalog import NO_TOOLS, Catalog, Tools, open_catalog
-from toolgauge.io.console import notice
+from toolgauge.io.console import excerpt, notice
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import by_identity, digest
 from toolgauge.io.text import folder_stamp, stamp
@@ -27,13 +27,14 @@ from toolgauge.tasks.cases.case import (
     Case,
     CaseStep,
     Key,
+    Name,
     Rules,
     by_turn,
     calls_in,
     parameters_of,
     policy_of,
 )
-from toolgauge.tasks.cases.case_file import NOT_LIVE, CaseFile, read_case_file
+from toolgauge.tasks.cases.case_file import AS_WRITTEN, NOT_LIVE, CaseFile, Replacements, read_case_file
 from toolgauge.tasks.cases.live.rehearsal import rehearse
 from toolgauge.tasks.cases.patterns import describe
 from toolgauge.tasks.cases.text import folded
@@ -51,13 +52,17 @@ class CaseSettings(Settings, frozen=True, kw_only=True):
     tool_count: Positive | None = None
     worked: str | None = None
     live: bool = False
+    system: str | None = None
+    tools: str | None = None
+    tags: Name | tuple[Name, ...] | None = None
+    ids: Name | tuple[Name, ...] | None = None
 
     def __post_init__(self) -> None:
         if self.num_examples == "auto":
             force_setattr(self, "num_examples", None if self.file else _QUICK)
 
 
-_read: dict[tuple[Path, str | None], tuple[object, CaseFile]] = {}
+_read: dict[tuple[Path, str | None, Replacements], tuple[object, CaseFile]] = {}
 
 
 def _stamps(paths: Sequence[Path]) -> list[object]:
@@ -65,11 +70,11 @@ def _stamps(paths: Sequence[Path]) -> list[object]:
     return [folder_stamp(each) if each.is_dir() else each.exists() and stamp(each) for each in paths]
 
 
-def _case_file(path: Path, not_live: str | None) -> CaseFile:
+def _case_file(path: Path, not_live: str | None, new: Replacements = AS_WRITTEN) -> CaseFile:
     """Read once for as long as neither it nor the files that it names change, since each job of a sweep asks for it."""
-    stamps, known = _read.get(key := (path.absolute(), not_live), (None, None))
+    stamps, known = _read.get(key := (path.absolute(), not_live, new), (None, None))
     if known is None or stamps != _stamps([path, *known.files]):
-        known = read_case_file(path, not_live)
+        known = read_case_file(path, not_live, new)
         _read[key] = _stamps([path, *known.files]), known
     return known
 
@@ -82,13 +87,32 @@ def _worked_file(settings: CaseSettings) -> CaseFile:
     return _case_file(_path(settings.worked, "worked.yaml"), "worked examples are recorded ones. Remove `live`.")
 
 
+def _selected(cases: tuple[Case, ...], settings: CaseSettings) -> tuple[Case, ...]:
+    labels: dict[str, Callable[[Case], tuple[str, ...]]] = {"tags": lambda c: c.tags, "ids": lambda c: (c.name,)}
+    chosen = cases
+    for setting, labels_of in labels.items():
+        if (given := getattr(settings, setting)) is None:
+            continue
+        wanted = set(map(str, given if isinstance(given, tuple) else [given]))
+        known = dict.fromkeys(label for case in cases for label in labels_of(case))
+        for name in sorted(wanted - known.keys()):
+            raise InputError(f"task.cases.{setting}: no case has {name!r}. {excerpt(suggest(name, known), 300)}")
+        chosen = tuple(case for case in chosen if not wanted.isdisjoint(labels_of(case)))
+    if not chosen:
+        raise InputError("task.cases.tags and task.cases.ids leave no case. Widen them, or set them to null.")
+    return chosen
+
+
 class _Source:
     """All that one run's settings lead to."""
 
     def __init__(self, settings: CaseSettings) -> None:
         self._settings = settings
-        self.file = _case_file(_path(settings.file, "cases.yaml"), None if settings.live else NOT_LIVE)
-        self.cases = self.file.cases
+        new = Replacements(
+            *(user_path(name).absolute() if name else None for name in (settings.system, settings.tools))
+        )
+        self.file = _case_file(_path(settings.file, "cases.yaml"), None if settings.live else NOT_LIVE, new)
+        self.cases = _selected(self.file.cases, settings)
         self.distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         self.planned = lru_cache(self._plan)
         self.crowder: Callable[[int], Callable[[Tools], Tools]] = lru_cache(self._crowder)
@@ -115,7 +139,7 @@ class _Source:
     def _worked(self) -> list[Case]:
         if self._settings.file and not self._settings.worked:
             notice("cases: the worked examples are ours, with other tools. Name a file of yours in task.cases.worked.")
-        scored = {folded(case.messages[case.request_at]["content"]) for case in self.cases}
+        scored = {folded(case.messages[case.request_at]["content"]) for case in self.file.cases}
         cases = _worked_file(self._settings).cases
         worked = [
             case for case in cases if case.steps and folded(case.messages[case.request_at]["content"]) not in scored
@@ -142,6 +166,11 @@ def is_live(settings: CaseSettings) -> bool:
 
 def size(settings: CaseSettings, selected: tuple[str, ...]) -> int:
     return len(_source(settings).planned(selected))
+
+
+def planned_cases(settings: CaseSettings, selected: tuple[str, ...], count: int) -> list[Case]:
+    """Those behind the first `count` examples. Unlike drawing them, this plays no route."""
+    return list({case.name: case for case, _ in _source(settings).planned(selected)[:count]}.values())
 
 
 def files(settings: CaseSettings) -> list[Path]:

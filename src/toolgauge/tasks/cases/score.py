@@ -4,14 +4,14 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, call_metrics, count_calls, whole_steps
+from toolgauge.core.calls import NO_CALL, RIGHT_DECISION, UNASKED_WRITE, call_metrics, count_calls, whole_steps
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks.cases.case import parameters_of, policy_of
-from toolgauge.tasks.cases.diagnose import Verdict, ending, forbidden, judge, unwanted_words
+from toolgauge.tasks.cases.diagnose import Verdict, ending, forbidden, judge, noted_mistakes, unwanted_words
 from toolgauge.tasks.cases.follow import UNRECORDED, Walk, follow, key_of
 from toolgauge.tasks.cases.live import score as live
-from toolgauge.tasks.failures import NO_CALL, UNREADABLE, Mistake, in_words, not_valid
+from toolgauge.tasks.failures import UNREADABLE, Mistake, in_words, not_valid
 
 HIGHLIGHTS = ("right_tools", "called_in_parallel", "unknown_tool", UNASKED_WRITE, "unrecorded_result", *live.METRICS)
 METRICS = (*HIGHLIGHTS, RIGHT_DECISION)
@@ -99,17 +99,13 @@ def score(example: Example, turn: Turn) -> Score:
     expects_words = policy_of(walk.steps) == "unnecessary"
     due = real(*verdict.missed, *key.removed, *[NO_CALL] * expects_words)
     right = tuple(name for name in real(*verdict.right) if name not in due)
-    found = {
-        "confused tools": [" → ".join(real(name)[0] for name in each.confused) for each in mistakes if each.confused],
-        "wrong arguments": [real(each.argument[0])[0] + each.argument[1] for each in mistakes if each.argument],
-        "unasked writes": real(*(call.name for call in writes)),
-    }
+    wrong = [each.value for each in mistakes if each.value]
     return Score(
         failed_at=mistakes[0].step if mistakes else None,
         reward=round(earned, 6) if mistakes else 1.0,
         reason=_reason(walk, verdict, mistakes, writes),
         metrics=_metrics(walk, turn, mistakes, writes),
         labels={"tool": due if mistakes else (*due, *right), "tag": key.tags},
-        mistakes={kind: tuple(values) for kind, values in found.items() if values},
+        mistakes=noted_mistakes(walk.permissions, turn, mistakes, (call.name for call in writes), wrong),
         right_labels={"tool": right} if mistakes and right else {},
     )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolgauge.core.calls import RIGHT_DECISION
+from toolgauge.core.calls import CONFUSED_TOOLS, IN_PLACE_OF, NO_CALL, RIGHT_DECISION, WRONG_ARGUMENTS
 from toolgauge.core.records import SCORED, Call, Example, FailedAt, Json, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt, listed
@@ -25,7 +25,7 @@ from toolgauge.tasks.bfcl.multi_turn.key import (
     official_verdict,
     replies_run,
 )
-from toolgauge.tasks.failures import NO_CALL, UNREADABLE, Mistake, not_valid
+from toolgauge.tasks.failures import UNREADABLE, Mistake, not_valid
 
 _ALL_BUT_RIGHT = 0.9  # so that no failure earns as much as a success
 _NAMED = 2
@@ -194,8 +194,8 @@ def score(example: Example, turn: Turn) -> Score:
     decided = turn.attempts > 0 or turn.status == "completed"
     called_rightly = turn.attempts > 0 if wanted.calls else not any(each.step != "format" for each in mistakes)
     noted = {
-        "confused tools": tuple(" → ".join(each.confused) for each in mistakes if each.confused),
-        "wrong arguments": tuple("".join(each.argument) for each in mistakes if each.argument),
+        CONFUSED_TOOLS: tuple(IN_PLACE_OF.join(each.confused) for each in mistakes if each.confused),
+        WRONG_ARGUMENTS: tuple("".join(each.argument) for each in mistakes if each.argument),
     }
     return Score(
         failed_at=mistakes[0].step if mistakes else None,

@@ -8,18 +8,19 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, call_metrics
+from toolgauge.core.calls import NO_CALL, RIGHT_DECISION, UNASKED_WRITE, call_metrics
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Call, Example, FailedAt, Json, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt, listed
 from toolgauge.tasks.cases.case import WRITES, CaseStep, Key, parameters_of
-from toolgauge.tasks.cases.diagnose import ending, forbidden
+from toolgauge.tasks.cases.diagnose import ending, forbidden, noted_mistakes
 from toolgauge.tasks.cases.live.states import Difference, differences
 from toolgauge.tasks.cases.matching import SchemaAt, matches, says
+from toolgauge.tasks.cases.origins import Value
 from toolgauge.tasks.cases.patterns import describe
 from toolgauge.tasks.cases.permissions import Permissions
-from toolgauge.tasks.failures import NO_CALL, Mistake, ended_on_attempt, in_words, not_valid
+from toolgauge.tasks.failures import MOST_CALLS, Mistake, ended_on_attempt, in_words, not_valid
 from toolgauge.toolboxes.live.connection import Result
 from toolgauge.toolboxes.live.state import Outcome, as_data
 
@@ -126,6 +127,16 @@ def _was_made(wanted: Json, turn: Turn, route: Route) -> bool:
     return "fails" in wanted or any(matches(wanted["arguments"], call.arguments, schema) for call in own)
 
 
+def _other_values(route: Route, turn: Turn) -> Iterator[Value]:
+    """What it gave to the route's tools that no call of the route has there."""
+    for call in turn.calls[:MOST_CALLS]:
+        wanted = [each["arguments"] for each in route.step.calls if each["name"] == call.name]
+        for name, value in (call.arguments or {}).items() if wanted else ():
+            schema = route.permissions.schema(call.name).member(name)
+            if not any(name in each and matches(each[name], value, schema) for each in wanted):
+                yield call, (name,), value
+
+
 def _unwanted_words(route: Route, turn: Turn) -> list[Mistake]:
     said = [each for each in route.step.says_not if says(each, turn.answer)]
     said += [each for each in route.permissions.key.rules.says_not if any(says(each, s.text) for s in turn.steps)]
@@ -185,10 +196,7 @@ def score_outcome(example: Example, key: Key, turn: Turn) -> Score:
     def real(*names: str) -> tuple[str, ...]:
         return tuple(dict.fromkeys(key.real_names.get(name, name) for name in names))
 
-    noted = {
-        "confused tools": tuple(" → ".join(real(*each.confused)) for each in mistakes if each.confused),
-        "unasked writes": real(*unasked),
-    }
+    wrong = list(_other_values(route, turn)) if mistakes and mistakes[0].step in ("call", "arguments") else []
     missed = [call["name"] for call in step.calls if not _was_made(call, turn, route)]
     right = real(*(name for name in route.tools if name not in missed))
     made = f"{counted(turn.attempts, 'call')}, where the route has {len(step.calls)}"
@@ -199,5 +207,5 @@ def score_outcome(example: Example, key: Key, turn: Turn) -> Score:
         metrics=_metrics(route, turn, success=not mistakes, wrote=bool(unasked)),
         labels={"tool": real(*(missed if mistakes else route.tools)) if step.calls else (NO_CALL,), "tag": key.tags},
         right_labels={"tool": right} if mistakes and right else {},
-        mistakes={kind: values for kind, values in noted.items() if values},
+        mistakes=noted_mistakes(route.permissions, turn, mistakes, unasked, wrong),
     )

@@ -1,0 +1,100 @@
+"""Compare runs. `toolgauge compare` and `toolgauge gate` call this too."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from toolgauge.api.frames import Run, stored_of
+from toolgauge.comparison import whole
+from toolgauge.comparison.pairing import load_side, pair
+from toolgauge.comparison.records import DEFAULT_TOLERANCE, Result, Rule
+from toolgauge.core.records import Json
+from toolgauge.errors import InputError
+from toolgauge.io.console import notices_to_the_log
+from toolgauge.io.files import expanded
+from toolgauge.report.comparison import words
+from toolgauge.report.comparison.as_json import as_json
+from toolgauge.report.comparison.page import check_page_path, write_comparison_page
+from toolgauge.store.reader import StoredRun, open_run
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What `compare` returns. `str` of it is the result in a few sentences.
+
+    Attributes:
+        gate: `pass`, `worse` or `undecided`.
+        better: Whether it passes, and a gain over all tasks is shown to be real.
+        cause: The sentence that gives the result.
+        details: All that `toolgauge compare --json` prints.
+    """
+
+    gate: Result
+    better: bool
+    cause: str
+    details: Json = field(repr=False)
+    _sentences: tuple[str, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        return "\n".join([self.cause, *self._sentences])
+
+    def __bool__(self) -> bool:
+        """Or else `assert compare(a, b)` would hold for a model that is worse."""
+        return self.gate == "pass"
+
+
+def rule_of(tolerance: float | None, margin: float, max_broken: int | None, min_success: float | None) -> Rule:
+    if max_broken is not None and tolerance is not None:
+        raise InputError("--max-broken drops the statistics, so --tolerance would have no effect. Give one of them.")
+    return Rule(DEFAULT_TOLERANCE if tolerance is None else tolerance, margin, max_broken, min_success)
+
+
+def compare_runs(runs: Sequence[StoredRun], rule: Rule, metric: str) -> list[whole.Comparison]:
+    """Each later one with the first."""
+    first, *later = runs
+    baseline = load_side(first, metric)
+    return [whole.compare(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
+
+
+def check_page(name: str | os.PathLike[str] | None) -> None:
+    if name is not None:
+        check_page_path(expanded(name))
+
+
+def write_page(results: Sequence[whole.Comparison], runs: Sequence[StoredRun], name: str | os.PathLike[str]) -> None:
+    first, later = results[0].a, {result.b.name: result for result in results}
+    title = f"{next(iter(later)) if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
+    compared = {run.name: run for run in (first, *(result.b for result in results))}
+    by_name = {run.name: run for run in runs}
+    write_comparison_page(expanded(name), title, [*compared.values()], [*later.values()], by_name.__getitem__)
+
+
+def compare(
+    before: Run | str | os.PathLike[str],
+    after: Run | str | os.PathLike[str],
+    *,
+    metric: str = "success",
+    tolerance: float | None = None,
+    margin: float = 0.0,
+    max_broken: int | None = None,
+    min_success: float | None = None,
+    html: str | os.PathLike[str] | None = None,
+) -> Comparison:
+    """Say whether `after` is worse than `before`, as `toolgauge compare` does with the flags of these names.
+
+    Each side is a `Run`, a run folder, a git revision or a DVC experiment. It prints nothing.
+    Raises ValueError if a side cannot be read, or if nothing pairs.
+    """
+    rule = rule_of(tolerance, margin, max_broken, min_success)
+    check_page(html)
+    with notices_to_the_log():
+        runs = [stored_of(each) if isinstance(each, Run) else open_run(os.fspath(each)) for each in (before, after)]
+        (result,) = compare_runs(runs, rule, metric)
+        if html is not None:
+            write_page([result], runs, html)
+    details = json.loads(msgspec.json.encode(as_json(result)))
+    sentences = (*words.reasons(result), *words.summary(result), *words.warnings(result))
+    return Comparison(result.gate, result.is_better, words.cause(result).text, details, sentences)

@@ -1,0 +1,63 @@
+"""Make a run. `toolgauge run` and the pytest plugin call this too."""
+
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from toolgauge.config.compose import compose_config
+from toolgauge.config.overrides import as_hydra_takes
+from toolgauge.config.schema import Config
+from toolgauge.core.bound_task import project_on_path
+from toolgauge.errors import InputError
+from toolgauge.io.console import notices_to_the_log
+from toolgauge.io.files import expanded
+from toolgauge.pipeline.chain import check_error_rate, check_scored, run_all
+from toolgauge.pipeline.setup import RunSetup, checked_setup
+from toolgauge.store.reader import open_run
+from toolgauge.store.run_dir import RunDir
+
+if TYPE_CHECKING:
+    from toolgauge.api.frames import Run
+
+
+def config_of(overrides: list[str]) -> Config:
+    if launcher := next((word for word in overrides if word.lstrip("+~").startswith("hydra")), None):
+        raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
+    return compose_config(overrides)
+
+
+def evaluate(setup: RunSetup, folder: RunDir, when_written: Callable[[], None] = lambda: None) -> None:
+    """A run with too many errors is written, and then raises."""
+    run_all(setup, folder)
+    when_written()
+    check_error_rate(setup, folder)
+    folder.finish(setup.config.rollout.cache)
+    check_scored(folder)
+
+
+def _new_folder() -> Path:
+    """Two runs in one folder would be one run, which compares as a pass."""
+    Path("runs").mkdir(exist_ok=True)
+    return Path("runs", Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir="runs")).name)
+
+
+def run(*overrides: str) -> "Run":
+    """Evaluate a model as `toolgauge run` does, with the same overrides, such as "task=cases".
+
+    Without `out=FOLDER`, each run gets a new folder under runs/. It prints nothing: its messages go to the logger
+    `toolgauge`, at the level INFO. It blocks until the run has ended, also inside a running event loop.
+
+    Raises ValueError for a bad setting or file, and RuntimeError if the model's server fails.
+    """
+    if not all(isinstance(each, str) for each in overrides):
+        raise InputError('Give each override as a text of its own, as in run("task=cases", "seed=2").')
+    with notices_to_the_log(), project_on_path():
+        setup = checked_setup(config_of(as_hydra_takes(overrides)))
+        _ = setup.engine  # a missing checkpoint is refused before a folder is made
+        folder = RunDir.at(expanded(str(setup.config.out)) if setup.config.out else _new_folder())
+        evaluate(setup, folder)
+    from toolgauge.api.frames import Run  # which loads pandas
+
+    return Run(open_run(str(folder.root.absolute())))

@@ -1,0 +1,24 @@
+"""`pytest --toolgauge CASES`. pytest loads this at every start, so it imports nothing more until it sees the flag."""
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("toolgauge", "a model's tool use")
+    group.addoption("--toolgauge", metavar="CASES", help="also run each case of this file, as a test")
+    group.addoption(
+        "--toolgauge-set",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="an override of `toolgauge run`, such as engine=endpoint; give the flag once for each",
+    )
+    group.addoption("--toolgauge-baseline", metavar="RUN", help="what failed in this run is an expected failure")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.toolgauge is not None and not config.option.help:
+        from toolgauge.pytest_plugin.items import CasesPlugin
+
+        config.addinivalue_line("markers", "toolgauge: a case of the file that --toolgauge names")
+        config.pluginmanager.register(CasesPlugin(config), "toolgauge-cases")
