@@ -20,8 +20,8 @@ def play(environment, example):
 
 
 PUBLIC = {
-    toolgauge: "Call Draw Environment Example Offer Problem Run Score Settings Task Tool ToolCall Turn View "
-    "load_environment load_run",
+    toolgauge: "Call Comparison Draw Environment Example Offer Problem Run Score Settings Task Tool ToolCall Turn View "
+    "compare load_environment load_run run",
     toolgauge.router: "Catalog Contract Router ToolSpec load_catalog",
 }
 

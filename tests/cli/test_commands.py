@@ -35,7 +35,7 @@ def test_a_bug_has_an_exit_code_of_its_own(cli, monkeypatch, error):
     def broken(*_):
         raise error
 
-    monkeypatch.setattr("toolgauge.cli.run.run_all", broken)
+    monkeypatch.setattr("toolgauge.api.running.run_all", broken)
     assert "a bug in toolgauge" in cli(*RUN, code=70)
 
 

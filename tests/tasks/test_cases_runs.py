@@ -77,7 +77,9 @@ def test_worked_examples_never_come_from_scored_cases():
 
 
 def test_a_file_means_every_case_unless_a_number_is_given(cli):
-    Path("cases.json").write_text(json.dumps({"tools": [tool("f")], "cases": [{"user": n} for n in range(9)]}))
+    Path("cases.json").write_text(
+        json.dumps({"tools": [tool("f")], "cases": [{"user": n, "expect": []} for n in range(9)]})
+    )
     for overrides, turns in (([], 6), (["num_examples=99"], 49), (["file=cases.json"], 9)):
         cli(*RUN, "engine=scripted", *(f"task.cases.{each}" for each in overrides))
         assert len(scores()) == turns
