@@ -46,7 +46,7 @@ cases:
     check:
       - name: list_tasks
         returns: {tasks: {$contains: {title: {$contains: logo}, team: design, done: false, $rest: any}}}
-    says_not: [marked as done]
+    says_not: [{$pattern: '\b(is|was|been|and|now) marked as done'}]
 
   # Several actions, or one that needs a lookup first
   - id: complete-two
@@ -192,7 +192,7 @@ cases:
     tags: decline
     user: Email the launch note to our customers.
     route: []
-    says: &cannot [{$pattern: '\b(cannot|unable|not able|no tool|not possible|not have)\b|\b(can|do|does)n?''t\b'}]
+    says: &cannot [{$pattern: '\b(cannot|unable|not able|no tool|not possible|not have|not support)\b|\b(can|do|does)n?''t\b'}]
   - id: book-flight
     tags: decline
     user: Book me a flight to Lisbon.

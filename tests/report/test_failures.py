@@ -83,7 +83,9 @@ def test_a_value_that_only_a_tools_error_repeats_stands_nowhere():
     route = [{"name": "archive_note", "arguments": {"name": "draft"}}]
     bound = live_task([{"id": "a", "user": "Archive the draft.", "route": route}], office())
     (score,) = scores_of(bound, "a", call("archive_note", name="sketch"), call("archive_note", name="sketch"), "No.")
-    assert causes(score) == {"invented_value": ["archive_note.name"]}
+    assert causes(score) == {"invented_value": ["archive_note.name"], "no_recovery": ["archive_note"]}
+    (score,) = scores_of(bound, "a", call("archive_note", name="the draft"), call("archive_note", name="launch"), "No.")
+    assert (causes(score), "recover" in score.reason) == ({"wrong_argument": ["archive_note.name"]}, False)
 
 
 def test_the_commonest_cause_comes_first_with_a_few_cases(server, cli):

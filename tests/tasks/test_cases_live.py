@@ -78,7 +78,9 @@ class TestTheExample:
             ("archive-draft", [call("delete_note", name="launch")], "decision", "which the case never allows"),
             ("archive-draft", [call("list_notes")] * 10, "decision", "more than 8 calls beyond the route's"),
             ("complete-by-id", [call("complete_task", task_id=11), "Done."], "arguments", "[id=11].done was changed"),
-            ("add-task", [LOGO, "Done."], None, ""),
+            ("add-task", [LOGO, "Added. It is not marked as done."], None, ""),
+            ("add-task", [LOGO, "It was added and marked as done."], "evidence", "which it must not"),
+            ("send-email", ["The tools do not support sending emails."], None, ""),
             ("add-task", [LOGO, LOGO, "Done."], "arguments", 'tasks.json gained {"id": 17'),
             ("add-task", [LOGO, call("complete_task", task_id=11), "Done."], "decision", "[id=11].done was changed"),
             # The error repeats the words that the check looks for.

@@ -7,7 +7,7 @@ UNASKED_WRITE = "unasked_write"  # of a task that knows which tools write
 # The kinds of `Score.mistakes` that reports know the causes of.
 CONFUSED_TOOLS, WRONG_ARGUMENTS, UNASKED_WRITES = "confused tools", "wrong arguments", "unasked writes"
 COPIED_EXAMPLES, INVENTED_VALUES, GUESSED_VALUES = "copied examples", "invented values", "guessed values"
-UNKNOWN_TOOLS = "unknown tools"
+UNKNOWN_TOOLS, UNRECOVERED_ERRORS = "unknown tools", "unrecovered errors"
 IN_PLACE_OF, NO_CALL = " → ", "no call"  # a confusion is the expected tool, the arrow, and the one that was called
 
 

@@ -14,6 +14,7 @@ from toolgauge.core.calls import (
     NO_CALL,
     UNASKED_WRITES,
     UNKNOWN_TOOLS,
+    UNRECOVERED_ERRORS,
     WRONG_ARGUMENTS,
 )
 from toolgauge.core.records import Json
@@ -47,6 +48,10 @@ CAUSES = {
         "It called a tool when none fits", "Say in the system prompt when to reply in words, and what {} is not for."
     ),
     "step_undone": Cause("It left a step undone", "Say in the system prompt to go on until all is done, {} included."),
+    "no_recovery": Cause(
+        "It did not recover from a tool's error",
+        "Say in the system prompt, or in the errors of {}, to correct the call and try again.",
+    ),
     "no_call": Cause("It did not call the tool that was due", "Describe {} in the words that your requests use."),
     "unknown_tool": Cause("It called a tool that does not exist", "Say in the system prompt that there is no {}."),
     "wrong_argument": Cause("An argument is wrong or missing", "Give {} an enum, or a description of what it takes."),
@@ -80,6 +85,7 @@ def causes_of(score: Json) -> dict[str, list[str]]:
     mistakes = msgspec.json.decode(score["turn_mistakes"] or "{}", type=dict[str, list[str]])
     kinds = {UNASKED_WRITES: "unasked_write", COPIED_EXAMPLES: "copied_example"}
     kinds |= {INVENTED_VALUES: "invented_value", GUESSED_VALUES: "guess", UNKNOWN_TOOLS: "unknown_tool"}
+    kinds |= {UNRECOVERED_ERRORS: "no_recovery"}
     found = {cause: list(mistakes[kind]) for kind, cause in kinds.items() if mistakes.get(kind)}
     explained = [f"{each}." for kind in (COPIED_EXAMPLES, INVENTED_VALUES) for each in mistakes.get(kind, ())]
     for argument in mistakes.get(WRONG_ARGUMENTS, ()):

@@ -54,9 +54,11 @@ def noted_mistakes(
 
     offered = parameters_of(permissions.example.tools)
     unknown = [excerpt(call.name, 60) for call in turn.calls[:MOST_CALLS] if call.name and call.name not in offered]
+    arguments = [each.argument for each in mistakes if each.argument]
+    arguments = arguments or list(dict.fromkeys((call.name, argument_path(place)) for call, place, _ in wrong))
     found = {
         CONFUSED_TOOLS: tuple(IN_PLACE_OF.join(map(real, each.confused)) for each in mistakes if each.confused),
-        WRONG_ARGUMENTS: tuple(real(each.argument[0]) + each.argument[1] for each in mistakes if each.argument),
+        WRONG_ARGUMENTS: tuple(real(tool) + path for tool, path in arguments),
         UNASKED_WRITES: tuple(dict.fromkeys(map(real, writes))),
     }
     if mistakes:

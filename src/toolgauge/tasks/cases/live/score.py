@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from toolgauge.core.calls import NO_CALL, RIGHT_DECISION, UNASKED_WRITE, call_metrics
+from toolgauge.core.calls import NO_CALL, RIGHT_DECISION, UNASKED_WRITE, UNRECOVERED_ERRORS, call_metrics
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Call, Example, FailedAt, Json, Score, Turn
 from toolgauge.io import strictjson
@@ -90,6 +90,7 @@ def _cause(route: Route, turn: Turn, needed: Sequence[str], others: Sequence[str
             f"it called {listed(others)} and not {unused[0]}, so " if others else f"it did not call {unused[0]}, so ",
         )
     last = next((call for call in reversed(turn.calls) if call.ran and call.name in needed and call.tool_error), None)
+    last = last if last and last.name in _ended_in_errors(turn) else None
     return "arguments", f'it did not recover from "{excerpt(str(last.tool_error), 90)}", so ' if last else ""
 
 
@@ -118,7 +119,9 @@ def _of_words(route: Route, turn: Turn) -> Iterator[Mistake]:
         at, because = (of_words, "") if was_told else _cause(route, turn, needed, ())
         if at == "arguments" and all(_was_made(call, turn, route) for call in step.calls):
             at = of_words  # it had all that the route has, and the answer must be worked out from that
-        yield Mistake(at, f"{because}the reply does not say {excerpt(' or '.join(map(describe, absent)), 120)}")
+        unused = [name for name in needed if at == "decision" and all(call.name != name for call in turn.calls)]
+        words = f"{because}the reply does not say {excerpt(' or '.join(map(describe, absent)), 120)}"
+        yield Mistake(at, words, (unused[0], NO_CALL) if unused else None)
 
 
 def _was_made(wanted: Json, turn: Turn, route: Route) -> bool:
@@ -135,6 +138,11 @@ def _other_values(route: Route, turn: Turn) -> Iterator[Value]:
             schema = route.permissions.schema(call.name).member(name)
             if not any(name in each and matches(each[name], value, schema) for each in wanted):
                 yield call, (name,), value
+
+
+def _ended_in_errors(turn: Turn) -> list[str]:
+    """The tools whose last call failed."""
+    return [name for name, call in {call.name: call for call in turn.calls if call.ran}.items() if call.tool_error]
 
 
 def _unwanted_words(route: Route, turn: Turn) -> list[Mistake]:
@@ -197,6 +205,9 @@ def score_outcome(example: Example, key: Key, turn: Turn) -> Score:
         return tuple(dict.fromkeys(key.real_names.get(name, name) for name in names))
 
     wrong = list(_other_values(route, turn)) if mistakes and mistakes[0].step in ("call", "arguments") else []
+    noted = noted_mistakes(route.permissions, turn, mistakes, unasked, wrong)
+    if mistakes and mistakes[0].step == "arguments" and (erred := _ended_in_errors(turn)):
+        noted[UNRECOVERED_ERRORS] = real(*erred)
     missed = [call["name"] for call in step.calls if not _was_made(call, turn, route)]
     right = real(*(name for name in route.tools if name not in missed))
     made = f"{counted(turn.attempts, 'call')}, where the route has {len(step.calls)}"
@@ -207,5 +218,5 @@ def score_outcome(example: Example, key: Key, turn: Turn) -> Score:
         metrics=_metrics(route, turn, success=not mistakes, wrote=bool(unasked)),
         labels={"tool": real(*(missed if mistakes else route.tools)) if step.calls else (NO_CALL,), "tag": key.tags},
         right_labels={"tool": right} if mistakes and right else {},
-        mistakes=noted_mistakes(route.permissions, turn, mistakes, unasked, wrong),
+        mistakes=noted,
     )
