@@ -91,6 +91,6 @@ def causes_of(score: Json) -> dict[str, list[str]]:
     for argument in mistakes.get(WRONG_ARGUMENTS, ()):
         if not any(each.startswith(f"{argument}.") for each in explained):
             found.setdefault("wrong_argument", []).append(argument)
-    for cause, subject in _of_tools(mistakes, has_begun=bool(score["turn_right_labels"])):
+    for cause, subject in _of_tools(mistakes, has_begun=bool(score["turn_right_labels"] or score["reward"])):
         found.setdefault(cause, []).append(subject)
     return found or {score["failed_at"]: []}

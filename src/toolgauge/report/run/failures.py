@@ -93,7 +93,7 @@ def _with_excerpts(run: StoredRun, groups: list[Group]) -> list[Group]:
 def failures_of(run: StoredRun, most: int | None = FEW) -> Failures:
     """With at most this many examples of each cause. Controls are left out, as they are of `success`."""
     file, counts = run.file(OUTCOMES), Counter[str]()
-    columns = [*_KEY, "task", "example_name", "success", "control", "status", "failed_at", *LABEL_COLUMNS]
+    columns = [*_KEY, "task", "example_name", "success", "control", "status", "failed_at", "reward", *LABEL_COLUMNS]
     by_cause: dict[tuple[str, str, str], list[FailedTurn]] = defaultdict(list)
     for batch in file.batches(columns):
         batch = batch.filter(~pc.field("control"))

@@ -56,7 +56,7 @@ def _behind(links: set[Link], run: StoredRun, turns: pd.DataFrame, kinds: list[s
     outcomes = run.file(OUTCOMES)
     turns = turns.assign(**{name: ScoreTable(outcomes).labels(name).cat.codes for name in LABEL_COLUMNS})
     rows = turns.groupby([*kinds, *LABEL_COLUMNS], observed=True).head(_FOR_A_LINK).index.to_numpy()
-    columns = ["task", "tool_mode", "family", "status", "success", "control", "failed_at", *LABEL_COLUMNS]
+    columns = ["task", "tool_mode", "family", "status", "success", "control", "failed_at", "reward", *LABEL_COLUMNS]
     columns += [name for name in kinds if name in run.metadata.metric_names]
     scores, found, chosen = outcomes.table(columns).take(rows).to_pylist(), Counter[Link](), []
     for row, score in sorted(zip(rows, scores, strict=True), key=lambda pair: bool(pair[1]["success"])):

@@ -19,7 +19,7 @@ _EXAMPLES = re.compile(
     r"\b(?:e\.?g\b\.?|for (?:example|instance)|examples?:|such as|like)(.{1,200}?)(?:\.\s|\n|$)", re.I
 )
 _WORD = re.compile(r"[^\W_]+")
-_LONGEST = 200  # characters; a longer value is prose
+_PROSE_WORDS, _PROSE_CHARACTERS = 5, 200  # a model composes such a value, so it need not stand anywhere
 _TELLING = 5  # letters of a description's word, which leaves out most that any sentence has
 
 
@@ -29,6 +29,10 @@ def argument_path(place: Place) -> str:
 
 def _plain_values(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
     return ((at, each) for at, each in walk(value, place) if type(each) in (str, int, float) and each != "")
+
+
+def _is_prose(value: Any) -> bool:
+    return len(text := str(value)) > _PROSE_CHARACTERS or len(text.split()) >= _PROSE_WORDS
 
 
 def _text_of(value: Any) -> str:
@@ -82,7 +86,7 @@ def _of_wrong_values(permissions: Permissions, turn: Turn, wrong: Iterable[Value
         for place, value in list(_plain_values(whole, start))[:MOST_CALLS]:
             function = _function(permissions.example, call.name)
             is_offered = is_given(None, value, _schema_at(permissions.schema(call.name), place), "")
-            if not function or is_offered or len(str(value)) > _LONGEST:
+            if not function or is_offered or _is_prose(value):
                 continue
             if not _stands_in(value, _said_before(permissions, turn, call, value)):
                 kind = COPIED_EXAMPLES if _stands_in(value, _examples_in(function)) else INVENTED_VALUES
@@ -90,7 +94,7 @@ def _of_wrong_values(permissions: Permissions, turn: Turn, wrong: Iterable[Value
 
 
 def _is_what_was_asked_for(permissions: Permissions, turn: Turn, step: CaseStep, function: Json) -> bool:
-    """Whether the case wants a question, or else the request speaks of what the tool does."""
+    """Whether the case wants a question, or else it or its request speaks of what the tool does."""
     if any("?" in describe(each) for each in step.says):
         return True
     if "?" in turn.user and permissions.effect(function["name"]) == WRITES:
@@ -99,7 +103,7 @@ def _is_what_was_asked_for(permissions: Permissions, turn: Turn, step: CaseStep,
     name = _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", function["name"]))
     described = _WORD.findall(str(function.get("description") or "").partition(". ")[0])[1:]
     words = [*(name[1:] or name), *(each for each in described if len(each) >= _TELLING)]
-    return any(_stands_in(word, turn.user) for word in words)
+    return any(_stands_in(word, _text_of([turn.user, *step.says])) for word in words)
 
 
 def _guesses(permissions: Permissions, turn: Turn, step: CaseStep) -> Iterator[tuple[str, str, str]]:
@@ -108,7 +112,8 @@ def _guesses(permissions: Permissions, turn: Turn, step: CaseStep) -> Iterator[t
         if function and not permissions.allows(call) and _is_what_was_asked_for(permissions, turn, step, function):
             needed = [name for names in permissions.schema(call.name).values_of("required") for name in names]
             for place, value in list(_plain_values(call.arguments or {}))[:MOST_CALLS]:
-                if place[0] in needed and not _stands_in(value, _said_before(permissions, turn, call, value)):
+                is_a_detail = place[0] in needed and not _is_prose(value)
+                if is_a_detail and not _stands_in(value, _said_before(permissions, turn, call, value)):
                     yield GUESSED_VALUES, call.name, argument_path(place)
 
 
