@@ -1,3 +1,4 @@
+import decimal
 import io
 import json
 import re
@@ -172,3 +173,9 @@ def test_the_baselines_stay_near_the_floor():
     for example, score in agent_scores(bound, "always_call", "auto"):
         assert bool(score.metrics["unnecessary_tool_call"]) == example.family.startswith("row_") != score.success
     assert 0 < sum(score.success for _, score in agent_scores(bound, "most_common", "none")) < 48
+
+
+def test_the_keys_do_not_depend_on_the_callers_decimal_precision():
+    keys = [BOUND.example(1, at).key for at in range(40)]
+    with decimal.localcontext(prec=2):
+        assert [BOUND.example(1, at).key for at in range(40)] == keys

@@ -103,7 +103,8 @@ def test_order_never_decides_success(official, bound, examples):
 def test_only_a_reply_in_words_is_restraint(bound, examples, reply, step):
     score = score_of(bound, examples["irrelevance_0"], reply)
     assert score.failed_at == step
-    assert score.metrics == {"bfcl_accuracy": True, "bfcl_disagreement": step is not None}
+    assert (score.metrics["bfcl_accuracy"], score.metrics["bfcl_disagreement"]) == (True, step is not None)
+    assert bool(score.metrics["right_decision"]) == (step is None)
     assert ("though BFCL passes it" in score.reason) == (step is not None)
 
 

@@ -5,6 +5,7 @@ import random
 import zipfile
 from collections import Counter
 from contextlib import closing
+from decimal import localcontext
 from pathlib import Path
 
 import psutil
@@ -29,7 +30,8 @@ from toolgauge.toolboxes import open_toolbox
 
 @pytest.fixture(scope="module")
 def official(bfcl_wheel):
-    return OfficialMultiTurn(bfcl_wheel)
+    with localcontext():  # its backends set the precision of the whole process
+        yield OfficialMultiTurn(bfcl_wheel)
 
 
 @pytest.fixture(scope="module")

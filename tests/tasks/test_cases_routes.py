@@ -436,7 +436,8 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
         )
 
     respond_with("status")
-    assert "Next: toolgauge show a log0" in cli("run", *quiet, "out=a")
+    cli("run", *quiet, "out=a")
+    assert "- log0:" in cli("show", "a", "--failures")
     respond_with("reset")
     assert "tried to write unasked: 30 of 60 in cases/auto" in cli("run", *quiet, "out=b")
     assert report("metrics", "b")["cases"]["auto"]["unasked_write"] == 0.5

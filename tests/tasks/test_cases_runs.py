@@ -106,6 +106,7 @@ def test_reports_break_success_down_and_name_the_mistakes(cli, server):
     assert found["success_by"]["tag"]["parallel"]["n"] == 1
     assert found["mistakes"] == {
         "confused tools": {"no call → set_tv": 2},
+        "invented values": {"set_light.level": 1},
         "unasked writes": {"set_tv": 2},
         "wrong arguments": {"set_light.level": 1, "set_tv.power": 2},
     }

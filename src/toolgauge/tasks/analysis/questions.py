@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 
 from toolgauge.tasks.wording import compose, pattern_of
 
@@ -149,4 +149,5 @@ def recognise(question: str) -> tuple[str, dict[str, str]] | None:
 
 
 def solve(rows: list[Row], family: str, values: dict[str, str]) -> Answer:
-    return QUESTIONS[family].solve(rows, **values)
+    with localcontext(prec=28):  # the program that calls us may have lowered it
+        return QUESTIONS[family].solve(rows, **values)

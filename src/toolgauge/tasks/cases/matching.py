@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import Decimal, localcontext
 from functools import cache
 from os.path import commonprefix
 from typing import Any, NamedTuple
@@ -185,7 +185,8 @@ def _satisfies(pattern: Json, matcher: str, value: Any, schema: SchemaAt) -> boo
             return isinstance(value, str) and says(pattern, value if exact else trimmed(value), exact=exact)
         case "$near":  # in decimal, where 20.1 is within 0.1 of 20
             within = Decimal(str(pattern["$within"]))
-            return is_number(value) and abs(Decimal(str(value)) - Decimal(str(given))) <= within
+            with localcontext(prec=28):
+                return is_number(value) and abs(Decimal(str(value)) - Decimal(str(given))) <= within
         case "$unordered":
             if not isinstance(value, list) or len(value) != len(given):
                 return False
