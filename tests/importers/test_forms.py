@@ -36,6 +36,7 @@ HOLDERS = {
     "padded.json": json.dumps(pa.Table.from_pylist(ROWS).to_pylist()).encode(),
     "log.csv": TABLE.to_csv().encode("utf-8-sig"),
     "semicolons.csv": TABLE.rename(columns=str.title).to_csv(sep=";").encode(),
+    "titled.csv": b"sep=;\nLast week's requests\n\n" + TABLE.to_csv(sep=";").encode(),
     "log.tsv.gz": gzip.compress(TABLE.to_csv(sep="\t").encode()),
     "utf-16.jsonl": b"".join(LINES).decode().encode("utf-16"),
     "cut in the middle.jsonl": LINES[0] + CUT + b"\n" + LINES[1],

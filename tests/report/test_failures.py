@@ -58,7 +58,11 @@ def causes(score):
         (TWO_STEPS, [FOUND, call("cancel_order", id=9)], {"wrong_argument": ["cancel_order.id"]}),
         (TWO_STEPS, [FOUND, call("cancel_order", id=5)], {"invented_value": ["cancel_order.id"]}),
         (TWO_STEPS, [FOUND, "Done."], {"step_undone": ["cancel_order"]}),
-        ({"user": "B-7", "steps": [{"expect": [FIND]}] * 2}, [FOUND, "Done."], {"step_undone": ["find_order"]}),
+        (
+            {"user": "B-7", "steps": [{"expect": [FIND | {"result": 1}]}] * 2},
+            [FOUND, "Done."],
+            {"step_undone": ["find_order"]},
+        ),
         (words("Is it cold?", says="weather"), [call("get_weather", city="Rome")], {"guess": ["get_weather.city"]}),
         (words("Weather!"), [call("get_weather", city="a text that it made up")], {"needless_call": ["get_weather"]}),
         (OSLO, ["It is cold."], {"no_call": ["get_weather"]}),

@@ -103,8 +103,9 @@ def main(arguments: Namespace) -> None:
 
     chosen = choose_requests(source, report, arguments.sample, arguments.seed)
     if not (wanted := chosen.requests):
+        why = "" if report.skipped else ", as the log is empty"
         way_in = "`toolgauge record` makes a log of any app, in a form that is read."
-        raise InputError("\n".join(["There is no case to write.", *_skipped(report), way_in]))
+        raise InputError("\n".join([f"There is no case to write{why}.", *_skipped(report), way_in]))
     if output.suffix.lower() in (".yaml", ".yml") and len(wanted) > _MOST_IN_YAML:
         raise InputError(f"{len(wanted):,} cases are over YAML's limit of {_MOST_IN_YAML:,}. Use --sample, or .jsonl.")
     with replacing(output) as partial:

@@ -5,7 +5,7 @@ import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,8 @@ Skip = Callable[[str, str, str], None]  # takes a reason, a place and a detail
 Placed = tuple[str, Any]
 
 _TABLES = (".csv", ".tsv")
+_TITLE_LINES = 20  # a header may stand under a title, and is known by one of its columns
+_HEADER = re.compile(r"""(?:^|[,;\t]) *"?(?:messages|request|query|tools)"? *(?:[,;\t]|\s*$)""", re.IGNORECASE)
 _IN_A_FOLDER = (".json", ".jsonl", ".ndjson", ".log", ".parquet", ".gz", *_TABLES)
 _NOT_READ = {
     **dict.fromkeys((".yaml", ".yml"), "YAML, such as a cassette of HTTP exchanges"),
@@ -77,11 +79,12 @@ def parquet_rows(path: Path) -> Iterator[Placed]:
 def _csv_rows(chunks: Iterator[str], path: Path, skip: Skip) -> Iterator[Placed]:
     csv.field_size_limit(MAX_BYTES)
     lines = lines_in(chunks)
-    top = next(lines, "").lstrip("\ufeff")
-    reader = csv.reader(chain([top], lines), delimiter=max(",;\t", key=top.count), strict=True)
+    first = [each.lstrip("\ufeff") for each in islice(lines, _TITLE_LINES)] or [""]
+    top = next((at for at, line in enumerate(first) if "{" not in line and _HEADER.search(line)), 0)
+    reader = csv.reader(chain(first[top:], lines), delimiter=max(",;\t", key=first[top].count), strict=True)
     header: list[str] = []
     while True:
-        place = f"{path}, line {reader.line_num + 1}"
+        place = f"{path}, line {top + reader.line_num + 1}"
         try:
             row = next(reader)
         except StopIteration:

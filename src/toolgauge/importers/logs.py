@@ -99,8 +99,10 @@ def _check_is_whole(request: Message) -> None:
     }
     if name := next(filter(kept.get, kept), None):
         raise ValueError(f"its earlier messages are with the provider ({name})")
-    if request.get(RECORD_MARK, RECORD_VERSION) != RECORD_VERSION:
-        raise ValueError("a newer toolgauge has recorded it")
+    if str(version := request.get(RECORD_MARK, RECORD_VERSION)) != str(RECORD_VERSION):
+        raise ValueError(
+            "a newer toolgauge has recorded it" if type(version) is int else f"its {RECORD_MARK} is damaged"
+        )
     _refuse_other_forms(request, _WITH_MESSAGES)
 
 
