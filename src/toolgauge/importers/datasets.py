@@ -12,6 +12,8 @@ from toolgauge.io.schema import violations, walk
 EXPECTED = ("expected_answers", "expected_tool_calls", "expected_calls", "answers")
 _QUESTIONS = ("query", "question", "prompt")
 _MAY_BE_NULL = {"default", "const", "example", "examples", "enum"}
+_CATALOGS_KEPT = 32
+_catalogs: dict[str, Tools] = {}
 _PYTHON_TYPES = {
     "str": "string",
     "int": "integer",
@@ -54,6 +56,15 @@ def _with_json_schema(tool: Any) -> Any:
 
 
 def logged_tools(value: Any) -> Tools:
+    """Most records of a log repeat one catalog, which is then read once."""
+    if (key := repr(value)) not in _catalogs:
+        if len(_catalogs) >= _CATALOGS_KEPT:
+            _catalogs.clear()
+        _catalogs[key] = _read_logged_tools(value)
+    return _catalogs[key]
+
+
+def _read_logged_tools(value: Any) -> Tools:
     listed = from_text(value) or []
     try:
         strictjson.loads(strictjson.dumps(listed))

@@ -25,6 +25,7 @@ _OF_ONE_HOP = {
 }
 _UNPACKED = {"gzip", "deflate", "identity"}
 _FINISHING_S = 2.0
+_SENT_WHOLE = 1 << 20  # bytes; one write with the headers is sooner there than a stream
 
 
 def upstream_of(given: str, port: int) -> URL:
@@ -97,11 +98,14 @@ class _Proxy:
         if exchange and not accepted <= _UNPACKED:  # a reply in Brotli could not be read for the log
             headers = [(name, "identity" if name.lower() == "accept-encoding" else value) for name, value in headers]
         url = URL(f"{self._origin}{request.raw_path}", encoded=True)
-        body = _body(request, exchange) if request.body_exists else None
+        rest = _body(request, exchange)
+        body: AsyncIterator[bytes] | bytes | None = rest if request.body_exists else None
+        if 0 < (request.content_length or 0) <= _SENT_WHOLE:
+            body = b"".join([chunk async for chunk in rest])
         try:
             reply = await self._session.request(request.method, url, headers=headers, data=body, allow_redirects=False)
         except (aiohttp.ClientError, OSError) as error:
-            async for _ in body or _body(request, None):
+            async for _ in rest:
                 pass
             return _refusal(502, f"{self._origin} did not answer ({type(error).__name__}).")
         async with reply:
