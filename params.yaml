@@ -47,7 +47,7 @@ task:
     max_offset: 20
   analysis:
     _target_: toolgauge.tasks.analysis.TASK
-    num_examples: 2
+    num_examples: 4
     task_families: base
     max_tool_turns: 3
     max_tokens: 320

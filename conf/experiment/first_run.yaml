@@ -3,6 +3,6 @@
 experiment: first_run
 task:
   coherence: {num_examples: 6}
-  analysis: {num_examples: 2}
+  analysis: {num_examples: 4}
   repair: {num_examples: 6}
   routing: {num_examples: 3}
