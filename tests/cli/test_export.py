@@ -1,7 +1,10 @@
 import json
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
+from pandas.io.json import ujson_loads
+from support.cases import tool
 from support.runs import ALL_MODES, ROOT, SMALL, scores
 
 
@@ -58,3 +61,26 @@ def test_an_export_passes_through_the_test_models_chat_template(cli):
         assert text.endswith(f"{chat['messages'][-1]['content']}<|im_end|>\n")
         for call in (call for message in chat["messages"] for call in message.get("tool_calls", ())):
             assert f"<tool_call>\n{json.dumps(call['function'])}\n</tool_call>" in text
+
+
+def export_numbers(cli, numbers, *flags, code=0):
+    cases = [{"user": f"Set {each}", "expect": [{"name": "set", "arguments": {"to": each}}]} for each in numbers]
+    Path("cases.json").write_text(json.dumps({"tools": [tool("set", to={})], "cases": cases}))
+    cli("run", "engine=scripted", *SMALL[1:], "task=cases", "task.cases.file=cases.json", "tool_mode=auto")
+    return cli("export", "out", "-o", "train.parquet", *flags, code=code)
+
+
+def test_parquet_holds_numbers_in_a_form_that_both_parsers_read_exactly(cli):
+    numbers = [0.3, -0.57, 6.674e-11, 1e22, 2.0, 3, 'a "0.3" in a text']
+    export_numbers(cli, numbers)
+    replies = [messages[-1] for messages in pq.read_table("train.parquet")["messages"].to_pylist()]
+    for parse in (json.loads, ujson_loads):
+        assert repr([parse(each)["tool_calls"][0]["function"]["arguments"]["to"] for each in replies]) == repr(numbers)
+
+
+@pytest.mark.parametrize("number", [10**30, 0.25891675029296335])
+def test_a_row_that_datasets_would_change_is_left_out_and_counted(cli, number):
+    assert "Left out 1 with a number" in export_numbers(cli, [1, number])
+    assert pq.read_metadata("train.parquet").num_rows == 1
+    assert "Add --string-arguments" in export_numbers(cli, [number], code=2)
+    assert "Exported 1 different" in export_numbers(cli, [number], "--string-arguments")

@@ -160,12 +160,14 @@ def _parser() -> argparse.ArgumentParser:
     audit.add_argument("--dev-only", action="store_true", help="leave the blind split unread, while you tune")
     audit.add_argument("--blind-failures", action="store_true", help="list the blind split's failures too")
 
-    export = command("export", "write a run's successful transcripts as chat JSON Lines, for fine-tuning")
+    export = command("export", "write a run's successful transcripts, or preference pairs, for fine-tuning")
     export.add_argument("run", metavar="RUN", help=a_run)
+    rows = export.add_mutually_exclusive_group()
+    rows.add_argument("--oracle", action="store_true", help="export the oracle's transcripts of the same examples")
+    rows.add_argument("--pairs", action="store_true", help="export the oracle's replies against the model's wrong ones")
     export.add_argument(
-        "--oracle", action="store_true", help="export the oracle's transcripts of the same examples instead"
+        "-o", "--output", metavar="FILE", help="a .parquet for TRL, or JSON Lines (default: standard output)"
     )
-    export.add_argument("-o", "--output", metavar="FILE", help="where to write (default: standard output)")
     export.add_argument(
         "--string-arguments", action="store_true", help="write arguments as JSON text, as OpenAI's API does"
     )

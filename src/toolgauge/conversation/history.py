@@ -48,7 +48,7 @@ def calls_as_text(message: Json) -> Json:
     return {"role": "assistant", "content": "\n".join([step.text, *calls]).strip()}
 
 
-def _name_of(call: Call) -> str:
+def name_in_history(call: Call) -> str:
     """A name that the model made up may be one that a strict server refuses."""
     return call.name if call.ran else _NOT_IN_A_NAME.sub("_", call.name[:64]) or "unnamed"
 
@@ -77,7 +77,7 @@ def round_of_calls(step: Step, mode: ToolMode, position: int, *, recorded: bool 
 
     A `recorded` result that is text goes as it is, since that is what the real tool said.
     """
-    calls = [(_name_of(call), call.arguments or {}) for call in step.calls]
+    calls = [(name_in_history(call), call.arguments or {}) for call in step.calls]
     results = [_result_text(call, recorded) for call in step.calls]
     message: Json = {"role": "assistant", "content": step.text}
     if step.reasoning:

@@ -1,0 +1,136 @@
+"""A run's transcripts as rows to train on: chats for supervised fine-tuning, and preference pairs."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from msgspec.structs import replace
+
+from toolgauge.config.schema import parse_config
+from toolgauge.conversation.history import NO_REPLY, chat_by_turn, name_in_history, offered_tools, opening
+from toolgauge.conversation.scripted import play
+from toolgauge.core.bound_task import BoundTask, grade
+from toolgauge.core.records import SCORED, Episode, Example, Json, ToolMode, Turn
+from toolgauge.errors import EngineError
+from toolgauge.io.hashing import digest
+from toolgauge.pipeline.setup import bind_tasks
+from toolgauge.store.reader import StoredRun
+
+Rows = Iterator[tuple[Example, Json]]
+
+
+def _chat(run: StoredRun, example: Example, episode: Episode) -> Json | None:
+    if len({turn.offered for turn in episode.turns}) > 1:
+        return None  # a chat has one list of tools, and would teach refusing with the tool at hand
+    system, tools = opening(example.system, offered_tools(example, episode.turns[0]), episode.tool_mode)
+    if (sent := episode.openings.get(0)) and sent["role"] == "system":  # in the wording of its day
+        system = [sent]
+    recorded = run.metadata.tasks[example.task].recorded_results
+    *_, (_, whole) = chat_by_turn(example, episode, episode.tool_mode, recorded)
+    return {"messages": [*system, *whole]} | ({"tools": tools} if tools else {})
+
+
+def _scored(run: StoredRun) -> Iterator[tuple[Example, Episode, list[Json]]]:
+    scores = run.scores()
+    for example, episode in run.transcripts():
+        yield example, episode, list(islice(scores, len(episode.turns)))
+
+
+def _ends_in_calls(turn: Turn) -> bool:
+    return turn.status == "completed" and bool(turn.steps[-1].calls)
+
+
+def successes(run: StoredRun) -> Rows:
+    for example, episode, scores in _scored(run):
+        recorded = run.metadata.tasks[example.task].recorded_results
+        # A turn can succeed and still hold a mistake that nobody wants to teach.
+        clean = all(
+            (turn.answer or _ends_in_calls(turn))
+            and not turn.unparsed
+            and all(call.ran and (recorded or not call.tool_error) for call in turn.calls)
+            for turn in episode.turns
+        )
+        if clean and all(row["success"] for row in scores) and (chat := _chat(run, example, episode)):
+            yield example, chat
+
+
+def _in_todays_words(bound: BoundTask, stored: Example) -> Example:
+    """An oracle reads the prompt, and knows only today's wording of it."""
+    redrawn = bound.example(stored.seed, stored.index)
+    return redrawn if redrawn.example_id == stored.example_id else stored
+
+
+def _right_episode(bound: BoundTask, example: Example, mode: ToolMode) -> Episode | None:
+    episode = play(bound, example, mode, "oracle").episode()
+    if episode.status not in SCORED:
+        raise EngineError(str(episode.turns[-1].error))
+    return episode if example.judged and all(grade(bound, example, turn).success for turn in episode.turns) else None
+
+
+def oracles(run: StoredRun) -> Rows:
+    config = parse_config(run.record.config)
+    tasks = bind_tasks(config)
+    for stored in run.examples():
+        bound = tasks[stored.task]
+        example = _in_todays_words(bound, stored)
+        for mode in bound.modes(config.tool_modes):
+            if (episode := _right_episode(bound, example, mode)) and (chat := _chat(run, example, episode)):
+                yield example, chat
+
+
+def _stored_as_written(turn: Turn) -> bool:
+    """A chat cannot hold an empty reply or a call that is no JSON. A reply that was cut off may have been right."""
+    return (
+        turn.status in ("completed", "turn_limit")
+        and all(step.calls or step.text.strip() not in ("", NO_REPLY) for step in turn.steps)
+        and all(call.arguments is not None and name_in_history(call) == call.name for call in turn.calls)
+    )
+
+
+def _route(turn: Turn) -> list[str]:
+    """What each reply did. Its words need not be the oracle's."""
+    return [
+        digest([step.unparsed, *([call.name, call.arguments, call.result] for call in step.calls)])
+        for step in turn.steps
+    ]
+
+
+def _split(messages: list[Json], replies: int) -> tuple[list[Json], list[Json]]:
+    """Before and from the last `replies` replies."""
+    start = [place for place, message in enumerate(messages) if message["role"] == "assistant"][-replies]
+    return messages[:start], messages[start:]
+
+
+def _pair(run: StoredRun, example: Example, failed: Episode, oracle: Episode) -> Json | None:
+    """Both episodes end with the turn that the model failed."""
+    *earlier, ours = map(_route, failed.turns)
+    *earlier_right, theirs = map(_route, oracle.turns)
+    if earlier != earlier_right:
+        return None  # the model took another route, after which the oracle's reply may be wrong
+    if failed.turns[-1].steps[-1].calls and ours == theirs[: len(ours)]:
+        return None  # it was stopped on the right route, so no reply of its own is wrong
+    wrong, right = _chat(run, example, failed), _chat(run, example, oracle)
+    if not wrong or not right or wrong.get("tools") != right.get("tools"):
+        return None
+    shared = 0
+    while shared < min(len(ours), len(theirs)) - 1 and ours[shared] == theirs[shared]:
+        shared += 1
+    prompt, rejected = _split(wrong.pop("messages"), len(ours) - shared)
+    _, chosen = _split(right["messages"], len(theirs) - shared)
+    # Of several replies, the first may be a harmless look, so only the whole is known to be wrong.
+    return {"prompt": prompt, "chosen": chosen[:1] if len(rejected) == 1 else chosen, "rejected": rejected} | wrong
+
+
+def pairs(run: StoredRun) -> Rows:
+    """The oracle's reply against the model's, in the first turn that each episode failed."""
+    tasks = bind_tasks(parse_config(run.record.config))
+    for example, episode, scores in _scored(run):
+        at = next((at for at, row in enumerate(scores) if not row["success"]), None)
+        if at is None or scores[at]["failed_at"] in (None, "routing") or example.is_control(episode.tool_mode):
+            continue
+        bound, failed = tasks[example.task], replace(episode, turns=episode.turns[: at + 1])
+        reworded = _in_todays_words(bound, example).prompt_hash != example.prompt_hash
+        if reworded or not all(map(_stored_as_written, failed.turns)):
+            continue
+        oracle = _right_episode(bound, example, episode.tool_mode)
+        if oracle and (pair := _pair(run, example, failed, replace(oracle, turns=oracle.turns[: at + 1]))):
+            yield example, pair
