@@ -269,3 +269,14 @@ def test_the_full_study_asks_each_case_once(bfcl_wheel):
     assert (len(config.seeds), bound.episodes(config.seeds, ["auto"])) == (3, 3491 + 200)
     once = bound_task("coherence", num_examples=2, every_seed=False)
     assert [each.seed for each in once.examples([4, 5])] == [4, 4]
+
+
+@pytest.mark.parametrize("look", [[], [{"name": "list_all_airports", "arguments": {}}]])
+def test_a_call_with_the_keys_result_that_stores_a_wrong_value_fails_at_arguments(bind, look):
+    bound = bind("multi_turn_base")
+    example = case_named(bound, "base_197")
+    register, insure = key_calls(example)[0]
+    wrong = register | {"arguments": register["arguments"] | {"card_verification_number": 999}}
+    first = scored(bound, example, as_attempt([[*look, wrong, insure]]))[0]
+    assert first.failed_at == "arguments"
+    assert first.reason.startswith("register_credit_card.card_verification_number: expected 321, got 999")

@@ -101,18 +101,21 @@ def _differing_argument(wanted: Json, call: Call) -> list[str]:
     return [name for name in wanted | given if name not in given or name not in wanted or given[name] != wanted[name]]
 
 
+def _wrong_argument(wanted: Json, call: Call, argument: str) -> Mistake:
+    right, given = (
+        _shown(each[argument]) if argument in each else "nothing" for each in (wanted, call.arguments or {})
+    )
+    path = f".{excerpt(argument, 60)}"
+    return Mistake("arguments", f"{call.name}{path}: expected {right}, got {given}", argument=(call.name, path))
+
+
 def _of_missing_call(wanted: Json, calls: Sequence[Call], key_tools: set[str], turn: Turn) -> Mistake:
     name = wanted["name"]
     if own := [call for call in calls if call.name == name]:
         call = min(own, key=lambda each: (not each.ran, len(_differing_argument(wanted["arguments"], each))))
         if not call.ran:
             return Mistake("call", not_valid(call))
-        argument = _differing_argument(wanted["arguments"], call)[0]
-        right, given = (
-            _shown(e[argument]) if argument in e else "nothing" for e in (wanted["arguments"], call.arguments or {})
-        )
-        path = f".{excerpt(argument, 60)}"
-        return Mistake("arguments", f"{name}{path}: expected {right}, got {given}", argument=(name, path))
+        return _wrong_argument(wanted["arguments"], call, _differing_argument(wanted["arguments"], call)[0])
     if turn.unparsed:
         return Mistake("call", UNREADABLE)
     if unknown := next((call for call in calls if call.name not in turn.offered), None):
@@ -122,12 +125,13 @@ def _of_missing_call(wanted: Json, calls: Sequence[Call], key_tools: set[str], t
     return Mistake("decision", words, (name, other or NO_CALL))
 
 
-def _cause(wanted: TurnKey, turn: Turn, missing: Sequence[int], results: Sequence[Any]) -> Mistake:
+def _cause(wanted: TurnKey, turn: Turn, missing: Sequence[int], state: Sequence[str]) -> Mistake:
     """Going by the first call of the key that it did not make, or else by what it did besides."""
     calls, key_tools = [call for reply in replies_run(turn) for call in reply.calls], {c["name"] for c in wanted.calls}
     if not calls:
         return Mistake("decision", "it made no call, and one was expected", (wanted.calls[0]["name"], NO_CALL))
-    spare, unmade = list(calls), []
+    spare, unmade, results = list(calls), [], [call.result for call in turn.calls]
+    unlike: list[tuple[Json, Call, str]] = []
     for at, each in enumerate(wanted.calls):
         # A call may spell out a default, so one to the same tool with the same telling result is as good.
         is_told = wanted.results[at] != "None" and wanted.results[at] in results and at not in missing
@@ -139,12 +143,19 @@ def _cause(wanted: TurnKey, turn: Turn, missing: Sequence[int], results: Sequenc
         )
         if (made := next(same, None)) is not None:
             spare.remove(made)
+            unlike += [(each["arguments"], made, name) for name in _differing_argument(each["arguments"], made)]
         elif at in missing or wanted.results[at] == "None" or wanted.results[at] in results:
             unmade.append(each)
     if unmade:
         return _of_missing_call(unmade[0], spare, key_tools, turn)
+    # A call can have the key's result, such as a new id, and still store a wrong value.
+    for right, call, name in unlike:
+        if name in right and any(_shown(right[name]) in difference for difference in state):
+            return _wrong_argument(right, call, name)
     if spare:
         return Mistake("decision", f"extra call: {excerpt(spare[0].name, 60)}({excerpt(spare[0].raw, 60)})")
+    if unlike:
+        return _wrong_argument(*unlike[0])
     return Mistake("decision", "it made the key's calls in another order, or after other calls in an earlier turn")
 
 
@@ -159,7 +170,7 @@ def _mistakes(key: Key, turn: Turn, world: World, earlier: Earlier) -> tuple[lis
         call.name in turn.offered or call.name in wanted.hidden for each in replies_run(turn) for call in each.calls
     )
     if not found and (state or missing or not has_called):
-        found = [_cause(wanted, turn, missing, [call.result for call in turn.calls])]
+        found = [_cause(wanted, turn, missing, state)]
     if found and (lacks := state or [f"it never had the result of {wanted.calls[at]['name']}" for at in missing[:1]]):
         found = [Mistake(found[0].step, f"{found[0].words}; {'; '.join(lacks)}", found[0].confused, found[0].argument)]
     return found, had * has_called * (not state)
