@@ -6,6 +6,7 @@ import pytest
 from pandas.io.json import ujson_loads
 from support.cases import tool
 from support.runs import ALL_MODES, ROOT, SMALL, scores
+from support.server import completion
 
 
 def exported(cli, *words):
@@ -84,3 +85,13 @@ def test_a_row_that_datasets_would_change_is_left_out_and_counted(cli, number):
     assert pq.read_metadata("train.parquet").num_rows == 1
     assert "Add --string-arguments" in export_numbers(cli, [number], code=2)
     assert "Exported 1 different" in export_numbers(cli, [number], "--string-arguments")
+
+
+def test_calls_that_differ_only_in_the_order_of_their_arguments_are_one_transcript(cli, server):
+    case = {"user": "Set it", "expect": [{"name": "set", "arguments": {"a": 1, "b": 2}}]}
+    Path("cases.json").write_text(json.dumps({"tools": [tool("set", a={}, b={})], "cases": [case]}))
+    orders = [{"a": 1, "b": 2}, {"b": 2, "a": 1}]
+    server.respond = lambda request: completion(calls=[("set", orders.pop())])
+    words = ["task=cases", "task.cases.file=cases.json", "tool_mode=auto", "repeats=2", "sampling.temperature=1.0"]
+    cli("run", *server.overrides, *SMALL[1:], *words, "rollout.preflight=false")
+    assert (len(exported(cli)), len(exported(cli, "--string-arguments"))) == (1, 2)

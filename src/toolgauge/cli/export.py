@@ -16,10 +16,9 @@ from toolgauge.pipeline import training_data
 from toolgauge.store.reader import open_run
 
 
-def _with_objects(row: Json, columns: Sequence[str]) -> Json:
+def _parse_arguments(row: Json, columns: Sequence[str]) -> None:
     for call in (call for name in columns for message in row[name] for call in message.get("tool_calls") or ()):
         call["function"]["arguments"] = json.loads(call["function"]["arguments"])
-    return row
 
 
 def _rows(arguments: Namespace, columns: Sequence[str], encode: Callable[[Json], Json | None]) -> Iterator[Json]:
@@ -29,10 +28,12 @@ def _rows(arguments: Namespace, columns: Sequence[str], encode: Callable[[Json],
     project = read_params() if PARAMS.exists() and b"tool_mode" in PARAMS.read_bytes() else compose_config([])
     seen, overlap, inexact = set(), set(), 0
     for example, row in training_data.pairs(run) if arguments.pairs else chats(run):
+        if not arguments.string_arguments:
+            _parse_arguments(row, columns)
         if (key := digest(row)) in seen:
             continue
         seen.add(key)
-        if (encoded := encode(row if arguments.string_arguments else _with_objects(row, columns))) is None:
+        if (encoded := encode(row)) is None:
             inexact += 1
             continue
         yield encoded

@@ -3,7 +3,6 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
 
 import msgspec
 import numpy as np
@@ -106,9 +105,8 @@ def attempts(run: StoredRun, keys: Sequence[TurnKey], *, stored_only: bool = Fal
         found[tuple(key)] = Attempt(success, failed_at, text and msgspec.json.decode(text, type=Excerpt))
     if not stored_only and (ids := {key[0] for key in keys if key in found and not found[key].excerpt}):
         with suppress(InputError):  # a clone has no data/
-            scores = run.scores(ids)
-            for example, episode in run.transcripts(ids):
-                for turn, score in zip(episode.turns, islice(scores, len(episode.turns)), strict=True):
+            for example, episode, scores in run.scored_transcripts(ids):
+                for turn, score in zip(episode.turns, scores, strict=True):
                     excerpt = excerpt_of(example, turn, score["reason"] or "")
                     found[tuple(map(score.get, _KEY))] = Attempt(score["success"], score["failed_at"], excerpt)
     return found

@@ -1,7 +1,6 @@
 """A run's transcripts as rows to train on: chats for supervised fine-tuning, and preference pairs."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from msgspec.structs import replace
 
@@ -29,18 +28,12 @@ def _chat(run: StoredRun, example: Example, episode: Episode) -> Json | None:
     return {"messages": [*system, *whole]} | ({"tools": tools} if tools else {})
 
 
-def _scored(run: StoredRun) -> Iterator[tuple[Example, Episode, list[Json]]]:
-    scores = run.scores()
-    for example, episode in run.transcripts():
-        yield example, episode, list(islice(scores, len(episode.turns)))
-
-
 def _ends_in_calls(turn: Turn) -> bool:
     return turn.status == "completed" and bool(turn.steps[-1].calls)
 
 
 def successes(run: StoredRun) -> Rows:
-    for example, episode, scores in _scored(run):
+    for example, episode, scores in run.scored_transcripts():
         recorded = run.metadata.tasks[example.task].recorded_results
         # A turn can succeed and still hold a mistake that nobody wants to teach.
         clean = all(
@@ -123,7 +116,7 @@ def _pair(run: StoredRun, example: Example, failed: Episode, oracle: Episode) ->
 def pairs(run: StoredRun) -> Rows:
     """The oracle's reply against the model's, in the first turn that each episode failed."""
     tasks = bind_tasks(parse_config(run.record.config))
-    for example, episode, scores in _scored(run):
+    for example, episode, scores in run.scored_transcripts():
         at = next((at for at, row in enumerate(scores) if not row["success"]), None)
         if at is None or scores[at]["failed_at"] in (None, "routing") or example.is_control(episode.tool_mode):
             continue

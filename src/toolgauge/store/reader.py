@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator
 from functools import cached_property, partial
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -107,6 +108,12 @@ class StoredRun:
                 if example is None:
                     raise InputError(f"{episodes.label} was made from other examples. Run the rollout stage again.")
             yield example, episode
+
+    def scored_transcripts(self, ids: Collection[str] | None = None) -> Iterator[tuple[Example, Episode, list[Json]]]:
+        """Each episode with its example, and the scores of its turns."""
+        scores = self.scores(ids)
+        for example, episode in self.transcripts(ids):
+            yield example, episode, list(islice(scores, len(episode.turns)))
 
 
 def _in_folder(folder: RunDir, name: str) -> StoredFile:

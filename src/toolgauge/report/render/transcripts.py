@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import msgspec
@@ -248,9 +247,9 @@ def _scored(
 
 def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = None) -> Iterator[Transcript]:
     """Every episode of these examples, with each text cut to `limit` characters."""
-    scores, tasks = run.scores(ids), run.metadata.tasks
-    for example, episode in run.transcripts(ids):
-        own = zip(episode.turns, islice(scores, len(episode.turns)), strict=False)
+    tasks = run.metadata.tasks
+    for example, episode, scores in run.scored_transcripts(ids):
+        own = zip(episode.turns, scores, strict=False)
         opening = [
             *_system_lines(example, episode, 0),
             *(("earlier", _as_text(message)) for message in example.history),
