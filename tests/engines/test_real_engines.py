@@ -55,10 +55,14 @@ def test_granite_makes_round_trips_on_the_embedded_engine(cli):
 
 @pytest.mark.engines
 def test_granite_fails_no_task_mostly_at_format(cli):
-    """If it does, the task measures its own wording."""
-    sizes = {"coherence": 6, "analysis": 4, "repair": 4, "routing": 1}
-    sized = (f"task.{task}.num_examples={size}" for task, size in sizes.items())
-    cli("run", "engine=transformers", *SMALL, f"task=[{','.join(sizes)}]", *sized, "rollout.preflight=false")
+    """If it does, the task measures its own wording.
+
+    The sums are asked without tools, because after a tool's result granite drops any form, however it is asked for.
+    """
+    sizes = {"coherence": 10, "analysis": 8, "repair": 4, "routing": 2}
+    words = [f"task.{task}.num_examples={size}" for task, size in sizes.items()]
+    words += ["tool_mode=none", "task.coherence.task_families=prompt_sufficient", "rollout.preflight=false"]
+    cli("run", "engine=transformers", *SMALL, f"task=[{','.join(sizes)}]", *words)
     counted = scores().query("not control")
     shares = (counted["failed_at"] == "format").groupby(counted["task"]).mean()
     assert (set(shares.index), shares[shares > 0.5].to_dict()) == (set(sizes), {})
