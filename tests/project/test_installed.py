@@ -6,8 +6,11 @@ import re
 import shutil
 import sys
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
+from support.live import office
+from support.logs import recorder
 from support.runs import ROOT, commit, new_repository, report, shell
 from support.server import agent, completion
 
@@ -17,7 +20,7 @@ UV = Path(sys.executable).with_name("uv")
 
 def wheel():
     shell(UV, "build", "--out-dir", "dist", ROOT)  # through the sdist, which must hold all that the wheel needs
-    return next(Path("dist").glob("*.whl"))
+    return next(Path("dist").glob("*.whl")).absolute().as_uri()
 
 
 def git_url():
@@ -32,28 +35,47 @@ def git_url():
     return f"git+{Path('origin').absolute().as_uri()}"
 
 
+def install(*wanted):
+    shell(UV, "pip", "install", "--link-mode=copy", "--python", "env", "-c", ROOT / "constraints/cpu.txt", *wanted)
+
+
 def repro():
     return set(re.findall(r"Running stage '(\w+)'", shell("dvc", "repro")))
 
 
 def from_a_log_to_a_verdict(server):
     tool = {"type": "function", "function": {"name": "open_door", "parameters": {"type": "object"}}}
-    recorded = completion(calls=[("open_door", {"door": "blue"})])["choices"][0]["message"]
-    log = [{"tools": [tool], "messages": [{"role": "user", "content": f"Open it, {n}"}, recorded]} for n in range(40)]
-    Path("log.jsonl").write_text("\n".join(map(json.dumps, log)))
+    with recorder(server.url, command=["toolgauge"]) as proxy:
+        for n in range(40):
+            asked = {"tools": [tool], "messages": [{"role": "user", "content": f"Open it, {n}"}]}
+            urlopen(f"{proxy.url}/chat/completions", json.dumps(asked).encode()).close()
     shell("toolgauge", "import", "log.jsonl", "-o", "cases.jsonl")
     own = ["task=cases", "task.cases.file=cases.jsonl", "task.cases.num_examples=null", "tool_mode=auto"]
     shell("toolgauge", "run", *server.overrides, *own, "out=before")
     assert report("metrics", "before")["cases"]["auto"]["success"] == 1
+    as_tests = ["pytest", "--toolgauge", "cases.jsonl", *(f"--toolgauge-set={each}" for each in server.overrides)]
+    assert "40 passed" in shell(*as_tests, "--ignore=origin")
     server.respond = lambda request: completion("No.") if "Open it" in str(request) else agent("oracle")(request)
     assert "worse on cases/auto" in shell("toolgauge", "gate", "before", "--html", "gate.html", code=1)
     assert "worse on cases/auto" in Path("gate.html").read_text()
+    assert "40 failed" in shell(*as_tests, "--ignore=origin", code=1)
+
+
+def a_live_case_runs_once_its_extra_is_installed(source):
+    office("office")
+    live = ["task=cases", "task.cases.file=office/cases.yaml", "task.cases.live=true", "task.cases.ids=archive-draft"]
+    live += ["engine=scripted", "out=live"]
+    assert "pip install '.[mcp]'" in shell("toolgauge", "run", *live, code=2)
+    install(f"toolgauge[mcp] @ {source}")
+    shell("toolgauge", "run", *live)
+    assert report("metrics", "live")["cases"]["auto"]["success"] == 1
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
 def test_the_commands_work_from_a_new_install(source, server, tmp_path, monkeypatch):
     shell(UV, "venv", "--python", sys.executable, "env")
-    shell(UV, "pip", "install", "--link-mode=copy", "--python", "env", "-c", ROOT / "constraints/cpu.txt", source())
+    address = source()
+    install(f"toolgauge @ {address}", "pytest")
     monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{Path(shutil.which('git')).parent}")
     (package,) = tmp_path.glob("env/lib/*/site-packages/toolgauge")
     assert not (package.parent / "torch").exists()
@@ -73,6 +95,7 @@ def test_the_commands_work_from_a_new_install(source, server, tmp_path, monkeypa
     assert "simple_python" in shell("toolgauge", "run", *bfcl)
     assert report("metrics", "bfcl")["bfcl"]["auto"]["bfcl_accuracy"] == 1
     from_a_log_to_a_verdict(server)
+    a_live_case_runs_once_its_extra_is_installed(address)
     server.respond = agent("oracle")
 
     shell("toolgauge", "init", "study")
