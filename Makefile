@@ -14,10 +14,10 @@ MCP_SERVERS := .mcp-node/.installed .venv-mcp-git/.installed
 CHECKPOINT ?= $(shell sed -n 's/^pin: //p' conf/model/granite.yaml)
 
 run: export PATH := $(CURDIR)/$(RUN)/bin:$(PATH)
-quantisation: export PATH := $(CURDIR)/$(DEV)/bin:$(PATH):$(CURDIR)/.llamacpp/source:$(CURDIR)/.llamacpp/programs/bin
+quantisation finetune: export PATH := $(CURDIR)/$(DEV)/bin:$(PATH):$(CURDIR)/.llamacpp/source:$(CURDIR)/.llamacpp/programs/bin
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run quantisation lint test-quick test test-engines test-vllm test-install bench
+.PHONY: run quantisation finetune lint test-quick test test-engines test-vllm test-install bench
 
 # DVC deletes a stage's outputs before it runs it, so a run that fails or is interrupted gets the tracked ones back.
 # `dvc exp run` also writes the experiment into params.yaml, where the next `make run` would find it.
@@ -29,8 +29,13 @@ run: $(RUN)/.$(ENGINE)
 	$(RUN)/bin/toolgauge show .
 
 # A llama-server on the PATH is preferred, since a build for this machine is several times faster than conda-forge's.
-quantisation: $(DEV)/.dev .llamacpp/source/.installed $(if $(shell command -v llama-server),,.llamacpp/.installed)
+quantisation finetune: $(DEV)/.dev .llamacpp/source/.installed $(if $(shell command -v llama-server),,.llamacpp/.installed)
+
+quantisation:
 	examples/quantisation.sh '$(CHECKPOINT)' $(OVERRIDES)
+
+finetune: .venv-trl/.installed
+	TRL_PYTHON=.venv-trl/bin/python examples/finetune.sh '$(CHECKPOINT)' $(OVERRIDES)
 
 lint: $(DEV)/.dev
 	$(DEV)/bin/ruff check

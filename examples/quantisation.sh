@@ -4,8 +4,11 @@
 #     examples/quantisation.sh CHECKPOINT [OVERRIDE ...]
 #
 # CHECKPOINT is a folder, or a Hugging Face id with an optional @REVISION. The PATH must hold toolgauge, hf, and
-# llama.cpp's llama-server, llama-quantize and convert_hf_to_gguf.py. Run it again to resume: the journal keeps every reply.
+# llama.cpp's llama-server, llama-quantize and convert_hf_to_gguf.py.
+# Run it again to resume: the files are kept, and the journal keeps every reply.
 set -euo pipefail
+# shellcheck source=examples/gguf.sh
+source "$(dirname "$0")/gguf.sh"
 
 checkpoint=${1:?Name a checkpoint: a folder, or a Hugging Face id.}
 shift
@@ -15,19 +18,12 @@ read -ra gate_flags <<<"${GATE_FLAGS:-}"
 
 # A mistyped setting is refused before the download and the conversion.
 toolgauge run experiment=quantisation "$@" --cfg job >/dev/null
-if [ ! -d "$checkpoint" ]; then
-    IFS=@ read -r id revision <<<"$checkpoint"
-    if ! checkpoint=$(hf download --quiet "$id" --revision "${revision:-main}"); then
-        echo "$id is not a folder, and could not be downloaded from Hugging Face. Check the name." >&2
-        exit 2
-    fi
-fi
+checkpoint=$(fetch "$checkpoint")
+weights=$(contents "$checkpoint")
 mkdir -p "$study"
-echo "Converting and quantising. The log is $study/convert.log."
-logged() { "$@" >>"$study/convert.log" 2>&1 || { tail -n 5 "$study/convert.log" >&2 && exit 2; }; }
-logged convert_hf_to_gguf.py "$checkpoint" --outtype f16 --outfile "$study/F16.gguf"
+convert "$checkpoint" "$study/F16.gguf" "$weights"
 for quant in "${quants[@]}"; do
-    logged llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
+    once "$study/$quant.gguf" "$weights" llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
 done
 
 toolgauge run experiment=quantisation "model.name='$study/F16.gguf'" "out='$study/F16'" "$@"

@@ -1,6 +1,7 @@
 """Exports in the real `datasets` and TRL, each of which has an environment of its own."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,15 @@ LOAD = """
 import datasets, json, sys
 rows = datasets.load_dataset("parquet", data_files=sys.argv[1], split="train", cache_dir=sys.argv[2])
 open("loaded.jsonl", "w").writelines(json.dumps(row) + "\\n" for row in rows)
+"""
+TUNE = """
+import runpy, sys, trl
+def train(self, train=trl.SFTTrainer.train):
+    open("labels.jsonl", "w").writelines(f"{row['labels']}\\n" for row in self.train_dataset)
+    return train(self)
+trl.SFTTrainer.train = train
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
 """
 
 
@@ -78,3 +88,24 @@ def test_the_trainers_get_the_text_that_the_engine_renders(cli, server):
         assert written in prompt
         assert written in rejected
         assert "<tool_call>" not in chosen
+
+
+def test_the_fine_tuning_example_learns_only_replies_and_saves_a_changed_model(cli):
+    from safetensors.numpy import load_file
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+    tokenizer = AutoTokenizer.from_pretrained(download("granite"))
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained("tiny")
+    tokenizer.save_pretrained("tiny")
+    cli("run", "engine=scripted", *SMALL, "tool_mode=auto", "task.coherence.num_examples=1")
+    cli("export", "out", "-o", "chats.parquet")
+    in_environment("trl", "-c", TUNE, ROOT / "examples/finetune.py", "tiny", "chats.parquet", "tuned")
+
+    call, answer = (tokenizer.decode([each for each in row if each != -100]) for row in lines_of("labels.jsonl"))
+    assert re.fullmatch(r'<tool_call>\n{"name": "lookup_signal".*}\n</tool_call><\|end_of_text\|>\n', call)
+    assert re.fullmatch(r"<result>.*</result><\|end_of_text\|>\n", answer)
+    before, after = (load_file(f"{folder}/model.safetensors") for folder in ("tiny", "tuned"))
+    assert before.keys() == after.keys()
+    assert any((before[name] != after[name]).any() for name in before)
+    assert AutoTokenizer.from_pretrained("tuned").chat_template == tokenizer.chat_template
