@@ -69,6 +69,13 @@ def test_the_page_on_bfcl_names_every_category_metric_and_setting():
     assert [name for name, size in bfcl.categories.LEADERBOARD.sizes.items() if f"`{name}` {size:,}" not in page] == []
 
 
+def test_the_list_of_commands_is_whole():
+    offered = re.findall(r"^    (\w+) ", shell(*TOOLGAUGE, "--help"), re.MULTILINE)
+    listed = re.findall(r"^\| `toolgauge (\w+)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
+    assert "gate" in listed
+    assert sorted(listed) == sorted(offered)
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
