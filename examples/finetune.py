@@ -3,13 +3,17 @@
 import argparse
 import json
 import os
+import shutil
 import tempfile
+from pathlib import Path
 from typing import Any
 
 from datasets import Dataset, load_dataset
 from peft import LoraConfig
 from transformers import AutoTokenizer, PreTrainedTokenizerBase, set_seed
 from trl import SFTConfig, SFTTrainer
+
+SETTINGS = {".json", ".jinja", ".txt", ".model"}
 
 
 def replies(chat: dict[str, Any], tokenizer: PreTrainedTokenizerBase) -> list[dict[str, list[int]]]:
@@ -35,8 +39,9 @@ def replies(chat: dict[str, Any], tokenizer: PreTrainedTokenizerBase) -> list[di
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("checkpoint", "chats", "out"):
-        parser.add_argument(name)
+    parser.add_argument("checkpoint", help="a folder")
+    parser.add_argument("chats")
+    parser.add_argument("out")
     parser.add_argument("--learning-rate", type=float, default=3e-4)
     parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--rank", type=int, default=16)
@@ -71,7 +76,10 @@ def main() -> None:
         )
         trainer.train()
     trainer.model.merge_and_unload().save_pretrained(arguments.out)
-    tokenizer.save_pretrained(arguments.out)
+    # Only the weights may differ. transformers saves settings under its newest names, which converters can misread.
+    for file in Path(arguments.checkpoint).iterdir():
+        if file.suffix in SETTINGS and not file.name.endswith(".index.json"):
+            shutil.copyfile(file, Path(arguments.out, file.name))
 
 
 if __name__ == "__main__":

@@ -90,14 +90,18 @@ def test_the_trainers_get_the_text_that_the_engine_renders(cli, server):
         assert "<tool_call>" not in chosen
 
 
-def test_the_fine_tuning_example_learns_only_replies_and_saves_a_changed_model(cli):
-    from safetensors.numpy import load_file
+def test_the_fine_tuning_example_learns_only_replies_and_changes_only_the_weights(cli):
+    from safetensors.torch import load_file
     from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
     tokenizer = AutoTokenizer.from_pretrained(download("granite"))
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
-    LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained("tiny")
+    model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes))
+    model.save_pretrained("tiny", max_shard_size="1MB")
     tokenizer.save_pretrained("tiny")
+    # An older release used this key, which transformers renames when it saves.
+    config = Path("tiny/config.json")
+    config.write_text(config.read_text().replace('"dtype"', '"torch_dtype"'))
     cli("run", "engine=scripted", *SMALL, "tool_mode=auto", "task.coherence.num_examples=1")
     cli("export", "out", "-o", "chats.parquet")
     in_environment("trl", "-c", TUNE, ROOT / "examples/finetune.py", "tiny", "chats.parquet", "tuned")
@@ -105,7 +109,10 @@ def test_the_fine_tuning_example_learns_only_replies_and_saves_a_changed_model(c
     call, answer = (tokenizer.decode([each for each in row if each != -100]) for row in lines_of("labels.jsonl"))
     assert re.fullmatch(r'<tool_call>\n{"name": "lookup_signal".*}\n</tool_call><\|end_of_text\|>\n', call)
     assert re.fullmatch(r"<result>.*</result><\|end_of_text\|>\n", answer)
-    before, after = (load_file(f"{folder}/model.safetensors") for folder in ("tiny", "tuned"))
+    before, after = model.state_dict(), load_file("tuned/model.safetensors")
     assert before.keys() == after.keys()
     assert any((before[name] != after[name]).any() for name in before)
-    assert AutoTokenizer.from_pretrained("tuned").chat_template == tokenizer.chat_template
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
+        assert Path("tuned", name).read_bytes() == Path("tiny", name).read_bytes()
+    assert Path("tiny/model.safetensors.index.json").exists()
+    assert not Path("tuned/model.safetensors.index.json").exists()
