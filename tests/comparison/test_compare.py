@@ -47,6 +47,15 @@ def test_a_regression_is_found_placed_and_gated(cli, runs):
     assert "Did you mean reward" in cli("compare", "oracle", "never_call", "--metric", "rewad", code=2)
 
 
+def test_a_note_on_nothing_to_lose_speaks_only_of_the_compared_turns(cli, runs):
+    """The baseline passes the other families, so it would be false to say that it never succeeds."""
+    lookups = ["task.coherence.task_families=lookup_required", "tool_mode=auto"]
+    cli("run", "engine=scripted", *MANY, *lookups, "out=lookups")
+    note = "never_call passes no compared turn of coherence"
+    assert note in " ".join(compared(cli, "never_call", "lookups")["warnings"])
+    assert note not in " ".join(compared(cli, "never_call", "oracle")["warnings"])
+
+
 def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
     odd = {2: (500, {}), 3: completion("Well", finish_reason="length")}
     server.respond = lambda request: odd.get(len(server.requests)) or agent("oracle")(request)

@@ -59,7 +59,7 @@ _SENTENCES = {
     "That alone can change the scores. To compare two models, run both with the same shots.",
     "prompts": "The prompts differ on {count} paired examples.",
     "scorer": "The scorer versions of {0} differ, so a change may be the scorer's and not the model's.",
-    "never_succeeds": "{run} never succeeds on {0}, so only broken calls can show harm there.",
+    "never_succeeds": "{run} passes no compared turn of {0}, so only broken calls can show harm there.",
     "more_tokens": "{run} writes {times} times as many tokens for the median turn.",
     "left_as_text": "{count} replies of {run} were whole calls left as text, which may be its parser's fault.",
     "rewrites": "The requests of {run} were rewritten for its server, unlike those of {other}: {names}.",
