@@ -33,7 +33,7 @@ def check_error_rate(setup: RunSetup, folder: RunDir) -> None:
 
 def check_scored(folder: RunDir) -> None:
     """A script would take exit code 0 for a measured success."""
-    success = own_run(folder).file(OUTCOMES).table()["success"]
+    success = own_run(folder).file(OUTCOMES).table(["success"])["success"]
     if success.null_count == len(success):
         raise InputError(
             "No turn has an expected reply, so the run shows only whether calls were valid. Give the cases an `expect`."
