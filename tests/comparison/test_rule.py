@@ -79,6 +79,16 @@ def test_a_part_that_looks_collapsed_blocks_a_pass(before, after, gate):
     assert judged(turns(before, "part") + others, turns(after, "part") + gained)["gate"] == gate
 
 
+def test_a_tolerance_that_would_pass_a_collapse_says_so():
+    others = turns("." * 3000)
+    before, after = (turns(each, "part", task="small") + others for each in ("......", "xxx..."))
+    assert (
+        "--tolerance 0.501, which accepts what looks like a collapse on small/auto."
+        in judged(before, after)["reasons"][-1]
+    )
+    assert "collapse" not in judged("." * 100, "." * 100)["reasons"][-1]
+
+
 def test_a_rise_in_broken_calls_is_not_offset_by_turns_that_offered_no_tools():
     def run(with_tools, without):
         return turns(with_tools + "." * 60) + turns(without, "repair", task="r", tool_mode="none")

@@ -7,6 +7,7 @@ from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.records import ALL_TASKS, Fact, Part
 from toolgauge.comparison.whole import Comparison
 from toolgauge.core.metric import amount, counted, percent
+from toolgauge.io.console import listed
 
 NOW = {None: "worse", BROKEN_CALLS: "call broke", UNASKED_WRITES: "tried to write"}  # what a page calls such turns
 _NOW_OF_A_COUNT = {"must_pass": "must pass", "must_pass_as_before": "must pass", "new_writes": NOW[UNASKED_WRITES]}
@@ -173,7 +174,10 @@ def _advice(result: Comparison) -> Iterator[str]:
     more, outcome = advice.more_examples, f"worse on {advice.worse_on}" if advice.worse_on else "a pass"
     first = f"About {counted(more, 'more example')} like these would settle it as {outcome}." if more else ""
     passing = advice.passing_tolerance
-    second = f"It would pass with --tolerance {passing:g}." if passing else "No tolerance would let it pass."
+    # Only a very wide tolerance passes a collapse, and nobody should copy that unwarned.
+    collapsed = listed(list(dict.fromkeys(str(each.part.row) for each in result.verdict.collapsed)))
+    price = collapsed and f", which accepts what looks like a collapse on {collapsed}"
+    second = f"It would pass with --tolerance {passing:g}{price}." if passing else "No tolerance would let it pass."
     yield f"{first or 'Add examples.'} {second}"
 
 
