@@ -1,4 +1,4 @@
-"""The order of rewards that docs/tasks.md promises, on any example, and the tricks that must not pay."""
+"""The order of rewards in each task, on any example, and the tricks that must not pay."""
 
 import json
 from itertools import pairwise
