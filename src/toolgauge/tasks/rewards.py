@@ -1,4 +1,4 @@
-"""Partial credit, and the metrics of tool policy that feed it. tests/tasks/test_rewards.py gives the order that it must keep."""
+"""Partial credit, and the metrics of tool policy that feed it. test_rewards.py gives the order that it must keep."""
 
 from collections.abc import Mapping
 
