@@ -62,7 +62,10 @@ def main() -> None:
                 learning_rate=arguments.learning_rate,
                 num_train_epochs=arguments.epochs,
                 per_device_train_batch_size=1,
-                gradient_accumulation_steps=4,  # with 2, granite learnt the form of the answer and never when to call
+                # Each step is one triple of coherence: four replies to prompts that differ in whether to call.
+                # Shuffled, granite often learns only how often to call. Shuffle an export of several tasks.
+                gradient_accumulation_steps=4,
+                train_sampling_strategy="sequential",
                 completion_only_loss=True,
                 max_length=None,
                 # On a CPU, bfloat16 is slow, and memory is cheaper than a second forward pass.

@@ -25,7 +25,7 @@ mkdir -p "$study"
 
 # The oracle needs no model. Under `identity` the answer is the signal, so its transcripts teach when to call, and no sums.
 toolgauge run engine=scripted task=coherence task.coherence.arithmetic=identity tool_mode=auto seed=1000 \
-    "task.coherence.num_examples=${EXAMPLES:-150}" baselines=false audit.enabled=false "out='$study/oracle'" >/dev/null
+    "task.coherence.num_examples=${EXAMPLES:-180}" baselines=false audit.enabled=false "out='$study/oracle'" >/dev/null
 toolgauge export "$study/oracle" -o "$study/train.parquet"
 
 recipe="$weights $(cat "$study/train.parquet" "$examples/finetune.py" | sha256sum) ${train_flags[*]}"
