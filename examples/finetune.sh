@@ -31,8 +31,9 @@ toolgauge export "$study/oracle" -o "$study/train.parquet"
 recipe="$weights $(cat "$study/train.parquet" "$examples/finetune.py" | sha256sum) ${train_flags[*]}"
 once "$study/tuned" "$recipe" \
     "${TRL_PYTHON:-python}" "$examples/finetune.py" "$checkpoint" "$study/train.parquet" "$study/tuned" "${train_flags[@]}"
-convert "$checkpoint" "$study/before.gguf" "$weights"
-convert "$study/tuned" "$study/after.gguf" "$(contents "$study/tuned")"
+# Not F16: llama.cpp then holds activations in it too, and those of the tuned granite overflow it.
+convert "$checkpoint" "$study/before.gguf" bf16 "$weights"
+convert "$study/tuned" "$study/after.gguf" bf16 "$(contents "$study/tuned")"
 
 # Both runs are whole. `toolgauge gate` would stop at a loss, and so not show what was gained.
 for side in before after; do

@@ -27,7 +27,7 @@ once() {
     echo "$origin" >"$file.origin"
 }
 
-# convert CHECKPOINT FILE ORIGIN
+# convert CHECKPOINT FILE TYPE ORIGIN
 convert() {
-    once "$2" "$3" convert_hf_to_gguf.py "$1" --outtype f16 --outfile "$2"
+    once "$2" "$3 $4" convert_hf_to_gguf.py "$1" --outtype "$3" --outfile "$2"
 }

@@ -21,7 +21,7 @@ toolgauge run experiment=quantisation "$@" --cfg job >/dev/null
 checkpoint=$(fetch "$checkpoint")
 weights=$(contents "$checkpoint")
 mkdir -p "$study"
-convert "$checkpoint" "$study/F16.gguf" "$weights"
+convert "$checkpoint" "$study/F16.gguf" f16 "$weights"
 for quant in "${quants[@]}"; do
     once "$study/$quant.gguf" "$weights" llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
 done

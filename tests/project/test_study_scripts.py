@@ -100,6 +100,12 @@ def test_the_fine_tune_is_compared_whole_with_the_same_settings(programs, monkey
     ]
 
 
+def test_the_fine_tune_is_served_in_bf16(programs):
+    program("bin/convert_hf_to_gguf.py", 'echo "$3" > "$5"')
+    made(FINETUNE)
+    assert {path.read_text() for path in Path("my study").glob("*.gguf")} == {"bf16\n"}
+
+
 def test_it_trains_again_only_for_other_weights_chats_or_flags(programs, monkeypatch):
     assert made(FINETUNE) == ["tuned", "before.gguf", "after.gguf"]
     assert made(FINETUNE) == []
