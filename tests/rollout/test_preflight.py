@@ -107,3 +107,12 @@ def test_a_sound_server_passes_every_check(cli, server):
     said = cli("doctor", *server.overrides, "tool_mode=required", "sampling.temperature=0.7")
     for check in ("a tool call is parsed", "forces a call", "temperature and seed take effect", "fits the context"):
         assert check in said
+
+
+@pytest.mark.parametrize(
+    ("text", "ending", "is_suspect"),
+    [("", "length", True), ("????", "length", True), ("The sea is", "length", False), ("", "stop", False)],
+)
+def test_one_token_up_to_the_limit_is_taken_for_a_sign_of_nan(cli, server, text, ending, is_suspect):
+    server.respond = lambda request: completion(text, finish_reason=ending, usage=(100, 1))
+    assert ("NaN" in cli("doctor", *server.overrides, *SMALL)) == is_suspect

@@ -88,11 +88,17 @@ def _check_name(probe: Probe, names: list[str]) -> None:
 
 
 async def _check_plain_reply(probe: Probe) -> Step:
-    step = (await probe.ask("a plain request", messages=[say(_OPEN_QUESTION)])).step
+    reply = await probe.ask("a plain request", messages=[say(_OPEN_QUESTION)])
+    step = reply.step
     if _OPEN_QUESTION in step.text and 0 < step.completion_tokens < len(step.text.split()):
         stop("The server's replies include the prompt. Fix its response parser, or use another engine.")
     if step.reasoning or probe.needs.config.model.thinking:
         await _check_reasoning(probe, seen=bool(step.reasoning))
+    elif reply.cut_off and len(set(step.text)) <= 1:  # with NaN, one token is drawn again and again
+        probe.model.warn(
+            "The reply to a plain request reached its token limit without a word. Unless the server hides the model's "
+            "reasoning, its logits may be NaN, as when activations overflow F16. Try the weights in BF16."
+        )
     if min(step.completion_tokens or SHORT * 9, len(step.text.split())) > 2 * SHORT:
         probe.model.warn("The server ignores max_tokens. A reply that runs past the limit counts as truncated.")
     probe.passed("a plain request is answered")
