@@ -68,7 +68,7 @@ def main() -> None:
                 train_sampling_strategy="sequential",
                 completion_only_loss=True,
                 max_length=None,
-                # On a CPU, bfloat16 is slow, and memory is cheaper than a second forward pass.
+                # bfloat16 is slow on a CPU that lacks it, and memory is cheaper than a second forward pass.
                 model_init_kwargs={"dtype": "float32"},
                 bf16=False,
                 activation_checkpointing=False,
