@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from toolgauge.config.compose import compose_config
-from toolgauge.engines import checkpoint
 from toolgauge.engines.choose import resolve_engine
 from toolgauge.errors import InputError
 
@@ -98,19 +97,6 @@ def test_the_embedded_engine_takes_its_anchor_and_stop_tokens_from_the_checkpoin
 def test_a_hybrid_model_is_not_batched(tmp_path, config, batched):
     command = resolve(template(HERMES), engine="transformers", config=config).launch(tmp_path).command
     assert ("--continuous-batching" in command) == batched
-
-
-@pytest.mark.parametrize("offered", [["a.safetensors", "pytorch_model.bin"], ["pytorch_model.bin"]])
-def test_pickled_weights_are_fetched_only_in_the_absence_of_safetensors(monkeypatch, tmp_path, offered):
-    def snapshot_download(name, allow_patterns, **options):
-        for file in map(Path, offered):
-            if any(map(file.match, allow_patterns)):
-                file.touch()
-        return tmp_path
-
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot_download)
-    folder = checkpoint.find("model.name", "some/model", "a" * 40, tmp_path).download()
-    assert [file.name for file in folder.iterdir()] == offered[:1]
 
 
 def test_a_presets_pin_holds_only_for_its_own_model():

@@ -2,14 +2,13 @@
 
 import hashlib
 import json
-import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from toolgauge.core.records import Json
+from toolgauge.engines import hub
 from toolgauge.errors import EngineError, InputError
 from toolgauge.io.files import places_of, write_text
 from toolgauge.io.hashing import digest
@@ -56,23 +55,13 @@ def _has_weights(folder: Path) -> bool:
     return any(any(folder.glob(pattern)) for pattern in ("*.safetensors", *_PICKLED_WEIGHTS))
 
 
-@contextmanager
-def _hub(setting: str, name: str) -> Iterator[None]:
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
-    try:
-        yield
-    except LocalEntryNotFoundError:
-        raise EngineError(
-            f"{setting}: cannot get {name!r} from the model hub, and it is not in the local cache. "
-            "Check the name and the network, or name a local folder."
-        ) from None
-    except Exception as error:  # the hub client raises those of its HTTP library too
-        raise InputError(
-            f"{setting}: {name!r} is neither a local folder nor a hub model that we can read "
-            f"({type(error).__name__}). Check the name and the revision; a gated model needs `hf auth login`."
-        ) from None
+def _fetch_beside_marker(setting: str, name: str, revision: str | None, *files: str) -> Path:
+    """Fetch small files of a hub model, and refuse a repository that holds no checkpoint."""
+    marker = _MARKERS[setting]
+    folder = hub.fetch(setting, name, revision, [marker, *files])
+    if hub.has_listing(name, folder.name) and not (folder / marker).is_file():
+        raise InputError(f"{setting}: {name} holds no {marker} on the model hub. Name the checkpoint's own repository.")
+    return folder
 
 
 @dataclass(frozen=True)
@@ -102,18 +91,16 @@ class Checkpoint:
         """One small file, without downloading the weights. None if the checkpoint has no such file."""
         if self.path:
             return self.path / name if (self.path / name).is_file() else None
-        with _hub(self.setting, self.name):
-            from huggingface_hub import hf_hub_download
-            from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
-
-            folder = Path(hf_hub_download(self.name, _MARKERS[self.setting], revision=self.revision)).parent
-            try:
-                return Path(hf_hub_download(self.name, name, revision=self.revision))
-            except EntryNotFoundError as error:
-                # Without a network, only a finished download shows that the file does not exist.
-                if isinstance(error, LocalEntryNotFoundError) and not _has_weights(folder):
-                    raise
-                return None
+        folder = _fetch_beside_marker(self.setting, self.name, self.revision, name)
+        if (folder / name).is_file():
+            return folder / name
+        # With neither the hub nor its listing, only a finished download shows that the file does not exist.
+        if not hub.has_listing(self.name, self.revision) and not _has_weights(folder):
+            raise EngineError(
+                f"{self.setting}: the download of {self.name!r} is unfinished, and the model hub gave no list of its "
+                "files. Check the network and run again, or name a local folder."
+            )
+        return None
 
     def read_json(self, name: str) -> Json:
         path = self.file(name)
@@ -122,19 +109,16 @@ class Checkpoint:
         except (ValueError, TypeError) as error:
             raise InputError(f"{path} is not a JSON object ({error}). Save the checkpoint again.") from None
 
-    def download(self) -> Path:
-        folder = self.path
-        if folder is None:
-            with _hub(self.setting, self.name):
-                from huggingface_hub import snapshot_download
+    def _download_weights(self) -> Path:
+        fetch = partial(hub.fetch, self.setting, self.name, self.revision, top_level_only=True, show_progress=True)
+        folder = fetch(_SERVED_FILES)
+        # Many models come in both forms, so the older one is fetched only in the absence of safetensors.
+        return folder if _has_weights(folder) else fetch(_PICKLED_WEIGHTS)
 
-                # Many models come in both forms, so the older one is fetched only in the absence of safetensors.
-                for patterns in (_SERVED_FILES, _PICKLED_WEIGHTS):
-                    options = {"revision": self.revision, "allow_patterns": patterns, "ignore_patterns": "*/*"}
-                    folder = Path(snapshot_download(self.name, **options))  # type: ignore[call-overload]
-                    if _has_weights(folder):
-                        break
-        if folder is None or not _has_weights(folder):
+    def download(self) -> Path:
+        """The folder that holds the weights. A hub model is downloaded first."""
+        folder = self.path or self._download_weights()
+        if not _has_weights(folder):
             raise InputError(
                 f"{self.setting}: {self.name} holds no weights as *.safetensors or pytorch_model*.bin. "
                 "Name the checkpoint's own folder, or a GGUF file with engine=llamacpp."
@@ -157,9 +141,5 @@ def find(setting: str, name: str, revision: str | None, cache: Path) -> Checkpoi
             raise InputError(f"{setting}: {name} holds no {marker}. Name the folder of the checkpoint itself.")
         return Checkpoint(setting, name, files_revision(path, cache), path)
     if revision is None or not re.fullmatch("[0-9a-f]{40}", revision):
-        with _hub(setting, name):
-            from huggingface_hub import hf_hub_download
-
-            # Offline, this falls back to the cache. The file lies in a folder named for the commit.
-            revision = Path(hf_hub_download(name, marker, revision=revision)).parent.name
+        revision = _fetch_beside_marker(setting, name, revision).name
     return Checkpoint(setting, name, revision, None)
