@@ -28,10 +28,10 @@ def compared(cli, *words, code=0):
 def test_a_regression_is_found_placed_and_gated(cli, runs):
     result = compared(cli, "oracle", "never_call", "--fail-on-regression", code=1)
     none, auto = result["comparisons"]
-    assert (none["verdict"], none["change"], none["p"]) == ("no clear change", 0, 1)
+    assert (none["verdict"], none["change"], none["p_corrected"]) == ("no clear change", 0, 1)
     assert (auto["verdict"], auto["n"], auto["clusters"]) == ("worse", 60, 20)
     assert auto["low"] < auto["change"] == pytest.approx(-1 / 3)
-    assert auto["p"] < auto["p_corrected"] < 0.05
+    assert auto["p_corrected"] < 0.05
     assert auto["failed_at"]["decision"] == pytest.approx({"a": 0, "b": 1 / 3})
     assert [flip["family"] for flip in auto["flipped"]["worse"]] == ["lookup_required"] * 20
     assert result["config_differences"] == {"engine.agent": {"a": "oracle", "b": "never_call"}}

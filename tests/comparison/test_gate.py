@@ -72,7 +72,6 @@ def test_a_small_task_that_collapses_cannot_hide_behind_a_large_one(cli, server,
     server.respond = lambda request: agent("idle" if "CSV" in request["messages"][0]["content"] else "oracle")(request)
     cli(*both, "out=b")
     assert "on analysis/" in gate("a", "b", code=4)["cause"]
-    assert "analysis/none top_region" in gate("a", "a", code=0)["small_families"]
 
 
 def test_nothing_passes_that_lacks_a_task_or_lost_turns_to_errors(cli, scripted, server, gate):

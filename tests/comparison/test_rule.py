@@ -170,7 +170,7 @@ def test_a_run_that_stopped_early_never_passes_and_is_worse_only_when_that_is_ce
     assert judged(whole, stopped(lost(10, 100)[1]))["gate"] == "undecided"
     certain = judged(whole, stopped(lost(40, 100)[1]))
     assert certain["gate"] == "worse"
-    assert (certain["b"]["success"]["mean"], certain["b"]["fails_most_at"]) == (None, None)
+    assert (certain["b"]["success"], certain["b"]["fails_most_at"]) == (None, None)
 
 
 def asked(before, after, **rule):

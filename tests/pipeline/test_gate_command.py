@@ -36,7 +36,7 @@ def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
         assert json.loads(cli.out) == found
     run = toolgauge.load_run("new")
     assert set(run.examples["example_id"]) == set(run.scores["example_id"]) < set(scores()["example_id"])
-    assert found["b"]["success"]["mean"] is None
+    assert found["b"]["success"] is None
     assert "stopped early by the gate" in (said := cli("show", "new", "--all"))
     assert "0.0%" not in said
     assert "score" in cli("show", "new", run.scores["example_id"].iloc[-1])

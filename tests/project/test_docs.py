@@ -3,6 +3,7 @@
 import importlib
 import json
 import re
+import shlex
 import shutil
 from pathlib import Path
 from urllib.request import urlopen
@@ -10,12 +11,14 @@ from urllib.request import urlopen
 import pytest
 from support.live import office
 from support.logs import chat, recorder, say
-from support.runs import ROOT, TOOLGAUGE, new_repository, shell
+from support.runs import ROOT, SMALL, TOOLGAUGE, new_repository, shell
 from support.server import agent, completion
 from support.tasks import agent_scores, bound_task
 
 import toolgauge
+from toolgauge.cli import _parser
 from toolgauge.config.compose import compose_config
+from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.core.calls import CALL_METRICS
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.pipeline.setup import bind_tasks
@@ -74,6 +77,34 @@ def test_the_list_of_commands_is_whole():
     listed = re.findall(r"^\| `toolgauge (\w+)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
     assert "gate" in listed
     assert sorted(listed) == sorted(offered)
+
+
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def test_every_command_in_the_manual_is_taken_with_its_flags_and_settings():
+    lines = [
+        line for page in PAGES for block in blocks_of(page, "sh") for line in block.replace("\\\n", "").splitlines()
+    ]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("toolgauge ")]
+    assert len(commands) > 30
+    for words in commands:
+        arguments, overrides = _parser().parse_known_args(words[: words.index(">")] if ">" in words else words)
+        assert [word for word in overrides if "=" not in word] == [], words
+        is_of_our_conf = "task=units" not in words
+        if arguments.command == "run" and not arguments.multirun and is_of_our_conf:
+            compose_config(as_hydra_takes([*arguments.overrides, *overrides]))
+
+
+@pytest.mark.slow
+def test_the_python_programs_in_the_manual_run(cli, capsys):
+    cli("run", "engine=scripted", *SMALL, "out=.")
+    programs = [block for page in PAGES for block in blocks_of(page, "python") if "import verifiers" not in block]
+    assert len(programs) == 4  # Verifiers has an environment of its own, in tests/adapters
+    for program in programs:
+        exec(program, {})
+        assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

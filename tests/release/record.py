@@ -1,4 +1,4 @@
-"""Record what a release offers and stores, as an archive that the tests hold every later version to.
+"""Record what a release stores, as an archive that the tests hold every later version to.
 
 Run it with the release first on the path, and never again for a version that has an archive:
 
@@ -14,35 +14,35 @@ import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from urllib.request import urlopen
 
-from release import surface
+from release import inputs, surface
+from support.logs import chat, recorder, say
 from support.runs import ROOT, shell
 from support.server import FakeServer, completion, patchy
 
-_CASES = """\
-system: You book meeting rooms.
-tools: tools.json
-cases:
-  - {id: plain, user: Book Fjord at 9, must_pass: true, expect: [{name: book, arguments: {room: fjord, hour: 9}}]}
-  - {user: Say hello, tags: [words], cluster: talk, expect: [], says: [{$one_of: [hello, hi]}]}
-  - {user: Book whatever is free, cluster: talk, expect: {$any: true}}
-  - {user: Do as you like}
-  - user: Book a free room at 10
-    steps:
-      - {expect: [{name: free_rooms}], results: [[Delta]]}
-      - {expect: [{name: book, arguments: {room: {$contains: Delta}, hour: {$any: true}}}]}
-"""
-_ROOM = {"type": "object", "properties": {"room": {"type": "string"}, "hour": {"type": "integer"}}}
-_TOOLS = [{"name": "book", "inputSchema": _ROOM}, {"name": "free_rooms", "description": "List the free rooms."}]
+RUNS = ["scripted", "endpoint", "own", "own_cases", "recorded", "live", "multi_turn", "sweep"]
+RUNS += ["large", "stopped", "stopped_at_a_pass", "project", "cases_project"]
+CASE_FILES = ["cases.yaml", "imported.jsonl", "imported.yaml", "from_log.yaml", "home/cases.yaml"]
+OTHER_FILES = ["release.json", "units.py", "tools.json", "home/tools.json", "log.jsonl"]
+OTHER_FILES += ["notes", "lamps", "cache", "conf"]
 
 
 def toolgauge(*words, code=0):
     return shell(sys.executable, "-m", "toolgauge", *words, code=code)
 
 
+def record_log(server):
+    server.respond = lambda request: completion(calls=[("weather", {"city": request["messages"][0]["content"]})])
+    with recorder(server.url) as proxy:
+        for city, stream in (("Oslo", False), ("Tromsø", True)):
+            asked = chat(messages=[say("user", city)], stream=stream)
+            with urlopen(f"{proxy.url}/chat/completions", json.dumps(asked).encode()) as reply:
+                reply.read()
+
+
 def record_runs():
-    Path("cases.yaml").write_text(_CASES)
-    Path("tools.json").write_text(json.dumps(_TOOLS))
+    inputs.write_all()
     toolgauge("run", *surface.SCRIPTED, "out=scripted")
     toolgauge("run", "-m", *surface.SWEEP, "out=sweep")
     with FakeServer(surface.PORT) as server:
@@ -54,6 +54,12 @@ def record_runs():
         toolgauge("run", *surface.OWN_TASK, "out=own")
         server.respond = lambda request: completion(calls=[("book", {"room": "Fjord", "hour": 9})])
         toolgauge("run", *surface.OWN_CASES, "out=own_cases")
+        server.respond = inputs.clumsy
+        toolgauge("run", *surface.RECORDED, "out=recorded")
+        toolgauge("run", *surface.LIVE, "out=live")
+        toolgauge("run", *surface.MULTI_TURN, "out=multi_turn")
+        record_log(server)
+    toolgauge("import", "log.jsonl", "-o", "from_log.yaml")
     toolgauge("import", "own_cases", "-o", "imported.jsonl")
     toolgauge("import", "endpoint", "--sample", "6", "-o", "imported.yaml")
     toolgauge("run", *surface.LARGE, "out=large")
@@ -62,6 +68,10 @@ def record_runs():
     toolgauge("init", "project")
     Path("project/params.yaml").write_text(toolgauge("run", "--cfg", "job", *surface.PROJECT))
     shell("dvc", "repro", cwd="project")
+    toolgauge("init", "cases_project", "--cases", "cases.yaml")
+    params = shell(sys.executable, "-m", "toolgauge", "run", "--cfg", "job", "engine=scripted", cwd="cases_project")
+    Path("cases_project/params.yaml").write_text(params)
+    shell("dvc", "repro", cwd="cases_project")
 
 
 def record_identities():
@@ -86,19 +96,13 @@ def main(archive):
         os.chdir(scratch)
         record_runs()
         facts = {
-            "python": surface.python_names(),
-            "flags": surface.flags(toolgauge),
-            "settings": surface.settings(toolgauge),
-            "json_keys": surface.json_keys(toolgauge),
             "example_ids": surface.example_ids(),
-            "case_verdicts": surface.case_verdicts(toolgauge),
+            "case_verdicts": surface.case_verdicts(toolgauge, CASE_FILES),
             "identities": record_identities(),
         }
         Path("release.json").write_text(json.dumps(facts, indent=1))
         with tarfile.open(archive, "w:xz") as tar:
-            runs = "scripted", "endpoint", "own", "own_cases", "large", "stopped", "stopped_at_a_pass", "sweep"
-            files = "release.json", "units.py", "tools.json", *surface.CASE_FILES
-            for name in (*runs, *files, "project", "cache", "conf"):
+            for name in (*RUNS, *CASE_FILES, *OTHER_FILES):
                 tar.add(name, filter=without_owner)
 
 

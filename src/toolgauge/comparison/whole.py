@@ -29,13 +29,12 @@ from toolgauge.config.schema import differences
 from toolgauge.core.metric import COST_UNITS, LATENCY
 from toolgauge.core.records import FAILURE_STEPS, Json
 from toolgauge.errors import InputError
-from toolgauge.io.secrets import without_secrets
 from toolgauge.metrics.score_table import Spread, spread_of
 from toolgauge.stats.intervals import Figure
+from toolgauge.store import older
 from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.reader import StoredRun
 
-_ADDED_SETTINGS: dict[str, Json] = {"sampling": {"omit": []}, "rollout": {"stream": False}}  # as an older run had them
 _EXAMPLES, _EXAMPLES_TRIED = 3, 200
 
 
@@ -143,10 +142,8 @@ def _compared_run(side: Side) -> ComparedRun:
 def _settings(side: Side) -> Json:
     assert side.record
     settings = {key: value for key, value in side.record.config.items() if key != "out"}
-    settings |= {section: added | settings.get(section, {}) for section, added in _ADDED_SETTINGS.items()}
     model = {name: getattr(side.record.model, name, None) for name in ("name", "revision")}
-    # An earlier release stored some secrets.
-    return dict(without_secrets(settings | {"resolved": {"engine": side.record.engine, "model": model}}))
+    return older.comparable_settings(settings | {"resolved": {"engine": side.record.engine, "model": model}})
 
 
 def _detail(pairs: Pairs, part: Part) -> Detail:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from toolgauge.core.records import ALL_FAMILIES
 from toolgauge.errors import InputError
+from toolgauge.store import older
 from toolgauge.store.metadata import RunRecord
 from toolgauge.store.rows import transcripts_hash
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, RUN, SCORES
@@ -47,12 +48,12 @@ def _same_rewards(rows: pa.Table, turns: pa.Table) -> bool:
 
 def _summary_matches(file: StoredFile, outcomes: StoredFile) -> bool:
     by_family = (pc.field("metric") == "reward") & (pc.field("family") != ALL_FAMILIES) & pc.field("seed").is_null()
-    rows, turns, judged = file.table().filter(by_family), outcomes.table(["reward", "control"]), ~pc.field("control")
-    # Where only some of a family's examples are controls, its mean leaves them out. The first release counted them.
-    same_totals = _same_rewards(rows.filter(judged), turns.filter(judged)) or _same_rewards(rows, turns)
-    # The first release allowed a family of that name, whose rows cannot be told from the totals.
-    has_such_a_family = ALL_FAMILIES in pc.unique(outcomes.table(["family"])["family"]).to_pylist()
-    return (same_totals or has_such_a_family) and file.metadata.subject == outcomes.metadata.subject
+    rows = file.table().filter(by_family)
+    turns = outcomes.table(["reward", "control", "family"])
+    judged = ~pc.field("control")  # a mean leaves out the controls
+    is_current = _same_rewards(rows.filter(judged), turns.filter(judged))
+    has_same_totals = is_current or older.is_summary_of_version_0_1(rows, turns, _same_rewards)
+    return has_same_totals and file.metadata.subject == outcomes.metadata.subject
 
 
 def _record_matches(file: StoredFile, outcomes: StoredFile) -> bool:

@@ -74,24 +74,3 @@ SCHEMAS = {
     "metrics.parquet": SUMMARY_SCHEMA,
     "timings.parquet": TIMING_SCHEMA,
 }
-# Columns that a release added, with the value that they have in a file from before it. Adding one needs no new version.
-_ADDED_TO_SCORES = {"must_pass": False} | dict.fromkeys(
-    (
-        *("prompt_tokens", "completion_tokens", "turn_excerpt", "variant_of"),
-        *("turn_labels", "turn_mistakes", "turn_right_labels", "example_name"),
-    )
-)
-ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
-    "examples.parquet": {
-        "history": "[]",
-        "expected": "[]",
-        "must_pass": False,
-        "resumes": False,
-        "judged": True,
-        "passable": True,
-        **dict.fromkeys(("tool_policy", "variant_of", "parts", "name")),
-    },
-    "episodes.parquet": {"openings": None},
-    "scores.parquet": _ADDED_TO_SCORES,
-    "outcomes.parquet": _ADDED_TO_SCORES,
-}

@@ -17,8 +17,9 @@ import pyarrow.parquet as pq
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.files import replacing
-from toolgauge.store.formats import ADDED_COLUMNS, FORMAT_VERSIONS, SCHEMAS, format_version
+from toolgauge.store.formats import FORMAT_VERSIONS, SCHEMAS, format_version
 from toolgauge.store.metadata import RunMetadata
+from toolgauge.store.older import ADDED_COLUMNS
 
 T = TypeVar("T")
 _BATCH_ROWS = 4096

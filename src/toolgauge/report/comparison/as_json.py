@@ -4,13 +4,11 @@ import msgspec
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
-from toolgauge.comparison.whole import ComparedRun, Comparison
+from toolgauge.comparison.whole import Comparison
 from toolgauge.core.records import Json
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.tables import corrected_p
-from toolgauge.stats.intervals import Figure
 
-_SMALL_FAMILY = 30  # clusters, below which only a collapse can show
 _STEP_OF = {BROKEN_CALLS: "call", UNASKED_WRITES: "decision"}
 
 
@@ -54,7 +52,6 @@ def _task(result: Comparison, change: Change) -> Json:
         "tool_mode": change.part.tool_mode,
         "verdict": change.shown(margin),
         **_figures(change),
-        "p": change.moves.p(margin),
         "p_corrected": corrected_p(result, change),
         "detectable": detectable and detectable + margin,
         "unit": change.metric.unit,
@@ -71,17 +68,10 @@ def _attempt(attempt: Attempt | None) -> Json:
     return {"failed_at": attempt and attempt.failed_at, "reply": told and told.reply, "reason": told and told.reason}
 
 
-def _run(run: ComparedRun) -> Json:
-    """A run that stopped early has no success of its own, and programs still find the keys."""
-    no_figure = {"success": dict.fromkeys(Figure.__struct_fields__)} if run.stopped_early else {}
-    return dict(msgspec.to_builtins(run)) | no_figure
-
-
 def as_json(result: Comparison) -> Json:
-    families = {f"{task.part} {name}": each for task in result.tasks for name, each in _families(result, task).items()}
     return {
-        "a": _run(result.a),
-        "b": _run(result.b),
+        "a": msgspec.to_builtins(result.a),
+        "b": msgspec.to_builtins(result.b),
         "metric": result.overall.metric.name,
         "margin": result.rule.margin,
         "tolerance": result.rule.tolerance,
@@ -96,7 +86,6 @@ def as_json(result: Comparison) -> Json:
             key: [each.part._asdict() | _figures(each) for each in result.verdict.changes if each.fault == fault]
             for key, fault in (("broken_calls", BROKEN_CALLS), ("unasked_writes", UNASKED_WRITES))
         },
-        "small_families": [name for name, each in families.items() if each.moves.clusters < _SMALL_FAMILY],
         "more_examples": result.advice.more_examples,
         "passing_tolerance": result.advice.passing_tolerance,
         "examples": [

@@ -94,8 +94,7 @@ class ScoredTurn(Struct, frozen=True, kw_only=True):
     actual: Marked
     verdict: str  # success, the step that failed, control, unjudged or error
     tags: list[str] = []  # what else a page can filter it by
-    about: list[str] = []  # the scorer's labels and mistakes
-    labels: dict[str, list[str]] = {}  # the same, by filter
+    labels: dict[str, list[str]] = {}  # the scorer's labels and mistakes, by filter
     status: str = ""
     reward: float | None = None
     reason: str
@@ -236,7 +235,6 @@ def _scored(
         actual=actual,
         verdict=verdict_of(score),
         tags=tags_of(score, task),
-        about=[value for name, values in labels.items() if name != label_filter(FILTER) for value in values],
         labels=labels,
         status=score["status"],
         reward=score["reward"],

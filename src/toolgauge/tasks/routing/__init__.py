@@ -5,7 +5,6 @@ from toolgauge.router.catalog import DEFAULT_CATALOG
 from toolgauge.tasks.routing import agents, generate, score, tools
 
 TASK = Task(
-    aliases=("typo-tool-routing",),
     settings=generate.RoutingSettings,
     families=tuple(generate.SIZES),
     draw=generate.draw,
