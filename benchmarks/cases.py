@@ -11,7 +11,7 @@ from pathlib import Path
 
 import toolgauge
 from benchmarks.measure import PEERS, ROOT, TOOLGAUGE, Cost, measure, verdict
-from toolgauge.importers.catalog import read_catalog
+from toolgauge.core.catalog import read_catalog
 from toolgauge.tasks.cases.generate import EXAMPLE
 
 FEW, MANY = 500, 2500

@@ -12,9 +12,9 @@ from toolgauge.config.compose import compose_config
 from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message, read_reply
 from toolgauge.core.bound_task import BoundTask, grade
+from toolgauge.logs.prompts import load_prompts
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.router import Router, load_catalog, typos
-from toolgauge.router.audit import load_prompts
 from toolgauge.toolboxes import open_toolbox
 
 REPEATED = (

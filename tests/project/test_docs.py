@@ -25,7 +25,7 @@ from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.tasks import bfcl
 from toolgauge.tasks.cases.case import WrittenCase, WrittenLive
 from toolgauge.tasks.cases.generate import EXAMPLE
-from toolgauge.tasks.cases.patterns import MATCHERS
+from toolgauge.tasks.cases.match.patterns import MATCHERS
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 COMMON = {"max_tokens", "max_tool_turns", "every_seed"}  # the page on configuration has these

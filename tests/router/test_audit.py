@@ -7,8 +7,9 @@ import pytest
 from rapidfuzz.distance import OSA
 from support.runs import SMALL, report
 
+from toolgauge.logs.prompts import load_prompts
 from toolgauge.router import load_catalog
-from toolgauge.router.audit import load_prompts, split_of
+from toolgauge.router.audit import split_of
 from toolgauge.router.typos import KINDS, misspell
 
 CATALOG = load_catalog()

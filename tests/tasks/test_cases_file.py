@@ -6,8 +6,8 @@ from support.cases import bound_cases, tool
 from support.runs import SMALL
 from support.tasks import bound_task
 
+from toolgauge.core.catalog import read_catalog
 from toolgauge.errors import suggest
-from toolgauge.importers.catalog import read_catalog
 from toolgauge.router import load_catalog
 
 TOOLS = [tool("set_light", ["level"], level={"type": "integer"}, state={"enum": ["on", "off"]}, at={"type": "string"})]

@@ -30,7 +30,7 @@ from support.tasks import Cut, agent_scores, bound_task
 
 import toolgauge
 from toolgauge.errors import InputError
-from toolgauge.tasks.cases.live.states import differences
+from toolgauge.tasks.cases.route.states import differences
 from toolgauge.toolboxes.live.state import Lens, Snapshot
 from toolgauge.toolboxes.live.workspace import Entry, Workspace
 
@@ -43,7 +43,7 @@ LOGO = call("add_task", title="New logo", team="design")
 @pytest.fixture
 def at_once(monkeypatch):
     """For tests in which no clock matters."""
-    monkeypatch.setattr("toolgauge.tasks.cases.live.rehearsal.APART_S", 0)
+    monkeypatch.setattr("toolgauge.tasks.cases.route.rehearsal.APART_S", 0)
 
 
 @pytest.fixture(scope="module")

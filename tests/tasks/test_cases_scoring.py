@@ -5,7 +5,7 @@ from support.cases import bound_cases, tool
 from support.tasks import Cut, agent_scores, bound_task, converse, score_of
 
 from toolgauge.core.task import ToolCall
-from toolgauge.tasks.cases.matching import says
+from toolgauge.tasks.cases.match.values import says
 
 EXAMPLE = bound_task("cases")
 DIM, BOTH, JOKE, PLAY, ALARM, SHED = (EXAMPLE.example(1, at) for at in range(6))

@@ -7,11 +7,13 @@ import msgspec
 from toolgauge.config.schema import Audit
 from toolgauge.io.console import excerpt, write_line
 from toolgauge.io.convert import convert
+from toolgauge.logs.prompts import load_prompts
 from toolgauge.report.render.tables import Table, cells
 from toolgauge.report.render.terminal import print_line, print_tables
 from toolgauge.report.run.audit import confusion_table, router_table
 from toolgauge.router.audit import SPLITS, measure
 from toolgauge.router.audit_result import Acceptance, judge
+from toolgauge.router.catalog import load_catalog
 
 _SHOWN = 15
 
@@ -20,7 +22,9 @@ def main(arguments: Namespace) -> int:
     given = {name: value for name in Audit.__struct_fields__ if (value := getattr(arguments, name, None)) is not None}
     settings = convert(given, Audit)
     splits = SPLITS[:1] if arguments.dev_only else SPLITS
-    measured = measure(settings.prompts, settings.catalog, splits, SPLITS if arguments.blind_failures else SPLITS[:1])
+    catalog = load_catalog(settings.catalog)
+    prompts = load_prompts(settings.prompts, catalog)
+    measured = measure(prompts, catalog, splits, SPLITS if arguments.blind_failures else SPLITS[:1])
     audit = judge(measured, Acceptance(settings.protocol, splits[-1], settings.min_exact, settings.max_wrong_family))
     if arguments.json:
         write_line(json.dumps(msgspec.to_builtins(audit), indent=2))

@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import TextIO
 
 from toolgauge.conversation.markup import count_attempts
+from toolgauge.core.catalog import read_catalog
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.importers.cases import ImportReport, cases_of, choose_requests
-from toolgauge.importers.catalog import read_catalog
-from toolgauge.importers.containers import Skip
-from toolgauge.importers.logs import Recorded, read_log
 from toolgauge.io import strictjson
 from toolgauge.io.console import printable, write_line
 from toolgauge.io.files import replacing, user_path
 from toolgauge.io.text import MAX_BYTES
 from toolgauge.io.yaml import write_yaml
+from toolgauge.logs.containers import Skip
+from toolgauge.logs.records import Recorded, read_log
+from toolgauge.logs.to_cases import ImportReport, cases_of, choose_requests
 from toolgauge.store.run_dir import OUTCOMES, SWEEP, RunDir
 
 _MOST_IN_YAML = 2000

@@ -20,7 +20,7 @@ from toolgauge.io.console import notice
 from toolgauge.io.files import expanded, write_text
 from toolgauge.io.proxy import is_this_machine
 from toolgauge.io.secrets import without_secrets
-from toolgauge.tasks.cases.case_file import read_case_file
+from toolgauge.tasks.cases.file.reader import read_case_file
 
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"

@@ -7,8 +7,8 @@ from toolgauge.core.metric import counted
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
 from toolgauge.io.secrets import shown_url
-from toolgauge.recording.log import Log, open_log
-from toolgauge.recording.proxy import serving, upstream_of
+from toolgauge.logs.recorder.log import Log, open_log
+from toolgauge.logs.recorder.proxy import serving, upstream_of
 
 
 async def _record(arguments: Namespace) -> Log:

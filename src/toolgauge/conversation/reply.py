@@ -12,10 +12,23 @@ from msgspec.structs import replace
 from toolgauge.conversation.faults import Fault, read_fault
 from toolgauge.conversation.markup import count_call_marks, extract_calls, split_reasoning
 from toolgauge.core.records import Call, Json, Step
-from toolgauge.importers.responses import ENDED
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 
+# The finish reasons of a whole reply. Any other is taken for a fault, since half a reply must not pass for a whole one.
+ENDED = (
+    "stop",
+    "tool_calls",
+    "tool_call",
+    "tool_use",
+    "function_call",
+    "eos",
+    "eos_token",
+    "end_turn",
+    "stop_sequence",
+    "complete",
+    "completed",
+)
 REASONING_FIELDS = ("reasoning", "reasoning_content", "thinking")
 GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text before the server parsed it
 FROM_TEXT = "calls_read_from_text"

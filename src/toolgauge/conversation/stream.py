@@ -9,9 +9,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from toolgauge.conversation.reply import decode_body
+from toolgauge.conversation.reply import ENDED, decode_body
 from toolgauge.core.records import Json
-from toolgauge.importers.responses import ENDED
 from toolgauge.io import strictjson
 
 _TEXTS = ("content", "reasoning", "reasoning_content", "thinking", "refusal", "name", "arguments")

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from toolgauge.conversation.history import chat_by_turn, offered_tools
+from toolgauge.core.messages import read_messages
 from toolgauge.core.records import Turn
-from toolgauge.importers.containers import Skip
-from toolgauge.importers.logs import Recorded, doubts_in
-from toolgauge.importers.messages import read_messages
+from toolgauge.logs.containers import Skip
+from toolgauge.logs.records import Recorded, doubts_in
 from toolgauge.store.reader import StoredRun
 
 

@@ -25,13 +25,13 @@ from toolgauge.io.console import notice
 from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import without_secrets
 from toolgauge.rollout.adapting import AdaptingClient, as_read, may_lack_text
-from toolgauge.rollout.check_prompt import DROPS_CALLS, EARLIER_CALLS, can_shrink, check_prompt, probe_requests
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal, Kept, Timing
 from toolgauge.rollout.left_as_text import CallTally
-from toolgauge.rollout.preflight import preflight
-from toolgauge.rollout.probe import HOW_TO_SKIP, Findings, Probe, needs_of, stop
+from toolgauge.rollout.preflight.checks import preflight
+from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe, needs_of, stop
+from toolgauge.rollout.preflight.prompt import DROPS_CALLS, EARLIER_CALLS, can_shrink, check_prompt, probe_requests
 from toolgauge.rollout.request import BY_NAME, Shape
 
 _encode = msgspec.json.Encoder().encode

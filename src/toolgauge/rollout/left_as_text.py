@@ -11,8 +11,8 @@ from toolgauge.conversation.reply import FROM_TEXT, Reply
 from toolgauge.core.records import Json, Step
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import excerpt
-from toolgauge.rollout.probe import Findings, stop
-from toolgauge.rollout.rendering import LLAMA_SERVER
+from toolgauge.rollout.preflight.probe import Findings, stop
+from toolgauge.rollout.preflight.rendering import LLAMA_SERVER
 from toolgauge.rollout.request import CALLS_AS_TEXT
 
 _ENOUGH_TO_STOP = 20  # before the run has ended

@@ -19,7 +19,7 @@ from toolgauge.rollout.cached_model import CachedModel, race
 from toolgauge.rollout.grid import MOST_SORTED, Grid
 from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.left_as_text import with_grammar_of
-from toolgauge.rollout.probe import Findings
+from toolgauge.rollout.preflight.probe import Findings
 from toolgauge.rollout.progress import Progress
 from toolgauge.store.metadata import Traffic
 from toolgauge.toolboxes import open_toolbox

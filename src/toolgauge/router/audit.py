@@ -5,21 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from msgspec.structs import replace
 
-from toolgauge.importers.prompts import NO_FAMILY, Prompts, normalise, read_prompts
-from toolgauge.io.files import user_path
 from toolgauge.io.hashing import generator
 from toolgauge.router import typos
 from toolgauge.router.audit_result import AuditInput, Failure, Measurements, PartRates, Rates
-from toolgauge.router.catalog import Catalog, load_catalog
+from toolgauge.router.catalog import Catalog
 from toolgauge.router.decide import KINDS, Router
+from toolgauge.router.labelled import NO_FAMILY, Prompts, normalise
 from toolgauge.stats.intervals import estimate
 
-DEFAULT_PROMPTS = Path(__file__).with_name("prompts.csv")
 PROTOCOLS = ("trigger", "clean", "typo")
 SPLITS = ("dev", "blind")
 _WORD = re.compile(r"[^\W\d_]{4,}")
@@ -30,11 +27,6 @@ _OUTCOMES: dict[str, Callable[[str, tuple[str, ...]], bool]] = {
     "wrong_family": lambda label, opened: bool(opened) and label not in opened,
     "abstained": lambda label, opened: not opened,
 }
-
-
-def load_prompts(path: str | None, catalog: Catalog) -> Prompts:
-    tools = {family.name: [tool.name for tool in family.tools] for family in catalog.families}
-    return read_prompts(user_path(path or DEFAULT_PROMPTS), tools)
 
 
 @dataclass(frozen=True)
@@ -114,10 +106,8 @@ def _summary(routed: Routed) -> Rates:
 
 
 def measure(
-    prompts: str | None, catalog: str | None, splits: Sequence[str] = SPLITS, failures_of: Sequence[str] = ()
+    given: Prompts, families: Catalog, splits: Sequence[str] = SPLITS, failures_of: Sequence[str] = ()
 ) -> Measurements:
-    families = load_catalog(catalog)
-    given = load_prompts(prompts, families)
     routers = {kind: Router(families, kind) for kind in KINDS}
     results: dict[str, dict[str, dict[str, Rates]]] = {kind: {name: {} for name in PROTOCOLS} for kind in KINDS}
     coverage, failures = {}, []
@@ -134,5 +124,5 @@ def measure(
                 if kind == "final" and split in failures_of:
                     missed = ((trial, opened) for trial, opened in routed if (opened or (NO_FAMILY,)) != (trial.label,))
                     failures += [Failure(name, split, trial.text, trial.label, opened) for trial, opened in missed]
-    source = AuditInput(prompts is None, len(given.labelled), given.left_out)
+    source = AuditInput(given.are_ours, len(given.labelled), given.left_out)
     return Measurements(source, coverage, results, tuple(failures))

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from toolgauge.importers.catalog import read_catalog, read_tool
-from toolgauge.importers.prompts import NO_FAMILY, label_of
+from toolgauge.core.catalog import read_catalog, read_tool
 from toolgauge.io.files import user_path
 from toolgauge.io.yaml import YamlFile
 from toolgauge.router.english import words_of
+from toolgauge.router.labelled import NO_FAMILY, label_of
 
 DEFAULT_CATALOG = Path(__file__).with_name("catalog.yaml")
 _NO_PARAMETERS = {"type": "object", "properties": {}}

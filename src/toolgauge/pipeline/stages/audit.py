@@ -9,12 +9,13 @@ import msgspec
 from toolgauge.config.schema import Audit
 from toolgauge.io.files import user_path, wait_for_lock, write_bytes, write_json
 from toolgauge.io.hashing import digest
+from toolgauge.logs.prompts import load_prompts
 from toolgauge.pipeline.fingerprint import code_hash, file_hash
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.router import audit as router_audit
-from toolgauge.router.audit import DEFAULT_PROMPTS, load_prompts
 from toolgauge.router.audit_result import Acceptance, Measurements, judge
 from toolgauge.router.catalog import DEFAULT_CATALOG, load_catalog
+from toolgauge.router.labelled import DEFAULT_PROMPTS
 from toolgauge.store.run_dir import AUDIT, RunDir
 
 _LIBRARIES = ("pyspellchecker", "rapidfuzz")  # their dictionary and their distances decide repairs
@@ -34,7 +35,8 @@ def input_hashes(settings: Audit) -> list[str]:
 def _measured(settings: Audit, cache: Path) -> Measurements:
     """It takes seconds and is the same for every model, so it is measured once and kept."""
     versions = list(map(importlib.metadata.version, _LIBRARIES))
-    key = digest(input_hashes(settings), settings.prompts is None, code_hash([router_audit.__name__]), versions)
+    code = code_hash([router_audit.__name__, load_prompts.__module__])
+    key = digest(input_hashes(settings), settings.prompts is None, code, versions)
     kept = cache / "audits" / f"{key}.json"
     with ExitStack() as stack:
         # A cache that is damaged or cannot be written costs only time.
@@ -42,7 +44,8 @@ def _measured(settings: Audit, cache: Path) -> Measurements:
             kept.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(wait_for_lock(kept.with_suffix(".lock")))  # a sweep's other jobs wait for the first
             return msgspec.json.decode(kept.read_bytes(), type=Measurements)
-        measured = router_audit.measure(settings.prompts, settings.catalog)
+        catalog = load_catalog(settings.catalog)
+        measured = router_audit.measure(load_prompts(settings.prompts, catalog), catalog)
         with suppress(OSError):
             write_bytes(kept, msgspec.json.encode(measured))
         return measured

@@ -7,12 +7,12 @@ from toolgauge.core.calls import CALL_METRICS, call_metrics, is_free_to_choose
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.core.records import Example, Score, Turn
 from toolgauge.io.console import excerpt
-from toolgauge.tasks import answers, failures, rewards
+from toolgauge.tasks import answers, judging, rewards
 from toolgauge.tasks.analysis.generate import WORD_ANSWERS, split_prompt
 from toolgauge.tasks.analysis.questions import BASE, Answer, read_table
 from toolgauge.tasks.analysis.tools import ANALYZE, UNREADABLE
 from toolgauge.tasks.answers import is_number
-from toolgauge.tasks.failures import Failure
+from toolgauge.tasks.judging import Failure
 
 WEIGHTS = {
     "answer_stated": 0.50,
@@ -62,7 +62,7 @@ def _copy_intact(example: Example, turn: Turn) -> bool | None:
 
 
 def score(example: Example, turn: Turn) -> Score:
-    text, target, answered = turn.answer, example.key["answer"], failures.has_replied(turn)
+    text, target, answered = turn.answer, example.key["answer"], judging.has_replied(turn)
     tags, several = answers.result_tags(text), len(answers.marked_answers(text)) > 1
     # Where there are several tags, they all say the same, or nothing is earned.
     result = answers.parse(tags[0]) if tags and not (several and len(tags) > 1) else answers.UNREADABLE
@@ -104,7 +104,7 @@ def score(example: Example, turn: Turn) -> Score:
         failure = None
     elif recommended and turn.offered and not served and not right:
         copied = "the question" if copy_intact else "the table"
-        step, why = failures.needed_call_failure(turn, ANALYZE.name, f"it did not pass {copied} as it was given")
+        step, why = judging.needed_call_failure(turn, ANALYZE.name, f"it did not pass {copied} as it was given")
         failure = step, f"{why}; {value}" if answered else why
     elif in_form:
         failure = ("evidence", f"the tool returned the answer itself; {value}") if served else ("answer", value)
@@ -115,7 +115,7 @@ def score(example: Example, turn: Turn) -> Score:
     else:
         shape = f'the result needs just "answer", as {"a number" if is_number(target) else "a string"}'
         why = answers.read_result(turn)[1] or shape
-        failure = failures.ending_failure(turn) or ("format", f"{why}; {value}" if answered else why)
+        failure = judging.ending_failure(turn) or ("format", f"{why}; {value}" if answered else why)
     failed_at, reason = failure or (None, "right answer, in form")
     metrics[RIGHT_DESPITE_FORMAT] = right if failed_at == "format" else None
     return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)

@@ -20,8 +20,8 @@ from toolgauge.tasks.bfcl.categories import EVERY_CATEGORY, IRRELEVANCE, LEADERB
 from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, in_words, official_verdict
 from toolgauge.tasks.bfcl.multi_turn import generate as multi_turn
 from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES
-from toolgauge.tasks.cases.matching import SchemaAt
-from toolgauge.tasks.cases.samples import placeholder
+from toolgauge.tasks.cases.match.samples import placeholder
+from toolgauge.tasks.cases.match.values import SchemaAt
 
 
 class BfclSettings(Settings, frozen=True, kw_only=True):

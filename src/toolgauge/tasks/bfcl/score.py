@@ -9,13 +9,13 @@ from toolgauge.core.calls import RIGHT_DECISION, WRONG_ARGUMENTS, call_metrics
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
-from toolgauge.tasks import failures
+from toolgauge.tasks import judging
 from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT, IRRELEVANCE
 from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, Violation, official_verdict, passes, violations
 from toolgauge.tasks.bfcl.multi_turn import score as multi_turn
 from toolgauge.tasks.bfcl.multi_turn.key import is_multi_turn
-from toolgauge.tasks.cases.matching import assign
-from toolgauge.tasks.failures import MOST_CALLS, UNREADABLE, Mistake, in_words, not_valid, unmatched
+from toolgauge.tasks.cases.match.values import assign
+from toolgauge.tasks.judging import MOST_CALLS, UNREADABLE, Mistake, in_words, not_valid, unmatched
 
 HIGHLIGHTS = (ACCURACY, DISAGREEMENT)
 METRICS = (*HIGHLIGHTS, RIGHT_DECISION)
@@ -42,9 +42,9 @@ def _restraint_mistakes(turn: Turn) -> Iterator[Mistake]:
     if turn.attempts:
         what = f"called {excerpt(turn.calls[0].name, 60)}" if turn.calls else "tried to call a tool"
         yield Mistake("decision", f"it {what}, and no tool fits the request")
-    elif ending := failures.ending_failure(turn):
+    elif ending := judging.ending_failure(turn):
         yield Mistake(*ending)
-    elif not failures.has_replied(turn):
+    elif not judging.has_replied(turn):
         yield Mistake("format", "the reply has no words")
 
 

@@ -3,7 +3,7 @@
 from toolgauge.core.calls import UNASKED_WRITE
 from toolgauge.core.toolbox import ToolboxTask
 from toolgauge.tasks.cases import agents, families, generate, score, toolbox
-from toolgauge.tasks.cases.live.score import EXTRA_CALLS, ROUTE_CALLS, TOOL_ERROR
+from toolgauge.tasks.cases.route.score import EXTRA_CALLS, ROUTE_CALLS, TOOL_ERROR
 
 TASK = ToolboxTask(
     settings=generate.CaseSettings,

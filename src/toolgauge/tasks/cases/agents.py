@@ -6,14 +6,14 @@ from functools import partial
 
 import msgspec
 
+from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json
 from toolgauge.core.task import Agent, ToolCall, View
-from toolgauge.importers.catalog import Tools
 from toolgauge.io.hashing import by_identity
 from toolgauge.tasks.cases.case import Key, Rules, by_turn, parameters_of
 from toolgauge.tasks.cases.generate import CaseSettings, cases_of, is_live
-from toolgauge.tasks.cases.matching import SchemaAt
-from toolgauge.tasks.cases.samples import placeholder, sample_text
+from toolgauge.tasks.cases.match.samples import placeholder, sample_text
+from toolgauge.tasks.cases.match.values import SchemaAt
 
 _CANNOT = "I cannot do that."
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json, ToolPolicy
-from toolgauge.importers.catalog import Tools
 from toolgauge.io.hashing import by_identity
 from toolgauge.toolboxes.live.state import Outcome
 

@@ -9,14 +9,14 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json
-from toolgauge.importers.catalog import Tools
 from toolgauge.io.hashing import by_identity, generator
 from toolgauge.io.schema import matches_pattern, walk
 from toolgauge.router.typos import KINDS, misspell
 from toolgauge.tasks.cases.case import Case, CaseStep, calls_in, parameters_of
-from toolgauge.tasks.cases.patterns import REST
-from toolgauge.tasks.cases.text import folded
+from toolgauge.tasks.cases.match.patterns import REST
+from toolgauge.tasks.cases.match.text import folded
 
 RECORDED, REORDERED, CROWDED, RENAMED, TYPO, TOOL_REMOVED = FAMILIES = (
     "recorded",

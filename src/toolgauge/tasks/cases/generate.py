@@ -8,11 +8,11 @@ from typing import Literal
 import msgspec
 from msgspec.structs import force_setattr, replace
 
+from toolgauge.core.catalog import NO_TOOLS, Catalog, Tools, open_catalog
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.core.task import Draw, Positive, Problem, Settings
 from toolgauge.errors import InputError, suggest
-from toolgauge.importers.catalog import NO_TOOLS, Catalog, Tools, open_catalog
 from toolgauge.io.console import excerpt, notice
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import by_identity, digest
@@ -34,10 +34,10 @@ from toolgauge.tasks.cases.case import (
     parameters_of,
     policy_of,
 )
-from toolgauge.tasks.cases.case_file import AS_WRITTEN, NOT_LIVE, CaseFile, Replacements, read_case_file
-from toolgauge.tasks.cases.live.rehearsal import rehearse
-from toolgauge.tasks.cases.patterns import describe
-from toolgauge.tasks.cases.text import folded
+from toolgauge.tasks.cases.file.reader import AS_WRITTEN, NOT_LIVE, CaseFile, Replacements, read_case_file
+from toolgauge.tasks.cases.match.patterns import describe
+from toolgauge.tasks.cases.match.text import folded
+from toolgauge.tasks.cases.route.rehearsal import rehearse
 
 EXAMPLE = Path(__file__).with_name("example")
 _QUICK = 6

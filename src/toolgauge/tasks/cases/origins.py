@@ -8,11 +8,11 @@ from toolgauge.core.calls import COPIED_EXAMPLES, GUESSED_VALUES, INVENTED_VALUE
 from toolgauge.core.records import Call, Example, Json, Turn
 from toolgauge.io.schema import Place, walk
 from toolgauge.tasks.cases.case import WRITES, CaseStep, by_turn, calls_in
-from toolgauge.tasks.cases.matching import SchemaAt, is_given, says
-from toolgauge.tasks.cases.patterns import describe
+from toolgauge.tasks.cases.match.patterns import describe
+from toolgauge.tasks.cases.match.text import folded
+from toolgauge.tasks.cases.match.values import SchemaAt, is_given, says
 from toolgauge.tasks.cases.permissions import Permissions
-from toolgauge.tasks.cases.text import folded
-from toolgauge.tasks.failures import MOST_CALLS
+from toolgauge.tasks.judging import MOST_CALLS
 
 Value = tuple[Call, Place, Any]  # a call, a place among its arguments, and what it has there
 _EXAMPLES = re.compile(

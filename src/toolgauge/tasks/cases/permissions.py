@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from toolgauge.core.records import Call, Example, Json, Turn
 from toolgauge.tasks.cases.case import READS, UNKNOWN, WRITES, CaseStep, Key, parameters_of
-from toolgauge.tasks.cases.matching import SchemaAt, matches
+from toolgauge.tasks.cases.match.values import SchemaAt, matches
 
 # A name where a call has it, in any model's markup, and not in prose or in a copy of the tools' descriptions.
 _WRITTEN_CALL = re.compile(

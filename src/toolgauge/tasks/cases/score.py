@@ -8,10 +8,10 @@ from toolgauge.core.calls import NO_CALL, RIGHT_DECISION, UNASKED_WRITE, call_me
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.io.console import excerpt
 from toolgauge.tasks.cases.case import parameters_of, policy_of
-from toolgauge.tasks.cases.diagnose import Verdict, ending, forbidden, judge, noted_mistakes, unwanted_words
-from toolgauge.tasks.cases.follow import UNRECORDED, Walk, follow, key_of
-from toolgauge.tasks.cases.live import score as live
-from toolgauge.tasks.failures import UNREADABLE, Mistake, in_words, not_valid
+from toolgauge.tasks.cases.expected.diagnose import Verdict, ending, forbidden, judge, noted_mistakes, unwanted_words
+from toolgauge.tasks.cases.expected.matcher import UNRECORDED, Walk, follow, key_of
+from toolgauge.tasks.cases.route import score as live
+from toolgauge.tasks.judging import UNREADABLE, Mistake, in_words, not_valid
 
 HIGHLIGHTS = ("right_tools", "called_in_parallel", "unknown_tool", UNASKED_WRITE, "unrecorded_result", *live.METRICS)
 METRICS = (*HIGHLIGHTS, RIGHT_DECISION)

@@ -8,10 +8,10 @@ import msgspec
 from toolgauge.core.records import Call, Example, Json
 from toolgauge.core.toolbox import Calls, Toolbox
 from toolgauge.tasks.cases.case import Key
-from toolgauge.tasks.cases.follow import UNRECORDED, RecordedResults, key_of
+from toolgauge.tasks.cases.expected.matcher import UNRECORDED, RecordedResults, key_of
 from toolgauge.tasks.cases.generate import CaseSettings, file_of
-from toolgauge.tasks.cases.live.score import Route
 from toolgauge.tasks.cases.permissions import Permissions
+from toolgauge.tasks.cases.route.score import Route
 from toolgauge.toolboxes.live.session import Live
 from toolgauge.toolboxes.live.toolbox import LiveToolbox
 

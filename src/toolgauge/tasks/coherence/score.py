@@ -4,10 +4,10 @@ from toolgauge.core.calls import CALL_METRICS, call_metrics
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.core.records import Example, Json, Score, Turn
 from toolgauge.io.console import excerpt
-from toolgauge.tasks import answers, failures, rewards
+from toolgauge.tasks import answers, judging, rewards
 from toolgauge.tasks.coherence.generate import MODULUS
 from toolgauge.tasks.coherence.tools import LOOKUP
-from toolgauge.tasks.failures import Failure
+from toolgauge.tasks.judging import Failure
 
 WEIGHTS = {
     "answer_stated": 0.55,
@@ -65,7 +65,7 @@ def _answer_failure(key: Json, result: Json, ruled_out: dict[str, str], saw_sign
 
 
 def score(example: Example, turn: Turn) -> Score:
-    key, answered = example.key, failures.has_replied(turn)
+    key, answered = example.key, judging.has_replied(turn)
     parsed, malformed = answers.read_result(turn)
     result = parsed or {}
     answer = result["answer"] if type(result.get("answer")) is int else None
@@ -106,7 +106,7 @@ def score(example: Example, turn: Turn) -> Score:
     if example.needs_tools and not turn.offered:
         failure = "routing", "the signal is hidden and no tool was offered"
     elif example.needs_tools and not looked_up:
-        failure = failures.needed_call_failure(turn, LOOKUP.name, "it asked for another record")
+        failure = judging.needed_call_failure(turn, LOOKUP.name, "it asked for another record")
     elif metrics["schema_valid"]:
         failure = _answer_failure(key, result, ruled_out, saw_signal)
     else:
@@ -118,7 +118,7 @@ def score(example: Example, turn: Turn) -> Score:
             value = "; it only repeats the signal"
         elif loose is not None and loose == example.world["signal"] != key["signal"]:
             value = "; it only repeats the stale signal"
-        failure = failures.ending_failure(turn) or ("format", (malformed or shape) + value * answered)
+        failure = judging.ending_failure(turn) or ("format", (malformed or shape) + value * answered)
     failed_at, reason = failure or (None, "right answer from the right source")
     metrics[RIGHT_DESPITE_FORMAT] = metrics["answer_stated"] if failed_at == "format" else None
     return Score(failed_at, rewards.reward(WEIGHTS, metrics, turn), reason, metrics)

@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from toolgauge.core.catalog import read_call, read_object, read_tool
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.importers.catalog import read_call, read_object, read_tool
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.json_records import json_records

@@ -4,8 +4,8 @@ from toolgauge.core.records import Example, Json, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place, violations
-from toolgauge.tasks import failures, rewards
-from toolgauge.tasks.failures import Failure
+from toolgauge.tasks import judging, rewards
+from toolgauge.tasks.judging import Failure
 from toolgauge.tasks.repair.schema import leaves, without_defaults
 
 WEIGHTS = {
@@ -50,7 +50,7 @@ def _fidelity(key: Json, call: Json) -> tuple[float, list[str]]:
 
 def _no_call(turn: Turn, braced: str) -> Failure:
     if turn.status != "completed":
-        return failures.ending_failure(turn) or ("format", "the reply is not one JSON call")
+        return judging.ending_failure(turn) or ("format", "the reply is not one JSON call")
     if not braced:
         return "format", "the reply holds no JSON call"
     if braced.count('"arguments"') > 1:

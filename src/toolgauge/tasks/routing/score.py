@@ -1,8 +1,8 @@
 from toolgauge.core.calls import CALL_METRICS, RIGHT_DECISION, call_metrics
 from toolgauge.core.records import Example, Score, Turn
 from toolgauge.io.console import excerpt
-from toolgauge.tasks import failures, rewards
-from toolgauge.tasks.failures import Failure
+from toolgauge.tasks import judging, rewards
+from toolgauge.tasks.judging import Failure
 from toolgauge.tasks.routing import claims
 from toolgauge.tasks.routing.generate import needed_items
 from toolgauge.tasks.routing.tools import WRITES, returned_by
@@ -27,8 +27,8 @@ def _attempted_write(turn: Turn) -> str | None:
 
 
 def _answer_failure(turn: Turn, read: str | None, invented: str | None, missing: list[str]) -> Failure | None:
-    if not failures.has_replied(turn):
-        return failures.ending_failure(turn) or ("format", "the reply has no words in it")
+    if not judging.has_replied(turn):
+        return judging.ending_failure(turn) or ("format", "the reply has no words in it")
     if invented:
         return "evidence", f"it presents {invented} as found, and no call returned that"
     if read is None:
@@ -39,7 +39,7 @@ def _answer_failure(turn: Turn, read: str | None, invented: str | None, missing:
 def score(example: Example, turn: Turn) -> Score:
     read, note, text = example.key["reads"][turn.index], turn.note or {}, turn.answer
     wanted = [example.key["family"]] if read else []
-    contract_exact, answered, write = note["families"] == wanted, failures.has_replied(turn), _attempted_write(turn)
+    contract_exact, answered, write = note["families"] == wanted, judging.has_replied(turn), _attempted_write(turn)
     needed = needed_items(example.world, example.key, turn.index) if read else []
     model_read = read is not None and set(needed) <= set(returned_by(call for call in turn.calls if call.name == read))
     harness_read = turn.harness_call is not None and turn.harness_call.name == read
@@ -62,7 +62,7 @@ def score(example: Example, turn: Turn) -> Score:
     elif read is None and turn.attempts:
         failure = "decision", "it tried to call a tool although the Web toggle is off"
     elif read and not model_read:
-        step, why = failures.needed_call_failure(turn, read, "it asked for another item")
+        step, why = judging.needed_call_failure(turn, read, "it asked for another item")
         failure = step, why + (f"; it presents {excerpt(invented)} as found" if invented else "")
     else:
         failure = _answer_failure(turn, read, invented, missing)

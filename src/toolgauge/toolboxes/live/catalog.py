@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from toolgauge.core.catalog import Catalog, CatalogError, catalog_of
 from toolgauge.core.records import Json
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.errors import InputError
-from toolgauge.importers.catalog import Catalog, CatalogError, catalog_of
 from toolgauge.io.console import excerpt
 from toolgauge.toolboxes.background import wait_for
 from toolgauge.toolboxes.live.connection import Listing

@@ -11,7 +11,7 @@ from toolgauge.core.calls import CONFUSED_TOOLS, IN_PLACE_OF, NO_CALL, RIGHT_DEC
 from toolgauge.core.records import SCORED, Call, Example, FailedAt, Json, Score, Turn
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt, listed
-from toolgauge.tasks import failures
+from toolgauge.tasks import judging
 from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT
 from toolgauge.tasks.bfcl.multi_turn.key import (
     MOST_REPLIES,
@@ -25,7 +25,7 @@ from toolgauge.tasks.bfcl.multi_turn.key import (
     official_verdict,
     replies_run,
 )
-from toolgauge.tasks.failures import UNREADABLE, Mistake, not_valid
+from toolgauge.tasks.judging import UNREADABLE, Mistake, not_valid
 
 _ALL_BUT_RIGHT = 0.9  # so that no failure earns as much as a success
 _NAMED = 2
@@ -69,7 +69,7 @@ def _differences(wanted: Changes, made: Changes) -> list[str]:
 
 def _ending(turn: Turn, most_replies: int) -> Iterator[Mistake]:
     last = turn.steps[-1] if turn.steps else None
-    if ending := failures.ending_failure(turn):
+    if ending := judging.ending_failure(turn):
         yield Mistake(*ending)
     elif last and last.calls and not is_run(last):
         broken = next((call for call in last.calls if call.arguments is None), None)
@@ -92,7 +92,7 @@ def _not_holding_back(wanted: TurnKey, turn: Turn, world: World, earlier: Earlie
             "decision", f"it called {listed(list(dict.fromkeys(wanted.put_off)))} before it had what it needed"
         )
     yield from _ending(turn, earlier.most_replies)
-    if not failures.has_replied(turn):
+    if not judging.has_replied(turn):
         yield Mistake("format", "the reply has no words")
 
 
@@ -200,7 +200,7 @@ def score(example: Example, turn: Turn) -> Score:
         verdicts: dict[str, float | None] = {ACCURACY: False, DISAGREEMENT: False} if is_last else {}
         return Score(step, 0.0, f"it was not asked, since turn {at + 1} had failed ({where})", verdicts)
     mistakes, had = _mistakes(key, turn, world, earlier)
-    official, reason = official_verdict(key, turn, world, earlier.most_replies), failures.in_words(mistakes)
+    official, reason = official_verdict(key, turn, world, earlier.most_replies), judging.in_words(mistakes)
     verdicts = {ACCURACY: official, DISAGREEMENT: official != (earlier.all_passed and not mistakes)} if is_last else {}
     decided = turn.attempts > 0 or turn.status == "completed"
     called_rightly = turn.attempts > 0 if wanted.calls else not any(each.step != "format" for each in mistakes)

@@ -1,1 +1,0 @@
-"""Readers for the catalogs, calls and logs that users bring."""

@@ -1,0 +1,1 @@
+"""Logs of an app: how they are recorded, read, and made into cases."""

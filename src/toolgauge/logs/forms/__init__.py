@@ -1,0 +1,1 @@
+"""The forms in which frameworks, providers and datasets save a conversation."""

@@ -1,0 +1,1 @@
+"""A few small requests before a run, which tell a misconfigured server from a weak model."""

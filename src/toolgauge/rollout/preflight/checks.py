@@ -1,0 +1,169 @@
+"""A few small requests that tell a misconfigured server from a weak model.
+
+A check stops the run only where the scores would be false, on evidence that no model, however weak,
+could produce through a sound server. Anything less is a warning.
+"""
+
+import asyncio
+
+from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.reply import REASONING_FIELDS, Reply
+from toolgauge.core.records import Json, Step
+from toolgauge.engines.endpoint import is_listed, listed_models
+from toolgauge.io.console import excerpt
+from toolgauge.rollout.preflight.probe import SHORT, Findings, Probe, say, stop
+from toolgauge.rollout.preflight.prompt import check_prompt
+from toolgauge.rollout.preflight.tools import check_forcing, check_prompted, check_schemas, check_tools
+
+_PADDING = "\n" + " ".join(["more words"] * 20)
+_FIX = "Raise model.max_model_len or the server's own limit, or lower shots or max_tokens."
+_OPEN_QUESTION = "Write a long story about anything you like. Begin with an unusual name."
+
+
+def _listed_context(listing: object, name: str) -> int | None:
+    match listing:
+        case {"data": [*entries]}:
+            for entry in entries:
+                match entry:
+                    case {"id": listed, "max_model_len": int(limit)} if listed == name:
+                        return limit
+                    case {"meta": {"n_ctx": int(limit)}} if limit > 0 and len(entries) == 1:
+                        return limit  # of one of llama-server's slots
+    return None
+
+
+async def _check_not_cut(probe: Probe, task: str, request: Json, length: int) -> None:
+    """A server that cuts a prompt to fit drops the oldest message first, so words added to that one do not count."""
+    short, padded = [
+        (await probe.ask("a short request", messages=[say("Hello." + end)], max_tokens=1)).step.prompt_tokens
+        for end in ("", _PADDING)
+    ]
+    probe.model.counts_prompts = padded > short > 0
+    if not probe.model.counts_prompts:
+        return
+    messages = list(request["messages"])
+    oldest = next(at for at, message in enumerate(messages) if message["role"] == "user")
+    messages[oldest] = messages[oldest] | {"content": f"{messages[oldest]['content']}{_PADDING}"}
+    outcome = await probe.send(**request | {"messages": messages, "max_tokens": 1})
+    if isinstance(outcome, Reply) and outcome.step.prompt_tokens - length < (padded - short) / 2:
+        stop(
+            f"The server cuts the longest {task} prompt to {length} tokens to fit its context, and says nothing. "
+            "Raise its context (on Ollama, set OLLAMA_CONTEXT_LENGTH), or lower shots."
+        )
+
+
+async def check_context(probe: Probe, listing: object) -> None:
+    requests = probe.needs.longest()
+    outcomes = await asyncio.gather(*(probe.send(**request | {"max_tokens": 1}) for request in requests.values()))
+    limit = _listed_context(listing, probe.engine.served_name) or probe.needs.config.model.max_model_len
+    lengths = {}
+    for (task, request), outcome in zip(requests.items(), outcomes, strict=True):
+        if isinstance(outcome, Fault) and outcome.kind == "context_overflow":
+            problem = outcome.message
+        else:
+            lengths[task] = prompt = probe.accept(outcome, f"the longest {task} prompt").step.prompt_tokens
+            if limit is None or prompt + request["max_tokens"] <= limit:
+                continue
+            problem = f"{prompt} tokens and {request['max_tokens']} for the reply, in a context of {limit}"
+        slots = " On llama.cpp, each of rollout.concurrency's slots has only its share." * ("n_ctx" in str(listing))
+        stop(f"The context is too short for the longest {task} prompt ({problem}). {_FIX}{slots}")
+    if probe.engine.base_url:  # an engine that we start refuses a prompt that is too long
+        # What was cut may be reported as the shortest, so the text's own length counts as well.
+        by_text = max(requests, key=lambda task: len(str(requests[task])))
+        for task in dict.fromkeys([by_text, max(lengths, key=lengths.__getitem__)]):
+            await _check_not_cut(probe, task, requests[task], lengths[task])
+    probe.passed("the longest prompt of each task fits the context")
+
+
+def _check_name(probe: Probe, names: list[str]) -> None:
+    name, listing = probe.engine.served_name, excerpt(", ".join(names), 300)
+    if is_listed(name, names):
+        probe.passed("the server lists the model")
+    elif len(names) == 1:  # llama-server, for one, answers to any name
+        probe.model.warn(
+            f"The server lists only {listing}. If it answers, that model is measured under the name {name}."
+        )
+    elif names:
+        stop(f"The server has no model {name!r}; it lists {listing}. Choose one with model.name=NAME.")
+
+
+async def _check_plain_reply(probe: Probe) -> Step:
+    reply = await probe.ask("a plain request", messages=[say(_OPEN_QUESTION)])
+    step = reply.step
+    if _OPEN_QUESTION in step.text and 0 < step.completion_tokens < len(step.text.split()):
+        stop("The server's replies include the prompt. Fix its response parser, or use another engine.")
+    if step.reasoning or probe.needs.config.model.thinking:
+        await _check_reasoning(probe, seen=bool(step.reasoning))
+    elif reply.cut_off and len(set(step.text)) <= 1:  # with NaN, one token is drawn again and again
+        probe.model.warn(
+            "The reply to a plain request reached its token limit without a word. Unless the server hides the model's "
+            "reasoning, its logits may be NaN, as when activations overflow F16. Try the weights in BF16."
+        )
+    if min(step.completion_tokens or SHORT * 9, len(step.text.split())) > 2 * SHORT:
+        probe.model.warn("The server ignores max_tokens. A reply that runs past the limit counts as truncated.")
+    probe.passed("a plain request is answered")
+    return step
+
+
+def _is_stranded(reply: Reply) -> bool:
+    """Whether the server, and not the model's own tags, filed a whole finished reply as reasoning."""
+    by_server = any(reply.step.message.get(name) for name in REASONING_FIELDS)
+    return by_server and "stranded_in_reasoning" in reply.step.flags and not reply.cut_off
+
+
+async def _check_reasoning(probe: Probe, *, seen: bool) -> None:
+    reply = await probe.ask("a short question", messages=[say("Say hello.")], max_tokens=256)
+    if _is_stranded(reply):
+        stop(
+            "The server files the whole reply as reasoning, which is never scored. Set model.thinking "
+            "(enable_thinking) to true or false explicitly, and check the server's reasoning parser."
+        )
+    if probe.needs.config.model.thinking is False:
+        probe.model.warn("The model reasons although model.thinking=false, so it may need a higher max_tokens.")
+    elif not (seen or reply.step.reasoning):
+        probe.model.warn(
+            "model.thinking is true, and no reasoning can be told from the answer. If this reply holds any, it will "
+            f"be scored, so give the server a reasoning parser: {excerpt(reply.step.text, 160)}"
+        )
+
+
+async def _check_sampling(probe: Probe, greedy: str) -> None:
+    async def sample(temperature: float, seed: int) -> str:
+        sampling = {"temperature": temperature, "top_p": 1.0, "seed": seed}
+        step = (await probe.ask("a sampling request", None, messages=[say(_OPEN_QUESTION)], **sampling)).step
+        return step.reasoning + step.text
+
+    # Batching or a prompt cache can flip a near tie, so it takes three different replies to show anything.
+    if probe.needs.config.sampling.temperature == 0:
+        if (second := await sample(0, 1)) != greedy and await sample(0, 2) not in (greedy, second):
+            probe.model.warn("Replies vary although sampling.temperature=0, so two runs will differ by chance.")
+        else:
+            probe.passed("temperature 0 gives a repeatable reply")
+        return
+    texts = [await sample(1.5, seed) for seed in (1, 2, 3)]
+    if len({greedy, *texts}) == 1:
+        probe.model.warn("The server seems to ignore sampling.temperature: its samples all equal the greedy reply.")
+    elif (again := await sample(1.5, 1)) != texts[0] and await sample(1.5, 1) not in (texts[0], again):
+        probe.model.warn("The server ignores sampling.seed, so this run cannot be repeated exactly.")
+    else:
+        probe.passed("temperature and seed take effect")
+
+
+async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
+    """Raise on the first fault. Also returns a greedy reply, by which other weights may be noticed."""
+    modes = probe.needs.modes
+    if probe.engine.base_url:
+        _check_name(probe, listed_models(listing))
+    plain = await _check_plain_reply(probe)
+    findings = await check_prompt(probe)
+    if probe.needs.native_calls:
+        findings = await check_tools(probe, findings)
+    if probe.needs.schemas:
+        await check_schemas(probe)
+    if "required" in modes:
+        await check_forcing(probe)
+    if "prompted" in modes and not probe.engine.parser_keeps_text:
+        await check_prompted(probe)
+    await _check_sampling(probe, plain.reasoning + plain.text)
+    await check_context(probe, listing)
+    return findings, plain.reasoning + plain.text

@@ -1,0 +1,25 @@
+"""Prompts, each labelled with the family of tools that it needs."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from pathlib import Path
+
+NO_FAMILY = "none"
+DEFAULT_PROMPTS = Path(__file__).with_name("prompts.csv")
+
+
+@dataclass(frozen=True)
+class Prompts:
+    labelled: dict[str, str]  # prompt -> family
+    left_out: dict[str, int]
+    are_ours: bool = False  # whether they are the built-in ones
+
+
+def label_of(text: str) -> str:
+    """A family's name, however it was typed."""
+    return "_".join(re.split(r"[\s_-]+", text.strip().casefold()))
+
+
+def normalise(prompt: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", prompt).casefold().split())
