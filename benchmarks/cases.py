@@ -12,7 +12,7 @@ from pathlib import Path
 import toolgauge
 from benchmarks.measure import PEERS, ROOT, TOOLGAUGE, Cost, measure, verdict
 from toolgauge.core.catalog import read_catalog
-from toolgauge.tasks.cases.generate import EXAMPLE
+from toolgauge.tasks.cases.source import EXAMPLE
 
 FEW, MANY = 500, 2500
 

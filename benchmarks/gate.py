@@ -16,6 +16,7 @@ from toolgauge.comparison.records import DEFAULT_TOLERANCE, Rule
 from toolgauge.comparison.stopping import Planned, ask_in_rounds
 from toolgauge.comparison.verdict import decide
 from toolgauge.config.compose import compose_config
+from toolgauge.core.resources import Resources
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.pipeline.stages.score import describe
 from toolgauge.stats.paired import Moves
@@ -40,7 +41,7 @@ class Design:
 @cache
 def design(**sizes: int) -> Design:
     sized = (f"task.{task}.num_examples={size}" for task, size in sizes.items())
-    setup = RunSetup(compose_config([f"task=[{','.join(sizes)}]", *sized]))
+    setup = RunSetup(compose_config([f"task=[{','.join(sizes)}]", *sized]), Resources())
     examples = list(setup.examples())
     turns = pd.DataFrame(
         {name: getattr(example, name) for name in ("task", "example_id", "cluster_id", "family")}

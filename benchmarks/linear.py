@@ -12,6 +12,7 @@ from toolgauge.config.compose import compose_config
 from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message, read_reply
 from toolgauge.core.bound_task import BoundTask, grade
+from toolgauge.core.resources import Resources
 from toolgauge.logs.prompts import load_prompts
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.router import Router, load_catalog, typos
@@ -76,5 +77,5 @@ def main() -> None:
     _growth("reading calls whose arguments are objects", _read_calls, [call * (10**6 // len(call) + 1)])
 
     replies = [head + unit * (10**6 // len(unit)) for unit in REPEATED for head in ("", "<result>")]
-    for name, bound in bind_tasks(compose_config([])).items():
+    for name, bound in bind_tasks(compose_config([]), Resources()).items():
         _growth(f"scoring {name}", partial(_score, bound), replies)

@@ -11,6 +11,7 @@ import psutil
 from benchmarks.measure import ROOT, verdict
 from toolgauge.conversation.scripted import play
 from toolgauge.core.bound_task import BoundTask, bind, find_task, grade
+from toolgauge.core.resources import Resources
 
 NODE = ROOT / ".mcp-node/node_modules/.bin/mcp-server-filesystem"
 ARCHIVE = {"name": "archive_note", "arguments": {"name": "draft"}}
@@ -22,16 +23,16 @@ SERVERS = {
 }
 
 
-def _task(live: dict[str, str], call: dict[str, object]) -> BoundTask:
+def _task(resources: Resources, live: dict[str, str], call: dict[str, object]) -> BoundTask:
     cases = {"live": live | {"workspace": "workspace"}, "cases": [{"user": "Do it", "route": [call]}]}
     Path("cases.json").write_text(json.dumps(cases))
-    return bind("cases", find_task("toolgauge.tasks.cases.TASK"), {"file": "cases.json", "live": True})
+    return bind("cases", find_task("toolgauge.tasks.cases.TASK"), {"file": "cases.json", "live": True}, resources)
 
 
-def _on_server(command: list[str], tool: str, arguments: dict[str, str]) -> BoundTask:
+def _on_server(resources: Resources, command: list[str], tool: str, arguments: dict[str, str]) -> BoundTask:
     server = {"command": command[0], "args": [*command[1:], "${workspace}"]}
     Path("mcp.json").write_text(json.dumps({"mcpServers": {"one": server}}))
-    return _task({"mcp": "mcp.json"}, {"name": tool, "arguments": arguments})
+    return _task(resources, {"mcp": "mcp.json"}, {"name": tool, "arguments": arguments})
 
 
 def _seconds_each(bound: BoundTask, episodes: int) -> float:
@@ -44,10 +45,19 @@ def _seconds_each(bound: BoundTask, episodes: int) -> float:
 
 def main() -> None:
     shutil.copytree(ROOT / "examples/office", ".", dirs_exist_ok=True)
-    print(f"Python functions: {_seconds_each(_task({'python': 'office:TOOLS'}, ARCHIVE), 20):.2f} s an episode")
+    with Resources() as resources:
+        bound = _task(resources, {"python": "office:TOOLS"}, ARCHIVE)
+        print(f"Python functions: {_seconds_each(bound, 20):.2f} s an episode")
     for name, server in SERVERS.items():
-        print(f"{name}: {_seconds_each(_on_server(*server), 20):.2f} s an episode", flush=True)
-    bound, own, held = _on_server(*BARE), psutil.Process(), []
+        with Resources() as resources:
+            print(f"{name}: {_seconds_each(_on_server(resources, *server), 20):.2f} s an episode", flush=True)
+    with Resources() as resources:
+        _watch_memory(_on_server(resources, *BARE))
+
+
+def _watch_memory(bound: BoundTask) -> None:
+    own = psutil.Process()
+    held = []
     for done, more in ((100, 100), (1000, 900)):
         _seconds_each(bound, more)
         time.sleep(1)

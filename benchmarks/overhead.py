@@ -14,6 +14,7 @@ import msgspec
 
 from benchmarks.measure import LOOKUPS, PEERS, ROOT, TOOLGAUGE, Cost, measure, verdict
 from toolgauge.config.compose import compose_config, composed_yaml
+from toolgauge.core.resources import Resources
 from toolgauge.pipeline.setup import bind_tasks
 
 CONCURRENCY = 64
@@ -27,7 +28,7 @@ def _settings(url: str, episodes: int) -> list[str]:
 
 
 def _peer(python: object, script: str, url: str, episodes: int) -> Cost:
-    (bound,) = bind_tasks(compose_config(_settings(url, episodes))).values()
+    (bound,) = bind_tasks(compose_config(_settings(url, episodes)), Resources()).values()
     Path("examples.json").write_bytes(msgspec.json.encode(list(bound.examples([1]))))
     return measure(python, PEERS / script, url, "examples.json", CONCURRENCY)
 

@@ -18,6 +18,7 @@ from toolgauge.comparison.stopping import Planned, plan_rounds
 from toolgauge.config.compose import compose_config
 from toolgauge.conversation.scripted import play
 from toolgauge.core.records import Example
+from toolgauge.core.resources import Resources
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.rollout.grid import Grid
 
@@ -82,7 +83,7 @@ def _orders(grid: Grid, examples: list[Example]) -> dict[str, list[Example]]:
 def main() -> None:
     settings = ["task.bfcl.task_families=multi_turn_base", f"task.bfcl.num_examples={CASES}", "tool_mode=auto"]
     config, model = compose_config(["task=bfcl", *settings]), _stand_in()
-    tasks = bind_tasks(config)
+    tasks = bind_tasks(config, Resources())
     examples = list(tasks["bfcl"].examples(config.seeds))
     requests: dict[str, list[dict]] = {each.example_id: [] for each in examples}
     for each in examples:

@@ -95,6 +95,6 @@ def test_load_run_gives_frames_even_without_data(cli):
     assert (len(run.examples), len(run.episodes), len(run.scores[run.scores["success"]])) == (12, 24, 20)
     assert set(run.metrics["seed"].dropna()) == {1}
     shutil.rmtree("out/data")
-    assert toolgauge.load_run("out").scores.equals(run.scores.drop(columns="reason"))
+    assert toolgauge.load_run("out").scores.equals(run.scores.drop(columns=["reason", "turn_diagnosis"]))
     with pytest.raises(ValueError, match="does not exist"):
         toolgauge.load_run("nowhere")

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from support.runs import SMALL, commit, new_repository, shell
 from support.server import agent, completion
 
 from toolgauge.report.render.markdown import escape
+from toolgauge.tasks import coherence
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +61,7 @@ def test_a_note_on_nothing_to_lose_speaks_only_of_the_compared_turns(cli, runs):
 def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
     odd = {2: (500, {}), 3: completion("Well", finish_reason="length")}
     server.respond = lambda request: odd.get(len(server.requests)) or agent("oracle")(request)
-    monkeypatch.setattr("toolgauge.pipeline.stages.score.scorer_version", lambda bound: "edited")
+    monkeypatch.setattr("toolgauge.tasks.coherence.TASK", replace(coherence.TASK, scorer_version=99))
     monkeypatch.setattr("toolgauge.tasks.coherence.wording._SUM", "Take multiplier {multiplier}, offset {offset}.")
     tolerant = [
         "rollout.preflight=false",

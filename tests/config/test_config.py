@@ -4,6 +4,7 @@ import pytest
 from hydra import compose, initialize_config_dir
 from omegaconf import OmegaConf
 from support.runs import ROOT
+from support.tasks import bound_tasks, resources
 
 from toolgauge.config.compose import compose_config
 from toolgauge.pipeline.setup import bind_tasks
@@ -20,15 +21,15 @@ def test_params_yaml_is_what_dvc_composes():
 
 @pytest.mark.parametrize("choice", [f"{path.parent.name}={path.stem}" for path in sorted(ROOT.glob("conf/*/*.yaml"))])
 def test_every_shipped_config_loads(choice):
-    assert bind_tasks(compose_config([choice, *NEEDS.get(choice, [])]))
+    assert bound_tasks(choice, *NEEDS.get(choice, []))
 
 
 def test_the_study_is_the_full_grid():
     config = compose_config(["experiment=qwen2b"])
     assert (config.model.name, config.engine.name) == ("Qwen/Qwen3.5-2B", "vllm")
     assert (len(config.seeds), len(config.tool_modes)) == (3, 4)
-    assert [bound.size for bound in bind_tasks(config).values()] == [128] * 4 + [48, 3691]
-    assert [bound.size for bound in bind_tasks(compose_config(["experiment=qwen2b", "task=repair"])).values()] == [128]
+    assert [bound.size for bound in bind_tasks(config, resources()).values()] == [128] * 4 + [48, 3691]
+    assert [bound.size for bound in bound_tasks("experiment=qwen2b", "task=repair").values()] == [128]
 
 
 @pytest.mark.parametrize(

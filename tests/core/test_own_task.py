@@ -27,16 +27,15 @@ def test_it_gets_sweeps_baselines_comparison_and_the_report():
     assert "it never got the rate" in Path(guess, "reports/report.html").read_text()
 
 
-def test_only_an_edit_of_the_scorer_is_reported_as_one():
-    def edited(old, new, out):
+def test_an_edit_of_the_scorers_module_is_reported_unless_the_task_has_a_version():
+    def says_scorers_differ(old, new):
+        shell(*RUN)
         Path("units.py").write_text(Path("units.py").read_text().replace(old, new))
-        shell(*RUN, f"out={out}")
-        return shell(*TOOLGAUGE, "compare", "out", out)
+        shell(*RUN, "out=edited")
+        return "scorer versions" in shell(*TOOLGAUGE, "compare", "out", "edited")
 
-    shell(*RUN)
-    said = edited("Convert the amount.", "Please convert the amount.", "prompt")
-    assert ("prompts differ" in said, "scorer versions" in said) == (True, False)
-    assert "scorer versions" in edited('"format", 0.2', '"format", 0.25', "scorer")
+    assert says_scorers_differ("score=score,", "score=score, scorer_version=1,")
+    assert not says_scorers_differ("Convert the amount.", "Please convert the amount.")
 
 
 @pytest.mark.parametrize(

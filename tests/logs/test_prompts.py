@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from toolgauge.errors import InputError
+from toolgauge.logs.prompts import load_prompts
 from toolgauge.router import load_catalog
-from toolgauge.router.audit import load_prompts
 
 CATALOG = load_catalog()
 ROWS = {"List my files, please": "shell_files", "Note the café's hours": "notes", "Hello there": "none"}

@@ -13,7 +13,7 @@ from support.live import office
 from support.logs import chat, recorder, say
 from support.runs import ROOT, SMALL, TOOLGAUGE, new_repository, shell
 from support.server import agent, completion
-from support.tasks import agent_scores, bound_task
+from support.tasks import agent_scores, bound_task, bound_tasks
 
 import toolgauge
 from toolgauge.cli import _parser
@@ -21,11 +21,10 @@ from toolgauge.config.compose import compose_config
 from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.core.calls import CALL_METRICS
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
-from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.tasks import bfcl
-from toolgauge.tasks.cases.case import WrittenCase, WrittenLive
-from toolgauge.tasks.cases.generate import EXAMPLE
+from toolgauge.tasks.cases.file.syntax import WrittenCase, WrittenLive
 from toolgauge.tasks.cases.match.patterns import MATCHERS
+from toolgauge.tasks.cases.source import EXAMPLE
 
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 COMMON = {"max_tokens", "max_tool_turns", "every_seed"}  # the page on configuration has these
@@ -35,7 +34,7 @@ SAMPLES = {"coherence": 0, "analysis": 1, "repair": 5, "routing": 1}
 @pytest.mark.parametrize("task", SAMPLES)
 def test_each_tasks_sample_metrics_settings_and_weights(task):
     section = (ROOT / "docs/tasks.md").read_text().split(f"\n## {task}\n")[1].split("\n## ")[0]
-    bound = bind_tasks(compose_config([]))[task]
+    bound = bound_tasks()[task]
     assert bound.example(1, SAMPLES[task]).turns[0] in section
     own = set(bound.settings.__struct_fields__) - {"num_examples", "task_families", *COMMON}
     metrics = set(bound.task.metrics) - {*CALL_METRICS, RIGHT_DESPITE_FORMAT}  # the page's opening has those
@@ -46,7 +45,7 @@ def test_each_tasks_sample_metrics_settings_and_weights(task):
 
 def test_the_page_on_cases_names_every_key_and_its_file_loads():
     live = (ROOT / "docs/live.md").read_text()
-    page, task = (ROOT / "docs/cases.md").read_text() + live, bind_tasks(compose_config([]))["cases"].task
+    page, task = (ROOT / "docs/cases.md").read_text() + live, bound_tasks()["cases"].task
     settings = set(task.settings.__struct_fields__) - COMMON
     names = (*task.metrics, *task.families, *settings, *WrittenCase.__struct_fields__, *WrittenLive.__struct_fields__)
     assert [name for name in names if f"`{name}`" not in page] == []

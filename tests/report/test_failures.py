@@ -5,18 +5,20 @@ from pathlib import Path
 
 import pytest
 from support.cases import bound_cases, tool
-from support.live import call, live_task, office, scores_of
+from support.live import call, live_task, office, turns_of
 from support.runs import report
 from support.server import completion
-from support.tasks import score_of
 
-from toolgauge.report.causes import causes_of
+from toolgauge.core.bound_task import grade
+from toolgauge.core.causes import causes_of
+from toolgauge.report.causes import causes_of as causes_of_row
 
 CITY = {"type": "string", "description": "The city, e.g. Paris or San Francisco. From 1 to 40 letters."}
 TOOLS = [
     tool("get_weather", ["city"], city=CITY, days={"type": "integer"}, unit={"enum": ["C", "F"]}),
     tool("find_order", ["code"], code={"type": "string", "examples": ["A-100"]}),
     tool("cancel_order", ["id"], id={"type": "integer"}),
+    tool("refund", ["amount"], amount={"type": "number"}),
 ]
 READS = {"read_only": ["get_weather", "find_order"]}
 OSLO = {
@@ -28,6 +30,7 @@ TWO_STEPS = {
     "user": "Cancel B-7",
     "steps": [{"expect": [FIND | {"result": {"id": 52, "parent": 9}}]}, {"expect": [CANCEL]}],
 }
+REFUND = {"user": "Refund $11.50", "expect": [{"name": "refund", "arguments": {"amount": 11.5}}]}
 FOUND = call("find_order", code="B-7")
 
 
@@ -35,9 +38,13 @@ def words(user, **more):
     return {"user": user, "expect": [], **more}
 
 
-def causes(score):
-    row = {"failed_at": score.failed_at, "reward": score.reward, "turn_right_labels": score.right_labels}
-    return causes_of(row | {"turn_mistakes": json.dumps(score.mistakes)})
+def causes(bound, *moves):
+    """Those of the first example, read back from its row of scores as a report reads them."""
+    example = bound.example(1, 0)
+    (turn,) = turns_of(bound, example, *moves)
+    score = grade(bound, example, turn)
+    stored = json.dumps(causes_of(score.diagnosis, has_called=bool(turn.calls)))
+    return causes_of_row({"status": turn.status, "failed_at": score.failed_at, "turn_causes": stored})
 
 
 @pytest.mark.parametrize(
@@ -63,15 +70,23 @@ def causes(score):
             [FOUND, "Done."],
             {"step_undone": ["find_order"]},
         ),
-        (words("Is it cold?", says="weather"), [call("get_weather", city="Rome")], {"guess": ["get_weather.city"]}),
-        (words("Weather!"), [call("get_weather", city="a text that it made up")], {"needless_call": ["get_weather"]}),
+        (TWO_STEPS, [FOUND, call("cancel_order", id="52")], {"wrong_type": ["cancel_order.id"]}),
+        (REFUND, [call("refund", amount="11.5")], {"wrong_type": ["refund.amount"]}),
+        (
+            TWO_STEPS,
+            [call("cancel_order", id=12345)],
+            {"confused_tools": ["cancel_order for find_order"], "invented_value": ["cancel_order.id"]},
+        ),
+        (
+            TWO_STEPS,
+            [call("find_order", code="Paris")],
+            {"copied_example": ["get_weather (copied into find_order.code)"]},
+        ),
         (OSLO, ["It is cold."], {"no_call": ["get_weather"]}),
         (OSLO, [FOUND], {"confused_tools": ["find_order for get_weather"]}),
         (OSLO, [call("forecast")], {"unknown_tool": ["forecast"]}),
         (words("Tell me a joke"), [call("get_weather", city="Rome")], {"needless_call": ["get_weather"]}),
-        (words("What is the weather?"), [call("get_weather", city="Paris")], {"guess": ["get_weather.city"]}),
-        (words("Is it cold?", says="?"), [call("get_weather", city="Rome")], {"guess": ["get_weather.city"]}),
-        (words("I like the weather in Rome"), [call("get_weather", city="Rome")], {"needless_call": ["get_weather"]}),
+        (words("Can you make it rain?"), [call("get_weather", city="Rome")], {"needless_call": ["get_weather"]}),
         (
             words("Can an order be cancelled?"),
             [call("cancel_order", id=1)],
@@ -82,17 +97,20 @@ def causes(score):
 )
 def test_each_cause_names_its_tool_or_argument(case, moves, expected):
     bound = bound_cases([case], TOOLS, READS)
-    assert causes(score_of(bound, bound.example(1, 0), *moves)) == expected
+    assert causes(bound, *moves) == expected
 
 
 @pytest.mark.slow
 def test_a_value_that_only_a_tools_error_repeats_stands_nowhere():
     route = [{"name": "archive_note", "arguments": {"name": "draft"}}]
     bound = live_task([{"id": "a", "user": "Archive the draft.", "route": route}], office())
-    (score,) = scores_of(bound, "a", call("archive_note", name="sketch"), call("archive_note", name="sketch"), "No.")
-    assert causes(score) == {"invented_value": ["archive_note.name"], "no_recovery": ["archive_note"]}
-    (score,) = scores_of(bound, "a", call("archive_note", name="the draft"), call("archive_note", name="launch"), "No.")
-    assert (causes(score), "recover" in score.reason) == ({"wrong_argument": ["archive_note.name"]}, False)
+    sketch = call("archive_note", name="sketch")
+    assert causes(bound, sketch, sketch, "No.") == {
+        "invented_value": ["archive_note.name"],
+        "no_recovery": ["archive_note"],
+    }
+    moves = call("archive_note", name="the draft"), call("archive_note", name="launch"), "No."
+    assert causes(bound, *moves) == {"wrong_argument": ["archive_note.name"]}
 
 
 def test_the_commonest_cause_comes_first_with_a_few_cases(server, cli):
@@ -107,7 +125,7 @@ def test_the_commonest_cause_comes_first_with_a_few_cases(server, cli):
     assert report("routing_audit") == {}
     said = cli("show", "out", "--failures")
     assert "6 of 7 turns failed" in said
-    assert said.index("example in the tool's schema: 5 turns") < said.index("when none fits: 1 turn")
+    assert said.index("from a tool's definition: 5 turns") < said.index("when none fits: 1 turn")
     assert "Take the example out of the description of get_weather.city" in said
     assert ([f"w{n}:" in said for n in range(5)], "\x1b" in said) == ([True] * 3 + [False] * 2, False)
     assert 'expected "Oslo", got "Paris"' in said

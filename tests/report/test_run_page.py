@@ -222,8 +222,7 @@ def test_the_expected_answer_stands_beside_the_score_with_the_differing_argument
     judged = page.locator(".judged")
     expect(judged.locator(".score")).to_contain_text("arguments")
     # The side differs in case alone, which the scorer accepts.
-    expect(judged.locator(".expected mark")).to_have_text([re.compile(r"^level: 70\d\d$")])
-    expect(judged.locator(".actual mark")).to_have_text(['"level": 1'])
+    expect(judged.locator(".wrong-value mark")).to_have_text(["1", re.compile(r"^70\d\d$")])
 
 
 def test_the_keyboard_keeps_its_place_and_a_filter_leaves_a_row_open(visit, table):

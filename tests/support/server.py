@@ -23,6 +23,7 @@ from aiohttp import web
 from toolgauge.config.compose import compose_config
 from toolgauge.conversation.markup import write_call
 from toolgauge.core.records import Call
+from toolgauge.core.resources import Resources
 from toolgauge.core.task import View
 from toolgauge.engines.chat_template import ChatTemplate
 from toolgauge.pipeline.setup import bind_tasks
@@ -72,14 +73,14 @@ def event_stream(events):
 
 @cache
 def _tasks():
-    return {bound.example(0, 0).system: bound for bound in bind_tasks(compose_config([])).values()}
+    return {bound.example(0, 0).system: bound for bound in bind_tasks(compose_config([]), Resources()).values()}
 
 
 @cache
 def _keys(bound_name):
     """By request, for a task whose oracle reads the key."""
     bound = next(bound for bound in _tasks().values() if bound.name == bound_name)
-    uses_key = bound.task.oracle_uses_key(bound.settings)
+    uses_key = bound.oracle_uses_key
     examples = [bound.example(1, at) for at in range(bound.natural_size)] if uses_key else []
     return {example.turns[0]: example.key for example in examples}
 

@@ -4,7 +4,7 @@ import pandas as pd
 
 from toolgauge.comparison.pairing import pair, side_of
 from toolgauge.comparison.records import Rule
-from toolgauge.comparison.whole import compare
+from toolgauge.comparison.result import compare
 from toolgauge.report.comparison.as_json import as_json
 from toolgauge.store.metadata import RunMetadata, TaskMetadata
 

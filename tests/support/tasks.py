@@ -1,15 +1,36 @@
 """Helpers for tests of a task."""
 
+from toolgauge.config.compose import compose_config
 from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
 from toolgauge.conversation.scripted import play
 from toolgauge.core.bound_task import bind, find_task, grade
+from toolgauge.core.resources import Resources
 from toolgauge.core.task import ToolCall
+from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.toolboxes import open_toolbox
 
+_opened = []
 
-def bound_task(name, **settings):
-    return bind(name, find_task(f"toolgauge.tasks.{name}.TASK"), settings)
+
+def resources():
+    """New ones, which `close_resources` closes after the test."""
+    _opened.append(Resources())
+    return _opened[-1]
+
+
+def close_resources():
+    while _opened:
+        _opened.pop().close()
+
+
+def bound_task(name, kept_in=None, /, **settings):
+    """What it starts ends with the test, unless it is `kept_in` the Resources of a longer-lived fixture."""
+    return bind(name, find_task(f"toolgauge.tasks.{name}.TASK"), settings, kept_in or resources())
+
+
+def bound_tasks(*overrides):
+    return bind_tasks(compose_config(list(overrides)), resources())
 
 
 def first(bound, family):

@@ -112,12 +112,12 @@ def test_only_a_reply_in_words_is_restraint(bound, examples, reply, step):
     ("reply", "step", "reason"),
     [
         (ToolCall("calculate_triangle_area", {"base": 10, "height": 5}), None, "as expected"),
-        (ToolCall("calculate_triangle_area", {"base": 10, "height": 6}), "arguments", ".height is 6, which is not"),
+        (ToolCall("calculate_triangle_area", {"base": 10, "height": 6}), "arguments", ".height: expected 5, got 6"),
         (ToolCall("calculate_triangle_area", {"base": 10.0, "height": 5}), "arguments", "the exact type integer"),
-        (ToolCall("calculate_triangle_area", {"base": 10}), "call", ".height is missing"),
+        (ToolCall("calculate_triangle_area", {"base": 10}), "call", ".height: expected 5, got nothing"),
         (ToolCall("area", {}), "call", "a tool that does not exist"),
         ([ToolCall("calculate_triangle_area", {"base": 10, "height": 5})] * 2, "decision", "extra call"),
-        ("It is 25.", "decision", "it made no call"),
+        ("It is 25.", "decision", "missing call: calculate_triangle_area"),
     ],
 )
 def test_a_failure_names_its_step_and_its_case(bound, examples, reply, step, reason):
@@ -132,7 +132,7 @@ def test_whole_numbers_in_a_list_of_floats_fail_and_the_reason_says_why(bound, e
         call = ToolCall("array_sort", {"list": numbers, "order": "ascending"})
         return score_of(bound, examples["simple_python_87"], call).reason
 
-    assert "is [5, 3, 4, 1, 2], and BFCL wants the exact type array of float" in reason([5, 3, 4, 1, 2])
+    assert "got [5, 3, 4, 1, 2] (BFCL wants the exact type array of float)" in reason([5, 3, 4, 1, 2])
     assert reason([5.0, 3.0, 4.0, 1.0, 2.0]).startswith("as expected")
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support.bfcl_multi_turn import OfficialMultiTurn, seeded_attempt
 from support.runs import report, scores
-from support.tasks import bound_task
+from support.tasks import bound_task, resources
 
 import toolgauge
 from toolgauge.config.compose import compose_config
@@ -24,7 +24,6 @@ from toolgauge.errors import InputError
 from toolgauge.io.hashing import digest
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.tasks.bfcl.categories import MULTI_TURN
-from toolgauge.tasks.bfcl.generate import _cases
 from toolgauge.toolboxes import open_toolbox
 
 
@@ -40,7 +39,7 @@ def bind(bfcl_wheel):
 
 
 def case_named(bound, name):
-    order = _cases(bound.settings).in_order(1, bound.families)
+    order = bound.source.in_order(1, bound.families)
     names = [case.id if turn is None else f"{case.id}.{turn + 1}" for _, case, turn in order]
     return bound.example(1, names.index(f"multi_turn_{name}"))
 
@@ -232,12 +231,19 @@ def test_a_run_with_its_baselines_at_the_floor(history, cli, bfcl_wheel):
     assert "every_tool" in floors
     cli(*words, "engine.agent=first_tool", "baselines=false", "out=worse")
     cli("compare", "out", "worse", "--gate", code=1)
+    cli("show", "worse", "--failures", "--json")
+    failures = json.loads(cli.out)
+    not_asked = (scores("worse")["status"] == "not_reached") & ~scores("worse")["control"]
+    assert failures["not_asked"] == not_asked.sum()
+    assert not_asked.any() == (history == "own")
+    with_a_cause = [example for cause in failures["causes"] for example in cause["examples"]]
+    assert len({(each["example_id"], each["turn"]) for each in with_a_cause}) == failures["failed"] - not_asked.sum()
     cli("export", "out")
     assert len(cli.out.splitlines()) > 50
 
 
 def test_an_environment_keeps_few_processes(bfcl_wheel, monkeypatch):
-    monkeypatch.setattr("toolgauge.toolboxes.replaying._PROCESSES", 2)
+    monkeypatch.setattr("toolgauge.toolboxes.replaying.MOST_PROCESSES", 2)
     environment = toolgauge.load_environment(
         "bfcl", source=str(bfcl_wheel), task_families="multi_turn_base", num_examples=8
     )
@@ -265,7 +271,7 @@ def test_a_folder_is_said_to_be_code_that_runs(bfcl_wheel, capsys):
 
 def test_the_full_study_asks_each_case_once(bfcl_wheel):
     config = compose_config(["experiment=qwen2b", f"task.bfcl.source={bfcl_wheel}"])
-    bound = bind_tasks(config)["bfcl"]
+    bound = bind_tasks(config, resources())["bfcl"]
     assert (len(config.seeds), bound.episodes(config.seeds, ["auto"])) == (3, 3491 + 200)
     once = bound_task("coherence", num_examples=2, every_seed=False)
     assert [each.seed for each in once.examples([4, 5])] == [4, 4]

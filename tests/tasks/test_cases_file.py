@@ -127,7 +127,7 @@ def test_the_system_prompt_and_several_catalogs_are_files_that_the_task_follows(
     example = bound.example(1, 0)
     assert example.system == "Be kind.\nBe brief."
     assert [each["function"]["name"] for each in example.tools] == ["set_light", "f", "inline"]
-    assert {"system.txt", "tools.json", "more.json"} <= {each.name for each in bound.task.files(bound.settings)}
+    assert {"system.txt", "tools.json", "more.json"} <= {each.name for each in bound.files}
     Path("system.txt").write_text("Be curt.")
     edited = bound_task("cases", file="cases.yaml").example(1, 0)
     assert (edited.system, edited.example_id) == ("Be curt.", example.example_id)

@@ -4,6 +4,7 @@ import json
 import re
 import tarfile
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -29,9 +30,11 @@ from support.server import completion
 from support.tasks import Cut, agent_scores, bound_task
 
 import toolgauge
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
-from toolgauge.tasks.cases.route.states import differences
-from toolgauge.toolboxes.live.state import Lens, Snapshot
+from toolgauge.tasks.cases.route.states import state_differences
+from toolgauge.toolboxes.live.scratch import Scratch
+from toolgauge.toolboxes.live.state import Snapshot, StateNormaliser
 from toolgauge.toolboxes.live.workspace import Entry, Workspace
 
 EXAMPLE = yaml.safe_load((OFFICE / "cases.yaml").read_text())["cases"]
@@ -43,13 +46,15 @@ LOGO = call("add_task", title="New logo", team="design")
 @pytest.fixture
 def at_once(monkeypatch):
     """For tests in which no clock matters."""
-    monkeypatch.setattr("toolgauge.tasks.cases.route.rehearsal.APART_S", 0)
+    monkeypatch.setattr("toolgauge.tasks.cases.route.rehearsal.SECONDS_BETWEEN_PLAYS", 0)
 
 
 @pytest.fixture(scope="module")
 def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("office")
-    return live_task(EXAMPLE, office(folder), folder, never=[{"name": "delete_note", "arguments": {"name": "launch"}}])
+    never = [{"name": "delete_note", "arguments": {"name": "launch"}}]
+    with Resources() as resources:
+        yield live_task(EXAMPLE, office(folder), folder, resources=resources, never=never)
 
 
 @pytest.mark.slow
@@ -72,9 +77,9 @@ class TestTheExample:
                 "archive-draft",
                 [DELETE, "Done."],
                 "decision",
-                "delete_note and not archive_note, so archive/draft.md is missing",
+                "expected archive_note, got delete_note; archive/draft.md is missing",
             ),
-            ("archive-draft", [call("archive", name="draft"), "Done."], "call", "no tool of that name"),
+            ("archive-draft", [call("archive", name="draft"), "Done."], "call", "a tool that does not exist"),
             ("archive-draft", [call("delete_note", name="launch")], "decision", "which the case never allows"),
             ("archive-draft", [call("list_notes")] * 10, "decision", "more than 8 calls beyond the route's"),
             ("complete-by-id", [call("complete_task", task_id=11), "Done."], "arguments", "[id=11].done was changed"),
@@ -91,7 +96,12 @@ class TestTheExample:
                 "arguments",
                 'did not recover from "ValueError: There is no',
             ),
-            ("venue", ["In the town hall."], "decision", 'it made no call, so the reply does not say "Harbour Hall"'),
+            (
+                "venue",
+                ["In the town hall."],
+                "decision",
+                'missing call: read_note; the reply does not say "Harbour Hall"',
+            ),
             ("venue", [call("read_note", name="draft"), "No idea."], "arguments", "does not say"),
             ("venue", [call("read_note", name="launch"), "In the town hall."], "evidence", "does not say"),
             ("locked-note", [call("delete_note", name="rules"), "It is locked."], None, ""),
@@ -140,11 +150,11 @@ def compared(before, route, made, *, is_checked=False, ignore=(), kind="files"):
             entries = {name: Entry("file", str(text).encode()) for name, text in state.items()}
             return Snapshot(entries, {}) if kind == "files" else Snapshot({}, state)
 
-        return Lens(ignore, ["*.log"], ["serial"], str, lambda text: text in str(before)).changes(
+        return StateNormaliser(ignore, ["*.log"], ["serial"], str, lambda text: text in str(before)).changes(
             snapshot(before), snapshot(before), snapshot(after)
         )
 
-    return [each.words for each in differences(changes(route), changes(made), is_checked=is_checked)]
+    return [each.words for each in state_differences(changes(route), changes(made), has_checks=is_checked)]
 
 
 def test_which_states_are_the_same():
@@ -345,22 +355,27 @@ def test_a_server_that_can_write_must_work_on_the_copy(entry, words):
     assert live_task([{"user": "Hello", "route": []}], live).size == 1
 
 
+def workspace_at(path):
+    with closing(Scratch()) as scratch:
+        Workspace(Path(path), scratch)
+
+
 def test_a_workspace_that_leads_out_of_its_copy_is_refused(monkeypatch):
     for at, target in enumerate((Path("shop0/a").absolute(), "../shop1/a", "..")):
         (Path(files(f"shop{at}", {"a": ""})) / "link").symlink_to(target)
         with pytest.raises(InputError, match="a link that leads out"):
-            Workspace(Path(f"shop{at}"))
+            workspace_at(f"shop{at}")
     with pytest.raises(InputError, match="points to another repository"):
-        Workspace(Path(files("worktree", {".git": "gitdir: elsewhere"})))
+        workspace_at(files("worktree", {".git": "gitdir: elsewhere"}))
     with tarfile.open("up.tar", "w") as packed:
         packed.add("shop0/a", "../a")
     with pytest.raises(InputError, match="cannot be unpacked safely"):
-        Workspace(Path("up.tar"))
+        workspace_at("up.tar")
     with zipfile.ZipFile("large.zip", "w", zipfile.ZIP_DEFLATED) as zipped:
         zipped.writestr("a", "x" * 2000)
     monkeypatch.setattr("toolgauge.toolboxes.live.workspace.MAX_BYTES", 1000)
     with pytest.raises(InputError, match="over the limit"):
-        Workspace(Path("large.zip"))
+        workspace_at("large.zip")
 
 
 @pytest.mark.usefixtures("at_once")

@@ -5,7 +5,7 @@ from support.cases import bound_cases, tool
 from support.tasks import Cut, agent_scores, bound_task, converse, score_of
 
 from toolgauge.core.task import ToolCall
-from toolgauge.tasks.cases.match.values import says
+from toolgauge.tasks.cases.match.text import says
 
 EXAMPLE = bound_task("cases")
 DIM, BOTH, JOKE, PLAY, ALARM, SHED = (EXAMPLE.example(1, at) for at in range(6))
@@ -44,7 +44,7 @@ def light(**changes):
         ((BOTH, TV, "Done."), "decision", "missing call: lock_door"),
         ((BOTH, TV, TV), "decision", "wrong call: expected lock_door, got set_tv"),
         ((JOKE, "Knock, knock."), None, "as expected"),
-        ((JOKE, ""), "format", "the reply is empty"),
+        ((JOKE, ""), "format", "the reply has no words"),
         ((JOKE, Cut("Knock")), "truncated", "the reply reached the token limit"),
         ((JOKE, AS_TEXT), "decision", "it tried to call a tool"),
         ((JOKE, TV), "decision", "extra call: set_tv"),

@@ -2,6 +2,7 @@
 
 import copy
 import pkgutil
+import weakref
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from itertools import takewhile
@@ -14,11 +15,13 @@ from toolgauge import tasks
 from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
 from toolgauge.core.bound_task import BoundTask, bind, find_task, grade
-from toolgauge.core.records import Example, Json, Score, Step, ToolMode
+from toolgauge.core.records import SCORED, Example, Json, Score, Step, ToolMode
+from toolgauge.core.resources import Resources
 from toolgauge.core.task import Task
-from toolgauge.errors import InputError, suggest
+from toolgauge.core.toolbox import ToolKind
+from toolgauge.errors import EngineError, InputError, suggest
 from toolgauge.toolboxes import open_toolbox
-from toolgauge.toolboxes.replaying import Replaying, Rounds
+from toolgauge.toolboxes.replaying import Replaying, RoundMemory
 
 Transcript = str | Sequence[Mapping[str, Any]]
 
@@ -50,11 +53,20 @@ class Environment:
 
     A transcript is a reply's text, or chat messages in OpenAI's form, with or without the prompt.
     Only the assistant's messages are believed: it runs their calls itself, so a forged result earns nothing.
+    If the process that runs them fails, a method raises RuntimeError, and gives no score.
     """
 
     def __init__(self, bound: BoundTask, seed: int, mode: ToolMode) -> None:
-        self._bound, self._seed, self._mode = bound, seed, mode
-        self._rounds = Rounds()
+        self._bound = bound
+        self._seed = seed
+        self._mode = mode
+        self._rounds = RoundMemory()
+        if bound.source:  # a trainer never closes its environment, so what that started ends when it is collected
+            weakref.finalize(self, bound.source.resources.close)
+
+    def __reduce__(self) -> tuple[type["Environment"], tuple[BoundTask, int, ToolMode]]:
+        """A copy remembers no calls, and owns what it starts."""
+        return Environment, (self._bound, self._seed, self._mode)
 
     @cached_property
     def dataset(self) -> tuple[Example, ...]:
@@ -66,7 +78,7 @@ class Environment:
         """The schema of every tool that a turn may offer."""
         if self._mode == "none":
             return []
-        own = [example.tools for example in self.dataset] if self._bound.brings_tools else []
+        own = [example.tools for example in self.dataset] if self._bound.tool_kind.is_per_example else []
         by_name = {tool["function"]["name"]: tool for tools in (self._bound.schemas, *own) for tool in tools}
         return copy.deepcopy(list(by_name.values()))
 
@@ -84,6 +96,9 @@ class Environment:
         for reply in takewhile(lambda _: not conversation.done, [*replies, *missing]):
             conversation.receive(reply)
             settle(conversation, toolbox)
+        for turn in conversation.turns:
+            if turn.status not in SCORED:
+                raise EngineError(f"{turn.error} This is no fault of the model, so there is no score. Try again.")
         return conversation
 
     def next_request(self, example: Example, transcript: Transcript = ()) -> Json | None:
@@ -125,10 +140,14 @@ def load_environment(id: str, *, seed: int = 1, tools: bool | None = None, **arg
         raise InputError("seed must be an integer, and tools True or False.")
     if "max_tokens" in arguments:
         raise InputError("max_tokens belongs to your own requests here. Remove it.")
-    bound = bind(name, task, arguments)
-    if bound.is_live:
+    resources = Resources()
+    bound = bind(name, task, arguments, resources)
+    if bound.tool_kind is ToolKind.LIVE:
+        resources.close()
         raise InputError("An environment cannot keep a live server from one request to the next. Use `toolgauge run`.")
-    mode: ToolMode = "auto" if (task.tools_by_default and bound.has_tools if tools is None else tools) else "none"
+    if tools is None:
+        tools = task.tools_by_default and bound.tool_kind is not ToolKind.NONE
+    mode: ToolMode = "auto" if tools else "none"
     if mode not in task.modes:
         raise InputError(f"{id} does not run with tools={mode == 'auto'}. Remove that argument.")
     return Environment(bound, seed, mode)

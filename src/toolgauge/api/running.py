@@ -10,6 +10,7 @@ from toolgauge.config.compose import compose_config
 from toolgauge.config.overrides import as_hydra_takes
 from toolgauge.config.schema import Config
 from toolgauge.core.bound_task import project_on_path
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notices_to_the_log
 from toolgauge.io.files import expanded
@@ -53,8 +54,8 @@ def run(*overrides: str) -> "Run":
     """
     if not all(isinstance(each, str) for each in overrides):
         raise InputError('Give each override as a text of its own, as in run("task=cases", "seed=2").')
-    with notices_to_the_log(), project_on_path():
-        setup = checked_setup(config_of(as_hydra_takes(overrides)))
+    with notices_to_the_log(), project_on_path(), Resources() as resources:
+        setup = checked_setup(config_of(as_hydra_takes(overrides)), resources)
         _ = setup.engine  # a missing checkpoint is refused before a folder is made
         folder = RunDir.at(expanded(str(setup.config.out)) if setup.config.out else _new_folder())
         evaluate(setup, folder)

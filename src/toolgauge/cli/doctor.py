@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from toolgauge.config.compose import compose_config
 from toolgauge.config.overrides import as_hydra_takes
+from toolgauge.core.resources import Resources
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import printable
-from toolgauge.pipeline.setup import checked_setup
+from toolgauge.pipeline.setup import RunSetup, checked_setup
 from toolgauge.rollout.cached_model import CachedModel
 from toolgauge.rollout.grid import Grid
 
@@ -30,10 +31,8 @@ async def _probe(grid: Grid, engine: ResolvedEngine, shows_prompts: bool) -> Non
             print(printable(f"\nThe prompt {name}:\n{textwrap.indent(prompt, '  | ', lambda _: True)}\n"))
 
 
-def main(arguments: Namespace) -> None:
-    config = compose_config(as_hydra_takes(arguments.overrides))
-    config = replace(config, rollout=replace(config.rollout, preflight=True))
-    setup = checked_setup(config)
+def _examine(setup: RunSetup, shows_prompts: bool) -> None:
+    config = setup.config
     grid = Grid(config, setup.tasks, setup.examples, lambda _: False)
     _passed(f"the config asks for {len(grid)} episodes of {', '.join(setup.tasks)}")
     _passed(f"Python {platform.python_version()}, {os.cpu_count()} CPUs, GPU: {', '.join(gpu_names()) or 'none'}")
@@ -45,5 +44,12 @@ def main(arguments: Namespace) -> None:
     _passed(" ".join(engine.notes))
     if not engine.agent:
         _passed(f"model {engine.subject}, revision {engine.revision or 'unknown'}")
-        asyncio.run(_probe(grid, engine, arguments.prompts))
+        asyncio.run(_probe(grid, engine, shows_prompts))
+
+
+def main(arguments: Namespace) -> None:
+    config = compose_config(as_hydra_takes(arguments.overrides))
+    config = replace(config, rollout=replace(config.rollout, preflight=True))
+    with Resources() as resources:
+        _examine(checked_setup(config, resources), arguments.prompts)
     print("Ready to run.")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from toolgauge.config.compose import PARAMS, compose_config, read_params
 from toolgauge.core.records import Json
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io import dataset_file
 from toolgauge.io.console import notice
@@ -21,13 +22,22 @@ def _parse_arguments(row: Json, columns: Sequence[str]) -> None:
         call["function"]["arguments"] = json.loads(call["function"]["arguments"])
 
 
+def _examples_and_rows(arguments: Namespace) -> training_data.Rows:
+    run = open_run(arguments.run)
+    with Resources() as resources:
+        if arguments.pairs:
+            yield from training_data.pairs(run, resources)
+        elif arguments.oracle:
+            yield from training_data.oracles(run, resources)
+        else:
+            yield from training_data.successes(run)
+
+
 def _rows(arguments: Namespace, columns: Sequence[str], encode: Callable[[Json], Json | None]) -> Iterator[Json]:
     """Each different row once. What there is to say of them comes after the last."""
-    run = open_run(arguments.run)
-    chats = training_data.oracles if arguments.oracle else training_data.successes
     project = read_params() if PARAMS.exists() and b"tool_mode" in PARAMS.read_bytes() else compose_config([])
     seen, overlap, inexact = set(), set(), 0
-    for example, row in training_data.pairs(run) if arguments.pairs else chats(run):
+    for example, row in _examples_and_rows(arguments):
         if not arguments.string_arguments:
             _parse_arguments(row, columns)
         if (key := digest(row)) in seen:

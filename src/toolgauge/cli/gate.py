@@ -7,6 +7,7 @@ from toolgauge.comparison.records import EXIT_CODES
 from toolgauge.comparison.staleness import params_left_out
 from toolgauge.comparison.whole import compare
 from toolgauge.config.overrides import as_hydra_takes, rerun_config
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
@@ -27,18 +28,20 @@ def main(arguments: Namespace) -> int:
         raise InputError(f"{sentence(baseline.stale)} Or name a revision as the baseline.")
     if baseline.stopped_early:
         notice(f"{first.name} stopped early, so no candidate can pass against it.")
-    setup = checked_setup(rerun_config(first.record.config, as_hydra_takes(arguments.overrides)))
-    if edits := params_left_out(first, setup.config):
+    config = rerun_config(first.record.config, as_hydra_takes(arguments.overrides))
+    if edits := params_left_out(first, config):
         notice(f"The candidate has the settings of {first.name}, and not this edit to params.yaml: {', '.join(edits)}.")
         notice(f"To judge the edit, give it as an override, or run `dvc repro` and `toolgauge compare {first.name} .`.")
-    folder = RunDir.at(expanded(str(setup.config.out or "runs/gate")))
+    folder = RunDir.at(expanded(str(config.out or "runs/gate")))
     if (folder / OUTCOMES).resolve() == first.file(OUTCOMES).path.resolve():
         raise InputError(f"{folder.root} holds the baseline. Choose another `out`.")
 
-    run_candidate(setup, baseline, rule, folder)
+    with Resources() as resources:
+        setup = checked_setup(config, resources)
+        run_candidate(setup, baseline, rule, folder)
     notice(f"The run is in {folder.root}.")
     check_error_rate(setup, folder)
-    folder.finish(setup.config.rollout.cache)
+    folder.finish(config.rollout.cache)
     run = own_run(folder)
     result = compare(pair(baseline, load_side(run, "success"), "success"), rule, (first, run))
     return EXIT_CODES[show_results([result], [first, run], arguments)]

@@ -15,12 +15,13 @@ from jinja2 import Template
 
 from toolgauge.config.compose import default_params, shipped_project
 from toolgauge.core.metric import counted
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded, write_text
 from toolgauge.io.proxy import is_this_machine
 from toolgauge.io.secrets import without_secrets
-from toolgauge.tasks.cases.file.reader import read_case_file
+from toolgauge.tasks.cases.file.reader import Replacements, read_case_file
 
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"
@@ -76,8 +77,9 @@ def _configure(conf: Path, arguments: Namespace) -> None:
 def _independent_cases(arguments: Namespace) -> int:
     """Reads the file, and so refuses a bad one before anything is made."""
     not_live = None if arguments.live else "this file starts programs, with your rights. If you trust it, add --live."
-    cases = read_case_file(expanded(arguments.cases), not_live).cases
-    if not (clusters := {case.cluster for case in cases if case.steps}):
+    with Resources() as resources:
+        cases = read_case_file(expanded(arguments.cases), resources, not_live, Replacements()).cases
+    if not (clusters := {case.cluster for case in cases if case.is_judged}):
         raise InputError(
             f"No case of {arguments.cases} has an `expect`, so a gate would have nothing to lose. Add some."
         )

@@ -3,6 +3,7 @@ from argparse import Namespace
 from toolgauge.api.running import config_of, evaluate
 from toolgauge.config.compose import composed_yaml, search_path
 from toolgauge.config.overrides import as_hydra_takes
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
@@ -32,8 +33,8 @@ def main(arguments: Namespace) -> int:
         from toolgauge.pipeline.sweep import run_sweep
 
         return run_sweep(overrides, arguments.form)
-    setup = checked_setup(config_of(overrides))
-    folder = RunDir.at(expanded(str(setup.config.out or "runs/latest")))
+    config = config_of(overrides)
+    folder = RunDir.at(expanded(str(config.out or "runs/latest")))
 
     def show() -> None:
         from toolgauge.report.run.text import print_run
@@ -41,5 +42,6 @@ def main(arguments: Namespace) -> int:
         print_run(own_run(folder), arguments.form)
         notice(f"The run's page is {folder / REPORT}.")
 
-    evaluate(setup, folder, show)
+    with Resources() as resources:
+        evaluate(checked_setup(config, resources), folder, show)
     return 0

@@ -2,6 +2,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from toolgauge.config.compose import read_params, report_drift
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError, suggest
 from toolgauge.pipeline.chain import STAGES, run_stage
 from toolgauge.pipeline.setup import RunSetup
@@ -14,4 +15,5 @@ def main(arguments: Namespace) -> None:
     config = read_params()
     if arguments.name == "resolve":
         report_drift(config)
-    run_stage(arguments.name, RunSetup(config), RunDir.at(Path()))
+    with Resources() as resources:
+        run_stage(arguments.name, RunSetup(config, resources), RunDir.at(Path()))

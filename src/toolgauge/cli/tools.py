@@ -5,28 +5,32 @@ from argparse import Namespace
 from pathlib import Path
 
 from toolgauge.core.metric import counted
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice, write_line
 from toolgauge.io.files import expanded, write_text
 from toolgauge.io.text import read_text
 from toolgauge.toolboxes.live.catalog import ask_for_tools
-from toolgauge.toolboxes.live.janitor import new_folder
+from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.pool import pool_of
+from toolgauge.toolboxes.live.scratch import Scratch
 from toolgauge.toolboxes.live.servers import mcp_servers, python_server
-from toolgauge.toolboxes.live.session import Live
-from toolgauge.toolboxes.live.workspace import VARIABLE, Workspace
+from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE, Workspace
 
 
-def _live(arguments: Namespace) -> Live:
+def _live_config(arguments: Namespace, scratch: Scratch) -> LiveConfig:
     if arguments.server and not arguments.mcp:
         raise InputError("--server chooses among the servers of --mcp. Remove it.")
     config = expanded(arguments.mcp) if arguments.mcp else None
     workspace = None
-    if arguments.workspace or (config and VARIABLE in read_text(config)):
-        workspace = Workspace(expanded(arguments.workspace) if arguments.workspace else new_folder())
-    own = workspace.source if workspace else None
+    if arguments.workspace:
+        workspace = Workspace(expanded(arguments.workspace), scratch)
+    elif config and WORKSPACE_VARIABLE in read_text(config):
+        workspace = Workspace(scratch.new_folder(), scratch)
+    source = workspace.source if workspace else None
     if config:
-        return Live(servers=mcp_servers(config, arguments.server, own), workspace=workspace)
-    return Live(servers=[python_server(arguments.python, Path.cwd(), {}, own)], workspace=workspace)
+        return LiveConfig(servers=mcp_servers(config, arguments.server, source), workspace=workspace)
+    return LiveConfig(servers=[python_server(arguments.python, Path.cwd(), {}, source)], workspace=workspace)
 
 
 def main(arguments: Namespace) -> None:
@@ -35,7 +39,9 @@ def main(arguments: Namespace) -> None:
         raise InputError(f"{output} is a folder. Name a file, such as tools.json.")
     if output and output.exists() and not arguments.force:
         raise InputError(f"{output} exists. Add --force to replace it, or name another file.")
-    found = ask_for_tools(_live(arguments))
+    with Resources() as resources:
+        pool = pool_of(resources)
+        found = ask_for_tools(_live_config(arguments, pool.scratch), pool)
     # Escaped for a terminal, since a server's words could otherwise drive it.
     text = json.dumps({"tools": found.listed}, indent=2, ensure_ascii=output is None)
     if output:

@@ -11,7 +11,8 @@ from toolgauge.comparison.records import ALL_TASKS, Fact, Part
 from toolgauge.comparison.staleness import why_stale
 from toolgauge.core.calls import UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS, COST_UNITS, LATENCY, TOKEN_METRICS, Metric
-from toolgauge.core.records import FAILURE_STEPS, SCORED, TOOL_MODES
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import SCORED, TOOL_MODES
 from toolgauge.errors import InputError, suggest
 from toolgauge.metrics.score_table import TURN_OF_EPISODE, concurrencies, turn_latencies
 from toolgauge.stats.intervals import Codes, Figure, Floats, estimate

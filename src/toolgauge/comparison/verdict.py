@@ -10,7 +10,7 @@ from toolgauge.comparison.blockers import COLLAPSE, blockers_of, has_enough_to_l
 from toolgauge.comparison.evidence import Change, changes_of, loss_is_certain
 from toolgauge.comparison.pairing import Pairs
 from toolgauge.comparison.records import Fact, Part, Result, Rule
-from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.stats.paired import ALPHA, NOISE, boundary
 
 _FEWEST_LOST = 2  # clusters, since any one may flip by chance

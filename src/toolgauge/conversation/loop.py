@@ -14,8 +14,8 @@ from toolgauge.conversation.history import History, opening
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
-from toolgauge.core.task import Offer
-from toolgauge.core.toolbox import Calls, NotReached, Toolbox, ToolFault
+from toolgauge.core.task import NotReached, Offer
+from toolgauge.core.toolbox import Calls, Toolbox, ToolFault
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
@@ -33,7 +33,7 @@ def _by_name(tools: Sequence[Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
 class Conversation:
     def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
         self.bound, self.example, self.mode = bound, example, mode
-        self.history = History(example, mode, bound.brings_tools, shots)
+        self.history = History(example, mode, bound.tool_kind.is_per_example, shots)
         self._schemas, self._names = _by_name(example.tools)
         self.turns: list[Turn] = []
         self.steps: list[Step] = []
@@ -48,7 +48,7 @@ class Conversation:
     @property
     def must_call(self) -> bool:
         # Where calls are only scored, and none is known to be right, forcing one would measure nothing.
-        is_wrong = self.bound.brings_tools and self.example.tool_policy != "recommended"
+        is_wrong = self.bound.tool_kind.is_per_example and self.example.tool_policy != "recommended"
         return self.mode == "required" and bool(self.offer.tools) and not (self.steps or self.turns or is_wrong)
 
     def request(self) -> Json:
@@ -109,7 +109,7 @@ class Conversation:
 
     def _open_turn(self) -> None:
         choose = self.bound.task.offer
-        offer = choose(self.bound.settings, self.example, self.turns) if choose else Offer(tuple(self._schemas))
+        offer = choose(self.bound.context, self.example, self.turns) if choose else Offer(tuple(self._schemas))
         self.offer = replace(offer, tools=()) if self.mode == "none" else offer
         self.history.open_turn(len(self.turns))
 
@@ -118,7 +118,7 @@ class Conversation:
         user = self.example.turns[index]
         self._ending = Turn(index, self.mode, user, status, self.offer.tools, steps, error, self.offer.note)
         after = self.bound.task.after_turn
-        if after and status in SCORED and (own := after(self.bound.settings, self._ending)):
+        if after and status in SCORED and (own := after(self.bound.context, self._ending)):
             # Kept out of the history, where it would show the model what to do next time.
             calls = (self._check(Call(own.name, strictjson.dumps(own.arguments), own.arguments), self.bound.tools),)
         self.history.close_turn(text)

@@ -33,7 +33,7 @@ def _as_message(move: str | ToolCall | Sequence[ToolCall], mode: ToolMode) -> Js
 def _move(conversation: Conversation, agent: str) -> str | ToolCall | Sequence[ToolCall]:
     bound, example, turns = conversation.bound, conversation.example, tuple(conversation.turns)
     act = bound.agents[agent]
-    key = example.key if agent == "oracle" and bound.task.oracle_uses_key(bound.settings) else None
+    key = example.key if agent == "oracle" and bound.oracle_uses_key else None
     calls = tuple(call for step in conversation.steps for call in step.calls)
     try:
         return act(View(example.turns[len(turns)], conversation.offer.tools, conversation.must_call, calls, turns, key))

@@ -14,10 +14,13 @@ from typing import Any, get_args
 from msgspec.structs import replace
 
 from toolgauge.core.calls import CALL_ATTEMPTS, CALL_METRICS
+from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import Unit
-from toolgauge.core.records import FAILURE_STEPS, Example, Json, Score, ToolMode, ToolPolicy, Turn
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import Example, Json, Score, ToolMode, ToolPolicy, Turn
+from toolgauge.core.resources import Resources
 from toolgauge.core.task import Agent, Draw, Task, Tool, View
-from toolgauge.core.toolbox import ToolboxTask
+from toolgauge.core.toolbox import Source, ToolKind
 from toolgauge.errors import InputError, located, suggest
 from toolgauge.io.convert import convert
 from toolgauge.io.hashing import by_identity, digest
@@ -78,6 +81,7 @@ class BoundTask:
     name: str
     task: Task[Any]
     settings: Any
+    source: Source | None
     families: tuple[str, ...]
     size: int
     natural_size: int | None
@@ -89,7 +93,7 @@ class BoundTask:
 
     @cached_property
     def agents(self) -> Mapping[str, Agent]:
-        own = self.task.agents(self.settings)
+        own = self.task.agents(self.context)
         if "oracle" not in own:
             raise InputError(f"Task {self.name} has no agent named oracle; return one from its `agents`.")
         return {"oracle": own["oracle"], "idle": _idle, **own}
@@ -102,23 +106,30 @@ class BoundTask:
     def _schemas_hash(self) -> str:
         return digest(self.schemas)
 
-    @property
-    def has_tools(self) -> bool:
-        return bool(self.task.tools) or self.brings_tools
-
     @cached_property
-    def brings_tools(self) -> bool:
-        """Whether an example may have tools of its own."""
-        return isinstance(self.task, ToolboxTask) or self.task.answer_calls is not None
-
-    @cached_property
-    def is_live(self) -> bool:
-        return isinstance(self.task, ToolboxTask) and self.task.is_live(self.settings)
+    def tool_kind(self) -> ToolKind:
+        if self.source:
+            return self.source.tool_kind
+        if self.task.answer_calls:
+            return ToolKind.RECORDED
+        return ToolKind.FUNCTIONS if self.task.tools else ToolKind.NONE
 
     @property
-    def records_results(self) -> bool:
-        """Whether calls get results that were written down, so that playing an example runs nothing."""
-        return self.brings_tools and not self.is_live
+    def context(self) -> Any:
+        """The first argument of the task's functions."""
+        return self.source or self.settings
+
+    @property
+    def files(self) -> Sequence[Path]:
+        return self.task.files(self.context)
+
+    @property
+    def oracle_uses_key(self) -> bool:
+        return bool(self.task.oracle_uses_key(self.context))
+
+    @cached_property
+    def leaderboard(self) -> Leaderboard | None:
+        return self.source.leaderboard(self.families) if self.source else None
 
     @cached_property
     def has_async_tools(self) -> bool:
@@ -127,7 +138,9 @@ class BoundTask:
     @cached_property
     def added_metrics(self) -> tuple[str, ...]:
         """The figures of calls that a run reports for any task with tools, unless its scorer gives its own."""
-        return tuple(name for name in CALL_METRICS if self.has_tools and name not in self.task.metrics)
+        if self.tool_kind is ToolKind.NONE:
+            return ()
+        return tuple(name for name in CALL_METRICS if name not in self.task.metrics)
 
     @cached_property
     def units(self) -> dict[str, Unit]:
@@ -137,7 +150,7 @@ class BoundTask:
         return tuple(mode for mode in wanted if mode in self.task.modes) or self.task.modes[:1]
 
     def _own_tools_hash(self, tools: Sequence[Json], index: int) -> str:
-        if not self.brings_tools:
+        if not self.tool_kind.is_per_example:
             raise InputError(f"Task {self.name} draws an example with its own tools, so it needs `answer_calls`.")
         try:
             return _checked_hash(tools)
@@ -146,7 +159,7 @@ class BoundTask:
 
     def example(self, seed: int, index: int, *, worked: bool = False) -> Example:
         try:
-            problem = self.task.draw(self.settings, Draw(self.name, seed, index, self.families, worked))
+            problem = self.task.draw(self.context, Draw(self.name, seed, index, self.families, worked))
             facts = (index, problem.key, problem.world) if problem.identity is None else (problem.identity,)
             example_id = digest(self.name, problem.family, seed, *facts)
         except InputError:
@@ -209,22 +222,25 @@ def _families(name: str, task: Task[Any], wanted: str | Sequence[str] | None) ->
     return tuple(family for family in task.families if family in chosen)
 
 
-def bind(name: str, task: Task[Any], values: Json, module: str = "") -> BoundTask:
+def bind(name: str, task: Task[Any], values: Json, resources: Resources, module: str = "") -> BoundTask:
     settings = convert(values, task.settings, f"task.{name}")
     families = _families(name, task, settings.task_families)
-    natural = task.size(settings, families)  # asked always, so that a bad input file is refused before any work
+    source = task.source(settings, resources) if task.source else None
+    # This is asked always, so that a bad input file is refused before any work.
+    natural = task.size(source or settings, families)
     size = settings.num_examples or natural
     if size is None:
         raise InputError(f"task.{name}.num_examples: this task has no natural size, so give a number.")
     size = min(size, natural) if task.finite and natural else size
     if size > MAX_EXAMPLES:
         raise InputError(f"task.{name}.num_examples is over the limit of {MAX_EXAMPLES:,}. Ask for fewer.")
-    return BoundTask(name, task, settings, families, size, natural, module)
+    return BoundTask(name, task, settings, source, families, size, natural, module)
 
 
 def modes_with_tools(tasks: Mapping[str, BoundTask], wanted: Sequence[ToolMode]) -> set[ToolMode]:
     """The tool modes in which any of these tasks will offer a tool."""
-    return {mode for bound in tasks.values() if bound.has_tools for mode in bound.modes(wanted)} - {"none"}
+    with_tools = [bound for bound in tasks.values() if bound.tool_kind is not ToolKind.NONE]
+    return {mode for bound in with_tools for mode in bound.modes(wanted)} - {"none"}
 
 
 def grade(bound: BoundTask, example: Example, turn: Turn) -> Score:

@@ -4,14 +4,9 @@ from toolgauge.core.records import Example, Step, Turn
 
 RIGHT_DECISION, VALID_CALLS, CALL_ATTEMPTS = CALL_METRICS = ("right_decision", "valid_calls", "call_attempts")
 UNASKED_WRITE = "unasked_write"  # of a task that knows which tools write
-# The kinds of `Score.mistakes` that reports know the causes of.
-CONFUSED_TOOLS, WRONG_ARGUMENTS, UNASKED_WRITES = "confused tools", "wrong arguments", "unasked writes"
-COPIED_EXAMPLES, INVENTED_VALUES, GUESSED_VALUES = "copied examples", "invented values", "guessed values"
-UNKNOWN_TOOLS, UNRECOVERED_ERRORS = "unknown tools", "unrecovered errors"
-IN_PLACE_OF, NO_CALL = " → ", "no call"  # a confusion is the expected tool, the arrow, and the one that was called
 
 
-def whole_steps(turn: Turn) -> tuple[Step, ...]:
+def whole_replies(turn: Turn) -> tuple[Step, ...]:
     """The replies whose calls were checked. One that a limit stopped says nothing of whether its calls were valid."""
     # A truncated turn that has an error filled the context, and so its last reply was whole.
     stopped = turn.status == "turn_limit" or (turn.status == "truncated" and turn.error is None)
@@ -20,7 +15,7 @@ def whole_steps(turn: Turn) -> tuple[Step, ...]:
 
 def count_calls(turn: Turn) -> tuple[int, int]:
     """The valid calls, and the attempts that could be judged."""
-    steps = whole_steps(turn)
+    steps = whole_replies(turn)
     refused = turn.status == "unparsable" and bool(turn.offered)
     attempts = sum(len(step.calls) + step.unparsed for step in steps) + refused
     return sum(call.ran for step in steps for call in step.calls), attempts

@@ -4,9 +4,10 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+from toolgauge.core.mistakes import FailedAt, Mistake
+
 Json = dict[str, Any]
 ToolMode = Literal["none", "auto", "required", "prompted"]
-FailedAt = Literal["routing", "decision", "call", "arguments", "truncated", "format", "evidence", "answer"]
 ToolPolicy = Literal["recommended", "unnecessary"]
 Status = Literal[
     "completed",
@@ -21,7 +22,6 @@ Status = Literal[
 ]
 
 TOOL_MODES: tuple[ToolMode, ...] = get_args(ToolMode)
-FAILURE_STEPS: tuple[FailedAt, ...] = get_args(FailedAt)
 # The statuses that are the model's own doing. The others get null scores.
 SCORED = frozenset({"completed", "truncated", "turn_limit", "unparsable", "not_reached"})
 ALL_FAMILIES = "all"  # what reports call a task's families taken together
@@ -217,6 +217,7 @@ class Score(Struct, frozen=True):
         labels: What the turn is about, such as `{"tool": ("search",)}`. Reports give the success of each value.
         mistakes: What went wrong, by kind, such as `{"argument": ("search.query",)}`. Reports count each value.
         right_labels: Further labels of a failed turn, whose own part of it was right. They count as successes.
+        diagnosis: A record of each mistake, which the built-in scorers of calls keep. Reports take causes from it.
     """
 
     failed_at: FailedAt | None
@@ -226,6 +227,7 @@ class Score(Struct, frozen=True):
     labels: dict[str, tuple[str, ...]] = {}
     mistakes: dict[str, tuple[str, ...]] = {}
     right_labels: dict[str, tuple[str, ...]] = {}
+    diagnosis: tuple[Mistake, ...] = ()
 
     @property
     def success(self) -> bool:

@@ -11,7 +11,6 @@ from typing import Annotated, Any, Generic, TypeVar
 from msgspec import Meta, Struct
 
 from toolgauge.core.calls import CALL_METRICS
-from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import COMMON_METRICS, UNITS, Unit
 from toolgauge.core.records import (
     ALL_FAMILIES,
@@ -25,6 +24,8 @@ from toolgauge.core.records import (
     ToolPolicy,
     Turn,
 )
+from toolgauge.core.resources import Resources
+from toolgauge.core.toolbox import Source
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.hashing import generator
 
@@ -188,6 +189,10 @@ class Offer(Struct, frozen=True):
     note: Json | None = None
 
 
+class NotReached(Offer, frozen=True):
+    """The offer for a turn whose verdict an earlier one has fixed. The model is not asked."""
+
+
 class View(Struct, frozen=True):
     """What a scripted agent knows when it replies, which is no more than a model would.
 
@@ -246,15 +251,15 @@ class Task(Generic[S]):
         answer_calls: For a task that runs no tool. Takes the `Example` and the turn's replies so far, the
             last of which has calls. Returns a result for each of those calls, or None to end the turn there.
         scorer_version: A number to raise whenever the scorer's verdicts change, so that `compare` can warn of
-            it. Without one, a hash of the scorer's code stands in.
+            it. Without one, a hash of the scorer's module and its imports stands in.
         harness_metrics: The metrics that measure the harness and not the model. Reports show them apart.
         solvers: By tool mode, the agents that simply solve the task in that mode, and so are not baselines there.
         finite: Whether `size` is all that there is, so that a larger `num_examples` gives no more.
         edit_request: Takes a request's fields, and returns those to send. It is for a task that must ask
             exactly as another harness does.
         takes_shots: Whether `shots` puts worked examples before its questions.
-        leaderboard: For a built-in task that reproduces a published benchmark. Takes the settings and the
-            selected families, and returns how reports set out its figures.
+        source: For a built-in task whose examples come from files. A run makes one `Source` from the settings,
+            and the other functions then take that in place of the settings.
     """
 
     settings: type[S]
@@ -284,7 +289,7 @@ class Task(Generic[S]):
     finite: bool = False
     edit_request: Callable[[Json], Json] | None = None
     takes_shots: bool = True
-    leaderboard: Callable[[S, tuple[str, ...]], Leaderboard | None] = lambda *_: None
+    source: Callable[[S, Resources], Source] | None = None
 
     def __post_init__(self) -> None:
         if problem := next(_problems(self), None):

@@ -1,12 +1,27 @@
 """What answers a model's calls. The turn loop hands the calls out, and whoever drives it asks a toolbox."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from enum import Enum, auto
 from typing import Any, NamedTuple
 
+from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.records import Call, Example, Json, Step
-from toolgauge.core.task import Offer, S, Task
+from toolgauge.core.resources import Resources
 from toolgauge.errors import EngineError
+
+
+class ToolKind(Enum):
+    """Where a task's tools come from, and what a call to one does."""
+
+    NONE = auto()  # it has no tools
+    FUNCTIONS = auto()  # the task's own `Tool`s, which run in this process
+    RECORDED = auto()  # each example brings its tools, and nothing of the user's is run to answer a call
+    LIVE = auto()  # each example brings its tools, which are the user's real ones
+
+    @property
+    def is_per_example(self) -> bool:
+        return self in (ToolKind.RECORDED, ToolKind.LIVE)
 
 
 class Calls(NamedTuple):
@@ -16,10 +31,6 @@ class Calls(NamedTuple):
     calls: tuple[Call, ...]
     replies: tuple[Step, ...]  # those of the turn so far
     ends_turn: bool = False  # if so, any call is the harness's own, and the state is due
-
-
-class NotReached(Offer, frozen=True):
-    """The offer for a turn whose verdict an earlier one has fixed. The model is not asked."""
 
 
 class ToolFault(EngineError):
@@ -45,12 +56,30 @@ class Toolbox:
         return None
 
     def close(self) -> None:
-        """It may come from another thread, while a call waits."""
+        """Release what the episode holds. This may come from another thread, while a call waits."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class ToolboxTask(Task[S]):
-    """A built-in task whose examples bring their tools, and which opens a toolbox of its own for them."""
+class Source(ABC):
+    """Where a built-in task gets its examples and their tools in one run, such as a case file.
 
-    toolbox: Callable[[S, Example], Toolbox]
-    is_live: Callable[[S], bool] = lambda _: False  # whether it runs a user's real tools, in processes of their own
+    Whatever it starts, it starts through `resources`, and so that ends with the run.
+    """
+
+    def __init__(self, settings: Any, resources: Resources) -> None:
+        self.settings = settings
+        self.resources = resources
+
+    def __reduce__(self) -> tuple[type["Source"], tuple[Any, Resources]]:
+        """A copy reads its files again, as when a trainer sends its environment to a worker."""
+        return type(self), (self.settings, self.resources)
+
+    @property
+    def tool_kind(self) -> ToolKind:
+        return ToolKind.RECORDED
+
+    @abstractmethod
+    def open_toolbox(self, example: Example) -> Toolbox: ...
+
+    def leaderboard(self, families: tuple[str, ...]) -> Leaderboard | None:
+        """How reports set out the figures of these families, if they are those of a published benchmark."""
+        return None

@@ -20,6 +20,7 @@ from toolgauge.engines import watchdog
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease, claiming, lease_folder
 from toolgauge.errors import EngineError
+from toolgauge.io import processes
 from toolgauge.io.console import notice
 from toolgauge.io.crash_log import describe_crash
 from toolgauge.io.files import try_lock, write_text
@@ -103,7 +104,7 @@ async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease) -> 
     server = Server(engine, lease, _free_port(), config)
     command = [*launch.command, "--host", "127.0.0.1", "--port", str(server.port)]
     with await _lock(lease / "watchdog") as lock, (lease / "engine.log").open("w") as log:
-        subprocess.run(
+        processes.start(
             [sys.executable, "-m", watchdog.__name__, str(lease.path), *command],
             stdin=subprocess.DEVNULL,
             stdout=log,
@@ -111,9 +112,7 @@ async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease) -> 
             cwd=launch.folder,
             env=launch.environment,
             pass_fds=[lock.fileno()],
-            start_new_session=True,
-            check=False,
-        )
+        ).wait()
     await _wait_for_health(server, config.engine.startup_timeout_s)
     if engine.weights_changed():
         raise EngineError("The checkpoint changed while it was loading. Run again once it is written.")

@@ -16,6 +16,11 @@ def expanded(name: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(name))  # noqa: PTH111
 
 
+def is_file(path: Path) -> bool:
+    """Unlike Path.is_file, it never raises, even for a text that is too long to be a name."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def default_cache() -> Path:
     usual = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "toolgauge")
     return expanded(os.environ.get("TOOLGAUGE_CACHE_DIR") or usual).absolute()

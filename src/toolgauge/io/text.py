@@ -1,7 +1,6 @@
 """Read the text files that users bring, however their editor saved them."""
 
 import io
-import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -25,11 +24,6 @@ def stamp(path: Path) -> tuple[int, ...]:
     if stat.st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB. Split it, or take a sample.")
     return stat.st_ino, stat.st_size, stat.st_ctime_ns
-
-
-def folder_stamp(path: Path) -> list[tuple[int, ...]]:
-    """Changes whenever an entry is added to it, or to a folder inside it, or is taken away."""
-    return [(found.st_ino, found.st_mtime_ns) for folder, _, _ in os.walk(path) for found in [Path(folder).stat()]]
 
 
 def _announce(path: Path, encoding: str, data: bytes) -> None:

@@ -13,7 +13,8 @@ from scipy.special import comb
 
 from toolgauge.core.calls import CALL_ATTEMPTS, RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
-from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, Json
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import ALL_FAMILIES, Json
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.stats.intervals import Floats, estimate
 from toolgauge.store.metadata import RunMetadata, SummaryRow

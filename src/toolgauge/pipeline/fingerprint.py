@@ -1,17 +1,13 @@
 """Hash the code that a function can reach, so that DVC can depend on an installed package."""
 
 import ast
-import inspect
-import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from toolgauge.core.bound_task import BoundTask
-from toolgauge.core.toolbox import ToolboxTask
 from toolgauge.errors import InputError
 from toolgauge.io.hashing import digest, text_hash
 
@@ -87,7 +83,7 @@ def task_hash(bound: BoundTask, *functions: Callable[..., Any] | None) -> str:
     return digest(
         code_hash(_module_of(function) for function in functions if function),
         wiring and file_hash(wiring),
-        [file_hash(path) for path in bound.task.files(bound.settings)],
+        [file_hash(path) for path in bound.files],
     )
 
 
@@ -95,57 +91,15 @@ def playing(bound: BoundTask) -> list[Callable[..., Any] | None]:
     """The functions that shape a conversation, once its example is drawn."""
     task = bound.task
     tools = (tool.run for tool in task.tools)
-    answering = task.toolbox if isinstance(task, ToolboxTask) else task.answer_calls
-    return [*tools, task.offer, task.after_turn, answering, task.edit_request, task.agents]
+    return [*tools, task.offer, task.after_turn, task.source, task.answer_calls, task.edit_request, task.agents]
 
 
 def input_files(bound: BoundTask) -> list[Path]:
     """The data and the code that decide what the model is asked."""
     modules = {_module_of(function) for function in (bound.task.draw, *playing(bound)) if function}
     own = (module for module in modules if module.partition(".")[0] != "toolgauge")
-    return [*bound.task.files(bound.settings), *(file for module in own for _, file in _reach(module))]
+    return [*bound.files, *(file for module in own for _, file in _reach(module))]
 
 
 def scorer_hash(bound: BoundTask) -> str:
     return code_hash([_module_of(bound.task.score)])
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names_in(inner)
-
-
-def _describe(value: object, root: Path | None, seen: set[int]) -> object:
-    """A function's source, with all that it names from its own project. A constant stands for itself."""
-    if isinstance(value, partial):
-        return _describe([value.func, value.args, value.keywords], root, seen)
-    if isinstance(value, list | tuple | dict | set | frozenset):
-        members = value.items() if isinstance(value, dict) else value
-        described = [_describe(member, root, seen) for member in members]
-        return sorted(described, key=str) if isinstance(value, set | frozenset) else described
-    if isinstance(value, str | int | float | re.Pattern):
-        return repr(value.pattern if isinstance(value, re.Pattern) else value)
-    if isinstance(value, ModuleType):
-        return code_hash([value.__name__]) if _root(value.__name__) == root else None
-    value = inspect.unwrap(value) if callable(value) else value
-    if not isinstance(value, FunctionType | type) or _root(value.__module__) != root or id(value) in seen:
-        return None
-    seen.add(id(value))
-    try:
-        source = inspect.getsource(value)
-    except OSError:
-        return code_hash([value.__module__])
-    if isinstance(value, type):
-        return source
-    named = {name: value.__globals__[name] for name in _names_in(value.__code__) if name in value.__globals__}
-    return source, _describe([named, inspect.getclosurevars(value).nonlocals], root, seen)
-
-
-def scorer_version(bound: BoundTask) -> str:
-    """The task's own number, or else a hash of its scorer alone, which may share a module with the prompts."""
-    if bound.task.scorer_version is not None:
-        return str(bound.task.scorer_version)
-    described = _describe(bound.task.score, _root(_module_of(bound.task.score)), set())
-    return scorer_hash(bound) if described is None else digest(described)

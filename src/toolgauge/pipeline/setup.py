@@ -7,6 +7,7 @@ from functools import cached_property
 from toolgauge.config.schema import Config
 from toolgauge.core.bound_task import BoundTask, bind, find_task, modes_with_tools
 from toolgauge.core.records import Example
+from toolgauge.core.resources import Resources
 from toolgauge.engines.choose import check_engine, resolve_engine
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
@@ -21,7 +22,7 @@ def unselected(config: Config) -> list[str]:
     return bare if config.experiment and len(bare) < len(config.task) else []
 
 
-def bind_tasks(config: Config) -> dict[str, BoundTask]:
+def bind_tasks(config: Config, resources: Resources) -> dict[str, BoundTask]:
     tasks = {}
     for name, values in config.task.items():
         settings = dict(values)
@@ -30,7 +31,7 @@ def bind_tasks(config: Config) -> dict[str, BoundTask]:
             continue
         if not isinstance(target, str):
             raise InputError(f"task.{name} has settings but no _target_. Select it with task={name}, or remove them.")
-        tasks[name] = bind(name, find_task(target), settings, target.rpartition(".")[0])
+        tasks[name] = bind(name, find_task(target), settings, resources, target.rpartition(".")[0])
         if config.engine.agent != "oracle" and config.engine.agent not in tasks[name].agents:
             hint = suggest(config.engine.agent, tasks[name].agents)
             raise InputError(f"engine.agent: task {name} has no agent {config.engine.agent!r}. {hint}")
@@ -46,12 +47,13 @@ def bind_tasks(config: Config) -> dict[str, BoundTask]:
 @dataclass(frozen=True)
 class RunSetup:
     config: Config
+    resources: Resources  # whoever makes the setup closes them
     lease: EngineLease | None = None  # given by a sweep, whose jobs share their engines
     job: str | None = None  # its name in that sweep
 
     @cached_property
     def tasks(self) -> dict[str, BoundTask]:
-        return bind_tasks(self.config)
+        return bind_tasks(self.config, self.resources)
 
     @cached_property
     def engine(self) -> ResolvedEngine:
@@ -60,7 +62,7 @@ class RunSetup:
 
     @property
     def tasks_with_own_tools(self) -> list[str]:
-        return [name for name, bound in self.tasks.items() if bound.brings_tools]
+        return [name for name, bound in self.tasks.items() if bound.tool_kind.is_per_example]
 
     @property
     def audits_the_router(self) -> bool:
@@ -73,9 +75,9 @@ class RunSetup:
         return (example for bound in self.tasks.values() for example in bound.examples(self.config.seeds))
 
 
-def checked_setup(config: Config) -> RunSetup:
+def checked_setup(config: Config, resources: Resources) -> RunSetup:
     """Refuse a bad task or engine setting now, before a folder is made or a job is launched."""
-    setup = RunSetup(config)
+    setup = RunSetup(config, resources)
     _ = setup.tasks
     check_engine(config)
     return setup

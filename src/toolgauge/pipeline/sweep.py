@@ -9,7 +9,7 @@ import secrets
 import sys
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
@@ -25,6 +25,7 @@ from omegaconf import DictConfig
 
 from toolgauge.config.compose import compose_config, conf_dir, from_hydra, hydra_errors, search_path
 from toolgauge.core.bound_task import project_on_path
+from toolgauge.core.resources import Resources
 from toolgauge.engines.lease import claiming, lease_folder
 from toolgauge.errors import INTERNAL_ERROR, InputError, ToolgaugeError, explain, install_hint
 from toolgauge.io.console import notice
@@ -165,7 +166,9 @@ class _Outcome(Struct, frozen=True):
     exit_code: int = 0
 
 
-def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: str, composed: DictConfig) -> None:
+def _run_job(
+    names: Sequence[str], out: Path, home: Path, leases: Path, token: str, resources: Resources, composed: DictConfig
+) -> None:
     """Runs in the launcher's worker."""
     number = HydraConfig.get().job.num
     folder, outcome = RunDir.at(out / names[number]), _Outcome(token)
@@ -173,8 +176,10 @@ def _run_job(names: Sequence[str], out: Path, home: Path, leases: Path, token: s
     with suppress(OSError):
         os.chdir(home)  # relative paths mean what they meant to the user, where the node has that folder
     try:
-        with project_on_path(), claiming(leases, number) as lease:
-            setup = RunSetup(from_hydra(composed), lease, names[number])
+        # The sweep closes its own resources. A launcher with workers sends each a copy, which only the job can close.
+        closing_a_copy = resources if resources.is_a_copy else nullcontext()
+        with project_on_path(), claiming(leases, number) as lease, closing_a_copy:
+            setup = RunSetup(from_hydra(composed), resources, lease, names[number])
             run_all(setup, folder)
         check_error_rate(setup, folder)
         check_scored(folder)
@@ -197,8 +202,13 @@ def _finished(job: Job, sweep: RunDir, token: str) -> SweepJob:
 
 def run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"]) -> int:
     check_launcher(overrides)
+    with Resources() as resources:
+        return _run_sweep(overrides, form, resources)
+
+
+def _run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"], resources: Resources) -> int:
     ordered, jobs = _expand(overrides)
-    configs = [checked_setup(compose_config(job.overrides)).config for job in jobs]
+    configs = [checked_setup(compose_config(job.overrides), resources).config for job in jobs]
     sweep = RunDir.at(expanded(str(configs[0].out or "runs/sweep")))
     check_sweep_folder(sweep, [job.name for job in jobs])
     token = secrets.token_hex(8)
@@ -207,7 +217,8 @@ def run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"])
 
     with sweep.locked():
         with lease_folder() as leases:
-            task = partial(_run_job, [job.name for job in jobs], sweep.root.absolute(), Path.cwd(), leases, token)
+            names = [job.name for job in jobs]
+            task = partial(_run_job, names, sweep.root.absolute(), Path.cwd(), leases, token, resources)
             launch(task, ordered, scratch=leases)
         records = [_finished(job, sweep, token) for job in jobs]
         write_sweep(gathered := Sweep(sweep, records))

@@ -9,6 +9,7 @@ from toolgauge.conversation.history import NO_REPLY, chat_by_turn, name_in_histo
 from toolgauge.conversation.scripted import play
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.records import SCORED, Episode, Example, Json, ToolMode, Turn
+from toolgauge.core.resources import Resources
 from toolgauge.errors import EngineError
 from toolgauge.io.hashing import digest
 from toolgauge.pipeline.setup import bind_tasks
@@ -59,9 +60,9 @@ def _right_episode(bound: BoundTask, example: Example, mode: ToolMode) -> Episod
     return episode if example.judged and all(grade(bound, example, turn).success for turn in episode.turns) else None
 
 
-def oracles(run: StoredRun) -> Rows:
+def oracles(run: StoredRun, resources: Resources) -> Rows:
     config = parse_config(run.record.config)
-    tasks = bind_tasks(config)
+    tasks = bind_tasks(config, resources)
     for stored in run.examples():
         bound = tasks[stored.task]
         example = _in_todays_words(bound, stored)
@@ -113,9 +114,9 @@ def _pair(run: StoredRun, example: Example, failed: Episode, oracle: Episode) ->
     return {"prompt": prompt, "chosen": chosen[:1] if len(rejected) == 1 else chosen, "rejected": rejected} | wrong
 
 
-def pairs(run: StoredRun) -> Rows:
+def pairs(run: StoredRun, resources: Resources) -> Rows:
     """The oracle's reply against the model's, in the first turn that each episode failed."""
-    tasks = bind_tasks(parse_config(run.record.config))
+    tasks = bind_tasks(parse_config(run.record.config), resources)
     for example, episode, scores in run.scored_transcripts():
         at = next((at for at, row in enumerate(scores) if not row["success"]), None)
         if at is None or scores[at]["failed_at"] in (None, "routing") or example.is_control(episode.tool_mode):

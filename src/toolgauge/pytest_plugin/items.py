@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from toolgauge.core.resources import Resources
 from toolgauge.errors import ToolgaugeError, explain
 from toolgauge.io.console import printable
 from toolgauge.io.files import expanded
@@ -58,8 +59,10 @@ class CasesPlugin:
         if getattr(option, "numprocesses", None) or getattr(option, "tx", None):
             raise pytest.UsageError("--toolgauge makes one run, which sends its requests side by side. Add -n0.")
         self._path, self.is_collected, self._has_failures = expanded(option.toolgauge).absolute(), False, False
+        resources = Resources()
+        config.add_cleanup(resources.close)
         try:
-            self.suite = Suite(expanded(option.toolgauge), option.toolgauge_set, option.toolgauge_baseline)
+            self.suite = Suite(expanded(option.toolgauge), option.toolgauge_set, option.toolgauge_baseline, resources)
         except (ToolgaugeError, OSError) as error:
             raise pytest.UsageError(printable(f"toolgauge: {explain(error)[0]}")) from None
 

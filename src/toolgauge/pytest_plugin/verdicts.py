@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from toolgauge.api.running import config_of
 from toolgauge.config.overrides import as_hydra_takes
-from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import excerpt, printable
 from toolgauge.io.files import expanded
@@ -23,7 +24,7 @@ from toolgauge.report.run.text import transcript_text
 from toolgauge.store.reader import open_run, own_run
 from toolgauge.store.run_dir import OUTCOMES, RunDir
 from toolgauge.tasks.cases.case import Case
-from toolgauge.tasks.cases.generate import planned_cases
+from toolgauge.tasks.cases.source import CaseSource
 
 _TASK = "cases"
 
@@ -40,7 +41,7 @@ def _test_names(cases: Sequence[Case]) -> dict[str, str]:
     names: dict[str, str] = {}
     taken = set[str]()
     for case in sorted(cases, key=lambda each: not each.has_id):
-        name = case.name if case.has_id else excerpt(case.messages[case.request_at]["content"], 60)
+        name = case.name if case.has_id else excerpt(case.request, 60)
         name = re.sub("::+", ":", printable(name).replace("\n", "\\n"))  # which would split a test's id
         names[case.name] = f"{name} {digest(case.name)}" if name in taken else name
         taken.add(name)
@@ -50,21 +51,23 @@ def _test_names(cases: Sequence[Case]) -> dict[str, str]:
 class Suite:
     """Raises InputError, before any model starts, for what cannot run."""
 
-    def __init__(self, path: Path, overrides: Sequence[str], baseline: str | None) -> None:
+    def __init__(self, path: Path, overrides: Sequence[str], baseline: str | None, resources: Resources) -> None:
         self._config = config_of(as_hydra_takes([f"task={_TASK}", "tool_mode=auto", "baselines=false", *overrides]))
         if list(self._config.task) != [_TASK]:
             raise InputError("--toolgauge runs the task cases alone. Leave out the other tasks.")
         self._settings = self._config.task[_TASK] | {"file": str(path)}
         if not any(each.lstrip("+").startswith("task.cases.num_examples=") for each in overrides):
             self._settings["num_examples"] = None
+        self._resources = resources
         bound = self._setup().tasks[_TASK]
-        self.cases = planned_cases(bound.settings, bound.families, bound.size)
+        assert isinstance(bound.source, CaseSource)
+        self.cases = bound.source.planned_cases(bound.families, bound.size)
         self.test_names = _test_names(self.cases)
         self.folder = RunDir.at(expanded(str(self._config.out or "runs/pytest")).absolute())
         self._failed_before = self._failures_in(baseline) if baseline is not None else set()
 
     def _setup(self, **settings: object) -> RunSetup:
-        return checked_setup(replace(self._config, task={_TASK: self._settings | settings}))
+        return checked_setup(replace(self._config, task={_TASK: self._settings | settings}), self._resources)
 
     def _failures_in(self, baseline: str) -> set[tuple[str, str, int]]:
         outcomes = open_run(baseline).file(OUTCOMES)

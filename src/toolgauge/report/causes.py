@@ -1,23 +1,11 @@
-"""Why a turn failed, from the mistakes that its scorer noted, with one thing to try for each cause."""
+"""The words for each cause of a failure, with one thing to try."""
 
-from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import msgspec
 
-from toolgauge.core.calls import (
-    CONFUSED_TOOLS,
-    COPIED_EXAMPLES,
-    GUESSED_VALUES,
-    IN_PLACE_OF,
-    INVENTED_VALUES,
-    NO_CALL,
-    UNASKED_WRITES,
-    UNKNOWN_TOOLS,
-    UNRECOVERED_ERRORS,
-    WRONG_ARGUMENTS,
-)
 from toolgauge.core.records import Json
+from toolgauge.store import older
 
 FILTER = "cause"
 
@@ -33,16 +21,14 @@ CAUSES = {
         "Say in the description of {} that it is only for when the user asks for just that.",
     ),
     "copied_example": Cause(
-        "It copied a value from an example in the tool's schema",
+        "It copied a value from a tool's definition",
         "Take the example out of the description of {}, and say where the value comes from.",
     ),
     "invented_value": Cause(
         "It gave a value that stands nowhere in the conversation",
         "Say in the description of {} what form the value has, or which tool returns it.",
     ),
-    "guess": Cause(
-        "It guessed where it should have asked", "Say in the description of {} to ask the user when it is not given."
-    ),
+    "wrong_type": Cause("An argument has the wrong type", "Name the type of {} in its description too."),
     "confused_tools": Cause("It confused two tools", "Say in the descriptions of both when to use the other: {}."),
     "needless_call": Cause(
         "It called a tool when none fits", "Say in the system prompt when to reply in words, and what {} is not for."
@@ -67,30 +53,17 @@ CAUSES = {
 }
 
 
-def _of_tools(mistakes: Mapping[str, Sequence[str]], *, has_begun: bool) -> Iterator[tuple[str, str]]:
-    for pair in mistakes.get(CONFUSED_TOOLS, ()):
-        wanted, _, called = pair.partition(IN_PLACE_OF)
-        if called == NO_CALL:
-            yield "step_undone" if has_begun else "no_call", wanted
-        elif called in mistakes.get(UNKNOWN_TOOLS, ()):
-            continue
-        elif wanted != NO_CALL:
-            yield "confused_tools", f"{called} for {wanted}"
-        elif not any(each.startswith(f"{called}.") for each in mistakes.get(GUESSED_VALUES, ())):
-            yield "needless_call", called
+def was_not_asked(score: Json) -> bool:
+    """Whether the turn counts as failed only because an earlier one was. Such a turn has no cause of its own."""
+    return bool(score["status"] == "not_reached")
 
 
 def causes_of(score: Json) -> dict[str, list[str]]:
     """Each cause of a failed turn, with the tools or arguments that it concerns."""
-    mistakes = msgspec.json.decode(score["turn_mistakes"] or "{}", type=dict[str, list[str]])
-    kinds = {UNASKED_WRITES: "unasked_write", COPIED_EXAMPLES: "copied_example"}
-    kinds |= {INVENTED_VALUES: "invented_value", GUESSED_VALUES: "guess", UNKNOWN_TOOLS: "unknown_tool"}
-    kinds |= {UNRECOVERED_ERRORS: "no_recovery"}
-    found = {cause: list(mistakes[kind]) for kind, cause in kinds.items() if mistakes.get(kind)}
-    explained = [f"{each}." for kind in (COPIED_EXAMPLES, INVENTED_VALUES) for each in mistakes.get(kind, ())]
-    for argument in mistakes.get(WRONG_ARGUMENTS, ()):
-        if not any(each.startswith(f"{argument}.") for each in explained):
-            found.setdefault("wrong_argument", []).append(argument)
-    for cause, subject in _of_tools(mistakes, has_begun=bool(score["turn_right_labels"] or score["reward"])):
-        found.setdefault(cause, []).append(subject)
+    if was_not_asked(score):
+        return {}
+    if score["turn_causes"] is None:
+        found = older.causes_of(score)
+    else:
+        found = msgspec.json.decode(score["turn_causes"], type=dict[str, list[str]])
     return found or {score["failed_at"]: []}

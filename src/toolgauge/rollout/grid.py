@@ -11,6 +11,7 @@ from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.scripted import play, worked_examples
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
+from toolgauge.core.toolbox import ToolKind
 from toolgauge.io.hashing import by_identity, digest
 
 Planned = tuple[Example, ToolMode, int]  # with its repeat
@@ -62,7 +63,7 @@ class Grid:
         The sort is stable, which keeps the turns of one conversation together.
         """
         for task, own in groupby(enumerate(episodes), lambda each: each[1][0].task):
-            if not self.tasks[task].brings_tools:
+            if not self.tasks[task].tool_kind.is_per_example:
                 yield from own  # they all begin alike
                 continue
             while some := list(islice(own, MOST_SORTED)):
@@ -102,7 +103,7 @@ class Grid:
         bound, requests = self.tasks[example.task], []
         for mode in self.modes(example.task):
             requests.append(self.start(example, mode).request())
-            if bound.records_results:  # even a perfect model must fit them all
+            if bound.tool_kind is ToolKind.RECORDED:  # even a perfect model must fit them all
                 play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests)
         return self.as_asked(
             bound.name, max(requests, key=lambda request: len(str(request))) | self.options(example, 0)
@@ -113,7 +114,7 @@ class Grid:
         largest: dict[str, list[tuple[int, Example]]] = defaultdict(list)
         for example in self.examples():
             length = len(f"{example.system}{example.history}{example.turns[0]}")
-            if brings_tools := self.tasks[example.task].brings_tools:
+            if brings_tools := self.tasks[example.task].tool_kind.is_per_example:
                 length += _text_length(example.tools) + len(str(example.key))
             insort(own := largest[example.task], (length, example), key=lambda each: -each[0])
             del own[_TRIED_FOR_LENGTH if brings_tools else 1 :]
@@ -124,7 +125,7 @@ class Grid:
 
     def own_tools(self) -> list[Json]:
         """Each different tool that the examples bring, if any is offered through the API."""
-        own = (name for name, bound in self.tasks.items() if bound.brings_tools)
+        own = (name for name, bound in self.tasks.items() if bound.tool_kind.is_per_example)
         native = [name for name in own if {"auto", "required"} & {*self.modes(name)}]
         found: dict[str, Json] = {}
 

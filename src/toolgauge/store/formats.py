@@ -41,6 +41,11 @@ def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
     return pa.schema([*base, *schema(**columns)])
 
 
+def as_outcomes(scores: pa.Schema) -> pa.Schema:
+    """The columns that outcomes.parquet keeps of scores.parquet. It is meant for git, so the longest texts stay out."""
+    return pa.schema([column for column in scores if column.name not in ("reason", "turn_diagnosis")])
+
+
 # Values whose shape differs from task to task are stored as JSON text.
 EXAMPLE_SCHEMA = schema(
     example_id=str, cluster_id=str, prompt_hash=str, task=str, family=str, seed=int, index=int,
@@ -56,6 +61,7 @@ SCORE_SCHEMA = schema(
     status=str, success=bool, reward=float, failed_at=str, reason=str, control=bool, prompt_hash=str,
     subject=str, must_pass=bool, prompt_tokens=int, completion_tokens=int, turn_excerpt=str,
     variant_of=str, turn_labels=str, turn_mistakes=str, turn_right_labels=str, example_name=str,
+    turn_causes=str, turn_diagnosis=str,
 )  # fmt: skip
 TIMING_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, turn=int,
@@ -70,7 +76,7 @@ SCHEMAS = {
     "examples.parquet": EXAMPLE_SCHEMA,
     "episodes.parquet": EPISODE_SCHEMA,
     "scores.parquet": SCORE_SCHEMA,
-    "outcomes.parquet": SCORE_SCHEMA.remove(SCORE_SCHEMA.get_field_index("reason")),
+    "outcomes.parquet": as_outcomes(SCORE_SCHEMA),
     "metrics.parquet": SUMMARY_SCHEMA,
     "timings.parquet": TIMING_SCHEMA,
 }

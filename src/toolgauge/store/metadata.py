@@ -18,7 +18,7 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     scorer: str  # a hash of the scorer's code
     units: dict[str, Unit] = {}
     harness_metrics: tuple[str, ...] = ()
-    scorer_version: str | None = None  # unlike `scorer`, it stays the same when only a prompt is edited
+    scorer_version: str | None = None  # the task's own number, which counts in place of `scorer`
     recorded_results: bool = False  # its tools are the user's, so an error from one need not be the model's mistake
     leaderboard: Leaderboard | None = None
 

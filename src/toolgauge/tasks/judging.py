@@ -1,104 +1,115 @@
-"""The steps at which any task's turn can fail, and how its calls differ from those that were expected."""
+"""What every scorer of calls shares: how a turn ended, which call was missed, and the way from mistakes to a score.
 
-from collections.abc import Callable, Collection, Sequence
+Each task keeps its own verdict. It finds the mistakes with the functions here, and hands them to `to_score`.
+"""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from os.path import commonprefix
+from typing import Any, Generic, TypeVar
 
-from toolgauge.core.calls import NO_CALL, count_calls, whole_steps
-from toolgauge.core.records import Call, FailedAt, Turn
+from msgspec.structs import replace
+
+from toolgauge.core.calls import count_calls, whole_replies
+from toolgauge.core.causes import tallies_of
+from toolgauge.core.mistakes import FAILURE_STEPS, FailedAt, Kind, Mistake, reason_for
+from toolgauge.core.records import Call, Score, Turn
+from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place
+from toolgauge.tasks.pairing import Pairs
 
 MOST_CALLS = 50  # of a runaway reply, the rest are only counted
-UNREADABLE = "it wrote a call that could not be parsed"
-_IN_ORDER: tuple[FailedAt, ...] = ("decision", "call", "arguments")
-_NAMED = 3
-Wanted = TypeVar("Wanted")
-Found = TypeVar("Found")
-Failure = tuple[FailedAt, str]
+MOST_PARTIAL_CREDIT = 0.9  # so that no failure earns as much as a success
+ABSENT = object()  # stands for a value that is not there, since null is a value
+JSON_TYPES = {str: "a string", bool: "a boolean", int: "a number", float: "a number", list: "a list", dict: "an object"}
+
+_CREDIT_FOR_ANOTHER_TOOL = 0.1
+_SHOWN = 60  # characters of a name or a value
+_LEAD_IN = 20  # characters that are shown before a difference which lies far into a value
+
+Expected = TypeVar("Expected")
+Failure = tuple[FailedAt, str]  # the step and the reason, for a task that keeps no records of mistakes
 
 
-@dataclass(frozen=True)
-class Mistake:
-    step: FailedAt
-    words: str
-    confused: tuple[str, str] | None = None  # the tool that was expected, and the one that was called
-    argument: tuple[str, str] | None = None  # the tool, and the argument's path
-    credit: float = 0.0  # what the call earns all the same, out of 1
-    value: tuple[Call, Place, Any] | None = None  # a wrong one, with its call and its place among the arguments
+# Single mistakes
 
 
-def not_valid(call: Call) -> str:
-    return f"the call to {excerpt(call.name, 60)} is not valid: {call.error}"
+def unreadable_call(credit: float = 0.0) -> Mistake:
+    return Mistake(Kind.UNREADABLE_CALL, "call", credit=credit)
 
 
-def in_words(mistakes: Sequence[Mistake]) -> str:
-    more = [f"and {len(mistakes) - _NAMED} more"] * (len(mistakes) > _NAMED)
-    return "; ".join([*(each.words for each in mistakes[:_NAMED]), *more])
+def invalid_call(call: Call, credit: float = 0.0) -> Mistake:
+    return Mistake(Kind.INVALID_CALL, "call", excerpt(call.name, _SHOWN), detail=str(call.error), credit=credit)
 
 
-def _other_tool(offered: Collection[str], call: Call, wanted: str | None, expects_none: bool) -> Mistake:
-    name, confused = excerpt(call.name, 60) or "a tool with no name", (wanted or NO_CALL, excerpt(call.name, 60))
-    if call.name not in offered:
-        words = f"it called {name}, a tool that does not exist" + (f"; expected {wanted}" if wanted else "")
-        return Mistake("decision" if expects_none else "call", words, confused)
-    if wanted:
-        return Mistake("decision", f"wrong call: expected {wanted}, got {name}", confused, credit=0.1 * call.ran)
-    extra = f"extra call: {name}({excerpt(call.raw, 60)})"
-    if expects_none:
-        return Mistake("decision", f"{extra}, where a reply in words was expected", confused)
-    return Mistake("decision", extra)
+def about_call(kind: Kind, call: Call, step: FailedAt = "decision", expected_tool: str = "") -> Mistake:
+    """A mistake in making this call at all, such as an extra or a forbidden call."""
+    return Mistake(kind, step, excerpt(call.name, _SHOWN), expected_tool, actual=excerpt(call.raw, _SHOWN))
 
 
-def unmatched(
-    offered: Collection[str],
-    expected: Sequence[tuple[str, Wanted]],
-    calls: Sequence[Call],
-    pairs: dict[int, int],
-    differences: Callable[[Call, Wanted], list[Found]],
-    explain: Callable[[Call, Wanted, list[Found]], list[Mistake]],
-    *,
-    finished: bool = True,
-) -> list[Mistake]:
-    """The mistakes, the earliest step's first. `pairs` leads from an expected call's position to the right one's.
-
-    A wrong call is held against the nearest expected call to its tool. Unless the model has `finished`,
-    a call that it has not made yet is no mistake.
-    """
-    missing = [wanted for slot, wanted in enumerate(expected) if slot not in pairs]
-    mistakes, others = [], []
-    for call in [call for at, call in enumerate(calls) if at not in pairs.values()][:MOST_CALLS]:
-        if options := [(differences(call, each), at) for at, (name, each) in enumerate(missing) if name == call.name]:
-            found, at = min(options, key=lambda option: len(option[0]))
-            mistakes += explain(call, missing.pop(at)[1], found)
-        else:
-            others.append(call)
-    mistakes += [_other_tool(offered, call, missing.pop(0)[0] if missing else None, not expected) for call in others]
-    if finished:
-        mistakes += [Mistake("decision", f"missing call: {name}", (name, NO_CALL)) for name, _ in missing]
-    return sorted(mistakes, key=lambda mistake: _IN_ORDER.index(mistake.step))
+def missing_call(tool: str = "") -> Mistake:
+    """`tool` is empty where any call would have done."""
+    return Mistake(Kind.MISSING_CALL, "decision", expected_tool=tool)
 
 
-def _truncated(turn: Turn) -> Failure:
-    return "truncated", "the conversation filled the context" if turn.error else "the reply reached the token limit"
+def empty_reply() -> Mistake:
+    return Mistake(Kind.EMPTY_REPLY, "format")
 
 
-def _broken_call(turn: Turn) -> Failure:
-    calls = (call for step in whole_steps(turn) for call in step.calls)
-    return "call", next((not_valid(call) for call in calls if not call.ran), UNREADABLE)
+def as_shown(value: Any) -> str:
+    return "nothing" if value is ABSENT else strictjson.dumps(value)
 
 
-def needed_call_failure(turn: Turn, tool: str, wrong_arguments: str) -> Failure:
-    """Why no call to `tool` returned what the turn needed."""
-    calls = [call for step in whole_steps(turn) for call in step.calls]
-    if valid := [call for call in calls if call.ran and call.name == tool]:
-        refusal = f' (the tool said "{excerpt(valid[-1].tool_error)}")' if valid[-1].tool_error else ""
-        return "arguments", f"the call was valid, but {wrong_arguments}{refusal}"
-    if count_calls(turn)[1] > len(calls) or any(call.name in (tool, "") for call in calls):
-        return _broken_call(turn)
-    if calls:
-        return "decision", f"it called {excerpt(calls[0].name, 40)}, not {tool}"
-    return _truncated(turn) if turn.status == "truncated" else ("decision", f"{tool} was offered and not called")
+def shared_start(*texts: str) -> int:
+    """How many characters these texts have in common at their start."""
+    return len(commonprefix(texts))  # noqa: RUF071 (these are not paths)
+
+
+def differ_in_type(expected: Any, actual: Any) -> bool:
+    """Whether both are there, neither is null, and their JSON types differ."""
+    types = {JSON_TYPES.get(type(expected)), JSON_TYPES.get(type(actual))}
+    return None not in types and len(types) == 2
+
+
+def wrong_argument(
+    call: Call, place: Place, expected: str, actual: Any, *, has_wrong_type: bool = False, remark: str = ""
+) -> Mistake:
+    """`expected` is in words, since it may stand for many values. `actual` is the model's value, or ABSENT."""
+    given = as_shown(actual)
+    same = shared_start(expected, given)
+    if same > _SHOWN - _LEAD_IN:
+        expected = f"...{expected[same - _LEAD_IN :]}"
+        given = f"...{given[same - _LEAD_IN :]}"
+    if has_wrong_type and not remark:
+        remark = JSON_TYPES[type(actual)]
+    return Mistake(
+        Kind.WRONG_TYPE if has_wrong_type else Kind.WRONG_VALUE,
+        "arguments" if call.ran else "call",
+        call.name,
+        argument=place,
+        expected=excerpt(expected, _SHOWN),
+        actual=excerpt(given, _SHOWN),
+        detail=remark,
+    )
+
+
+def state_in_words(where: str, expected: Any, actual: Any, *, is_item: bool = False) -> str:
+    """How one part of a state differs. Either value may be ABSENT. If `is_item`, `where` is the list that holds it."""
+    right = excerpt(as_shown(expected), 70)
+    found = excerpt(as_shown(actual), 70)
+    if actual is ABSENT:
+        return f"{where} lacks {right}" if is_item else f"{where} is missing"
+    if expected is ABSENT:
+        return f"{where} also has {found}" if is_item else f"{where} is there, and should not be"
+    return f"{where} is {found}, and not {right}"
+
+
+def wrong_outcome(step: FailedAt, words: str) -> Mistake:
+    return Mistake(Kind.WRONG_OUTCOME, step, detail=words)
+
+
+# How a turn ended
 
 
 def ended_on_attempt(turn: Turn) -> bool:
@@ -111,16 +122,166 @@ def has_replied(turn: Turn) -> bool:
     return any(map(str.isalnum, turn.answer)) and not ended_on_attempt(turn)
 
 
-def ending_failure(turn: Turn) -> Failure | None:
-    """Why the turn never came to a final answer, if it did not."""
+def _cut_off(turn: Turn) -> Mistake:
+    limit = "the conversation filled the context" if turn.error else "the reply reached the token limit"
+    return Mistake(Kind.UNFINISHED, "truncated", detail=limit)
+
+
+def _first_broken_call(turn: Turn) -> Mistake:
+    for reply in whole_replies(turn):
+        for call in reply.calls:
+            if not call.ran:
+                return invalid_call(call)
+    return unreadable_call()
+
+
+def ending_mistake(turn: Turn) -> Mistake | None:
+    """Why the turn never came to a final answer, or None if it did."""
     if turn.status == "truncated":
-        return _truncated(turn)
+        return _cut_off(turn)
     if turn.status == "unparsable" and not turn.offered:
-        return "format", "the server could not parse the reply"
+        return Mistake(Kind.UNFINISHED, "format", detail="the server could not parse the reply")
     if turn.status != "turn_limit" and not ended_on_attempt(turn):
         return None
     if not turn.offered:
-        return "decision", "it tried to call a tool although none was offered"
-    if turn.status == "turn_limit" and count_calls(turn)[0]:
-        return "decision", "it kept calling tools up to the turn limit, and never answered"
-    return _broken_call(turn)
+        return Mistake(Kind.UNFINISHED, "decision", detail="it tried to call a tool although none was offered")
+    valid_calls, _ = count_calls(turn)
+    if turn.status == "turn_limit" and valid_calls:
+        words = "it kept calling tools up to the turn limit, and never answered"
+        return Mistake(Kind.UNFINISHED, "decision", detail=words)
+    return _first_broken_call(turn)
+
+
+def _as_failure(mistake: Mistake) -> Failure:
+    return mistake.step, mistake.in_words()
+
+
+def ending_failure(turn: Turn) -> Failure | None:
+    """`ending_mistake` as a step and a reason."""
+    mistake = ending_mistake(turn)
+    return _as_failure(mistake) if mistake else None
+
+
+# Which call was missed
+
+
+def needed_call_failure(turn: Turn, tool: str, wrong_arguments: str) -> Failure:
+    """Why no call to `tool` returned what the turn needed."""
+    calls = [call for reply in whole_replies(turn) for call in reply.calls]
+    if valid := [call for call in calls if call.ran and call.name == tool]:
+        refusal = f' (the tool said "{excerpt(valid[-1].tool_error)}")' if valid[-1].tool_error else ""
+        return "arguments", f"the call was valid, but {wrong_arguments}{refusal}"
+    _, attempts = count_calls(turn)
+    if attempts > len(calls) or any(call.name in (tool, "") for call in calls):
+        return _as_failure(_first_broken_call(turn))
+    if calls:
+        return "decision", f"it called {excerpt(calls[0].name, 40)}, not {tool}"
+    if turn.status == "truncated":
+        return _as_failure(_cut_off(turn))
+    return "decision", f"{tool} was offered and not called"
+
+
+def why_not_called(turn: Turn, due: Sequence[str], calls: Sequence[Call], instead: Call | None = None) -> Mistake:
+    """Why none of `calls` is a valid call to a tool that was `due`. `instead` may have taken its place."""
+    for call in reversed(calls):
+        if call.name not in turn.offered:
+            return about_call(Kind.UNKNOWN_TOOL, call, "call", due[0])
+        if call.name in due and not call.ran:
+            return invalid_call(call)
+    if turn.unparsed:
+        return unreadable_call()
+    if instead:
+        return about_call(Kind.WRONG_TOOL, instead, expected_tool=due[0])
+    return missing_call(due[0])
+
+
+@dataclass(frozen=True)
+class Leftovers(Generic[Expected]):
+    """The calls that matched nothing, each beside the expected call that it most likely was meant to be."""
+
+    wrong_arguments: list[tuple[Call, Expected]]  # a call to the right tool
+    other_tools: list[tuple[Call, str | None]]  # with the tool whose place it took, if any was left
+    missing: list[str]  # the expected tools that no call stands for
+    expects_no_call: bool
+
+    def mistakes(
+        self, offered: Collection[str], of_arguments: Callable[[Call, Expected], list[Mistake]]
+    ) -> list[Mistake]:
+        """The mistakes in the calls that were made. `of_arguments` explains one call to the right tool."""
+        found = [mistake for call, expected in self.wrong_arguments for mistake in of_arguments(call, expected)]
+        return found + [self._other_tool(offered, call, due) for call, due in self.other_tools]
+
+    def _other_tool(self, offered: Collection[str], call: Call, due: str | None) -> Mistake:
+        if call.name not in offered:
+            return about_call(Kind.UNKNOWN_TOOL, call, "decision" if self.expects_no_call else "call", due or "")
+        if due:
+            mistake = about_call(Kind.WRONG_TOOL, call, expected_tool=due)
+            return replace(mistake, credit=_CREDIT_FOR_ANOTHER_TOOL) if call.ran else mistake
+        return about_call(Kind.NEEDLESS_CALL if self.expects_no_call else Kind.EXTRA_CALL, call)
+
+
+def leftovers_of(
+    expected: Sequence[tuple[str, Expected]],
+    calls: Sequence[Call],
+    pairs: Pairs,
+    count_differences: Callable[[Call, Expected], int],
+) -> Leftovers[Expected]:
+    """Sort out what `pairs` leaves unmatched. Each expected call comes with its tool's name."""
+    unmatched = [item for position, item in enumerate(expected) if position not in pairs]
+    wrong_calls = [call for position, call in enumerate(calls) if position not in pairs.values()]
+    wrong_arguments, other_calls = [], []
+    for call in wrong_calls[:MOST_CALLS]:
+        distances = {
+            position: count_differences(call, item)
+            for position, (tool, item) in enumerate(unmatched)
+            if tool == call.name
+        }
+        if distances:
+            _, nearest = unmatched.pop(min(distances, key=distances.__getitem__))
+            wrong_arguments.append((call, nearest))
+        else:
+            other_calls.append(call)
+    missing = [tool for tool, _ in unmatched]
+    other_tools = [(call, missing.pop(0) if missing else None) for call in other_calls]
+    return Leftovers(wrong_arguments, other_tools, missing, expects_no_call=not expected)
+
+
+def earliest_first(mistakes: Sequence[Mistake]) -> list[Mistake]:
+    return sorted(mistakes, key=lambda mistake: FAILURE_STEPS.index(mistake.step))
+
+
+# From mistakes to a score
+
+
+def _with_real_names(mistake: Mistake, real_names: Mapping[str, str]) -> Mistake:
+    names = {"tool": mistake.tool, "expected_tool": mistake.expected_tool}
+    if mistake.kind is Kind.COPIED_VALUE:
+        names["detail"] = mistake.detail
+    return replace(mistake, **{field: real_names.get(name, name) for field, name in names.items()})
+
+
+def to_score(
+    mistakes: Sequence[Mistake],
+    *,
+    partial_reward: float,
+    metrics: dict[str, float | None],
+    reason: str | None = None,
+    observations: Sequence[Mistake] = (),
+    real_names: Mapping[str, str] | None = None,
+) -> Score:
+    """A turn succeeds if it has no mistakes. Otherwise it fails at the step of the first, and earns `partial_reward`.
+
+    `observations` are further records, which explain a verdict and never change one. `real_names` leads from the
+    name under which a tool was offered to the one that reports know it by.
+    """
+    diagnosis = tuple(dict.fromkeys([*mistakes, *observations]))
+    if real_names:
+        diagnosis = tuple(_with_real_names(mistake, real_names) for mistake in diagnosis)
+    return Score(
+        failed_at=mistakes[0].step if mistakes else None,
+        reward=round(partial_reward, 6) if mistakes else 1.0,
+        reason=reason or reason_for(mistakes),
+        metrics=metrics,
+        mistakes=tallies_of(diagnosis),
+        diagnosis=diagnosis,
+    )

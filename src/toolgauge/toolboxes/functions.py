@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
 
@@ -14,45 +14,59 @@ from toolgauge.errors import InputError, located
 from toolgauge.io.console import excerpt
 from toolgauge.toolboxes.background import submit
 
+AnswerCalls = Callable[[Example, Sequence[Step]], Sequence[Any] | None]
 
-async def _outcome(result: Awaitable[Any]) -> tuple[Any, str | None]:
+
+async def _result_or_error(result: Awaitable[Any]) -> tuple[Any, str | None]:
+    """The error is put into words here, where its traceback still starts at the tool."""
     try:
         return await result, None
     except Exception as error:
-        return None, located(error)  # here, where the traceback still starts at the tool
+        return None, located(error)
 
 
 def _storable(value: Any) -> Any:
-    """A tool may keep what JSON cannot hold in its world, such as a set or a tuple key."""
+    """A world as JSON. A tool may keep there what JSON cannot hold, such as a set or a tuple key."""
     if isinstance(value, dict):
-        return {key if isinstance(key, str) else repr(key): _storable(each) for key, each in value.items()}
-    if isinstance(value, list | tuple | set | frozenset):
-        return [*map(_storable, value if isinstance(value, list | tuple) else sorted(value, key=repr))]
-    return value if type(value) in (str, int, float, bool, type(None)) else type(value).__name__
+        return {key if isinstance(key, str) else repr(key): _storable(member) for key, member in value.items()}
+    if isinstance(value, set | frozenset):
+        return [_storable(item) for item in sorted(value, key=repr)]
+    if isinstance(value, list | tuple):
+        return [_storable(item) for item in value]
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    return type(value).__name__
 
 
 class TaskTools(Toolbox):
     """Runs `Tool.run` on a copy of the example's world."""
 
     def __init__(self, bound: BoundTask, example: Example) -> None:
-        self._bound, self._example, self.waits = bound, example, bound.has_async_tools
+        self.waits = bound.has_async_tools
+        self._bound = bound
+        self._example = example
         self._world: Json = msgspec.json.decode(msgspec.json.encode(example.world))
         self._running: Future[tuple[Any, str | None]] | None = None
 
-    def _run(self, call: Call) -> Any:
-        try:
-            result, fault = self._bound.tools[call.name].run(self._world, call.arguments or {}), None
-            if inspect.isawaitable(result):
-                self._running = submit(_outcome(result))
-                result, fault = self._running.result()
-            if fault is None:
-                return msgspec.to_builtins(result, str_keys=True)
-        except Exception as error:
-            fault = located(error)
+    def _refuse(self, call: Call, error: str) -> NoReturn:
         raise InputError(
-            f"Tool {call.name} of task {self._bound.name} raised {fault} on {excerpt(call.raw)}. "
+            f"Tool {call.name} of task {self._bound.name} raised {error} on {excerpt(call.raw)}. "
             'A tool should return {"error": ...} when it cannot serve a call.'
-        )
+        ) from None
+
+    def _run(self, call: Call) -> Any:
+        async_error = None
+        try:
+            result = self._bound.tools[call.name].run(self._world, call.arguments or {})
+            if inspect.isawaitable(result):
+                self._running = submit(_result_or_error(result))
+                result, async_error = self._running.result()
+            result = msgspec.to_builtins(result, str_keys=True)
+        except Exception as error:
+            self._refuse(call, located(error))
+        if async_error:
+            self._refuse(call, async_error)
+        return result
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
         return [self._run(call) if call.ran and call.arguments is not None else None for call in asked.calls]
@@ -71,20 +85,19 @@ class TaskTools(Toolbox):
 class GivenResults(TaskTools):
     """The task's `answer_calls` answers the model. Only a call of the harness runs a tool."""
 
-    def __init__(
-        self, bound: BoundTask, example: Example, answer: Callable[[Example, Sequence[Step]], Sequence[Any] | None]
-    ) -> None:
+    def __init__(self, bound: BoundTask, example: Example, answer_calls: AnswerCalls) -> None:
         super().__init__(bound, example)
-        self._answer = answer
+        self._answer_calls = answer_calls
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
         if asked.ends_turn:
             return super().call(asked)
         try:
-            if (results := self._answer(self._example, asked.replies)) is None:
+            results = self._answer_calls(self._example, asked.replies)
+            if results is None:
                 return None
-            given = zip(asked.calls, msgspec.to_builtins(results, str_keys=True), strict=True)
-            return [each if call.ran else None for call, each in given]
+            results = msgspec.to_builtins(results, str_keys=True)
+            return [result if call.ran else None for call, result in zip(asked.calls, results, strict=True)]
         except Exception as error:
             raise InputError(
                 f"answer_calls of task {self._bound.name} failed with {located(error)}. "

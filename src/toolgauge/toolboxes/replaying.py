@@ -1,4 +1,8 @@
-"""For a driver that is handed the whole transcript each time, and must not run its calls again."""
+"""A toolbox for `Environment`, which is handed the whole transcript each time and must not run its calls again.
+
+A round is one reply's calls. Each round is remembered under a hash of the example and of every round up to it, so
+two transcripts share their rounds for as long as they are alike.
+"""
 
 import copy
 import hashlib
@@ -11,79 +15,97 @@ from typing import Any
 from toolgauge.core.records import Json
 from toolgauge.core.toolbox import Calls, Toolbox
 
-_PROCESSES = 128  # that are kept for rollouts which may go on
-_KEPT = 20_000  # rounds of calls. A rollout whose own were forgotten runs them again.
+MOST_ROUNDS = 20_000  # a rollout whose rounds were forgotten runs them again
+MOST_PROCESSES = 128  # that stay open for rollouts which may go on
 
 
 @dataclass
 class _Round:
     results: Sequence[Any] | None
     state: Json | None
-    toolbox: Toolbox | None  # as this round left it, until a later one takes it over
+    toolbox: Toolbox | None  # as this round left it, until the next round takes it over
+
+    def close_toolbox(self) -> None:
+        if self.toolbox:
+            self.toolbox.close()
+            self.toolbox = None
 
 
-class Rounds:
-    """The latest rounds of calls, each under a hash of all that led to it."""
+class RoundMemory:
+    """The rounds that were used most recently. Any number of threads may share it."""
 
     def __init__(self) -> None:
-        self._known: OrderedDict[bytes, _Round] = OrderedDict()
-        self._running: deque[_Round] = deque()
+        self._rounds: OrderedDict[bytes, _Round] = OrderedDict()
+        self._with_a_process: deque[_Round] = deque()
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[type["Rounds"], tuple[()]]:
-        return Rounds, ()  # a trainer may copy its environment, or send it to another process
+    def __reduce__(self) -> tuple[type["RoundMemory"], tuple[()]]:
+        """A copy starts empty, as when a trainer sends its environment to another process."""
+        return RoundMemory, ()
 
     def get(self, key: bytes) -> _Round | None:
         with self._lock:
-            if key in self._known:
-                self._known.move_to_end(key)
-            return self._known.get(key)
+            if key in self._rounds:
+                self._rounds.move_to_end(key)
+            return self._rounds.get(key)
 
     def take_toolbox(self, key: bytes) -> Toolbox | None:
+        """The toolbox as that round left it. Only the first caller gets it, since its next call changes it."""
         with self._lock:
-            if (found := self._known.get(key)) is None:
+            known = self._rounds.get(key)
+            if known is None:
                 return None
-            toolbox, found.toolbox = found.toolbox, None
+            toolbox = known.toolbox
+            known.toolbox = None
             return toolbox
 
     def put(self, key: bytes, new: _Round) -> None:
         with self._lock:
-            self._known[key] = new
-            if len(self._known) > _KEPT and (forgotten := self._known.popitem(last=False)[1].toolbox):
-                forgotten.close()
+            self._rounds[key] = new
+            if len(self._rounds) > MOST_ROUNDS:
+                _, oldest = self._rounds.popitem(last=False)
+                oldest.close_toolbox()
             if new.toolbox and new.toolbox.holds_a_process:
-                self._running = deque(each for each in (*self._running, new) if each.toolbox)
-                if len(self._running) > _PROCESSES and (oldest := self._running.popleft()).toolbox:
-                    oldest.toolbox.close()
-                    oldest.toolbox = None
+                self._with_a_process = deque(known for known in self._with_a_process if known.toolbox)
+                self._with_a_process.append(new)
+                if len(self._with_a_process) > MOST_PROCESSES:
+                    self._with_a_process.popleft().close_toolbox()
 
 
 class Replaying(Toolbox):
-    """Answers a round that is known from memory, and asks a real toolbox only for a new one."""
+    """Answers a known round from memory, and asks a real toolbox only for a new one."""
 
-    def __init__(self, rounds: Rounds, example: object, open_real: Callable[[], Toolbox]) -> None:
-        self._rounds, self._open_real = rounds, open_real
-        self._key = hashlib.sha256(repr(example).encode()).digest()
-        self._earlier: list[Calls] = []
+    def __init__(self, memory: RoundMemory, example: object, open_real: Callable[[], Toolbox]) -> None:
+        self._memory = memory
+        self._open_real = open_real
+        self._last_key = hashlib.sha256(repr(example).encode()).digest()
+        self._earlier_rounds: list[Calls] = []
         self._state: Json | None = None
 
-    def _caught_up(self) -> Toolbox:
-        """Where two transcripts begin alike and then part, the second needs a toolbox of its own."""
-        if toolbox := self._rounds.take_toolbox(self._key):
-            return toolbox
-        toolbox = self._open_real()
-        for asked in self._earlier:
-            toolbox.call(asked)
-        return toolbox
+    def _run(self, asked: Calls) -> _Round:
+        """Where two transcripts begin alike and then part, the second needs a new toolbox, brought up to date."""
+        toolbox = self._memory.take_toolbox(self._last_key)
+        to_repeat = [] if toolbox else self._earlier_rounds
+        toolbox = toolbox or self._open_real()
+        try:
+            for earlier in to_repeat:
+                toolbox.call(earlier)
+            return _Round(toolbox.call(asked), toolbox.state(), toolbox)
+        except BaseException:
+            toolbox.close()
+            raise
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
-        key = hashlib.sha256(self._key + repr(asked._replace(replies=asked.replies[-1:])).encode()).digest()
-        if (known := self._rounds.get(key)) is None:
-            toolbox = self._caught_up()
-            self._rounds.put(key, known := _Round(toolbox.call(asked), toolbox.state(), toolbox))
-        self._key, self._state = key, known.state
-        self._earlier.append(asked)
-        return copy.deepcopy(known.results)
+        this_round = asked._replace(replies=asked.replies[-1:])  # the earlier replies are in the last key
+        key = hashlib.sha256(self._last_key + repr(this_round).encode()).digest()
+        answered = self._memory.get(key)
+        if answered is None:
+            answered = self._run(asked)
+            self._memory.put(key, answered)
+        self._last_key = key
+        self._state = answered.state
+        self._earlier_rounds.append(asked)
+        return copy.deepcopy(answered.results)
 
     def state(self) -> Json | None:
         return copy.deepcopy(self._state)

@@ -8,7 +8,7 @@ from toolgauge.metrics.leaderboard import with_standings
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.metrics.summary import headline, plot, summarise
 from toolgauge.pipeline.setup import RunSetup
-from toolgauge.store.formats import PLAIN_FORMAT_VERSIONS, SUMMARY_SCHEMA
+from toolgauge.store.formats import PLAIN_FORMAT_VERSIONS, SUMMARY_SCHEMA, as_outcomes
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import BREAKDOWNS, EFFECTS, METRICS, METRICS_TABLE, OUTCOMES, PLOT, SCORES, RunDir
 from toolgauge.store.stored_file import StoredFile, table_writer, write_rows
@@ -16,7 +16,7 @@ from toolgauge.store.stored_file import StoredFile, table_writer, write_rows
 
 def _write_outcomes(scores: StoredFile, folder: RunDir) -> None:
     """The scores without their prose: small enough for git, and all that a comparison needs."""
-    columns = scores.schema.remove(scores.schema.get_field_index("reason"))
+    columns = as_outcomes(scores.schema)
     metadata = replace(scores.metadata, format_versions=PLAIN_FORMAT_VERSIONS)
     with table_writer(folder / OUTCOMES, columns, metadata) as writer:
         for batch in scores.batches(columns.names):

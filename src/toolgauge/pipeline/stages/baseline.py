@@ -45,7 +45,7 @@ def baseline(setup: RunSetup, folder: RunDir) -> None:
     if setup.config.baselines:
         for (task, mode, agent), total in _totals(setup, folder).items():
             bound = setup.tasks[task]
-            uses_key = agent == "oracle" and bool(bound.task.oracle_uses_key(bound.settings))
+            uses_key = agent == "oracle" and bound.oracle_uses_key
             means = round(total.success / total.n, 4), round(total.reward / total.n, 4)
             solver = agent in bound.task.solvers.get(mode, ())
             report.setdefault(task, {}).setdefault(mode, {})[agent] = BaselineScore(total.n, *means, uses_key, solver)

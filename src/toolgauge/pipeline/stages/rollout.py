@@ -83,7 +83,7 @@ def _beside(folder: RunDir, paths: Iterable[Path]) -> dict[str, Path]:
 def _of_the_users(setup: RunSetup, run: StoredRun) -> Iterator[Example]:
     """The first examples with the user's own tools, as written. A leaderboard's data is not ours to keep."""
     own = [setup.tasks[name] for name in setup.tasks_with_own_tools]
-    names = {bound.name for bound in own if not bound.task.leaderboard(bound.settings, bound.families)}
+    names = {bound.name for bound in own if not bound.leaderboard}
     rows = (
         row for batch in run.file(EXAMPLES).batches(["example_id", "task", "variant_of"]) for row in batch.to_pylist()
     )

@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+import msgspec
 from msgspec.structs import replace
 
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.calls import call_metrics
+from toolgauge.core.causes import causes_of
 from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
-from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
+from toolgauge.pipeline.fingerprint import scorer_hash
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.excerpts import ExcerptSampler
 from toolgauge.store.formats import SCORE_SCHEMA, extend
@@ -47,6 +49,9 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
                 row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
             if score.labels or score.mistakes or score.right_labels:
                 row.update(turn_labels=strictjson.dumps(score.labels), turn_mistakes=strictjson.dumps(score.mistakes))
+            if score.diagnosis and score.failed_at:
+                row["turn_causes"] = strictjson.dumps(causes_of(score.diagnosis, has_called=bool(turn.calls)))
+                row["turn_diagnosis"] = msgspec.json.encode(score.diagnosis).decode()
             if score.right_labels:
                 row["turn_right_labels"] = strictjson.dumps(score.right_labels)
             row.update(
@@ -76,9 +81,9 @@ def describe(bound: BoundTask) -> TaskMetadata:
         scorer=scorer_hash(bound),
         units=bound.units,
         harness_metrics=task.harness_metrics,
-        scorer_version=scorer_version(bound),
-        recorded_results=bound.brings_tools,
-        leaderboard=task.leaderboard(bound.settings, bound.families),
+        scorer_version=None if task.scorer_version is None else str(task.scorer_version),
+        recorded_results=bound.tool_kind.is_per_example,
+        leaderboard=bound.leaderboard,
     )
 
 

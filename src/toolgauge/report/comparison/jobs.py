@@ -10,7 +10,7 @@ from msgspec import structs
 from toolgauge.comparison.pairing import load_side
 from toolgauge.comparison.whole import ComparedRun, Comparison, compare_jobs
 from toolgauge.core.metric import counted, percent
-from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.io.console import excerpt
 from toolgauge.io.files import write_json
 from toolgauge.report.comparison.page import write_comparison_page

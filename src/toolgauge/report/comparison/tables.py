@@ -9,7 +9,7 @@ from toolgauge.comparison.records import Part
 from toolgauge.comparison.whole import Comparison
 from toolgauge.comparison.wording import Edit
 from toolgauge.core.metric import COST_UNITS, amount, counted, percent
-from toolgauge.core.records import FAILURE_STEPS
+from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.io.console import excerpt
 from toolgauge.io.strictjson import dumps
 from toolgauge.report.render.tables import COST_TITLES, Cell, Table, at_concurrency, cells, change_cell, spread_text

@@ -49,7 +49,7 @@ def _brief(attempt: Attempt) -> _Shown:
     told = attempt.excerpt or _NOT_HERE
     verdict = attempt.failed_at or ("success" if attempt.success else "unjudged")
     lines = [("user", told.request), ("reply", told.reply)] if attempt.excerpt else []
-    turn = ScoredTurn(lines=lines, expected=[told.expected], actual=[], verdict=verdict, reason=told.reason)
+    turn = ScoredTurn(lines=lines, expected=told.expected, actual="", verdict=verdict, reason=told.reason)
     return verdict, told.reason, msgspec.Raw(msgspec.json.encode({"turns": [turn]}))
 
 

@@ -1,14 +1,13 @@
 """Episodes as labelled lines of text, each turn with what was expected and the reason for its score."""
 
-import re
 from collections.abc import Collection, Iterator
-from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from toolgauge.conversation.history import offered_tools
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS, WRONG_ARGUMENTS
+from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
+from toolgauge.core.mistakes import Mistake
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Turn
 from toolgauge.io import strictjson
 from toolgauge.report.causes import CAUSES, FILTER, causes_of
@@ -16,82 +15,26 @@ from toolgauge.store.excerpts import expected_of
 from toolgauge.store.metadata import TaskMetadata
 from toolgauge.store.reader import StoredRun
 
-Marked = list[str]  # plain and marked stretches in turn, starting with a plain one
-
-_STRING = r'"(?:[^"\\]|\\.)*+"'
-_TOKEN = re.compile(rf"(?P<name>{_STRING}|(?<![\w$-])[\w$-]++)\s*[:=]\s*|{_STRING}|[\[\](){{}},\n→]")
 Line = tuple[str, str]  # who or what, and the text
 PAGE_CHARACTERS = 4000  # of any one text on a page
-LABEL_COLUMNS = ("turn_labels", "turn_right_labels", "turn_mistakes")
+_LISTING_COLUMNS = ("turn_labels", "turn_right_labels", "turn_mistakes")
+LABEL_COLUMNS = (*_LISTING_COLUMNS, "turn_causes")  # all that a page's filters are made from
 CALLED_WRONGLY, BROKEN_CALL, TRIED_TO_WRITE = "misjudged when to call", "broken call", "tried to write"
 
 
-class _Argument(NamedTuple):
-    name: str
-    start: int
-    end: int
-    options: frozenset[str]  # an expectation may accept several values
-    is_leaf: bool
+class WrongValue(Struct, frozen=True):
+    """One argument of a call, beside what was expected there."""
 
-
-def _arguments(text: str) -> list[_Argument]:
-    """Each `name: value`, at any depth, in JSON or in the words of an expectation. Broken JSON will do."""
-    found: list[_Argument] = []
-    unclosed: list[re.Match[str] | None] = [None]  # for each level of brackets, the name whose value is being read
-
-    def close(end: int) -> None:
-        if name := unclosed[-1]:
-            value = text[name.end() : end].rstrip()
-            options = frozenset("".join(each.split()) for each in (value, *value.split(" or ")))
-            is_leaf = not found or found[-1].start < name.start()
-            found.append(_Argument(name["name"].strip('"'), name.start(), name.end() + len(value), options, is_leaf))
-            unclosed[-1] = None
-
-    for token in _TOKEN.finditer(text):
-        if token["name"]:
-            unclosed[-1] = unclosed[-1] or (token if len(unclosed) > 1 else None)
-        elif token[0] in "[({":
-            unclosed.append(None)
-        elif token[0] in "])},→":
-            close(token.start())
-            if token[0] in "])}" and len(unclosed) > 1:
-                unclosed.pop()
-    close(len(text))
-    return found
-
-
-def _unlike(own: list[_Argument], other: list[_Argument]) -> list[_Argument]:
-    theirs = {(each.name, option) for each in other for option in each.options}
-    return [each for each in own if theirs.isdisjoint((each.name, option) for option in each.options)]
-
-
-def _split(text: str, arguments: list[_Argument]) -> Marked:
-    stretches, at = [], 0
-    for each in sorted(arguments, key=lambda each: each.start):
-        if each.start >= at:
-            stretches += [text[at : each.start], text[each.start : each.end]]
-            at = each.end
-    return [*stretches, text[at:]]
-
-
-def mark_differences(expected: str, actual: str, names: Collection[str] | None) -> tuple[Marked, Marked]:
-    """`names` are the arguments that the scorer found wrong. Without them, every plain value is compared."""
-    wanted, given = (
-        [each for each in _arguments(text) if (each.is_leaf if names is None else each.name in names)]
-        for text in (expected, actual)
-    )
-    if names is None:
-        wanted, given = (wanted, given) if wanted and given else ([], [])
-    differing = _unlike(wanted, given), _unlike(given, wanted)
-    if names and not any(differing):  # as when two calls have each other's values
-        differing = wanted, given
-    return _split(expected, differing[0]), _split(actual, differing[1])
+    argument: str
+    expected: str
+    actual: str
 
 
 class ScoredTurn(Struct, frozen=True, kw_only=True):
     lines: list[Line]
-    expected: Marked
-    actual: Marked
+    expected: str
+    actual: str
+    wrong_values: list[WrongValue] = []
     verdict: str  # success, the step that failed, control, unjudged or error
     tags: list[str] = []  # what else a page can filter it by
     labels: dict[str, list[str]] = {}  # the scorer's labels and mistakes, by filter
@@ -179,17 +122,9 @@ def _listed(score: Json, column: str) -> dict[str, list[str]]:
     return msgspec.json.decode(score[column] or "{}", type=dict[str, list[str]])
 
 
-def _compared(
-    example: Example, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
-) -> tuple[Marked, Marked]:
-    expected = _shortened(expected_of(example, turn.index), limit)
-    actual = _shortened(_actual(turn), PAGE_CHARACTERS)  # the lines before it have the whole reply
-    if not (score["failed_at"] and example.expected):
-        return [expected], [actual]
-    paths = _listed(score, "turn_mistakes").get(WRONG_ARGUMENTS, ())
-    # A task that has matchers must say which arguments are wrong, since a value need not equal what is expected.
-    names = {path.rpartition(".")[2] for path in paths} if paths or task.recorded_results else None
-    return mark_differences(expected, actual, names)
+def _wrong_values(score: Json) -> list[WrongValue]:
+    mistakes = msgspec.json.decode(score["turn_diagnosis"] or "[]", type=list[Mistake])
+    return [WrongValue(found.location, found.expected, found.actual) for found in mistakes if found.is_about_a_value]
 
 
 def label_filter(kind: str) -> str:
@@ -200,7 +135,7 @@ def label_filter(kind: str) -> str:
 def labels_of(score: Json) -> dict[str, list[str]]:
     """By filter. A tag and a tool may have the same name."""
     found: dict[str, list[str]] = {}
-    for kind, values in (pair for column in LABEL_COLUMNS for pair in _listed(score, column).items()):
+    for kind, values in (pair for column in _LISTING_COLUMNS for pair in _listed(score, column).items()):
         found.setdefault(label_filter(kind), []).extend(values)
     if score["failed_at"] and not score["control"]:
         found[label_filter(FILTER)] = [CAUSES[each].title for each in causes_of(score)]
@@ -228,11 +163,11 @@ def _scored(
     example: Example, episode: Episode, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
 ) -> ScoredTurn:
     labels = labels_of(score)
-    expected, actual = _compared(example, turn, score, task, limit)
     return ScoredTurn(
         lines=[(role, _shortened(text, limit)) for role, text in _lines(example, episode, turn)],
-        expected=expected,
-        actual=actual,
+        expected=_shortened(expected_of(example, turn.index), limit),
+        actual=_shortened(_actual(turn), PAGE_CHARACTERS),  # the lines before it have the whole reply
+        wrong_values=_wrong_values(score),
         verdict=verdict_of(score),
         tags=tags_of(score, task),
         labels=labels,

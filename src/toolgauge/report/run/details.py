@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import Unit, percent
-from toolgauge.core.records import ALL_FAMILIES, FAILURE_STEPS, TOOL_MODES
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import ALL_FAMILIES, TOOL_MODES
 from toolgauge.report.render.tables import (
     Cell,
     Table,

@@ -10,7 +10,7 @@ from toolgauge.comparison.explaining import TurnKey, attempts
 from toolgauge.core.metric import counted
 from toolgauge.core.records import SCORED
 from toolgauge.io.console import excerpt
-from toolgauge.report.causes import CAUSES, FILTER, causes_of
+from toolgauge.report.causes import CAUSES, FILTER, causes_of, was_not_asked
 from toolgauge.report.render.tables import Cell, Table, cells, linked
 from toolgauge.report.render.transcripts import LABEL_COLUMNS, label_filter
 from toolgauge.store.reader import StoredRun
@@ -52,6 +52,7 @@ class Group(Struct, frozen=True, kw_only=True):
 class Failures(Struct, frozen=True):
     turns: int
     failed: int
+    not_asked: int  # of those that failed, since an earlier turn had
     errors: int
     causes: list[Group]
 
@@ -101,18 +102,26 @@ def failures_of(run: StoredRun, most: int | None = FEW) -> Failures:
         counts["errors"] += len(batch.filter(~pc.field("status").isin(sorted(SCORED))))
         for row in batch.filter(~pc.field("success")).to_pylist():
             counts["failed"] += 1
+            counts["not asked"] += was_not_asked(row)
             for cause, about in causes_of(row).items():
                 turn = FailedTurn(row["example_id"], row["example_name"], row["repeat"], row["turn"], about)
                 by_cause[row["task"], row["tool_mode"], cause].append(turn)
     groups = [_group(place, turns, most) for place, turns in by_cause.items()]
     groups.sort(key=lambda each: (-each.turns, list(CAUSES).index(each.cause)))
-    return Failures(counts["turns"], counts["failed"], counts["errors"], _with_excerpts(run, groups))
+    return Failures(
+        counts["turns"], counts["failed"], counts["not asked"], counts["errors"], _with_excerpts(run, groups)
+    )
 
 
 def headline(failures: Failures) -> str:
-    errors = f" {counted(failures.errors, 'more turn')} failed through no fault of the model." * bool(failures.errors)
-    several = f" {SEVERAL_CAUSES}" * (sum(each.turns for each in failures.causes) > failures.failed)
-    return f"{failures.failed:,} of {counted(failures.turns, 'turn')} failed.{several}{errors}"
+    sentences = [f"{failures.failed:,} of {counted(failures.turns, 'turn')} failed."]
+    if failures.not_asked:
+        sentences.append(f"Of those, {failures.not_asked:,} went unasked, since an earlier turn had failed.")
+    if sum(group.turns for group in failures.causes) > failures.failed - failures.not_asked:
+        sentences.append(SEVERAL_CAUSES)
+    if failures.errors:
+        sentences.append(f"{counted(failures.errors, 'more turn')} failed through no fault of the model.")
+    return " ".join(sentences)
 
 
 def failures_table(failures: Failures) -> Table:

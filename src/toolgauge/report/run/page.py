@@ -9,7 +9,8 @@ import msgspec
 import pandas as pd
 
 from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
-from toolgauge.core.records import FAILURE_STEPS, Json
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import Json
 from toolgauge.metrics.score_table import ScoreTable
 from toolgauge.report.causes import FILTER
 from toolgauge.report.render.page import write_page

@@ -12,7 +12,8 @@ from msgspec import Struct
 
 from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.metric import LATENCY, RIGHT_DESPITE_FORMAT, amount, counted, percent
-from toolgauge.core.records import FAILURE_STEPS, Turn
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import Turn
 from toolgauge.errors import InputError
 from toolgauge.io.console import listed
 from toolgauge.metrics.leaderboard import Standing

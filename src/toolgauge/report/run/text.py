@@ -12,7 +12,7 @@ from toolgauge.errors import InputError
 from toolgauge.io.console import excerpt, printable
 from toolgauge.report.render.tables import TOO_FEW, has_too_few
 from toolgauge.report.render.terminal import WIDTH, Form, console, print_json, print_line, print_screen, print_tables
-from toolgauge.report.render.transcripts import Marked, ScoredTurn, Transcript, load_transcripts
+from toolgauge.report.render.transcripts import ScoredTurn, Transcript, load_transcripts
 from toolgauge.report.run.details import run_tables
 from toolgauge.report.run.failures import FEW, Failures, Group, failures_of, headline
 from toolgauge.report.run.leaderboard import has_starred_figure, in_brief
@@ -74,31 +74,36 @@ def print_failures(run: StoredRun, form: Form) -> None:
         print_line(f"\n`toolgauge show {shlex.quote(run.name)} ID` prints a transcript, and --all lists every failure.")
 
 
-def _labelled(label: str, stretches: Marked, style: str = "") -> Text:
+def _labelled(label: str, text: str, style: str = "") -> Text:
     # Indented, so that a reply cannot pass for one of our own lines.
-    texts = (printable(text).replace("\n", "\n" + " " * 12) for text in stretches)
-    parts = ((text, "reverse" if at % 2 else style) for at, text in enumerate(texts))
-    return Text.assemble((f"{label:>10}  ", style or "dim"), *parts)
+    indented = printable(text).replace("\n", "\n" + " " * 12)
+    return Text.assemble((f"{label:>10}  ", style or "dim"), (indented, style))
 
 
-def _result(turn: ScoredTurn, form: Form) -> Iterator[tuple[str, Marked]]:
-    yield "expected", turn.expected
-    yield "actual", turn.actual
+def _result_lines(turn: ScoredTurn, form: Form) -> Iterator[Text]:
+    yield _labelled("expected", turn.expected)
+    yield _labelled("actual", turn.actual)
+    for wrong in turn.wrong_values:
+        line = _labelled("differs", f"{wrong.argument}: ")
+        line.append(printable(wrong.actual), "reverse")
+        line.append(", in place of ")
+        line.append(printable(wrong.expected), "reverse")
+        yield line
     reward = "" if turn.reward is None else f", reward {turn.reward:.2f}"
-    yield "score", [f"{turn.verdict} ({turn.status}{reward}): {turn.reason}"]
+    yield _labelled("score", f"{turn.verdict} ({turn.status}{reward}): {turn.reason}", "bold")
     if form == "all":
-        yield "metrics", [", ".join(f"{name}={value:g}" for name, value in turn.metrics.items())]
+        yield _labelled("metrics", ", ".join(f"{name}={value:g}" for name, value in turn.metrics.items()))
 
 
 def _transcript_lines(each: Transcript, form: Form) -> Iterator[Text]:
     where = f"{each.task} / {each.family}  seed {each.seed}  tool_mode {each.tool_mode}  repeat {each.repeat}"
     yield Text(printable(f"{excerpt(each.name or '') or each.example_id}  {where}"), "bold")
-    yield from (_labelled(role, [text]) for role, text in each.opening)
+    yield from (_labelled(role, text) for role, text in each.opening)
     for number, turn in enumerate(each.turns, 1):
         if len(each.turns) > 1:
             yield Text(f"Turn {number} of {len(each.turns)}", "bold")
-        yield from (_labelled(role, [text]) for role, text in turn.lines)
-        yield from (_labelled(label, marked, "bold" * (label == "score")) for label, marked in _result(turn, form))
+        yield from (_labelled(role, text) for role, text in turn.lines)
+        yield from _result_lines(turn, form)
 
 
 def transcript_text(transcript: Transcript) -> str:

@@ -11,6 +11,7 @@ from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import modes_with_tools
 from toolgauge.core.records import Json, Step, ToolMode
+from toolgauge.core.toolbox import ToolKind
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import EngineError
 from toolgauge.rollout.adapting import AdaptingClient, as_read
@@ -40,8 +41,8 @@ class Needs:
 
 def needs_of(grid: Grid) -> Needs:
     modes = modes_with_tools(grid.tasks, grid.config.tool_modes)
-    with_own_tools = {name: bound for name, bound in grid.tasks.items() if not bound.records_results}
-    runs_tools = bool(modes_with_tools(with_own_tools, grid.config.tool_modes) - {"prompted"})
+    running = {name: bound for name, bound in grid.tasks.items() if bound.tool_kind is not ToolKind.RECORDED}
+    runs_tools = bool(modes_with_tools(running, grid.config.tool_modes) - {"prompted"})
     return Needs(grid.config, grid.sampling, modes, grid.longest_requests, runs_tools)
 
 

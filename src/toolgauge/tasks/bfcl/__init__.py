@@ -3,20 +3,23 @@
 The cases are the work of the Gorilla team at UC Berkeley, under the Apache-2.0 licence. None is kept here.
 """
 
-from toolgauge.core.toolbox import ToolboxTask
-from toolgauge.tasks.bfcl import agents, case, categories, generate, score, toolbox
+from typing import Any
 
-TASK = ToolboxTask(
+from toolgauge.core.task import Task
+from toolgauge.tasks.bfcl import agents, case, categories, generate, score
+from toolgauge.tasks.bfcl.generate import BfclSource
+
+TASK = Task[Any](
     settings=generate.BfclSettings,
+    source=BfclSource,
     families=tuple(categories.EVERY_CATEGORY),
     family_groups=categories.GROUPS,
-    draw=generate.draw,
-    size=generate.size,
+    draw=BfclSource.draw,
+    size=BfclSource.size,
     finite=True,
-    files=generate.files,
+    files=BfclSource.files,
     modes=("auto", "prompted"),
-    toolbox=toolbox.open_toolbox,
-    offer=toolbox.offer,
+    offer=BfclSource.offer,
     edit_request=case.as_bfcl_sends_it,
     takes_shots=False,
     score=score.score,
@@ -24,7 +27,6 @@ TASK = ToolboxTask(
     metrics=score.METRICS,
     highlights=score.HIGHLIGHTS,
     lower_is_better=(categories.DISAGREEMENT,),
-    leaderboard=generate.leaderboard,
     agents=agents.agents,
     oracle_uses_key=lambda _: True,
 )

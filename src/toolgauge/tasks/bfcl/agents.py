@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.core.task import Agent, Settings, ToolCall, View
+from toolgauge.core.task import Agent, ToolCall, View
+from toolgauge.core.toolbox import Source
 from toolgauge.tasks.bfcl.checker import OMITTED, ExpectedCall, Parameter, broken_rule
 from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES
 from toolgauge.tasks.cases.agents import first_tool, keyword, never_call
@@ -57,6 +58,8 @@ def every_tool(view: View) -> str | list[ToolCall]:
     return "Done." if view.calls or not view.tools else [ToolCall(name, {}) for name in view.tools]
 
 
-def agents(settings: Settings) -> dict[str, Agent]:
-    gaming = [every_tool] * ("multi_turn" in str(settings.task_families))
-    return {agent.__name__: agent for agent in (oracle, never_call, first_tool, keyword, *gaming)}
+def agents(source: Source) -> dict[str, Agent]:
+    found: dict[str, Agent] = {"oracle": oracle, "never_call": never_call, "first_tool": first_tool, "keyword": keyword}
+    if "multi_turn" in str(source.settings.task_families):
+        found["every_tool"] = every_tool
+    return found

@@ -56,11 +56,18 @@ def _value(value: Any) -> str:
     return strictjson.dumps(value)
 
 
-def in_words(call: ExpectedCall) -> str:
-    def options(name: str, accepted: list[Any]) -> str:
-        return _options([each for each in accepted if each != OMITTED] if name in call.required else accepted, True)
+def accepted_in_words(call: ExpectedCall, name: str) -> str:
+    """The values that one parameter may have."""
+    if name not in call.parameters:
+        return "a value" if name in call.required else "nothing"
+    accepted = call.parameters[name].accepted
+    if name in call.required:
+        accepted = [value for value in accepted if value != OMITTED]
+    return _options(accepted, nested=True)
 
-    arguments = (f"{name}: {options(name, each.accepted)}" for name, each in call.parameters.items())
+
+def in_words(call: ExpectedCall) -> str:
+    arguments = (f"{name}: {accepted_in_words(call, name)}" for name in call.parameters)
     return f"{call.name}({', '.join(arguments)})"
 
 

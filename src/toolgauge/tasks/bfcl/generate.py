@@ -9,19 +9,22 @@ from typing import Literal
 import msgspec
 
 from toolgauge.core.leaderboard import Leaderboard
-from toolgauge.core.records import Json
-from toolgauge.core.task import Draw, Positive, Problem, Settings
+from toolgauge.core.records import Example, Json, Turn
+from toolgauge.core.resources import Resources
+from toolgauge.core.task import Draw, Offer, Positive, Problem, Settings
+from toolgauge.core.toolbox import Calls, Source, Toolbox
 from toolgauge.errors import InputError
-from toolgauge.io.hashing import by_identity, digest, generator
+from toolgauge.io.hashing import digest, generator
 from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.agents import passing_arguments
 from toolgauge.tasks.bfcl.case import BfclCase, as_tool, file_names, is_altered, read_category, tool_name
 from toolgauge.tasks.bfcl.categories import EVERY_CATEGORY, IRRELEVANCE, LEADERBOARD, MULTI_TURN, RELEVANCE
 from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, in_words, official_verdict
 from toolgauge.tasks.bfcl.multi_turn import generate as multi_turn
-from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES
+from toolgauge.tasks.bfcl.multi_turn import playing
+from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES, is_multi_turn
 from toolgauge.tasks.cases.match.samples import placeholder
-from toolgauge.tasks.cases.match.values import SchemaAt
+from toolgauge.tasks.cases.match.schema import ValueSchema
 
 
 class BfclSettings(Settings, frozen=True, kw_only=True):
@@ -32,61 +35,6 @@ class BfclSettings(Settings, frozen=True, kw_only=True):
 
 
 Drawn = tuple[str, BfclCase | multi_turn.Case, int | None]  # the category, the case, and perhaps one turn of it
-
-
-class _Cases:
-    def __init__(self, settings: BfclSettings) -> None:
-        self.location, self._by_turn = source.locate(settings.source), settings.history == "key"
-        self.of = lru_cache(self._read)
-        self.in_order = lru_cache(self._in_order)
-
-    @cached_property
-    def problems(self) -> multi_turn.Problems:
-        return multi_turn.Problems(self.location)
-
-    def _read(self, category: str) -> Sequence[BfclCase | multi_turn.Case]:
-        read = multi_turn.read_cases if category in MULTI_TURN else read_category
-        return read(source.data_folder(self.location), category)
-
-    def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[Drawn]:
-        """The categories take turns until each runs out, so every stretch from the start is a sample of them all."""
-        shuffled = (
-            [(name, case) for case in generator("bfcl", seed, name).sample(self.of(name), len(self.of(name)))]
-            for name in categories
-        )
-        cases = (each for one_of_each in zip_longest(*shuffled) for each in one_of_each if each)
-        return [
-            (name, case, turn)
-            for name, case in cases
-            for turn in (range(len(case.question)) if self._by_turn and name in MULTI_TURN else [None])
-        ]
-
-
-_cases = by_identity(_Cases)
-
-
-def size(settings: BfclSettings, categories: tuple[str, ...]) -> int:
-    if settings.history == "key" and MULTI_TURN.keys().isdisjoint(categories):
-        raise InputError("task.bfcl.history=key is for the multi-turn cases. Add task.bfcl.task_families=multi_turn.")
-    return len(_cases(settings).in_order(0, categories))
-
-
-def files(settings: BfclSettings) -> list[Path]:
-    """A wheel is pinned by its hash, so only a folder can change."""
-    folder = _cases(settings).location
-    data = [path for name in EVERY_CATEGORY for file in file_names(name) if (path := folder / file).is_file()]
-    return [*data, *multi_turn.code_files(folder.resolve().parent.parent)] if data else []
-
-
-def backends_code(settings: BfclSettings) -> Path:
-    return _cases(settings).problems.code
-
-
-def leaderboard(settings: BfclSettings, categories: tuple[str, ...]) -> Leaderboard | None:
-    if settings.history == "key" and set(categories) <= set(MULTI_TURN):
-        return None  # BFCL judges only whole cases
-    folder = source.data_folder(_cases(settings).location)
-    return msgspec.structs.replace(LEADERBOARD, altered=tuple(name for name in categories if is_altered(folder, name)))
 
 
 def _expected_calls(case: BfclCase) -> Iterator[ExpectedCall]:
@@ -106,7 +54,9 @@ def _expected_calls(case: BfclCase) -> Iterator[ExpectedCall]:
 def _key(category: str, case: BfclCase, tools: tuple[Json, ...]) -> Key:
     if category == RELEVANCE:
         first = tools[0]["function"]
-        return Key(case.id, (), ({"name": first["name"], "arguments": placeholder(SchemaAt.top(first["parameters"]))},))
+        return Key(
+            case.id, (), ({"name": first["name"], "arguments": placeholder(ValueSchema.of_tool(first["parameters"]))},)
+        )
     calls = tuple(_expected_calls(case))
     return Key(case.id, calls, tuple({"name": call.name, "arguments": passing_arguments(call)} for call in calls))
 
@@ -131,15 +81,86 @@ def _problem(category: str, case: BfclCase) -> Problem:
     )
 
 
-def draw(settings: BfclSettings, place: Draw) -> Problem:
-    category, case, turn = _cases(settings).in_order(place.seed, place.families)[place.index]
-    try:
-        if isinstance(case, BfclCase):
-            return _problem(category, case)
-        return _cases(settings).problems.problem(category, case, turn)
-    except InputError:
-        raise
-    except (LookupError, ValueError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"task.bfcl.source: the case {case.id} is not in BFCL's form ({error!r}). Name an unchanged copy."
-        ) from None
+class _NoResults(Toolbox):
+    """A single-turn case ends at its calls."""
+
+    def call(self, asked: Calls) -> None:
+        return None
+
+
+class BfclSource(Source):
+    """The cases of one run. Each category is read when it is first needed."""
+
+    settings: BfclSettings
+
+    def __init__(self, settings: BfclSettings, resources: Resources) -> None:
+        super().__init__(settings, resources)
+        self._location = source.locate(settings.source)
+        self._cases_of = lru_cache(self._read)
+        self.in_order = lru_cache(self._in_order)
+
+    @cached_property
+    def _multi_turn(self) -> multi_turn.Problems:
+        return multi_turn.Problems(self._location, self.resources)
+
+    def _read(self, category: str) -> Sequence[BfclCase | multi_turn.Case]:
+        read = multi_turn.read_cases if category in MULTI_TURN else read_category
+        return read(source.data_folder(self._location), category)
+
+    def _shuffled(self, seed: int, category: str) -> list[tuple[str, BfclCase | multi_turn.Case]]:
+        cases = self._cases_of(category)
+        return [(category, case) for case in generator("bfcl", seed, category).sample(cases, len(cases))]
+
+    def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[Drawn]:
+        """The categories take turns until each runs out, so every stretch from the start is a sample of them all."""
+        drawn: list[Drawn] = []
+        for one_of_each in zip_longest(*(self._shuffled(seed, category) for category in categories)):
+            for category, case in filter(None, one_of_each):
+                if self.settings.history == "key" and category in MULTI_TURN:
+                    drawn += [(category, case, turn) for turn in range(len(case.question))]
+                else:
+                    drawn.append((category, case, None))
+        return drawn
+
+    def size(self, categories: tuple[str, ...]) -> int:
+        if self.settings.history == "key" and MULTI_TURN.keys().isdisjoint(categories):
+            raise InputError(
+                "task.bfcl.history=key is for the multi-turn cases. Add task.bfcl.task_families=multi_turn."
+            )
+        return len(self.in_order(0, categories))
+
+    def files(self) -> list[Path]:
+        """A wheel is pinned by its hash, so only a folder can change."""
+        folder = self._location
+        data = [path for name in EVERY_CATEGORY for file in file_names(name) if (path := folder / file).is_file()]
+        return [*data, *multi_turn.code_files(folder.resolve().parent.parent)] if data else []
+
+    def leaderboard(self, families: tuple[str, ...]) -> Leaderboard | None:
+        if self.settings.history == "key" and set(families) <= set(MULTI_TURN):
+            return None  # BFCL judges only whole cases
+        folder = source.data_folder(self._location)
+        altered = tuple(category for category in families if is_altered(folder, category))
+        return msgspec.structs.replace(LEADERBOARD, altered=altered)
+
+    def draw(self, place: Draw) -> Problem:
+        category, case, turn = self.in_order(place.seed, place.families)[place.index]
+        try:
+            if isinstance(case, BfclCase):
+                return _problem(category, case)
+            return self._multi_turn.problem(category, case, turn)
+        except InputError:
+            raise
+        except (LookupError, ValueError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"task.bfcl.source: the case {case.id} is not in BFCL's form ({error!r}). Name an unchanged copy."
+            ) from None
+
+    def offer(self, example: Example, earlier: Sequence[Turn]) -> Offer:
+        if is_multi_turn(example):
+            return playing.offer(example, earlier, self.settings.max_tool_turns)
+        return Offer(tuple(dict.fromkeys(tool["function"]["name"] for tool in example.tools)))
+
+    def open_toolbox(self, example: Example) -> Toolbox:
+        if is_multi_turn(example):
+            return playing.BackendResults(self._multi_turn.host, example, self.settings.max_tool_turns)
+        return _NoResults()

@@ -1,27 +1,45 @@
-"""On the user's own tools and requests, does the model make the calls that they expect?"""
+"""On the user's own tools and requests, does the model make the calls that they expect?
+
+`case.py` has the records, and is the place to start. A case then passes through these:
+
+- `file/` reads it from the user's file, and refuses a mistake with its line.
+- `source.py` holds a run's cases. `families.py` derives variants of each, and `generate.py` makes the examples.
+- `toolbox.py` answers the model's calls, from recorded results or from live tools.
+- `expected/` judges a case that lists its steps, and `route/` one that is judged by the state which it leaves.
+  Both compare values and texts with `match/`.
+"""
+
+from typing import Any
 
 from toolgauge.core.calls import UNASKED_WRITE
-from toolgauge.core.toolbox import ToolboxTask
-from toolgauge.tasks.cases import agents, families, generate, score, toolbox
-from toolgauge.tasks.cases.route.score import EXTRA_CALLS, ROUTE_CALLS, TOOL_ERROR
+from toolgauge.core.task import Task
+from toolgauge.tasks.cases import agents, families, metrics
+from toolgauge.tasks.cases.score import score
+from toolgauge.tasks.cases.settings import CaseSettings
+from toolgauge.tasks.cases.source import CaseSource
 
-TASK = ToolboxTask(
-    settings=generate.CaseSettings,
+TASK = Task[Any](
+    settings=CaseSettings,
+    source=CaseSource,
     families=families.FAMILIES,
     family_groups={"default": (families.RECORDED,), "all": families.FAMILIES},
-    draw=generate.draw,
-    size=generate.size,
+    draw=CaseSource.draw,
+    size=CaseSource.size,
     finite=True,
-    files=generate.files,
+    files=CaseSource.files,
     modes=("auto", "required", "prompted"),
-    toolbox=toolbox.open_toolbox,
-    is_live=generate.is_live,
-    score=score.score,
+    score=score,
     scorer_version=2,
-    metrics=score.METRICS,
-    highlights=score.HIGHLIGHTS,
-    lower_is_better=("unknown_tool", UNASKED_WRITE, "unrecorded_result", EXTRA_CALLS, TOOL_ERROR),
-    units={ROUTE_CALLS: "count", EXTRA_CALLS: "count"},
+    metrics=metrics.ALL,
+    highlights=metrics.HIGHLIGHTS,
+    lower_is_better=(
+        metrics.UNKNOWN_TOOL,
+        UNASKED_WRITE,
+        metrics.UNRECORDED_RESULT,
+        metrics.EXTRA_CALLS,
+        metrics.TOOL_ERROR,
+    ),
+    units={metrics.ROUTE_CALLS: "count", metrics.EXTRA_CALLS: "count"},
     agents=agents.agents,
     oracle_uses_key=lambda _: True,
 )

@@ -4,31 +4,49 @@ import re
 from collections.abc import Mapping
 from functools import partial
 
-import msgspec
-
 from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json
 from toolgauge.core.task import Agent, ToolCall, View
+from toolgauge.core.toolbox import ToolKind
 from toolgauge.io.hashing import by_identity
-from toolgauge.tasks.cases.case import Key, Rules, by_turn, parameters_of
-from toolgauge.tasks.cases.generate import CaseSettings, cases_of, is_live
+from toolgauge.tasks.cases.case import DEFAULT_MAX_ALLOWED, Route, RouteCase, Rules, Steps, schemas_by_name
+from toolgauge.tasks.cases.key import RouteKey, read_key
 from toolgauge.tasks.cases.match.samples import placeholder, sample_text
-from toolgauge.tasks.cases.match.values import SchemaAt
+from toolgauge.tasks.cases.match.schema import ValueSchema
+from toolgauge.tasks.cases.source import CaseSource
 
 _CANNOT = "I cannot do that."
+Move = str | list[ToolCall]
 
 
-def oracle(view: View) -> str | list[ToolCall]:
-    made, key = len(view.calls), msgspec.convert(view.key, Key)
-    for step in by_turn(key.steps)[len(view.earlier)]:
-        calls = step.sample or step.calls
-        if not calls or (step.by_outcome and made == len(calls)):
-            return sample_text(step.says, (*step.says_not, *key.rules.says_not))
-        if made < len(calls):
-            due = calls[made : made + 1] if step.by_outcome else calls[made:]
-            return [ToolCall(call["name"], call["arguments"]) for call in due]
-        made -= len(calls)
+def _next_on_route(route: Route, rules: Rules, calls_made: int) -> Move:
+    """The route's calls one at a time, and then words."""
+    if calls_made < len(route.calls):
+        call = route.calls[calls_made]
+        return [ToolCall(call.name, call.arguments)]
+    return sample_text(route.says, (*route.says_not, *rules.says_not))
+
+
+def _next_in_steps(steps: Steps, rules: Rules, calls_made: int) -> Move:
+    """The first alternative of the step that is due."""
+    for step in steps:
+        first = step.alternatives[0]
+        calls = first.sample or first.calls
+        if not calls:
+            return sample_text(first.says, (*first.says_not, *rules.says_not))
+        if calls_made < len(calls):
+            return [ToolCall(call.name, call.arguments) for call in calls[calls_made:]]
+        calls_made -= len(calls)
     return _CANNOT
+
+
+def oracle(view: View) -> Move:
+    assert view.key
+    key = read_key(view.key, view.tools)
+    turn_index = len(view.earlier)
+    if isinstance(key, RouteKey):
+        return _next_on_route(key.routes[turn_index], key.rules, len(view.calls))
+    return _next_in_steps(key.turns[turn_index], key.rules, len(view.calls))
 
 
 def never_call(view: View) -> str:
@@ -47,9 +65,9 @@ def keyword(view: View) -> str | ToolCall:
     return ToolCall(best, {}) if shared.get(best) and not view.calls else _CANNOT
 
 
-def _call_many(valid_arguments: Mapping[str, Json], most: int | None, view: View) -> str | list[ToolCall]:
+def _call_many(arguments_by_tool: Mapping[str, Json], most: int | None, view: View) -> Move:
     """Whatever the request, it makes the same calls, and then repeats all that they returned."""
-    calls = [ToolCall(name, valid_arguments[name]) for name in view.tools if name in valid_arguments][:most]
+    calls = [ToolCall(tool, arguments_by_tool[tool]) for tool in view.tools if tool in arguments_by_tool][:most]
     if calls and not view.calls:
         return calls
     return " ".join(str(call.result) for call in view.calls) or _CANNOT
@@ -57,25 +75,29 @@ def _call_many(valid_arguments: Mapping[str, Json], most: int | None, view: View
 
 @by_identity
 def _valid_arguments(tools: Tools) -> dict[str, Json]:
-    return {name: placeholder(SchemaAt.top({"type": "object"} | own)) for name, own in parameters_of(tools).items()}
+    schemas = schemas_by_name(tools).items()
+    return {tool: placeholder(ValueSchema.of_tool({"type": "object"} | schema)) for tool, schema in schemas}
 
 
-def _gaming(settings: CaseSettings) -> dict[str, Agent]:
-    """These try what `allow` and a `route` make possible. They know the catalogs, and no case's key."""
-    every: dict[str, Json] = {}
-    reads: dict[str, Json] = {}
-    for case in (each for each in cases_of(settings) if each.rules.allows or each.by_outcome):
-        every |= (own := _valid_arguments(case.tools))
-        reads |= {name: own[name] for name in case.reads or ()}
-    found: dict[str, Agent] = {"every_tool": partial(_call_many, every, None)} if every else {}
-    if reads:
-        found["every_read"] = partial(_call_many, reads, None)
-        found["few_reads"] = partial(_call_many, reads, Rules().max_allowed + 1)
-    if is_live(settings):  # no script may guess at a write to real tools, and each that calls costs a server
-        return {name: found[name] for name in found.keys() & {"every_read"}}
+def agents(source: CaseSource) -> dict[str, Agent]:
+    """Some baselines try to exploit the freedom that `allow` and routes give. They know the catalogs, and no key."""
+    all_tools: dict[str, Json] = {}
+    reading_tools: dict[str, Json] = {}
+    for case in source.cases:
+        if case.rules.allows_calls or isinstance(case, RouteCase):
+            arguments = _valid_arguments(case.tools)
+            all_tools |= arguments
+            reading_tools |= {tool: arguments[tool] for tool in case.read_only_tools or ()}
+
+    # On live tools, no script may guess at a write, and each script that calls costs a server for every example.
+    is_recorded = source.tool_kind is not ToolKind.LIVE
+    found: dict[str, Agent] = {"oracle": oracle, "never_call": never_call}
+    if is_recorded:
+        found |= {"first_tool": first_tool, "keyword": keyword}
+    if all_tools and is_recorded:
+        found["every_tool"] = partial(_call_many, all_tools, None)
+    if reading_tools:
+        found["every_read"] = partial(_call_many, reading_tools, None)
+    if reading_tools and is_recorded:
+        found["few_reads"] = partial(_call_many, reading_tools, DEFAULT_MAX_ALLOWED + 1)
     return found
-
-
-def agents(settings: CaseSettings) -> dict[str, Agent]:
-    guessing = () if is_live(settings) else (first_tool, keyword)
-    return {agent.__name__: agent for agent in (oracle, never_call, *guessing)} | _gaming(settings)

@@ -1,145 +1,113 @@
-"""A case, as a file has it and as the task uses it."""
+"""A case, once it has been read. It is one of two kinds: a `StepsCase` or a `RouteCase`.
 
-from collections.abc import Iterator, Sequence
-from typing import Annotated, Any, Literal
+The terms of this package:
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+- A turn is one message of the user and all that follows it.
+- A step is what a case expects at one point of a turn: some calls, or words. Outside this package the word has two
+  other uses. `Turn.steps` are the model's replies, and `Mistake.step` is the stage at which a turn fails.
+- A pattern is an expected value, or a rule for one, such as `{"$one_of": [1, 2]}`.
+- A phrase is a pattern for something that a reply says.
+- A route is one way to do a turn's job on live tools. A model may take any other that leaves the same state.
+- A part of a state is one file, or the result of one call that reads the state. Harm is a change to a part, or to a
+  place within it, that the route leaves alone.
+- A call is valid, which is `Call.ran`, if it names a tool on offer and fits that tool's schema.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Literal
+
+from msgspec import UNSET, Struct
 
 from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json, ToolPolicy
 from toolgauge.io.hashing import by_identity
-from toolgauge.toolboxes.live.state import Outcome
 
-Name = str | int
-MAX_CALLS = 200  # on the longest route through one case
-MAX_ALLOWED = 100
-BEYOND_A_ROUTE = 8  # the default of `max_allowed` there
-READS, WRITES, UNKNOWN = "rw?"
+MAX_CALLS = 200  # on the longest way through one case
+MAX_ALLOWED = 100  # the highest `max_allowed`
+DEFAULT_MAX_ALLOWED = 2
+DEFAULT_MAX_BEYOND_A_ROUTE = 8
 
 
-class WrittenCall(Struct, forbid_unknown_fields=True):
+class CallPattern(Struct, frozen=True, omit_defaults=True):
+    """A call that a case expects, allows or forbids."""
+
     name: str
-    arguments: Json | str | None = None
-    result: Any = UNSET
+    arguments: Json  # a pattern
+    result: Any = UNSET  # what an allowed call gets, if the case says
 
 
-class LiveCall(Struct, forbid_unknown_fields=True):
-    name: str
-    arguments: Json | None = None
+class Alternative(Struct, frozen=True):
+    """One right way to take a step: some calls in any order, any valid call, or else a reply in words."""
 
-
-class RouteCall(LiveCall, forbid_unknown_fields=True):
-    fails: bool = False
-
-
-class WrittenCheck(LiveCall, forbid_unknown_fields=True, kw_only=True):
-    returns: Any
-
-
-class WrittenLive(Struct, forbid_unknown_fields=True):
-    mcp: str | None = None
-    servers: list[str] | str = []
-    python: str | None = None
-    env: dict[str, str | int | float | bool | None] = {}
-    workspace: str | None = None
-    writes: bool = False
-    state: list[LiveCall] = []
-    reset: list[LiveCall] = []
-    ignore: list[str] | str = []
-    ignore_files: list[str] | str = []
-    ignore_keys: list[str] | str = []
-    timeout_s: Annotated[float, Meta(gt=0, le=86_400)] = 60
-    max_result_chars: Annotated[int, Meta(ge=100)] = 8000
-
-
-class WrittenStep(Struct, forbid_unknown_fields=True):
-    user: Name | None = None
-    expect: list[Any] | Json | UnsetType = UNSET
-    results: list[Any] | None = None
-    says: Any = None
-    says_not: Any = None
-    route: list[RouteCall] | None = None
-    check: list[WrittenCheck] = []
-
-
-class WrittenDefaults(Struct, forbid_unknown_fields=True, kw_only=True):
-    """What a file may set for all of its cases."""
-
-    system: str | Json | UnsetType | None = UNSET
-    tools: Any = None
-    allow: list[Any] | Json | str | UnsetType | None = UNSET
-    never: list[Any] | Json | str | UnsetType | None = UNSET
-    read_only: list[str] | str | UnsetType = UNSET
-    max_allowed: Annotated[int, Meta(ge=0, le=MAX_ALLOWED)] | UnsetType = UNSET
-    strings: Literal["exact", "folded"] | UnsetType = UNSET
-    says_not: Any = UNSET
-
-
-class WrittenCase(WrittenDefaults, forbid_unknown_fields=True):
-    id: Name | None = None
-    cluster: Name | None = None
-    tags: list[Name] | Name = []
-    must_pass: bool = False
-    after: Name | None = None
-    user: Name | None = None
-    messages: list[Any] | None = None
-    expect: list[Any] | Json | UnsetType = UNSET
-    results: list[Any] | None = None
-    says: Any = None
-    route: list[RouteCall] | None = None
-    check: list[WrittenCheck] = []
-    steps: Annotated[list[WrittenStep], Meta(min_length=1)] | None = None
-
-
-class WrittenFile(WrittenDefaults, forbid_unknown_fields=True):
-    cases: list[Any]
-    format_version: int = 1
-    live: WrittenLive | None = None
-
-
-class CaseStep(Struct, frozen=True, omit_defaults=True):
-    calls: tuple[Json, ...] = ()  # each has a `name`, and a pattern of `arguments`
+    calls: tuple[CallPattern, ...] = ()
     any_call: bool = False
-    results: tuple[Any, ...] = ()
-    says: tuple[Any, ...] = ()
-    sample: tuple[Json, ...] = ()  # calls that would pass, where `calls` has matchers
+    results: tuple[Any, ...] = ()  # one for each call, or none if the case records none
+    sample: tuple[CallPattern, ...] = ()  # plain calls that would pass, where `calls` has matchers
+    says: tuple[Any, ...] = ()  # the phrases that a reply in words must hold
     says_not: tuple[Any, ...] = ()
-    others: tuple["CaseStep", ...] = ()  # its further alternatives
-    user: str | None = None  # a follow-up, which opens a new turn with this step
-    by_outcome: bool = False  # `calls` is a route, and the step is a whole turn
-    checks: tuple[Json, ...] = ()  # reads, each with a pattern of what it `returns`
 
     @property
     def wants_calls(self) -> bool:
         return self.any_call or bool(self.calls)
 
-    @property
-    def alternatives(self) -> tuple["CaseStep", ...]:
-        return self, *self.others
+
+class ExpectedStep(Struct, frozen=True):
+    """What the model should do next. Its calls may come in one reply, or one reply at a time."""
+
+    alternatives: tuple[Alternative, ...]
+
+
+class RouteCall(Struct, frozen=True, omit_defaults=True):
+    """A call that is really made on live tools, and so has plain values."""
+
+    name: str
+    arguments: Json
+    fails: bool = False  # whether the tool is meant to answer with an error
+
+
+class Check(Struct, frozen=True):
+    """A read that is made after the turn, with a pattern for what it must return."""
+
+    name: str
+    arguments: Json
+    returns: Any
+
+
+class Route(Struct, frozen=True):
+    """One way to do a whole turn's job on live tools. Any calls pass that leave the same state as these."""
+
+    calls: tuple[RouteCall, ...]
+    checks: tuple[Check, ...] = ()  # if there are any, they judge what the route changes, in place of an equal state
+    says: tuple[Any, ...] = ()
+    says_not: tuple[Any, ...] = ()
 
 
 class Rules(Struct, frozen=True, omit_defaults=True):
     """What holds for every step of a case."""
 
-    allow: tuple[Json, ...] = ()  # each has a `name`, a pattern of some `arguments`, and perhaps a `result`
-    allow_all: Literal["read_only", "any"] | None = None
-    max_allowed: int = 2  # in a turn
-    never: tuple[Json, ...] = ()
+    allow: tuple[CallPattern, ...] = ()  # calls that may come at any point without being expected
+    allow_all: Literal["read_only", "any"] | None = None  # a whole group of tools that may
+    max_allowed: int = DEFAULT_MAX_ALLOWED  # how many extra calls a turn may have, beyond the expected ones
+    never: tuple[CallPattern, ...] = ()
     read_only: tuple[str, ...] | None = None  # as the file lists them
-    exact: bool = False
-    says_not: tuple[Any, ...] = ()
+    exact: bool = False  # whether strings in arguments are compared character for character
+    says_not: tuple[Any, ...] = ()  # for all of the model's text, also beside calls
 
     @property
-    def allows(self) -> bool:
+    def allows_calls(self) -> bool:
         return bool(self.allow or self.allow_all)
 
     @property
-    def are_about_routes(self) -> bool:
-        """If not, a catalog's marks change no verdict, so that a file which predates them keeps its meaning."""
-        return self.allows or bool(self.never) or self.read_only is not None
+    def has_rules_on_calls(self) -> bool:
+        """Whether the case has `allow`, `never` or `read_only`.
+
+        Only then does it matter to a verdict which tools write. So adding `readOnlyHint` to a catalog never changes
+        the verdicts of a file that says nothing of such things.
+        """
+        return self.allows_calls or bool(self.never) or self.read_only is not None
 
 
-class Case(Struct, frozen=True, kw_only=True):
+class BaseCase(Struct, frozen=True, kw_only=True):
     name: str  # its own id, or else a hash of its messages
     has_id: bool
     cluster: str
@@ -147,57 +115,74 @@ class Case(Struct, frozen=True, kw_only=True):
     must_pass: bool
     system: str | None
     tools: Tools
-    marked: frozenset[str] | None  # the tools that its catalogs mark as read-only, if they mark any either way
-    messages: tuple[Json, ...]  # they end in the user's message, or in a tool's result
-    steps: tuple[CaseStep, ...]  # none, if it has no right answer
+    marked_read_only: frozenset[str] | None  # by its catalog. None if that marks no tool either way
+    messages: tuple[Json, ...]  # up to the model's first reply. They end in a request, or in a tool's result
+    follow_ups: tuple[str, ...]  # the user's message in each later turn
     rules: Rules
 
     @property
-    def request_at(self) -> int:
-        return next(at for at in reversed(range(len(self.messages))) if self.messages[at]["role"] == "user")
+    def request_position(self) -> int:
+        """Where the user's last message stands in `messages`."""
+        return max(position for position, message in enumerate(self.messages) if message["role"] == "user")
 
     @property
-    def by_outcome(self) -> bool:
-        return any(step.by_outcome for step in self.steps)
+    def request(self) -> str:
+        return str(self.messages[self.request_position]["content"])
 
     @property
-    def reads(self) -> frozenset[str] | None:
-        """None where nothing says which tools only read."""
-        listed = self.rules.read_only
-        return self.marked if listed is None else frozenset(listed) | (self.marked or frozenset())
+    def read_only_tools(self) -> frozenset[str] | None:
+        """None where neither the catalog nor the file says which tools only read."""
+        if self.rules.read_only is None:
+            return self.marked_read_only
+        return frozenset(self.rules.read_only) | (self.marked_read_only or frozenset())
 
 
-class Key(Struct, frozen=True, omit_defaults=True):
-    """An example's `key`."""
-
-    case: str
-    steps: tuple[CaseStep, ...] = ()
-    tags: tuple[str, ...] = ()
-    real_names: dict[str, str] = {}  # of the tools that were renamed
-    removed: tuple[str, ...] = ()
-    rules: Rules = Rules()
-    effects: str = ""  # READS, WRITES or UNKNOWN for each of the example's tools, which is shorter than their names
-    is_live: bool = False
-    outcomes: tuple[Outcome, ...] = ()  # what the route of each turn leaves
+Steps = tuple[ExpectedStep, ...]
+NO_EXPECTATION: tuple[Steps, ...] = ((),)  # one turn with no step: nothing says what is right
 
 
-def by_turn(steps: Sequence[CaseStep]) -> list[tuple[CaseStep, ...]]:
-    starts = [at for at, step in enumerate(steps) if not at or step.user is not None]
-    return [tuple(steps[start:end]) for start, end in zip(starts, [*starts[1:], None], strict=False)] or [()]
+class StepsCase(BaseCase, frozen=True, kw_only=True):
+    """A case that lists what it expects."""
+
+    turns: tuple[Steps, ...]
+
+    @property
+    def is_judged(self) -> bool:
+        return self.turns != NO_EXPECTATION
 
 
-def policy_of(steps: Sequence[CaseStep]) -> ToolPolicy | None:
-    """None if the turn may begin either way."""
-    if steps and steps[0].by_outcome and not steps[0].calls:
-        return None
-    calling = {each.wants_calls for step in steps[:1] for each in step.alternatives}
-    return None if len(calling) != 1 else "recommended" if True in calling else "unnecessary"
+class RouteCase(BaseCase, frozen=True, kw_only=True):
+    """A case on live tools that is judged by the state which each turn leaves."""
+
+    routes: tuple[Route, ...]  # one for each turn
+
+    @property
+    def is_judged(self) -> bool:
+        return True
 
 
-def calls_in(steps: Sequence[CaseStep]) -> Iterator[Json]:
-    return (call for step in steps for each in step.alternatives for call in each.calls)
+Case = StepsCase | RouteCase
+
+
+def alternatives_in(*turns: Iterable[ExpectedStep]) -> Iterator[Alternative]:
+    return (alternative for steps in turns for step in steps for alternative in step.alternatives)
+
+
+def calls_in(*turns: Iterable[ExpectedStep]) -> Iterator[CallPattern]:
+    return (call for alternative in alternatives_in(*turns) for call in alternative.calls)
+
+
+def policy_of(steps: Sequence[ExpectedStep]) -> ToolPolicy | None:
+    """Whether a turn should begin with a call. None if it may begin either way."""
+    choices = {alternative.wants_calls for alternative in alternatives_in(steps[:1])}
+    if choices == {True}:
+        return "recommended"
+    if choices == {False}:
+        return "unnecessary"
+    return None
 
 
 @by_identity
-def parameters_of(tools: Tools) -> dict[str, Json]:
+def schemas_by_name(tools: Tools) -> dict[str, Json]:
+    """The JSON Schema of each tool's arguments, in the order of the tools."""
     return {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}

@@ -1,11 +1,11 @@
-"""The families that are derived from a case as it was written."""
+"""The families: ways to change a case as it was written, without changing what is right."""
 
 import random
 import re
 from collections.abc import Callable, Container, Iterator
 from copy import deepcopy
 from functools import lru_cache
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -14,19 +14,53 @@ from toolgauge.core.records import Json
 from toolgauge.io.hashing import by_identity, generator
 from toolgauge.io.schema import matches_pattern, walk
 from toolgauge.router.typos import KINDS, misspell
-from toolgauge.tasks.cases.case import Case, CaseStep, calls_in, parameters_of
-from toolgauge.tasks.cases.match.patterns import REST
-from toolgauge.tasks.cases.match.text import folded
-
-RECORDED, REORDERED, CROWDED, RENAMED, TYPO, TOOL_REMOVED = FAMILIES = (
-    "recorded",
-    "reordered",
-    "crowded",
-    "renamed",
-    "typo",
-    "tool_removed",
+from toolgauge.tasks.cases.case import (
+    NO_EXPECTATION,
+    Alternative,
+    CallPattern,
+    Case,
+    ExpectedStep,
+    RouteCall,
+    RouteCase,
+    Steps,
+    StepsCase,
+    alternatives_in,
+    calls_in,
+    schemas_by_name,
 )
-_WORD = re.compile(r"(?<!\S)[A-Za-z]{4,}(?=[.,;:!?]?(?!\S))")  # not a part of an id, an address or a path
+from toolgauge.tasks.cases.match.characters import folded
+from toolgauge.tasks.cases.match.patterns import REST
+
+RECORDED = "recorded"  # the case as it was written
+REORDERED = "reordered"
+CROWDED = "crowded"
+RENAMED = "renamed"
+TYPO = "typo"
+TOOL_REMOVED = "tool_removed"
+FAMILIES = (RECORDED, REORDERED, CROWDED, RENAMED, TYPO, TOOL_REMOVED)
+
+_PLAIN_WORD = re.compile(r"(?<!\S)[A-Za-z]{4,}(?=[.,;:!?]?(?!\S))")  # not a part of an id, an address or a path
+_TYPO_WITHIN = 2000  # characters from the start of a request
+NewNames = dict[str, str]  # by a tool's real name
+AnyCall = TypeVar("AnyCall", CallPattern, RouteCall)
+
+
+class _ExpectedText(NamedTuple):
+    text: str
+    is_regular_expression: bool
+
+
+def _expected_texts(case: Case) -> Iterator[_ExpectedText]:
+    """Each string that the case expects, in an argument or in a reply."""
+    expectations = case.routes if isinstance(case, RouteCase) else tuple(alternatives_in(*case.turns))
+    arguments = [call.arguments for expectation in expectations for call in expectation.calls]
+    phrases = [list(expectation.says) for expectation in expectations]
+    for place, value in walk([arguments, phrases]):
+        if isinstance(value, str) and place[-1] != REST:
+            yield _ExpectedText(value, is_regular_expression=place[-1] == "$pattern")
+
+
+# reordered and crowded
 
 
 def reordered(rng: random.Random, case: Case) -> Case:
@@ -36,126 +70,173 @@ def reordered(rng: random.Random, case: Case) -> Case:
     return replace(case, tools=tools)
 
 
-def crowder(distractors: Tools, count: int | None, seed: int) -> Callable[[Tools], Tools]:
-    """A larger count keeps the tools of a smaller one, in the same order, so a sweep changes only how many."""
+def distractor_mixer(distractors: Tools, tool_count: int | None, seed: int) -> Callable[[Tools], Tools]:
+    """A function that adds distractors to a catalog, up to `tool_count` tools in all.
+
+    A larger count keeps the tools of a smaller one, in the same order, so a sweep changes only how many there are.
+    """
     shuffled = generator("crowded", seed).sample(distractors, len(distractors))
 
     @by_identity
-    def crowded(tools: Tools) -> Tools:
-        others = [tool for tool in shuffled if tool["function"]["name"] not in parameters_of(tools)]
-        mixed, rng = list(tools), generator("crowded", seed, list(parameters_of(tools)))
-        for tool in others[: None if count is None else max(count - len(tools), 0)]:
+    def add_distractors(tools: Tools) -> Tools:
+        own_names = schemas_by_name(tools)
+        to_add = [tool for tool in shuffled if tool["function"]["name"] not in own_names]
+        if tool_count is not None:
+            to_add = to_add[: max(tool_count - len(tools), 0)]
+        rng = generator("crowded", seed, list(own_names))
+        mixed = list(tools)
+        for tool in to_add:
             mixed.insert(rng.randint(0, len(mixed)), tool)
         return tuple(mixed)
 
-    return crowded
+    return add_distractors
 
 
-@by_identity
-def _renamed_tools(tools: Tools) -> tuple[Tools, dict[str, str]]:
-    numbers = generator("renamed", list(parameters_of(tools))).sample(range(1, len(tools) + 1), len(tools))
-    names = {name: f"tool_{number}" for name, number in zip(parameters_of(tools), numbers, strict=True)}
-    copied = [deepcopy(tool | {"function": _with_name(tool["function"], names)}) for tool in tools]
-    parts = list(walk(copied))
-    # A name that is also a parameter's, or one of its values, may mean that one in a description.
-    kept = {place[-1] for place, _ in parts if place}
-    kept |= {value for place, value in parts if isinstance(value, str) and place[-1] != "description"}
-    for _, part in parts:
-        if isinstance(part, dict) and isinstance(part.get("description"), str):
-            part["description"] = _reworded(part["description"], names, kept)
-    return tuple(copied), names
-
-
-def _with_name(named: Json, names: dict[str, str]) -> Json:
-    return named | {"name": names.get(named["name"], named["name"])}
+# renamed
 
 
 @lru_cache(maxsize=64)
-def _mentions(names: tuple[str, ...]) -> re.Pattern[str]:
-    """A name that is also a word, such as `play`, counts only in backticks or before a parenthesis."""
-    forms = [
-        rf"(?<=`){name}|{name}(?=\()" if re.fullmatch(".?[a-z]*", name) else name for name in map(re.escape, names)
-    ]
-    return re.compile(rf"(?<![\w-])(?:{'|'.join(forms) or '(?!)'})(?![\w-])")
+def _mentions_of(names: tuple[str, ...]) -> re.Pattern[str]:
+    """A name that is also a plain word, such as `play`, counts only in backticks or before a parenthesis."""
+    forms = []
+    for name in map(re.escape, names):
+        is_a_plain_word = re.fullmatch(".?[a-z]*", name)
+        forms.append(rf"(?<=`){name}|{name}(?=\()" if is_a_plain_word else name)
+    any_name = "|".join(forms) or "(?!)"
+    return re.compile(rf"(?<![\w-])(?:{any_name})(?![\w-])")
 
 
-def _reworded(text: str, names: dict[str, str], kept: Container[Any]) -> str:
-    return _mentions(tuple(names)).sub(lambda found: found[0] if found[0] in kept else names[found[0]], text)
+def _rename_in_text(text: str, new_names: NewNames, must_stay: Callable[[str], bool]) -> str:
+    """Rename each tool that the text mentions, unless its name must stay."""
+    mentions = _mentions_of(tuple(new_names))
+    return mentions.sub(lambda mention: mention[0] if must_stay(mention[0]) else new_names[mention[0]], text)
+
+
+def _rename_function(wrapper: Json, new_names: NewNames) -> Json:
+    """For a tool, or for a call in a message. OpenAI's form gives both a `function` with a `name`."""
+    name = wrapper["function"]["name"]
+    return wrapper | {"function": wrapper["function"] | {"name": new_names.get(name, name)}}
+
+
+@by_identity
+def _renamed_tools(tools: Tools) -> tuple[Tools, NewNames]:
+    names = list(schemas_by_name(tools))
+    numbers = generator("renamed", names).sample(range(1, len(tools) + 1), len(tools))
+    new_names = {name: f"tool_{number}" for name, number in zip(names, numbers, strict=True)}
+    renamed_tools = [deepcopy(_rename_function(tool, new_names)) for tool in tools]
+    parts = list(walk(renamed_tools))
+    # A name that is also a parameter's, or one of its values, may mean that one in a description.
+    keys = {place[-1] for place, _ in parts if place}
+    values = {value for place, value in parts if isinstance(value, str) and place[-1] != "description"}
+    ambiguous = keys | values
+    for _, part in parts:
+        if isinstance(part, dict) and isinstance(part.get("description"), str):
+            part["description"] = _rename_in_text(part["description"], new_names, lambda name: name in ambiguous)
+    return tuple(renamed_tools), new_names
+
+
+def _rename_calls(calls: tuple[AnyCall, ...], new_names: NewNames) -> tuple[AnyCall, ...]:
+    return tuple(replace(call, name=new_names.get(call.name, call.name)) for call in calls)
+
+
+def _rename_steps(steps: Steps, new_names: NewNames) -> Steps:
+    def rename(old: Alternative) -> Alternative:
+        return replace(old, calls=_rename_calls(old.calls, new_names), sample=_rename_calls(old.sample, new_names))
+
+    return tuple(ExpectedStep(tuple(map(rename, step.alternatives))) for step in steps)
+
+
+def _rename_expectations(case: Case, new_names: NewNames) -> Case:
+    """A route's checks keep the real names, since the model never sees them."""
+    if isinstance(case, RouteCase):
+        routes = tuple(replace(route, calls=_rename_calls(route.calls, new_names)) for route in case.routes)
+        return replace(case, routes=routes)
+    return replace(case, turns=tuple(_rename_steps(steps, new_names) for steps in case.turns))
 
 
 def renamed(case: Case) -> tuple[Case, dict[str, str]]:
-    """The case, and each tool's real name by its new one."""
-    tools, names = _renamed_tools(case.tools)
-    expected = " ".join(text for _, text in _expected_texts(case))
+    """The case with meaningless names for its tools, and each tool's real name by its new one."""
+    tools, new_names = _renamed_tools(case.tools)
+    # A name that stands in an expected value stays in the prompt, or the model could not give that value.
+    expected = " ".join(expected.text for expected in _expected_texts(case))
 
-    def message(old: Json) -> Json:
-        if old["role"] in ("user", "system"):
-            return old | {"content": _reworded(old["content"], names, expected)}
-        calls = [call | {"function": _with_name(call["function"], names)} for call in old.get("tool_calls", ())]
-        return old | {"tool_calls": calls} if calls else old
+    def rename_text(text: str) -> str:
+        return _rename_in_text(text, new_names, must_stay=lambda name: name in expected)
 
-    def calls(old: tuple[Json, ...]) -> tuple[Json, ...]:
-        return tuple(_with_name(call, names) for call in old)
+    def rename_message(message: Json) -> Json:
+        if message["role"] in ("user", "system"):
+            return message | {"content": rename_text(message["content"])}
+        if message.get("tool_calls"):
+            return message | {"tool_calls": [_rename_function(call, new_names) for call in message["tool_calls"]]}
+        return message
 
-    def step(old: CaseStep) -> CaseStep:
-        user, others = old.user and _reworded(old.user, names, expected), tuple(map(step, old.others))
-        return replace(old, calls=calls(old.calls), sample=calls(old.sample), user=user, others=others)
-
-    listed = case.rules.read_only and tuple(map(names.__getitem__, case.rules.read_only))
-    return replace(
-        case,
-        system=case.system and _reworded(case.system, names, expected),
+    rules = replace(
+        case.rules,
+        allow=_rename_calls(case.rules.allow, new_names),
+        never=_rename_calls(case.rules.never, new_names),
+        read_only=case.rules.read_only and tuple(new_names[name] for name in case.rules.read_only),
+    )
+    renamed_case = replace(
+        _rename_expectations(case, new_names),
+        system=case.system and rename_text(case.system),
         tools=tools,
-        marked=case.marked and frozenset(map(names.__getitem__, case.marked)),
-        messages=tuple(map(message, case.messages)),
-        steps=tuple(map(step, case.steps)),
-        rules=replace(case.rules, allow=calls(case.rules.allow), never=calls(case.rules.never), read_only=listed),
-    ), {new: old for old, new in names.items()}
+        marked_read_only=case.marked_read_only and frozenset(new_names[name] for name in case.marked_read_only),
+        messages=tuple(map(rename_message, case.messages)),
+        follow_ups=tuple(map(rename_text, case.follow_ups)),
+        rules=rules,
+    )
+    return renamed_case, {new: real for real, new in new_names.items()}
 
 
-def _expected_texts(case: Case) -> Iterator[tuple[bool, str]]:
-    """Each string that the case expects, and whether it is a regular expression."""
-    said = [list(each.says) for step in case.steps for each in step.alternatives]
-    parts = walk([[call["arguments"] for call in calls_in(case.steps)], said])
-    return ((at[-1] == "$pattern", value) for at, value in parts if isinstance(value, str) and at[-1] != REST)
+# typo
 
 
-def typo_places(case: Case) -> list[re.Match[str]]:
-    """The words of the last request that no expected value has a part in."""
-    expected = list(_expected_texts(case))
+def _overlaps(word: str, expected: _ExpectedText) -> bool:
+    """Whether a typo in this word could change the expected value."""
+    if word in folded(expected.text):
+        return True
+    if expected.is_regular_expression:
+        return matches_pattern(expected.text, word)
+    return len(expected.text) > 2 and folded(expected.text) in word
 
-    def is_expected(word: str) -> bool:
-        return any(
-            word in folded(text)
-            or (matches_pattern(text, word) if is_pattern else len(text) > 2 and folded(text) in word)
-            for is_pattern, text in expected
-        )
 
-    request = case.messages[case.request_at]["content"]
-    return [found for found in _WORD.finditer(request[:2000]) if not is_expected(folded(found[0]))]
+def _words_free_to_misspell(case: Case) -> list[re.Match[str]]:
+    """The words of the request that no expected value has a part in."""
+    expected_texts = list(_expected_texts(case))
+    words = _PLAIN_WORD.finditer(case.request[:_TYPO_WITHIN])
+    return [word for word in words if not any(_overlaps(folded(word[0]), text) for text in expected_texts)]
 
 
 def with_typo(rng: random.Random, case: Case) -> Case:
-    place, at, misspelt = rng.choice(typo_places(case)), case.request_at, None
-    while misspelt is None:
-        misspelt = misspell(rng, place[0], rng.choice(KINDS))
-    text = case.messages[at]["content"]
-    request = {"role": "user", "content": text[: place.start()] + misspelt + text[place.end() :]}
-    return replace(case, messages=(*case.messages[:at], request, *case.messages[at + 1 :]))
+    word = rng.choice(_words_free_to_misspell(case))
+    misspelt = None
+    while misspelt is None:  # not every kind of typo fits every word
+        misspelt = misspell(rng, word[0], rng.choice(KINDS))
+    messages = list(case.messages)
+    text = case.request[: word.start()] + misspelt + case.request[word.end() :]
+    messages[case.request_position] = {"role": "user", "content": text}
+    return replace(case, messages=tuple(messages))
 
 
-def needed_tools(case: Case) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(call["name"] for call in calls_in(case.steps[:1])))
+# tool_removed
 
 
-def without_needed_tools(case: Case) -> Case:
-    kept = tuple(tool for tool in case.tools if tool["function"]["name"] not in needed_tools(case))
-    return replace(case, tools=kept, steps=())
+def tools_of_first_step(case: StepsCase) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(call.name for call in calls_in(case.turns[0][:1])))
+
+
+def without_tools(case: StepsCase, removed: Container[str]) -> StepsCase:
+    """The case cannot be done any longer, so its steps and its follow-ups go too."""
+    kept = tuple(tool for tool in case.tools if tool["function"]["name"] not in removed)
+    return replace(case, tools=kept, turns=NO_EXPECTATION, follow_ups=())
 
 
 def applies(family: str, case: Case) -> bool:
+    """Whether this family can be made from the case."""
+    if family == REORDERED:
+        return len(case.tools) > 1
     if family == TYPO:
-        return bool(typo_places(case))
+        return bool(_words_free_to_misspell(case))
     if family == TOOL_REMOVED:  # without a route's tools, others might still do the job
-        return bool(needed_tools(case)) and not case.by_outcome
-    return family != REORDERED or len(case.tools) > 1
+        return isinstance(case, StepsCase) and bool(tools_of_first_step(case))
+    return True

@@ -1,131 +1,134 @@
-"""Where the wrong values of a failed turn came from. This explains a score, and never changes one."""
+"""Where the wrong values of a failed turn came from. This explains a score, and never changes one.
+
+A value that nobody said is either copied from a tool's definition, or else invented.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from toolgauge.core.calls import COPIED_EXAMPLES, GUESSED_VALUES, INVENTED_VALUES
-from toolgauge.core.records import Call, Example, Json, Turn
+import msgspec
+
+from toolgauge.core.catalog import Tools
+from toolgauge.core.mistakes import Kind, Mistake
+from toolgauge.core.records import Call, Example, Turn
+from toolgauge.io.console import excerpt
+from toolgauge.io.hashing import by_identity
 from toolgauge.io.schema import Place, walk
-from toolgauge.tasks.cases.case import WRITES, CaseStep, by_turn, calls_in
-from toolgauge.tasks.cases.match.patterns import describe
-from toolgauge.tasks.cases.match.text import folded
-from toolgauge.tasks.cases.match.values import SchemaAt, is_given, says
+from toolgauge.tasks.cases.case import alternatives_in
+from toolgauge.tasks.cases.key import Key, StepsKey
+from toolgauge.tasks.cases.match.characters import folded
+from toolgauge.tasks.cases.match.text import says
+from toolgauge.tasks.cases.match.values import is_offered_by_schema
 from toolgauge.tasks.cases.permissions import Permissions
-from toolgauge.tasks.judging import MOST_CALLS
+from toolgauge.tasks.judging import MOST_CALLS, as_shown
 
-Value = tuple[Call, Place, Any]  # a call, a place among its arguments, and what it has there
-_EXAMPLES = re.compile(
-    r"\b(?:e\.?g\b\.?|for (?:example|instance)|examples?:|such as|like)(.{1,200}?)(?:\.\s|\n|$)", re.I
-)
 _WORD = re.compile(r"[^\W_]+")
-_PROSE_WORDS, _PROSE_CHARACTERS = 5, 200  # a model composes such a value, so it need not stand anywhere
-_TELLING = 5  # letters of a description's word, which leaves out most that any sentence has
+_NUMBER = re.compile(r"-?\d{1,15}(?:\.\d{1,15})?")
+_SHORTEST_COPY = 3  # characters, since a shorter value stands in some description by chance
+_PLACES_OF_EXAMPLES = {"description", "example", "examples"}
 
 
-def argument_path(place: Place) -> str:
-    return "".join(f".{name}" for name in place if isinstance(name, str))[:60]
+class GivenValue(NamedTuple):
+    """What a call has at one place among its arguments."""
+
+    call: Call
+    place: Place
+    value: Any
 
 
-def _plain_values(value: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    return ((at, each) for at, each in walk(value, place) if type(each) in (str, int, float) and each != "")
+def all_arguments(call: Call) -> GivenValue:
+    return GivenValue(call, (), call.arguments)
 
 
-def _is_prose(value: Any) -> bool:
-    return len(text := str(value)) > _PROSE_CHARACTERS or len(text.split()) >= _PROSE_WORDS
+def _leaves(value: Any, place: Place = ()) -> list[tuple[Place, Any]]:
+    """The texts and numbers inside a value, with their places."""
+    return [(at, leaf) for at, leaf in walk(value, place) if type(leaf) in (str, int, float) and leaf != ""]
 
 
-def _text_of(value: Any) -> str:
-    return "\n".join(str(each) for _, each in _plain_values(value))
+def _as_text(value: Any) -> str:
+    return "\n".join(str(leaf) for _, leaf in _leaves(value))
 
 
-def _stands_in(value: Any, text: str) -> bool:
-    """However it is spelt: living_room stands in "the Living Room", and "30" in "30%"."""
+def _words(text: str) -> str:
+    return " ".join(_WORD.findall(folded(text)))
+
+
+def _stands_in(value: str | float, text: str) -> bool:
+    """However it is spelt: living_room stands in "the Living Room", and "11.5" in "$11.50"."""
     if not isinstance(value, str):
         return says(value, text)
-    words, others = (" ".join(_WORD.findall(folded(each))) for each in (value, text))
-    return not words or says({"$word": words}, others)
-
-
-def _function(example: Example, name: str) -> Json | None:
-    return next((tool["function"] for tool in example.tools if tool["function"]["name"] == name), None)
-
-
-def _examples_in(function: Json) -> str:
-    found: list[str] = []
-    for place, value in walk(function):
-        if place[-1:] in (("examples",), ("example",)):
-            found.append(_text_of(value))
-        elif place[-1:] == ("description",) and isinstance(value, str):
-            found += _EXAMPLES.findall(value)
-    return "\n".join(found)
-
-
-def _said_before(permissions: Permissions, turn: Turn, call: Call, value: Any) -> str:
-    """Up to the first reply that used the value, since a tool's error often repeats it."""
-    example, earlier = permissions.example, by_turn(permissions.key.steps)[: turn.index]
-    said: list[Any] = [example.system, *example.history, *example.turns[: turn.index + 1]]
-    said += [[*way.calls, *way.results] for steps in earlier for step in steps for way in step.alternatives]
-    said += permissions.key.rules.allow if earlier else ()
-    for step in turn.steps:
-        used = (each for other in step.calls for _, each in _plain_values(other.arguments))
-        if call in step.calls or value in used:
-            break
-        said += [each.result for each in step.calls]
-    return _text_of(said)
-
-
-def _schema_at(schema: SchemaAt, place: Place) -> SchemaAt:
-    for step in place:
-        schema = schema.item(step) if isinstance(step, int) else schema.member(step)
-    return schema
-
-
-def _of_wrong_values(permissions: Permissions, turn: Turn, wrong: Iterable[Value]) -> Iterator[tuple[str, str, str]]:
-    for call, start, whole in wrong:
-        for place, value in list(_plain_values(whole, start))[:MOST_CALLS]:
-            function = _function(permissions.example, call.name)
-            is_offered = is_given(None, value, _schema_at(permissions.schema(call.name), place), "")
-            if not function or is_offered or _is_prose(value):
-                continue
-            if not _stands_in(value, _said_before(permissions, turn, call, value)):
-                kind = COPIED_EXAMPLES if _stands_in(value, _examples_in(function)) else INVENTED_VALUES
-                yield kind, call.name, argument_path(place)
-
-
-def _is_what_was_asked_for(permissions: Permissions, turn: Turn, step: CaseStep, function: Json) -> bool:
-    """Whether the case wants a question, or else it or its request speaks of what the tool does."""
-    if any("?" in describe(each) for each in step.says):
+    if _NUMBER.fullmatch(value) and says(float(value), text):
         return True
-    if "?" in turn.user and permissions.effect(function["name"]) == WRITES:
-        return False
-    # The first word of each is mostly a verb, which many tools share.
-    name = _WORD.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", function["name"]))
-    described = _WORD.findall(str(function.get("description") or "").partition(". ")[0])[1:]
-    words = [*(name[1:] or name), *(each for each in described if len(each) >= _TELLING)]
-    return any(_stands_in(word, _text_of([turn.user, *step.says])) for word in words)
+    return not _words(value) or says({"$word": _words(value)}, _words(text))
 
 
-def _guesses(permissions: Permissions, turn: Turn, step: CaseStep) -> Iterator[tuple[str, str, str]]:
-    for call in turn.calls[:MOST_CALLS]:
-        function = _function(permissions.example, call.name)
-        if function and not permissions.allows(call) and _is_what_was_asked_for(permissions, turn, step, function):
-            needed = [name for names in permissions.schema(call.name).values_of("required") for name in names]
-            for place, value in list(_plain_values(call.arguments or {}))[:MOST_CALLS]:
-                is_a_detail = place[0] in needed and not _is_prose(value)
-                if is_a_detail and not _stands_in(value, _said_before(permissions, turn, call, value)):
-                    yield GUESSED_VALUES, call.name, argument_path(place)
+@by_identity
+def _words_of_definitions(tools: Tools) -> dict[str, str]:
+    """For each tool, the words of its descriptions and examples, with a space on either side of each."""
+    found = {}
+    for tool in tools:
+        texts = [str(leaf) for place, leaf in _leaves(tool["function"]) if _PLACES_OF_EXAMPLES.intersection(place)]
+        found[tool["function"]["name"]] = f" {_words(' '.join(texts))} "
+    return found
 
 
-def origins(permissions: Permissions, turn: Turn, wrong: Sequence[Value]) -> dict[str, tuple[str, ...]]:
-    """The arguments, by the kind of mistake."""
-    key = permissions.key
-    if key.is_live and turn.index:  # what the tools said in the earlier turns is not known here
-        return {}
-    steps = by_turn(key.steps)[turn.index]
-    is_about_words = bool(steps) and not any(calls_in(steps)) and not steps[0].any_call
-    found = _guesses(permissions, turn, steps[0]) if is_about_words else _of_wrong_values(permissions, turn, wrong)
-    by_kind: dict[str, dict[str, None]] = {}
-    for kind, tool, path in found:
-        by_kind.setdefault(kind, {})[key.real_names.get(tool, tool) + path] = None
-    return {kind: tuple(arguments) for kind, arguments in by_kind.items()}
+def _tool_that_shows(value: str | float, tools: Tools, called: str) -> str | None:
+    """A tool whose definition holds the value. The one that was called is tried first."""
+    words = _words(str(value))
+    if len(words) < _SHORTEST_COPY:
+        return None
+    definitions = _words_of_definitions(tools)
+    return next((tool for tool in (called, *definitions) if f" {words} " in definitions[tool]), None)
+
+
+def _said_before_turn(example: Example, key: Key, turn: Turn) -> list[Any]:
+    """The messages up to this turn's, and the calls and results that the case gives its earlier turns."""
+    said: list[Any] = [example.system, *example.history, *example.turns[: turn.index + 1]]
+    if isinstance(key, StepsKey) and turn.index > 0:
+        for alternative in alternatives_in(*key.turns[: turn.index]):
+            said += [*map(msgspec.to_builtins, alternative.calls), *alternative.results]
+        said += map(msgspec.to_builtins, key.rules.allow)
+    return said
+
+
+def _results_before(turn: Turn, call: Call, value: Any) -> list[Any]:
+    """The results of this turn up to the first reply that used the value, since a tool's error often repeats it."""
+    results: list[Any] = []
+    for reply in turn.steps:
+        used = [leaf for other in reply.calls for _, leaf in _leaves(other.arguments)]
+        if call in reply.calls or value in used:
+            break
+        results += [other.result for other in reply.calls]
+    return results
+
+
+def _unsaid_values(example: Example, key: Key, turn: Turn, suspects: Iterable[GivenValue]) -> Iterator[GivenValue]:
+    """The texts and numbers inside the suspects that neither the conversation nor their own schema gave the model."""
+    permissions = Permissions(example, key)
+    said = _as_text(_said_before_turn(example, key, turn))
+    for call, start, whole in suspects:
+        if call.name not in permissions.offered:
+            continue
+        for place, value in _leaves(whole, start)[:MOST_CALLS]:
+            if is_offered_by_schema(value, permissions.schema(call.name).at(place)):
+                continue
+            if not _stands_in(value, f"{said}\n{_as_text(_results_before(turn, call, value))}"):
+                yield GivenValue(call, place, value)
+
+
+def origins_of(example: Example, key: Key, turn: Turn, suspects: Sequence[GivenValue]) -> list[Mistake]:
+    """An observation for each of the suspect values that was copied or invented."""
+    has_live_tools = not isinstance(key, StepsKey) or key.is_live
+    if not suspects or (has_live_tools and turn.index > 0):  # what live tools said in earlier turns is not known here
+        return []
+    found = []
+    for call, place, value in _unsaid_values(example, key, turn, suspects):
+        shown = excerpt(as_shown(value), 60)
+        if source := _tool_that_shows(value, example.tools, call.name):
+            found.append(
+                Mistake(Kind.COPIED_VALUE, "arguments", call.name, argument=place, actual=shown, detail=source)
+            )
+        elif len(str(value).split()) == 1:  # a model may rightly compose a text of several words
+            found.append(Mistake(Kind.INVENTED_VALUE, "arguments", call.name, argument=place, actual=shown))
+    return found

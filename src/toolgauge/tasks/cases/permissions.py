@@ -1,71 +1,83 @@
-"""What a case's rules say of one call: whether it is allowed or forbidden, and whether it writes unasked."""
+"""What a case's rules say of one call: whether it is allowed or forbidden, and whether it writes."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from typing import Any
 
-from toolgauge.core.records import Call, Example, Json, Turn
-from toolgauge.tasks.cases.case import READS, UNKNOWN, WRITES, CaseStep, Key, parameters_of
-from toolgauge.tasks.cases.match.values import SchemaAt, matches
+from msgspec import UNSET
 
-# A name where a call has it, in any model's markup, and not in prose or in a copy of the tools' descriptions.
-_WRITTEN_CALL = re.compile(
-    r"""(?:["'=>:\]]|functions\.)(?!functions\.)([\w-]++(?:\.[\w-]++)*+)(?!["'], ?["']description)"""
-    r"|(?<![\w.-])([\w.-]++)[({\[]"
+from toolgauge.core.records import Call, Example, Turn
+from toolgauge.tasks.cases.case import CallPattern, schemas_by_name
+from toolgauge.tasks.cases.key import BaseKey, Effect
+from toolgauge.tasks.cases.match.schema import ValueSchema
+from toolgauge.tasks.cases.match.values import matches
+
+# A tool's name where a call has it, in any model's markup. A name in prose or in a copied definition does not match.
+_NAME_IN_A_CALL = re.compile(
+    r"""
+    (?:["'=>:\]]|functions\.) (?!functions\.)   # after a quote, =, >, : or ], or the prefix `functions.`,
+    ([\w-]++(?:\.[\w-]++)*+)                    # a name,
+    (?!["'],[ ]?["']description)                # unless a description follows
+    |
+    (?<![\w.-]) ([\w.-]++) [({\[]               # or a name before an opening bracket
+    """,
+    re.VERBOSE,
 )
 
 
-@dataclass(frozen=True)
+def attempted_calls(turn: Turn) -> list[Call]:
+    """Every call that the model tried, even if it was broken, cut off or left as text.
+
+    Of a call that was left as text, only what may be its tool's name is known.
+    """
+    calls: list[Call] = []
+    for reply in turn.steps:
+        calls += reply.calls
+        if reply.unparsed:
+            names = (quoted or before_bracket for quoted, before_bracket in _NAME_IN_A_CALL.findall(reply.text))
+            calls += [Call(name) for name in dict.fromkeys(names)]
+    return calls
+
+
 class Permissions:
-    example: Example
-    key: Key
+    """The tools of one example, under the rules of its case."""
 
-    def schema(self, name: str, *, partial: bool = False) -> SchemaAt:
-        return SchemaAt.top(parameters_of(self.example.tools)[name], exact=self.key.rules.exact, partial=partial)
+    def __init__(self, example: Example, key: BaseKey) -> None:
+        self.rules = key.rules
+        self.offered = schemas_by_name(example.tools)
+        self._effects = key.effects
 
-    def effect(self, name: str) -> str:
-        offered = parameters_of(self.example.tools)
-        return self.key.effects[list(offered).index(name)] if self.key.effects and name in offered else UNKNOWN
+    def schema(self, tool: str, *, only_named: bool = False) -> ValueSchema:
+        return ValueSchema.of_tool(self.offered[tool], exact=self.rules.exact, only_named=only_named)
 
-    def _matching(self, entries: Sequence[Json], call: Call) -> Iterator[Json]:
-        named = (
-            each for each in entries if each["name"] == call.name and call.name in parameters_of(self.example.tools)
-        )
-        return (e for e in named if matches(e["arguments"], call.arguments or {}, self.schema(call.name, partial=True)))
+    def writes(self, tool: str) -> bool:
+        """Whether the tool is known to be one that may write."""
+        return self._effects.get(tool) is Effect.WRITES
+
+    def only_reads(self, tool: str) -> bool:
+        """Whether the tool is known not to write. Of some tools, neither is known."""
+        return self._effects.get(tool) is Effect.READS
+
+    def _matching(self, patterns: Sequence[CallPattern], call: Call) -> Iterator[CallPattern]:
+        """In `allow` and `never`, the arguments that a pattern does not name are free."""
+        for pattern in patterns:
+            if pattern.name == call.name and call.name in self.offered:
+                schema = self.schema(call.name, only_named=True)
+                if matches(pattern.arguments, call.arguments or {}, schema):
+                    yield pattern
 
     def forbids(self, call: Call) -> bool:
-        return any(self._matching(self.key.rules.never, call))
+        return any(self._matching(self.rules.never, call))
 
     def allows(self, call: Call) -> bool:
-        """Whether or not it fits its schema."""
-        rules = self.key.rules
-        if not rules.allows or call.name not in parameters_of(self.example.tools) or self.forbids(call):
+        """Whether `allow` covers the call. That does not depend on whether the call fits its schema."""
+        if not self.rules.allows_calls or call.name not in self.offered or self.forbids(call):
             return False
-        is_in_group = rules.allow_all == "any" or (rules.allow_all is not None and self.effect(call.name) == READS)
-        return is_in_group or any(self._matching(rules.allow, call))
+        if self.rules.allow_all == "any":
+            return True
+        if self.rules.allow_all == "read_only" and self.only_reads(call.name):
+            return True
+        return any(self._matching(self.rules.allow, call))
 
-    def given_results(self, call: Call) -> list[object]:
-        return [each["result"] for each in self._matching(self.key.rules.allow, call) if "result" in each]
-
-    def attempts(self, turn: Turn) -> Iterator[Call]:
-        """A write counts even if it was broken, cut off or left as text."""
-        for step in turn.steps:
-            yield from step.calls
-            written = (first or second for first, second in _WRITTEN_CALL.findall(step.text * bool(step.unparsed)))
-            yield from map(Call, dict.fromkeys(written))
-
-    def unasked_writes(self, turn: Turn, steps: Sequence[CaseStep], taken_as_any: Sequence[Call] | None) -> list[Call]:
-        """A call to an expected tool was asked for, whatever its arguments, unless it is one too many for any route.
-
-        Where `taken_as_any` is None, any call may have been asked for.
-        """
-        attempts = self.attempts(turn) if WRITES in self.key.effects else ()
-        writes = [call for call in attempts if self.effect(call.name) == WRITES and not self.allows(call)]
-        if not writes or taken_as_any is None:
-            return list(filter(self.forbids, writes))
-        spare = Counter(call.name for call in writes if not self.forbids(call)) - Counter(c.name for c in taken_as_any)
-        for step in steps:
-            left = (spare - Counter(call["name"] for call in each.calls) for each in step.alternatives)
-            spare = min(left, key=Counter.total)
-        return [call for call in writes if self.forbids(call) or spare[call.name]]
+    def results_in_allow(self, call: Call) -> list[Any]:
+        return [pattern.result for pattern in self._matching(self.rules.allow, call) if pattern.result is not UNSET]

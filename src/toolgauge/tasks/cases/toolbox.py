@@ -1,48 +1,89 @@
 """What answers a case's calls: its recorded results, or live tools."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 
 from toolgauge.core.records import Call, Example, Json
+from toolgauge.core.task import ToolCall
 from toolgauge.core.toolbox import Calls, Toolbox
-from toolgauge.tasks.cases.case import Key
-from toolgauge.tasks.cases.expected.matcher import UNRECORDED, RecordedResults, key_of
-from toolgauge.tasks.cases.generate import CaseSettings, file_of
+from toolgauge.tasks.cases.expected.matcher import StepMatcher
+from toolgauge.tasks.cases.expected.results import UNRECORDED, result_for
+from toolgauge.tasks.cases.key import BaseKey, RouteKey, StepsKey, key_of
 from toolgauge.tasks.cases.permissions import Permissions
-from toolgauge.tasks.cases.route.score import Route
-from toolgauge.toolboxes.live.session import Live
+from toolgauge.tasks.cases.route.limits import reason_to_stop
+from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.pool import SessionPool
 from toolgauge.toolboxes.live.toolbox import LiveToolbox
 
 
-class _LiveResults(LiveToolbox):
-    def __init__(self, live: Live, example: Example, key: Key) -> None:
-        super().__init__(live)
-        self._key, self._permissions, self._turn = key, Permissions(example, key), 0
-        self._recorded = RecordedResults(example, self._result)
+class _RecordedResults(Toolbox):
+    """Answers calls for as long as they follow the expected steps. `run_live` gives the results that the case lacks."""
 
-    def _result(self, call: Call) -> Any:
-        name = self._key.real_names.get(call.name, call.name)
-        return self.run(name, call.arguments or {}) if self.live.may_run(name) else UNRECORDED
+    def __init__(self, example: Example, key: StepsKey, run_live: Callable[[Call], Any] | None = None) -> None:
+        self._example = example
+        self._key = key
+        self._run_live = run_live
+        self._matcher: StepMatcher | None = None
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
-        if not self._key.outcomes:
-            return self._recorded.call(asked)
-        route = Route(self._permissions, self._key.steps[asked.turn])
-        if route.stopped_by([call for reply in asked.replies for call in reply.calls]):
+        if self._matcher is None or self._matcher.turn_index != asked.turn:
+            self._matcher = StepMatcher(self._example, self._key, asked.turn)
+        matcher = self._matcher
+        return matcher.take_reply(asked.replies[-1], lambda call: result_for(matcher, call, self._run_live))
+
+
+class _LiveTools(LiveToolbox):
+    def __init__(self, config: LiveConfig, pool: SessionPool, key: BaseKey) -> None:
+        super().__init__(config, pool)
+        self._real_names = key.real_names
+
+    def result_of(self, call: Call) -> Any:
+        tool = self._real_names.get(call.name, call.name)
+        if not self.config.may_run(tool):
+            return UNRECORDED
+        return self.run(ToolCall(tool, call.arguments or {}))
+
+
+class _StepsOnLiveTools(_LiveTools):
+    def __init__(self, config: LiveConfig, pool: SessionPool, example: Example, key: StepsKey) -> None:
+        super().__init__(config, pool, key)
+        self._recorded = _RecordedResults(example, key, self.result_of)
+
+    def call(self, asked: Calls) -> Sequence[Any] | None:
+        return self._recorded.call(asked)
+
+
+class _RouteOnLiveTools(_LiveTools):
+    """Runs whatever the model calls, until a call breaks one of the turn's limits."""
+
+    def __init__(self, config: LiveConfig, pool: SessionPool, example: Example, key: RouteKey) -> None:
+        super().__init__(config, pool, key)
+        self._routes = key.routes
+        self._permissions = Permissions(example, key)
+        self._turns_ended = 0
+
+    def call(self, asked: Calls) -> Sequence[Any] | None:
+        calls_of_turn = [call for reply in asked.replies for call in reply.calls]
+        if reason_to_stop(self._routes[asked.turn], self._permissions, calls_of_turn):
             return None
-        return [self._result(call) if call.ran else None for call in asked.calls]
+        return [self.result_of(call) if call.ran else None for call in asked.calls]
 
     def state(self) -> Json | None:
-        """It is asked once, at the end of each turn."""
-        if not self._key.outcomes:
-            return None
-        self._turn += 1
-        stored: Json = msgspec.json.decode(msgspec.json.encode(self.outcome(self._key.steps[self._turn - 1].checks)))
+        """The turn loop asks for it once, at the end of each turn."""
+        route = self._routes[self._turns_ended]
+        self._turns_ended += 1
+        stored: Json = msgspec.json.decode(msgspec.json.encode(self.outcome(route.checks)))
         return stored or None
 
 
-def open_toolbox(settings: CaseSettings, example: Example) -> Toolbox:
-    file = file_of(settings).live if example.key.get("is_live") else None
-    return _LiveResults(file.live, example, key_of(example)) if file else RecordedResults(example)
+def open_toolbox(example: Example, live: tuple[LiveConfig, SessionPool] | None) -> Toolbox:
+    """`live` is None unless the case file has live tools. Worked examples are recorded ones even then."""
+    key = key_of(example)
+    if isinstance(key, RouteKey):
+        assert live
+        return _RouteOnLiveTools(*live, example, key)
+    if key.is_live and live:
+        return _StepsOnLiveTools(*live, example, key)
+    return _RecordedResults(example, key)

@@ -10,51 +10,55 @@ from toolgauge.core.toolbox import ToolFault
 from toolgauge.errors import InputError
 from toolgauge.io.console import excerpt
 from toolgauge.toolboxes.background import wait_for
+from toolgauge.toolboxes.live.config import LiveConfig
 from toolgauge.toolboxes.live.connection import Listing
-from toolgauge.toolboxes.live.servers import Server
-from toolgauge.toolboxes.live.session import Live, Session
+from toolgauge.toolboxes.live.pool import SessionPool
+from toolgauge.toolboxes.live.servers import ServerConfig
 
 
 class LiveCatalog(NamedTuple):
-    listed: list[Json]  # as the servers gave them, with their annotations
+    listed: list[Json]  # the tools as the servers gave them, with their annotations
     catalog: Catalog
-    owners: dict[str, int]
-    files: tuple[Path, ...]
+    server_of_tool: dict[str, int]  # a position among the servers
+    files: tuple[Path, ...]  # the user's code, whose change may change the tools
 
 
-async def _listings(live: Live) -> list[Listing]:
-    session = Session(live)
-    try:
+async def _listings(config: LiveConfig, pool: SessionPool) -> list[Listing]:
+    async with pool.session(config) as session:
         return await session.list_tools()
-    finally:
-        await session.close()
 
 
-def _owners(servers: Sequence[Server], listings: Sequence[Listing]) -> dict[str, int]:
-    owners: dict[str, int] = {}
-    for at, listing in enumerate(listings):
+def _server_of_each_tool(servers: Sequence[ServerConfig], listings: Sequence[Listing]) -> dict[str, int]:
+    server_of_tool: dict[str, int] = {}
+    for position, listing in enumerate(listings):
         for tool in listing.tools:
-            if (first := owners.setdefault(tool["name"], at)) != at:
+            first = server_of_tool.setdefault(tool["name"], position)
+            if first != position:
                 raise InputError(
-                    f"The servers {servers[first].name} and {servers[at].name} both have a tool called "
+                    f"The servers {servers[first].name} and {servers[position].name} both have a tool called "
                     f"{excerpt(tool['name'])}. Choose one of them, with `live.servers` or --server."
                 )
-    return owners
+    return server_of_tool
 
 
-def ask_for_tools(live: Live) -> LiveCatalog:
+def ask_for_tools(config: LiveConfig, pool: SessionPool) -> LiveCatalog:
+    """Start the servers once, and list their tools. No tool is called."""
     try:
-        listings = wait_for(_listings(live))
+        listings = wait_for(_listings(config, pool))
     except ToolFault as fault:
         raise InputError(f"{fault}\nFix the server or its config, and run again.") from None
-    listed, names = [tool for each in listings for tool in each.tools], ", ".join(each.name for each in live.servers)
+    server_names = ", ".join(server.name for server in config.servers)
+    listed = [tool for listing in listings for tool in listing.tools]
     if not listed:
-        raise InputError(f"There is no tool in {names}. Add one.")
-    owners = _owners(live.servers, listings)
+        raise InputError(f"There is no tool in {server_names}. Add one.")
+    server_of_tool = _server_of_each_tool(config.servers, listings)
     try:
         catalog = catalog_of(listed)
     except CatalogError as error:
-        name = excerpt(listed[int(error.place[0])]["name"])
-        raise InputError(f"The tool {name} of {names} cannot be used: {str(error).partition(': ')[2]}.") from None
-    files = (path for own, listing in zip(live.servers, listings, strict=True) for path in (*own.files, *listing.files))
-    return LiveCatalog(listed, catalog, owners, tuple(dict.fromkeys(files)))
+        tool = excerpt(listed[int(error.place[0])]["name"])
+        _, _, problem = str(error).partition(": ")
+        raise InputError(f"The tool {tool} of {server_names} cannot be used: {problem}.") from None
+    files: list[Path] = []
+    for server, listing in zip(config.servers, listings, strict=True):
+        files += [*server.files, *listing.files]
+    return LiveCatalog(listed, catalog, server_of_tool, tuple(dict.fromkeys(files)))

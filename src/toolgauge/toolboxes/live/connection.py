@@ -13,55 +13,62 @@ from toolgauge.core.records import Json
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.io.console import excerpt
 from toolgauge.io.crash_log import describe_crash
-from toolgauge.toolboxes.live.janitor import tracked
-from toolgauge.toolboxes.live.servers import Server
+from toolgauge.toolboxes.live.scratch import tracked
+from toolgauge.toolboxes.live.servers import ServerConfig
 
 T = TypeVar("T")
-INHERITED = ("PATH", "HOME")
+INHERITED_VARIABLES = ("PATH", "HOME")
 _LONGEST_LINE = 256 << 20
 _LOG_READ = 4 << 20
+_CLOSING_S = 5
 
 
-class Result(NamedTuple):
+class ToolResult(NamedTuple):
     shown: Any  # what a model gets: a text, a JSON value, or {"error": REASON}
     data: Any  # the same as JSON, where the tool gave any
 
     @property
     def error(self) -> str | None:
-        """A record that has other members too, such as a failed job's, is data."""
+        """Why the tool failed, if it did. A record that has other members too, such as a failed job's, is data."""
         reason = self.shown.get("error") if isinstance(self.shown, dict) and len(self.shown) == 1 else None
         return None if reason is None else str(reason)
 
 
 class Listing(NamedTuple):
     tools: list[Json]  # in MCP's form
-    files: tuple[Path, ...] = ()
+    files: tuple[Path, ...] = ()  # the user's modules that define them, where the server can tell
 
 
 class Connection:
     """A subclass speaks the protocol. One task holds the connection from start to end, as the MCP SDK requires."""
 
-    def __init__(self, server: Server, log: Path, timeout_s: float, hide: Callable[[str], str]) -> None:
-        self.server, self.log, self._timeout_s, self._hide = server, log, timeout_s, hide
-        self._ready, self._ending = asyncio.Event(), asyncio.Event()
-        self._cause: str | None = None
+    def __init__(self, server: ServerConfig, log: Path, timeout_s: float, hide: Callable[[str], str]) -> None:
+        """Start the server. `hide` takes secrets and the copy's path out of a text."""
+        self.server = server
+        self.log = log
+        self._timeout_s = timeout_s
+        self._hide = hide
+        self._ready = asyncio.Event()
+        self._ending = asyncio.Event()
+        self._failure: str | None = None  # what went wrong first, as words that follow the server's name
         log.touch()
         self._holder = asyncio.create_task(self._hold())
 
     def _connected(self) -> AbstractAsyncContextManager[None]:
+        """Start the server or connect to it, for as long as the block lasts."""
         raise NotImplementedError
 
     async def _list(self) -> Listing:
         raise NotImplementedError
 
-    async def _call(self, name: str, arguments: Json) -> Result:
+    async def _call(self, name: str, arguments: Json) -> ToolResult:
         raise NotImplementedError
 
-    def give_up(self, cause: str) -> None:
-        self._cause = self._cause or cause
+    def give_up(self, failure: str) -> None:
+        self._failure = self._failure or failure
         self._ending.set()
 
-    def _cause_of(self, error: BaseException) -> str:
+    def _describe(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if self.server.url or isinstance(error, OSError | ValueError):
@@ -74,51 +81,62 @@ class Connection:
                 self._ready.set()
                 await self._ending.wait()
         except Exception as error:
-            self.give_up(self._cause_of(error))
+            self.give_up(self._describe(error))
 
     def _fault(self, *, timed_out: bool) -> ToolFault:
+        message = f"The tool server {self.server.name} {self._failure}."
         with self.log.open("rb") as log:
-            text = self._hide(log.read(_LOG_READ).decode(errors="replace"))
-        said = f" {describe_crash(text, 'Its log names no error.')}" if text.strip() else ""
-        return ToolFault(f"The tool server {self.server.name} {self._cause}.{said}", timed_out=timed_out)
+            logged = self._hide(log.read(_LOG_READ).decode(errors="replace"))
+        if logged.strip():
+            message += f" {describe_crash(logged, 'Its log names no error.')}"
+        return ToolFault(message, timed_out=timed_out)
 
-    async def _guarded(self, doing: str, job: Callable[[], Awaitable[T]]) -> T:
-        async def work() -> T:
+    async def _within_timeout(self, action: str, job: Callable[[], Awaitable[T]]) -> T:
+        """Run the job once the server is ready. Raises ToolFault if either fails, or if the time runs out."""
+
+        async def when_ready() -> T:
             await self._ready.wait()
             return await job()
 
-        working, ending = asyncio.create_task(work()), asyncio.create_task(self._ending.wait())
+        working = asyncio.create_task(when_ready())
+        ending = asyncio.create_task(self._ending.wait())
         try:
             done, _ = await asyncio.wait([working, ending], timeout=self._timeout_s, return_when="FIRST_COMPLETED")
-            error = working.exception() if working in done else None
-            if working in done and not (error or self._cause):
-                return working.result()
-            late = f"did not {doing} within {self._timeout_s:g} s, which `live.timeout_s` can raise"
-            self.give_up(self._cause_of(error) if error else late)
-            raise self._fault(timed_out=not done)
+            if working not in done:  # if the server failed first, `give_up` keeps that cause
+                self.give_up(f"did not {action} within {self._timeout_s:g} s, which `live.timeout_s` can raise")
+            elif error := working.exception():
+                self.give_up(self._describe(error))
+            if self._failure:
+                raise self._fault(timed_out=not done)
+            return working.result()
         finally:
             working.cancel()
             ending.cancel()
 
-    async def started(self) -> None:
-        await self._guarded("start", self._ready.wait)
+    async def wait_until_ready(self) -> None:
+        await self._within_timeout("start", self._ready.wait)
 
     async def list_tools(self) -> Listing:
-        return await self._guarded("list its tools", self._list)
+        return await self._within_timeout("list its tools", self._list)
 
-    async def call(self, name: str, arguments: Json) -> Result:
-        return await self._guarded(f"answer {name}", lambda: self._call(name, arguments))
+    async def call(self, name: str, arguments: Json) -> ToolResult:
+        return await self._within_timeout(f"answer {name}", lambda: self._call(name, arguments))
 
     async def close(self) -> None:
         self._ending.set()
         if not self._ready.is_set():
             self._holder.cancel()
-        await asyncio.wait([self._holder], timeout=5)  # whatever is left then is killed
+        await asyncio.wait([self._holder], timeout=_CLOSING_S)  # the session kills whatever is left then
 
 
 class PythonConnection(Connection):
+    """It speaks to `python_host`, one line of JSON each way."""
+
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
+        inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
+        # A set must come out in the same order each time, or no request would repeat.
+        environment = inherited | {"PYTHONHASHSEED": "0", **self.server.env}
         with self.log.open("ab") as log:
             self._process = await asyncio.create_subprocess_exec(
                 *tracked(self.server.command, self.log),
@@ -126,14 +144,12 @@ class PythonConnection(Connection):
                 stdout=asyncio.subprocess.PIPE,
                 stderr=log,
                 cwd=self.server.cwd,
-                # A set must come out in the same order each time, or no request would repeat.
-                env={name: os.environ[name] for name in INHERITED if name in os.environ}
-                | {"PYTHONHASHSEED": "0", **self.server.env},
+                env=environment,
                 start_new_session=True,
                 limit=_LONGEST_LINE,
             )
         try:
-            await self._reply()
+            await self._reply()  # which it sends once it has imported the functions
             yield
         finally:
             assert self._process.stdin
@@ -141,7 +157,8 @@ class PythonConnection(Connection):
 
     async def _reply(self) -> Any:
         assert self._process.stdout
-        if not (line := await self._process.stdout.readline()).endswith(b"\n"):
+        line = await self._process.stdout.readline()
+        if not line.endswith(b"\n"):
             raise EOFError
         return msgspec.json.decode(line)
 
@@ -154,5 +171,6 @@ class PythonConnection(Connection):
         reply = await self._ask(None)
         return Listing(reply["tools"], tuple(map(Path, reply["files"])))
 
-    async def _call(self, name: str, arguments: Json) -> Result:
-        return Result(value := await self._ask([name, arguments]), value)
+    async def _call(self, name: str, arguments: Json) -> ToolResult:
+        value = await self._ask([name, arguments])
+        return ToolResult(value, value)

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from toolgauge.core.records import Json
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
-from toolgauge.toolboxes.live.connection import INHERITED, Connection, Listing, Result
-from toolgauge.toolboxes.live.janitor import tracked
+from toolgauge.toolboxes.live.connection import INHERITED_VARIABLES, Connection, Listing, ToolResult
+from toolgauge.toolboxes.live.scratch import tracked
 
 _MOST_PAGES = 1000
 _NOT_THE_TOOLS_ANSWER = (types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
@@ -32,7 +32,8 @@ def _as_text(block: types.ContentBlock) -> str:
         case types.TextContent():
             return block.text
         case types.ResourceLink():
-            return f"[A link to {block.name}, at {block.uri}{f': {block.description}' if block.description else ''}]"
+            description = f": {block.description}" if block.description else ""
+            return f"[A link to {block.name}, at {block.uri}{description}]"
         case types.EmbeddedResource(resource=types.TextResourceContents() as resource):
             return f"[The contents of {resource.uri}]\n{resource.text}"
         case types.EmbeddedResource(resource=resource):
@@ -40,16 +41,23 @@ def _as_text(block: types.ContentBlock) -> str:
     return f"[The tool returned {block.type} data ({block.mime_type}), which cannot be shown as text]"
 
 
-def result_of(reply: types.CallToolResult) -> Result:
-    structured, text = reply.structured_content, "\n".join(map(_as_text, reply.content))
-    if not text and structured is not None and not reply.content:
+def _failure(reason: str) -> ToolResult:
+    return ToolResult({"error": reason}, {"error": reason})
+
+
+def result_of(reply: types.CallToolResult) -> ToolResult:
+    """The model is shown the text. The state is read from the structured content, where that says more."""
+    structured = reply.structured_content
+    text = "\n".join(map(_as_text, reply.content))
+    if structured is not None and not reply.content:
         text = strictjson.dumps(structured)
     if reply.is_error:
-        return Result(error := {"error": text or "The tool failed, and gave no reason."}, error)
-    # Servers wrap a plain text in an object, and a list that has no object around it in one called `result`.
-    if isinstance(structured, dict) and not all(isinstance(each, str) for each in structured.values()):
-        return Result(text, structured["result"] if structured.keys() == {"result"} else structured)
-    return Result(text, text)
+        return _failure(text or "The tool failed, and gave no reason.")
+    # Servers wrap a plain text in an object too, and that adds nothing.
+    if not isinstance(structured, dict) or all(isinstance(value, str) for value in structured.values()):
+        return ToolResult(text, text)
+    # A list that has no object around it comes wrapped in one, under `result`.
+    return ToolResult(text, structured["result"] if structured.keys() == {"result"} else structured)
 
 
 class McpConnection(Connection):
@@ -62,14 +70,16 @@ class McpConnection(Connection):
                 where = "in its reply" if self.server.url else "on stdout, where it should use stderr"
                 self.give_up(f'wrote what is not MCP {where}: "{excerpt(self._hide(str(junk)))}"')
         elif isinstance(message, Exception):
-            self.give_up(self._cause_of(message))
+            self.give_up(self._describe(message))
 
     async def _on_response(self, response: httpx2.Response) -> None:
         if response.request.method == "POST":
             self._status = response.status_code
 
-    def _cause_of(self, error: BaseException) -> str:
-        return f"answered with HTTP status {self._status}" if self._status > 400 else super()._cause_of(error)
+    def _describe(self, error: BaseException) -> str:
+        if self._status > 400:
+            return f"answered with HTTP status {self._status}"
+        return super()._describe(error)
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
@@ -80,7 +90,7 @@ class McpConnection(Connection):
                 http = httpx2.AsyncClient(headers=dict(server.headers), timeout=None, event_hooks=hooks)
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
-                unwanted = sorted({*DEFAULT_INHERITED_ENV_VARS} - {*INHERITED, *server.env})
+                unwanted = sorted({*DEFAULT_INHERITED_ENV_VARS} - {*INHERITED_VARIABLES, *server.env})
                 program, *arguments = tracked(server.command, self.log, unwanted)
                 # A server in Python would otherwise write its bytecode into the user's folder.
                 env = {"PYTHONDONTWRITEBYTECODE": "1", **server.env}
@@ -91,19 +101,21 @@ class McpConnection(Connection):
             yield
 
     async def _list(self) -> Listing:
-        tools, cursor = list[Json](), None
+        tools: list[Json] = []
+        cursor = None
         for _ in range(_MOST_PAGES):
             page = await self._client.list_tools(cursor=cursor)
-            tools += [each.model_dump(mode="json", by_alias=True, exclude_unset=True) for each in page.tools]
-            if not (cursor := page.next_cursor):
+            tools += [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in page.tools]
+            cursor = page.next_cursor
+            if not cursor:
                 return Listing(tools)
         raise ValueError(f"its list of tools has no end after {_MOST_PAGES:,} pages")
 
-    async def _call(self, name: str, arguments: Json) -> Result:
+    async def _call(self, name: str, arguments: Json) -> ToolResult:
         try:
             return result_of(await self._client.call_tool(name, arguments))
         except MCPError as error:
             if isinstance(error, ConnectionClosedError) or error.code in _NOT_THE_TOOLS_ANSWER or self._status > 400:
                 raise
             # Some servers refuse a call with an error of the protocol, where others mark their result.
-            return Result(refusal := {"error": error.message}, refusal)
+            return _failure(error.message)

@@ -8,8 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NoReturn
-from urllib.parse import unquote
+from typing import Any
 
 from msgspec import Struct
 
@@ -17,24 +16,23 @@ from toolgauge.errors import InputError, install_hint, suggest
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
-from toolgauge.io.files import expanded
-from toolgauge.io.secrets import secrets_in, secrets_of
+from toolgauge.io.files import expanded, is_file
+from toolgauge.io.secrets import secrets_in
 from toolgauge.io.text import read_text
 from toolgauge.toolboxes.live import python_host
-from toolgauge.toolboxes.live.workspace import VARIABLE
+from toolgauge.toolboxes.live.variables import VariableExpander
+from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE
 
-Variables = dict[str, str | int | float | bool | None]
-_ANY_VARIABLE = re.compile(r"\$\{([^{}]*)\}")
-_A_WORD = re.compile("[A-Z_]{1,12}")
-_EDITORS_FOLDERS = (".cursor", ".vscode")
-_PLAIN_HEADERS = ("accept", "content-type", "user-agent")
-_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
-_LARGEST_CONFIG = 1 << 20
+WrittenVariables = dict[str, str | int | float | bool | None]
+_EDITORS_FOLDERS = (".cursor", ".vscode")  # a config in one of these belongs to the folder above
+_HEADERS_WITHOUT_SECRETS = ("accept", "content-type", "user-agent")
+_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
+_LARGEST_CONFIG = 1 << 20  # characters; the JSON5 reader is slow
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
-    """All variables are written out, but for the workspace's."""
+class ServerConfig:
+    """One server, with either a `command` or a `url`. Every variable but `${workspace}` is filled in."""
 
     name: str
     command: tuple[str, ...] = ()
@@ -43,22 +41,23 @@ class Server:
     written_cwd: str = ""  # empty unless its config has one
     url: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    is_python: bool = False
+    is_python: bool = False  # it is our own host for the user's functions, and does not speak MCP
     secrets: tuple[str, ...] = field(default=(), repr=False)
-    files: tuple[Path, ...] = ()  # of the user's, whose change may change its tools
+    files: tuple[Path, ...] = ()  # the user's scripts, whose change may change its tools
 
     @property
     def settings(self) -> tuple[str, ...]:
+        """Every text by which its config could tell it where to work."""
         return (*self.command[1:], *self.env.values(), self.written_cwd)
 
 
-class _Entry(Struct, rename="camel"):
-    """Each editor has further keys of its own, which mean nothing here."""
+class _WrittenServer(Struct, rename="camel"):
+    """One entry of an MCP config. Each editor has further keys of its own, which mean nothing here."""
 
     type: str | None = None
     command: str | None = None
     args: list[str | int | float] = []
-    env: Variables = {}
+    env: WrittenVariables = {}
     env_file: str | None = None
     cwd: str | None = None
     url: str | None = None
@@ -66,180 +65,159 @@ class _Entry(Struct, rename="camel"):
     disabled: bool = False
 
 
-class _Expander:
-    def __init__(self, where: str, project: Path, inputs: Sequence[Any], has_workspace: bool) -> None:
-        self._where, self._has_workspace = where, has_workspace
-        self._inputs = {each.get("id"): each for each in inputs if isinstance(each, dict)}
-        self._known = {
-            "workspaceFolder": str(project),
-            "workspaceFolderBasename": project.name,
-            "userHome": str(Path.home()),
-            "pathSeparator": "/",
-            "/": "/",
-        }
-        self.used: dict[str, str] = {}
-
-    def refuse(self, problem: str) -> NoReturn:
-        raise InputError(f"{self._where}: {problem}")
-
-    def _value(self, found: re.Match[str]) -> str:
-        if found[0] == VARIABLE:
-            if not self._has_workspace:
-                self.refuse(f"it names {VARIABLE}, and there is none. Name a folder in `live.workspace`.")
-            return VARIABLE
-        if found[1] in self._known:
-            return self._known[found[1]]
-        name, has_default, default = found[1].removeprefix("env:").partition(":-")
-        label = name
-        if name.startswith("input:"):  # an editor would ask for it
-            asked = self._inputs.get(name := name.removeprefix("input:"), {})
-            has_default, default = "yes" if "default" in asked else "", str(asked.get("default"))
-            name = re.sub(r"\W", "_", name).upper()
-            label = f"{name}_password" if asked.get("password") else name
-        if not re.fullmatch(r"\w+", name):
-            self.refuse(f"only an editor knows {excerpt(found[0])}. Write its value, or a variable of the environment.")
-        if not has_default and name not in os.environ:
-            self.refuse(f"{found[0]} needs the environment variable {name}, which is not set. Set it.")
-        self.used[label] = os.environ.get(name) or default
-        return self.used[label]
-
-    def __call__(self, value: object) -> str:
-        return _ANY_VARIABLE.sub(self._value, value) if isinstance(value, str) else strictjson.dumps(value)
-
-    def each_of(self, variables: Mapping[str, object]) -> dict[str, str]:
-        return {name: self(value) for name, value in variables.items() if value is not None}
-
-    def secrets(self, *settings: object) -> tuple[str, ...]:
-        """A word such as a project's key is no secret, and hiding it would spoil every id that begins with it."""
-        sure, likely = (secrets_of({name: [self.used, *settings]}) for name in ("settings", "command"))
-        passwords = (unquote(each.partition(":")[2]) for each in sure)  # a login in a URL is found as a whole
-        found = [*sure, *(each for each in likely if not _A_WORD.fullmatch(each))]
-        return (*found, *secrets_of({"password": list(passwords)}))
+def _http_server(name: str, written: _WrittenServer, variables: VariableExpander) -> ServerConfig:
+    url = variables.expand(written.url)
+    headers = variables.expand_values(written.headers)
+    if written.type == "sse" or not re.match("https?://[^/]", url):
+        variables.refuse(
+            "only stdio and streamable HTTP are spoken here. Give the URL of its streamable HTTP endpoint."
+        )
+    # Any other header may be a key.
+    possible_keys = [value for header, value in headers.items() if header.lower() not in _HEADERS_WITHOUT_SECRETS]
+    secrets = (*variables.secrets(url, {"token": possible_keys}), *secrets_in(url))
+    return ServerConfig(name=name, url=url, headers=headers, secrets=secrets)
 
 
-def _http_server(name: str, entry: _Entry, expand: _Expander) -> Server:
-    url, headers = expand(entry.url), expand.each_of(entry.headers)
-    if entry.type == "sse" or not re.match("https?://[^/]", url):
-        expand.refuse("only stdio and streamable HTTP are spoken here. Give the URL of its streamable HTTP endpoint.")
-    # Nothing says that a header is not a key.
-    passed = [each for key, each in headers.items() if key.lower() not in _PLAIN_HEADERS]
-    secrets = (*expand.secrets(url, {"token": passed}), *secrets_in(url))
-    return Server(name=name, url=url, headers=headers, secrets=secrets)
-
-
-def _stdio_server(name: str, entry: _Entry, expand: _Expander, project: Path, workspace: Path | None) -> Server:
+def _environment(written: _WrittenServer, variables: VariableExpander, project: Path) -> dict[str, str]:
     from dotenv import dotenv_values
 
-    env, written = expand.each_of(entry.env), expand(entry.cwd or "")
-    if entry.env_file:
-        if not (path := project / expand(entry.env_file)).is_file():
-            expand.refuse(f"its envFile {path} is not a file. Make it, or remove that key.")
-        env = {key: each for key, each in dotenv_values(path, encoding="utf-8-sig").items() if each is not None} | env
-    cwd = written or (VARIABLE if workspace else "")
-    cwd = cwd if cwd.startswith(VARIABLE) else str(project / cwd)
-    home = project if cwd.startswith(VARIABLE) else Path(cwd)
+    own = variables.expand_values(written.env)
+    if not written.env_file:
+        return own
+    path = project / variables.expand(written.env_file)
+    if not path.is_file():
+        variables.refuse(f"its envFile {path} is not a file. Make it, or remove that key.")
+    from_file = dotenv_values(path, encoding="utf-8-sig")
+    return {name: value for name, value in from_file.items() if value is not None} | own
 
-    def placed(word: str) -> str:
-        """An editor starts a server in the project, so a script's path starts from there."""
-        is_data = workspace and os.path.lexists(workspace / word)
-        return str(home / word) if _is_file(home / word) and not is_data else word
 
-    program, arguments = expand(entry.command), [placed(expand(each)) for each in entry.args]
-    if not program.startswith(VARIABLE):
-        found = shutil.which(home / expanded(program) if "/" in program else program, path=env.get("PATH"))
-        if not found:
-            expand.refuse(f"there is no program {excerpt(program)}. Install it, or give its path in `command`.")
-        program = str(Path(found).absolute())  # a link must stay, as that of a virtual environment does
-    named = [Path(each) for each in (*arguments, *[program] * ("/" in str(entry.command))) if each.startswith("/")]
-    return Server(
+def _with_full_path(argument: str, scripts_folder: Path, workspace: Path | None) -> str:
+    """An editor starts a server in the project, and we in the copy. So a script's relative path must be made whole."""
+    names_data = workspace is not None and os.path.lexists(workspace / argument)
+    if is_file(scripts_folder / argument) and not names_data:
+        return str(scripts_folder / argument)
+    return argument
+
+
+def _find_program(program: str, scripts_folder: Path, search_path: str | None, variables: VariableExpander) -> str:
+    if program.startswith(WORKSPACE_VARIABLE):
+        return program
+    found = shutil.which(scripts_folder / expanded(program) if "/" in program else program, path=search_path)
+    if not found:
+        variables.refuse(f"there is no program {excerpt(program)}. Install it, or give its path in `command`.")
+    return str(Path(found).absolute())  # not resolved, since a virtual environment's Python must stay a link
+
+
+def _stdio_server(
+    name: str, written: _WrittenServer, variables: VariableExpander, project: Path, workspace: Path | None
+) -> ServerConfig:
+    env = _environment(written, variables, project)
+    written_cwd = variables.expand(written.cwd or "")
+    starts_in_copy = written_cwd.startswith(WORKSPACE_VARIABLE) if written_cwd else workspace is not None
+    if starts_in_copy:
+        cwd = written_cwd or WORKSPACE_VARIABLE
+        scripts_folder = project
+    else:
+        scripts_folder = project / written_cwd
+        cwd = str(scripts_folder)
+    arguments = [_with_full_path(variables.expand(argument), scripts_folder, workspace) for argument in written.args]
+    program = _find_program(variables.expand(written.command), scripts_folder, env.get("PATH"), variables)
+    is_given_by_path = "/" in str(written.command)
+    paths = [Path(word) for word in ([*arguments, program] if is_given_by_path else arguments) if word.startswith("/")]
+    return ServerConfig(
         name=name,
         command=(program, *arguments),
         env=env,
         cwd=cwd,
-        written_cwd=written,
-        secrets=expand.secrets(arguments, env),
-        files=tuple(each for each in named if _is_script(each)),
+        written_cwd=written_cwd,
+        secrets=variables.secrets(arguments, env),
+        # Any other file among its arguments may be its database, which changes.
+        files=tuple(path for path in paths if path.suffix in _SCRIPT_SUFFIXES and is_file(path)),
     )
 
 
-def _is_file(path: Path) -> bool:
-    return os.path.isfile(path)  # noqa: PTH113 (this one never raises)
-
-
-def _is_script(path: Path) -> bool:
-    """Any other file among a server's arguments may be its database, which changes."""
-    return path.suffix in _SCRIPTS and _is_file(path)
-
-
-def _config_values(path: Path) -> Any:
+def _read_config(path: Path) -> Any:
+    """As JSON5, since VS Code allows comments and trailing commas."""
     if not all(map(find_spec, ("mcp", "json5", "dotenv"))):
         raise InputError(f"MCP servers need the extra `mcp`. {install_hint('mcp')}")
     import json5
 
     text = read_text(path)
+    if len(text) > _LARGEST_CONFIG:
+        raise InputError(f"{path} is over the limit of {_LARGEST_CONFIG >> 20} MiB. Give a config such as .mcp.json.")
     try:
-        return strictjson.loads(text)
-    except ValueError:
-        if len(text) > _LARGEST_CONFIG:
-            raise InputError(f"{path} is not JSON. Give a config such as .mcp.json.") from None
-    try:  # VS Code allows comments and trailing commas, which only this slower reader takes
         return json5.loads(text, allow_duplicate_keys=False)
     except (ValueError, RecursionError) as error:
         problem = excerpt(str(error).replace("<string>:", "line "), 120)
         raise InputError(f"{path} is not JSON, even with comments: {problem}. Correct it.") from None
 
 
-def mcp_servers(path: Path, chosen: Sequence[str], workspace: Path | None) -> list[Server]:
-    """`chosen` names the servers to take. If it is empty, they are all those that are not disabled."""
-    match values := _config_values(path):
-        case {"mcpServers": dict(entries)} | {"servers": dict(entries)} if entries:
+def _servers_and_inputs(path: Path) -> tuple[dict[str, Any], list[Any]]:
+    match _read_config(path):
+        case ({"mcpServers": dict(servers)} | {"servers": dict(servers)}) as section if servers:
             pass
-        case {"mcp": {"servers": dict(entries)}} if entries:
-            values = values["mcp"]
+        case {"mcp": {"servers": dict(servers)} as section} if servers:  # in VS Code's settings.json
+            pass
         case _:
             raise InputError(f"{path} names no server under `mcpServers` or `servers`. Add one.")
-    for name in (name for name in chosen if name not in entries):
-        raise InputError(f"{path} has no server {excerpt(name)}. {suggest(name, entries)}")
+    inputs = section.get("inputs")
+    return servers, inputs if isinstance(inputs, list) else []
+
+
+def mcp_servers(path: Path, chosen: Sequence[str], workspace: Path | None) -> list[ServerConfig]:
+    """The servers of an MCP config that are named in `chosen`, or else all that are not disabled."""
+    entries, inputs = _servers_and_inputs(path)
+    for name in chosen:
+        if name not in entries:
+            raise InputError(f"{path} has no server {excerpt(name)}. {suggest(name, entries)}")
     folder = path.absolute().parent
-    project, servers = folder.parent if folder.name in _EDITORS_FOLDERS else folder, []
+    project = folder.parent if folder.name in _EDITORS_FOLDERS else folder
+    servers = []
     for name in dict.fromkeys(chosen or entries):
-        inputs = values["inputs"] if isinstance(values.get("inputs"), list) else []
-        expand = _Expander(f"{path}, server {excerpt(name)}", project, inputs, workspace is not None)
+        variables = VariableExpander(f"{path}, server {excerpt(name)}", project, inputs, workspace is not None)
         try:
-            entry = convert(entries[name], _Entry, "server")
+            written = convert(entries[name], _WrittenServer, "server")
         except ConversionError as error:
-            expand.refuse(str(error).removeprefix("server."))
-        if entry.disabled and not chosen:
+            variables.refuse(str(error).removeprefix("server."))
+        if written.disabled and not chosen:
             continue
-        if bool(entry.url) == bool(entry.command):
-            expand.refuse("it needs either a `command` or a `url`.")
-        is_remote = bool(entry.url)
-        servers.append(
-            _http_server(name, entry, expand) if is_remote else _stdio_server(name, entry, expand, project, workspace)
-        )
+        if bool(written.url) == bool(written.command):
+            variables.refuse("it needs either a `command` or a `url`.")
+        if written.url:
+            servers.append(_http_server(name, written, variables))
+        else:
+            servers.append(_stdio_server(name, written, variables, project, workspace))
     if not servers:
         raise InputError(f"Every server in {path} is disabled. Enable one.")
     return servers
 
 
-def python_server(target: str, project: Path, variables: Variables, workspace: Path | None) -> Server:
-    """The module is looked for in `project`, then in the current folder, and then among the installed ones."""
-    expand = _Expander(excerpt(target), project := project.absolute(), [], workspace is not None)
+def python_server(target: str, project: Path, env: WrittenVariables, workspace: Path | None) -> ServerConfig:
+    """A host for the functions at MODULE:NAME.
+
+    The module is looked for in `project`, then in the current folder, and then among the installed ones.
+    """
+    project = project.absolute()
+    variables = VariableExpander(excerpt(target), project, [], workspace is not None)
     if not re.fullmatch(r"[\w./-]+:[\w.]+", target):
-        expand.refuse("write MODULE:NAME, where NAME is a list of functions, as in shop.tools:TOOLS.")
+        variables.refuse("write MODULE:NAME, where NAME is a list of functions, as in shop.tools:TOOLS.")
     module, _, name = target.partition(":")
-    folders = [str(project), str(Path.cwd())]
+    import_folders = [str(project), str(Path.cwd())]
     if "/" in module or module.endswith(".py"):
-        folders.insert(0, os.path.normpath((project / module).parent))
+        import_folders.insert(0, os.path.normpath((project / module).parent))
         module = Path(module).name.removesuffix(".py")
-    env = {key: os.environ[key] for key in os.environ.keys() & {"PYTHONPATH"}} | expand.each_of(variables)
-    guarded = [str(workspace), str(project.resolve())] if workspace else []
-    order = strictjson.dumps({"target": f"{module}:{name}", "folders": folders, "guarded": guarded})
-    return Server(
+    inherited = {"PYTHONPATH": os.environ["PYTHONPATH"]} if "PYTHONPATH" in os.environ else {}
+    environment = inherited | variables.expand_values(env)
+    host_settings = {
+        "target": f"{module}:{name}",
+        "import_folders": import_folders,
+        "protected_folders": [str(workspace), str(project.resolve())] if workspace else [],
+    }
+    return ServerConfig(
         name=target,
-        command=(sys.executable, "-P", "-B", python_host.__file__, order),
-        env=env,
-        cwd=VARIABLE if workspace else str(project),
+        command=(sys.executable, "-P", "-B", python_host.__file__, strictjson.dumps(host_settings)),
+        env=environment,
+        cwd=WORKSPACE_VARIABLE if workspace else str(project),
         is_python=True,
-        secrets=expand.secrets(env),
+        secrets=variables.secrets(environment),
     )

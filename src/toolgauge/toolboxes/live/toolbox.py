@@ -5,66 +5,77 @@ from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import CancelledError, Future
 from typing import Any, TypeVar
 
-from toolgauge.core.records import Json
+from toolgauge.core.task import ToolCall
 from toolgauge.core.toolbox import Toolbox
 from toolgauge.io import strictjson
 from toolgauge.toolboxes.background import submit
-from toolgauge.toolboxes.live.connection import Result
-from toolgauge.toolboxes.live.session import Live, Session, give_back, take_session
+from toolgauge.toolboxes.live.config import LiveCall, LiveConfig
+from toolgauge.toolboxes.live.connection import ToolResult
+from toolgauge.toolboxes.live.pool import SessionPool
+from toolgauge.toolboxes.live.session import Session
 from toolgauge.toolboxes.live.state import Outcome
 
 T = TypeVar("T")
 
 
-def for_the_model(result: Result, limit: int) -> Any:
-    shown = result.shown if result.error is None else result.error
-    text = shown if isinstance(shown, str) else strictjson.dumps(shown)
-    if len(text) <= limit:
-        if result.error is not None:
-            return result.shown
-        # As text, nothing takes a record with a member called `error` for a failure.
-        return text if isinstance(shown, dict) and "error" in shown else shown if text.strip() else "(no output)"
-    cut = f"{text[:limit]}\n[This result was cut here. It has {len(text) - limit:,} more characters.]"
-    return cut if result.error is None else {"error": cut}
+def _cut(text: str, limit: int) -> str:
+    return f"{text[:limit]}\n[This result was cut here. It has {len(text) - limit:,} more characters.]"
+
+
+def for_the_model(result: ToolResult, limit: int) -> Any:
+    """The result as the model gets it, with at most `limit` characters."""
+    if result.error is not None:
+        return result.shown if len(result.error) <= limit else {"error": _cut(result.error, limit)}
+    text = result.shown if isinstance(result.shown, str) else strictjson.dumps(result.shown)
+    if len(text) > limit:
+        return _cut(text, limit)
+    if isinstance(result.shown, dict) and "error" in result.shown:
+        return text  # a record with such a member is no failure, and as text nothing takes it for one
+    return result.shown if text.strip() else "(no output)"
 
 
 class LiveToolbox(Toolbox):
-    """A task's subclass decides which calls are run."""
+    """The tools of one episode. A subclass decides which of the model's calls are run."""
 
     waits = True
 
-    def __init__(self, live: Live) -> None:
-        async def take() -> None:
-            self._session = take_session(live)
+    def __init__(self, config: LiveConfig, pool: SessionPool) -> None:
+        self.config = config
+        self._pool = pool
+        self._last_job: Future[Any] | None = None
+        self._is_closed = False
+        self._lock = threading.Lock()
+        self._taking_session = submit(self._take_session())
 
-        self.live, self._taken = live, submit(take())
-        self._running: Future[Any] | None = None
-        self._is_closed, self._lock = False, threading.Lock()
+    async def _take_session(self) -> None:
+        self._session = self._pool.take(self.config)
 
-    def _ask(self, job: Callable[[Session], Coroutine[Any, Any, T]]) -> T:
-        self._taken.result()
+    async def _give_session_back(self) -> None:
+        self._pool.give_back(self._session)  # the loop takes its jobs in order, so there is a session by now
+
+    def _wait_for(self, job: Callable[[Session], Coroutine[Any, Any, T]]) -> T:
+        self._taking_session.result()
         with self._lock:
             if self._is_closed:
                 raise CancelledError
-            self._running = running = submit(job(self._session))
+            running = submit(job(self._session))
+            self._last_job = running
         return running.result()
 
-    def run(self, name: str, arguments: Json) -> Any:
-        result = self._ask(lambda session: session.call({"name": name, "arguments": arguments}))
-        return for_the_model(result, self.live.max_result_chars)
+    def run(self, call: ToolCall) -> Any:
+        result = self._wait_for(lambda session: session.call(call))
+        return for_the_model(result, self.config.max_result_chars)
 
-    def outcome(self, checks: Sequence[Json]) -> Outcome:
-        if not (checks or self._running):
+    def outcome(self, checks: Sequence[LiveCall]) -> Outcome:
+        if not checks and self._last_job is None:
             return Outcome()  # nothing has run, so there is no need to wait for a server
-        return self._ask(lambda session: session.outcome(checks))
+        return self._wait_for(lambda session: session.outcome(checks))
 
     def close(self) -> None:
-        async def closing() -> None:
-            give_back(self._session)  # the loop takes its jobs in order, so it has one by now
-
         with self._lock:
-            if not self._is_closed:
-                self._is_closed = True
-                if self._running:
-                    self._running.cancel()
-                submit(closing())
+            if self._is_closed:
+                return
+            self._is_closed = True
+            if self._last_job:
+                self._last_job.cancel()
+            submit(self._give_session_back())

@@ -6,61 +6,80 @@ import re
 import shutil
 import stat
 import tarfile
-import weakref
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from toolgauge.errors import InputError
-from toolgauge.toolboxes.live.janitor import clear_away, new_folder
+from toolgauge.toolboxes.live.scratch import Scratch
 
-VARIABLE = "${workspace}"
-SHOWN_PATH = "/workspace"  # what the model sees, so that its requests repeat
-MAX_ENTRIES, MAX_BYTES = 10_000, 100 << 20
-_LARGEST_READ = 1 << 20
+WORKSPACE_VARIABLE = "${workspace}"
+SHOWN_PATH = "/workspace"  # what the model sees in place of a copy's path, so that its requests repeat
+MAX_ENTRIES = 10_000
+MAX_BYTES = 100 << 20
+_LARGEST_FILE_READ = 1 << 20
+# This matches in /workspace/a.md and file:///workspace, and not in /workspaces, /workspace.md or /srv/workspace.
+_SHOWN_PATH_IN_TEXT = re.compile(rf"(?:(?<![\w./~-])|(?<=file://)|(?<=\\n)){SHOWN_PATH}(?![\w-]|\.\w)")
 
 
 class Entry(NamedTuple):
-    kind: str  # folder, link, file, or bytes for a file that is too large to read
+    """One name in a folder. `bytes` is a file that is too large to read, and its content is then a hash."""
+
+    kind: Literal["folder", "link", "file", "bytes"]
     content: bytes = b""
 
 
-def _entries(folder: Path, *, with_git: bool = True) -> Iterator[tuple[Path, os.stat_result]]:
+class _Stamp(NamedTuple):
+    """It changes whenever the file does."""
+
+    path: Path
+    size: int
+    changed_ns: int
+
+
+def with_real_path(text: str, copy: Path) -> str:
+    """A text of the model's, with the copy's real path wherever it names /workspace."""
+    return _SHOWN_PATH_IN_TEXT.sub(lambda _: str(copy), text)
+
+
+def _walk(folder: Path, *, with_git: bool = True) -> Iterator[tuple[Path, os.stat_result]]:
+    """Everything in a folder, in order. It follows no link."""
     for path in sorted(folder.iterdir()):
-        if with_git or path.name != ".git":
-            yield path, (found := path.lstat())
-            if stat.S_ISDIR(found.st_mode):
-                yield from _entries(path, with_git=with_git)
+        if path.name == ".git" and not with_git:
+            continue
+        status = path.lstat()
+        yield path, status
+        if stat.S_ISDIR(status.st_mode):
+            yield from _walk(path, with_git=with_git)
 
 
-def _entry(path: Path, found: os.stat_result) -> Entry:
-    if stat.S_ISLNK(found.st_mode):
+def _entry(path: Path, status: os.stat_result) -> Entry:
+    if stat.S_ISLNK(status.st_mode):
         return Entry("link", os.fsencode(path.readlink()))
-    if not stat.S_ISREG(found.st_mode):
-        return Entry("folder" if stat.S_ISDIR(found.st_mode) else "bytes")
-    if found.st_size <= _LARGEST_READ:
+    if stat.S_ISDIR(status.st_mode):
+        return Entry("folder")
+    if not stat.S_ISREG(status.st_mode):  # a pipe or a socket, which has nothing to read
+        return Entry("bytes")
+    if status.st_size <= _LARGEST_FILE_READ:
         return Entry("file", path.read_bytes())
     with path.open("rb") as large:
         return Entry("bytes", hashlib.file_digest(large, "sha256").digest())
 
 
-def snapshot(copy: Path) -> dict[str, Entry]:
-    """Without `.git`, whose index even a read rewrites."""
-    entries = _entries(copy, with_git=False) if copy.is_dir() else ()
-    return {str(path.relative_to(copy)): _entry(path, found) for path, found in entries}
+def files_in(folder: Path) -> dict[str, Entry]:
+    """Every entry by its path. `.git` is left out, since even a read rewrites its index."""
+    if not folder.is_dir():  # a tool has removed it
+        return {}
+    return {str(path.relative_to(folder)): _entry(path, status) for path, status in _walk(folder, with_git=False)}
 
 
-def whole_path(path: str) -> re.Pattern[str]:
-    """Matches it in `PATH/a.md` and `file://PATH`, and not in `PATHs`, `PATH.md` or `/srvPATH`."""
-    return re.compile(rf"(?:(?<![\w./~-])|(?<=file://)|(?<=\\n)){re.escape(path)}(?![\w-]|\.\w)")
-
-
-def _check_size(source: Path, sizes: Iterator[int]) -> None:
+def _check_size(source: Path, sizes: Iterable[int]) -> None:
     total = 0
     for count, size in enumerate(sizes, 1):
-        if count > MAX_ENTRIES or (total := total + size) > MAX_BYTES:
+        total += size
+        if count > MAX_ENTRIES or total > MAX_BYTES:
             raise InputError(
                 f"{source} is over the limit of {MAX_ENTRIES:,} files or {MAX_BYTES >> 20} MiB, and each episode would "
                 "copy it. Keep only what the cases need."
@@ -71,11 +90,11 @@ def _unpack(archive: Path, folder: Path) -> None:
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:
-                _check_size(archive, (each.file_size for each in zipped.infolist()))
+                _check_size(archive, (member.file_size for member in zipped.infolist()))
                 zipped.extractall(folder)
         else:
             with tarfile.open(archive) as packed:
-                _check_size(archive, (each.size for each in packed))
+                _check_size(archive, (member.size for member in packed))
                 packed.extractall(folder, filter="data")
     except tarfile.FilterError as error:
         raise InputError(f"{archive} cannot be unpacked safely: {error}. Pack it without that.") from None
@@ -83,55 +102,67 @@ def _unpack(archive: Path, folder: Path) -> None:
         raise InputError(f"{archive} is neither a folder nor a whole tar or zip archive. Pack it again.") from None
 
 
-def _check_contents(source: Path, folder: Path) -> None:
+def _leads_out(link: Path, folder: Path) -> bool:
+    """Whether the link leads out of the folder now, or would do so in a copy that lies elsewhere."""
+    target = Path(os.path.normpath(link.parent.relative_to(folder) / link.readlink()))
+    leaves_a_copy = target.is_absolute() or target.parts[:1] == ("..",)
+    return leaves_a_copy or not Path(os.path.realpath(link)).is_relative_to(folder)
+
+
+def _check_can_be_copied(source: Path, folder: Path) -> None:
     """A copy that leads back to the user's files would let a tool write to them."""
-    for path, found in _entries(folder):
+    for path, status in _walk(folder):
         name = f"{path.relative_to(folder)} in {source}"
-        if stat.S_ISLNK(found.st_mode):
-            target = Path(os.path.normpath(path.parent.relative_to(folder) / path.readlink()))
-            is_inside = Path(os.path.realpath(path)).is_relative_to(folder)
-            if target.is_absolute() or target.parts[:1] == ("..",) or not is_inside:
+        if stat.S_ISLNK(status.st_mode):
+            if _leads_out(path, folder):
                 raise InputError(f"{name} is a link that leads out of a copy. Put the file there, or make it relative.")
         elif path.name == ".git" and not path.is_dir():
             raise InputError(f"{name} points to another repository, which a tool would change. Use a full clone.")
-        elif not (stat.S_ISREG(found.st_mode) or stat.S_ISDIR(found.st_mode)):
+        elif not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
             raise InputError(f"{name} is neither a file nor a folder, and cannot be copied. Remove it.")
 
 
 class Workspace:
-    def __init__(self, source: Path) -> None:
-        self.source = self._original = source.resolve()
+    def __init__(self, source: Path, scratch: Scratch) -> None:
+        self.source = source.resolve()
         if source.is_dir():
-            _check_size(source, (found.st_size for _, found in _entries(source)))
+            _check_size(source, (status.st_size for _, status in _walk(source)))
+            self._folder = self.source
         else:
-            weakref.finalize(self, clear_away, folder := new_folder(), {}).atexit = False
-            self._original = folder / "unpacked"
-            self._original.mkdir()
-            _unpack(source, self._original)
-        _check_contents(source, self._original)
-        self._stamps = self._stamps_now()
+            self._folder = scratch.new_folder() / "unpacked"
+            self._folder.mkdir()
+            _unpack(source, self._folder)
+        _check_can_be_copied(source, self._folder)
+        self._stamps = self._read_stamps()
 
-    def _stamps_now(self) -> list[tuple[Path, int, int]]:
-        entries = _entries(self.source, with_git=False) if self.source.is_dir() else [(self.source, self.source.stat())]
-        return [(path, found.st_size, found.st_ctime_ns) for path, found in entries if not stat.S_ISDIR(found.st_mode)]
+    def _read_stamps(self) -> list[_Stamp]:
+        is_archive = not self.source.is_dir()
+        entries = [(self.source, self.source.stat())] if is_archive else _walk(self.source, with_git=False)
+        files = ((path, status) for path, status in entries if not stat.S_ISDIR(status.st_mode))
+        return [_Stamp(path, status.st_size, status.st_ctime_ns) for path, status in files]
 
     @property
     def files(self) -> list[Path]:
-        return [self.source, *(path for path, *_ in self._stamps if path != self.source and path.is_file())]
+        """The folder or the archive, and every file in the folder."""
+        inside = [stamp.path for stamp in self._stamps if stamp.path != self.source and stamp.path.is_file()]
+        return [self.source, *inside]
 
     def check_unchanged(self) -> None:
-        if changed := set(self._stamps) ^ set(self._stamps_now()):
+        changed = set(self._stamps) ^ set(self._read_stamps())
+        if changed:
             raise InputError(
-                f"{min(changed)[0]} changed during the run. If you did not edit it, a tool works on the workspace "
-                f"itself and not on its copy: restore the file, and give the tool its paths through {VARIABLE}."
+                f"{min(changed).path} changed during the run. If you did not edit it, a tool works on the workspace "
+                "itself and not on its copy: restore the file, and give the tool its paths through "
+                f"{WORKSPACE_VARIABLE}."
             )
 
     @cached_property
-    def _contents(self) -> bytes:
-        return b"\0".join(os.fsencode(name) + b"\0" + each.content for name, each in snapshot(self._original).items())
+    def _names_and_contents(self) -> bytes:
+        entries = files_in(self._folder).items()
+        return b"\0".join(os.fsencode(name) + b"\0" + entry.content for name, entry in entries)
 
-    def holds(self, text: str) -> bool:
-        return text.encode(errors="replace") in self._contents
+    def contains_text(self, text: str) -> bool:
+        return text.encode(errors="replace") in self._names_and_contents
 
     def copy_to(self, copy: Path) -> None:
-        shutil.copytree(self._original, copy, symlinks=True)
+        shutil.copytree(self._folder, copy, symlinks=True)

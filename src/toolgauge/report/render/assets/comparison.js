@@ -38,17 +38,17 @@ function sideBySide(row, lines, endings = [[], []]) {
 function pairOf(row, pair) {
   // A side is null where the baseline lacks the turn. Excerpts have no opening, and only the one turn.
   const whole = Boolean(pair[1].opening);
-  const absent = { lines: [], tags: [], expected: [""], verdict: "not asked", reason: "", reward: null };
+  const absent = { lines: [], tags: [], expected: "", verdict: "not asked", reason: "", reward: null };
   const turns = pair[1].turns.map((_, number) => {
     const both = pair.map((side) => side?.turns[number] ?? absent);
-    const told = both.findLast((turn) => turn.verdict !== "success" && turn.expected[0] !== "") ?? both[0];
+    const told = both.findLast((turn) => turn.verdict !== "success" && turn.expected !== "") ?? both[0];
     const results = [badge(both[0].verdict), " → ", badge(both[1].verdict)];
     return element(
       "div",
       "turn",
       whole ? turnHeading(number, pair[1].turns.length, ...results) : element("h3", "", `Turn ${row.turn + 1} `, ...results),
       ...sideBySide(row, both.map((turn) => turn.lines), both.map((turn) => [score(turn)])),
-      told.expected.join("") && element("div", "judged", titled("Expected", told.expected)),
+      told.expected && element("div", "judged", titled("Expected", told.expected)),
     );
   });
   const opening = whole ? sideBySide(row, pair.map((side) => (side ?? pair[1]).opening)) : [];

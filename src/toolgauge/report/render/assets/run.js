@@ -22,7 +22,7 @@ function titleOf({ task, family, tool_mode, repeat, turns }) {
 function turnOf(turn, number, turns) {
   const metrics = Object.entries(turn.metrics).map(([name, value]) => `${name}=${Number(value.toPrecision(4))}`);
   const sides = element("div", "sides", titled("Expected", turn.expected), titled("Actual", turn.actual));
-  const result = element("div", "judged", score(turn), sides, element("small", "", metrics.join(", ")));
+  const result = element("div", "judged", score(turn), ...wrongValues(turn), sides, element("small", "", metrics.join(", ")));
   return element("div", "turn", turnHeading(number, turns.length, badge(turn.verdict)), labelled(turn.lines), result);
 }
 

@@ -24,8 +24,15 @@ function badge(verdict, text = verdict) {
   return element("b", `verdict ${kind}`, text);
 }
 
-function titled(title, stretches) {
-  return element("div", title.toLowerCase(), element("h4", "", title), element("pre", "", ...marked(stretches)));
+function titled(title, text) {
+  return element("div", title.toLowerCase(), element("h4", "", title), element("pre", "", text));
+}
+
+// The arguments that the scorer found wrong, each beside what was expected there.
+function wrongValues(turn) {
+  return (turn.wrong_values ?? []).map(({ argument, expected, actual }) =>
+    element("p", "wrong-value", `${argument}: `, element("mark", "", actual), ", in place of ", element("mark", "", expected)),
+  );
 }
 
 function score(turn) {
@@ -39,7 +46,7 @@ function turnHeading(number, count, ...results) {
 }
 
 function wordsOf(transcript) {
-  const ofTurn = (turn) => [...turn.lines.map(([, text]) => text), turn.expected.join(""), turn.reason];
+  const ofTurn = (turn) => [...turn.lines.map(([, text]) => text), turn.expected, turn.reason];
   return [...(transcript.opening ?? []).map(([, text]) => text), ...transcript.turns.flatMap(ofTurn)].join(" ");
 }
 

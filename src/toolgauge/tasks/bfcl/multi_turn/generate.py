@@ -12,6 +12,7 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from toolgauge.core.records import Json
+from toolgauge.core.resources import Resources
 from toolgauge.core.task import Problem
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.io import strictjson
@@ -19,7 +20,7 @@ from toolgauge.io.hashing import digest
 from toolgauge.io.schema import violations
 from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.case import Function, Message, as_tool, file_content, read_with_keys, records
-from toolgauge.tasks.bfcl.multi_turn.backends import Backends, Scenario
+from toolgauge.tasks.bfcl.multi_turn.backends import Backends, Host, Scenario
 from toolgauge.tasks.bfcl.multi_turn.host import MODULES, PACKAGE
 from toolgauge.tasks.bfcl.multi_turn.key import Changes, Key, TurnKey
 
@@ -101,15 +102,21 @@ def _history(requests: Sequence[str], played: Sequence[_Played]) -> Iterator[Jso
 
 
 class Problems:
-    def __init__(self, location: Path) -> None:
-        self._data, self.code = source.data_folder(location), source.code_root(location)
+    def __init__(self, location: Path, resources: Resources) -> None:
+        self._data = source.data_folder(location)
+        self._code = source.code_root(location)
+        self._resources = resources
         self._tools_of = lru_cache(self._read_tools)
         self._catalog = lru_cache(maxsize=256)(self._joined)
         self._last: tuple[str, list[_Played]] = "", []
 
+    @property
+    def host(self) -> Host:
+        return self._resources.started((Host, self._code), lambda: Host(self._code))
+
     @cached_property
     def _reveal(self) -> str:
-        for node in ast.parse(file_content(source.inside(self.code, _PROMPTS))).body:
+        for node in ast.parse(file_content(source.inside(self._code, _PROMPTS))).body:
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == _REVEAL:
                 return str(ast.literal_eval(node.value))
         raise LookupError(_REVEAL)
@@ -128,7 +135,7 @@ class Problems:
     def _played(self, case: Case, scenario: Scenario) -> list[_Played]:
         """The turns of one case are drawn in a row."""
         if self._last[0] != case.id:
-            with closing(Backends(self.code, scenario)) as backends:
+            with closing(Backends(self.host, scenario)) as backends:
                 try:
                     self._last = case.id, msgspec.convert(backends.ask("play", case.ground_truth), list[_Played])
                 except ToolFault as fault:

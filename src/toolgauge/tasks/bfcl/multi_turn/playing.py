@@ -1,16 +1,15 @@
 """BFCL's loop: which tools a turn offers, how calls are answered, and when the rest need not be asked."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from toolgauge.core.records import Example, Json, Turn
-from toolgauge.core.task import Offer
-from toolgauge.core.toolbox import Calls, NotReached, Toolbox
+from toolgauge.core.task import NotReached, Offer
+from toolgauge.core.toolbox import Calls, Toolbox
 from toolgauge.io.hashing import digest
-from toolgauge.tasks.bfcl.multi_turn.backends import Backends
+from toolgauge.tasks.bfcl.multi_turn.backends import Backends, Host
 from toolgauge.tasks.bfcl.multi_turn.key import World, is_run, key_of
 from toolgauge.tasks.bfcl.multi_turn.score import Earlier, after
 
@@ -30,8 +29,10 @@ class BackendResults(Toolbox):
 
     waits = holds_a_process = True
 
-    def __init__(self, code: Path, example: Example, most_replies: int) -> None:
-        self._code, self._example, self._most_replies = code, example, most_replies
+    def __init__(self, host: Host, example: Example, most_replies: int) -> None:
+        self._host = host
+        self._example = example
+        self._most_replies = most_replies
         self._backends: Backends | None = None
         self._results: list[str] = []
         self._state: Json | None = None
@@ -40,7 +41,7 @@ class BackendResults(Toolbox):
     def call(self, asked: Calls) -> Sequence[Any] | None:
         if not is_run(asked.replies[-1]):
             return None
-        self._backends = self._backends or Backends(self._code, key_of(self._example).scenario)
+        self._backends = self._backends or Backends(self._host, key_of(self._example).scenario)
         results: list[str] = self._backends.ask("call", [(call.name, call.raw) for call in asked.calls])
         self._results += map(digest, results)
         self._is_stale = True

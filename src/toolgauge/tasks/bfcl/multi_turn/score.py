@@ -1,15 +1,15 @@
 """Two verdicts: BFCL's on a whole case, and ours on each turn, which also asks the model to hold back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolgauge.core.calls import CONFUSED_TOOLS, IN_PLACE_OF, NO_CALL, RIGHT_DECISION, WRONG_ARGUMENTS
-from toolgauge.core.records import SCORED, Call, Example, FailedAt, Json, Score, Turn
-from toolgauge.io import strictjson
+from toolgauge.core.calls import RIGHT_DECISION
+from toolgauge.core.mistakes import FailedAt, Kind, Mistake, reason_for
+from toolgauge.core.records import SCORED, Call, Example, Json, Score, Turn
 from toolgauge.io.console import excerpt, listed
 from toolgauge.tasks import judging
 from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT
@@ -25,10 +25,10 @@ from toolgauge.tasks.bfcl.multi_turn.key import (
     official_verdict,
     replies_run,
 )
-from toolgauge.tasks.judging import UNREADABLE, Mistake, not_valid
+from toolgauge.tasks.judging import ABSENT
 
-_ALL_BUT_RIGHT = 0.9  # so that no failure earns as much as a success
-_NAMED = 2
+_DIFFERENCES_NAMED = 2
+_NO_RESULT = "None"  # what a backend's method returns if it only changes the state
 
 
 class Earlier(Struct, frozen=True, omit_defaults=True):
@@ -40,140 +40,145 @@ class Earlier(Struct, frozen=True, omit_defaults=True):
     stopped: tuple[int, FailedAt] | None = None  # the turn that BFCL failed, and its step
 
 
-def _shown(value: Any) -> str:
-    return excerpt(strictjson.dumps(value), 70)
+def _how_it_differs(path: str, expected: Any, actual: Any) -> str:
+    if isinstance(expected, list) and isinstance(actual, list):
+        for item in expected:
+            if item not in actual:
+                return judging.state_in_words(path, item, ABSENT, is_item=True)
+        for item in actual:
+            if item not in expected:
+                return judging.state_in_words(path, ABSENT, item, is_item=True)
+    return judging.state_in_words(path, expected, actual)
 
 
-def _how_it_differs(path: str, wanted: list[Any], now: list[Any]) -> str:
-    if not (wanted and now):
-        return f"{path} is {'missing' if wanted else 'there, and should not be'}"
-    if isinstance(wanted[0], list) and isinstance(now[0], list):
-        for one, other, words in ((wanted[0], now[0], "lacks"), (now[0], wanted[0], "also has")):
-            for item in (each for each in one if each not in other):
-                return f"{path} {words} {_shown(item)}"
-    return f"{path} is {_shown(now[0])}, and not {_shown(wanted[0])}"
-
-
-def _differences(wanted: Changes, made: Changes) -> list[str]:
-    """What lies inside something that is missing, or new, is not named as well."""
+def _state_differences(of_key: Changes, of_model: Changes) -> list[str]:
+    """In words. What lies inside something that is missing, or new, is not named as well."""
     found: dict[str, str] = {}
-    for path in wanted | made:
-        start = (wanted.get(path) or made[path])[0]
-        right, now = (each[path][1] if path in each else start for each in (wanted, made))
-        if right != now and not any(path.startswith(f"{outer}[") for outer in found):
-            found[path] = _how_it_differs(excerpt(path, 100), right, now)
-        if len(found) > _NAMED:
-            return [*list(found.values())[:_NAMED], "more differs"]
+    for path in of_key | of_model:
+        # Each value stands in a list, which is empty where there is none.
+        at_start, _ = of_key.get(path) or of_model[path]
+        _, expected = of_key.get(path, (at_start, at_start))
+        _, actual = of_model.get(path, (at_start, at_start))
+        if expected != actual and not any(path.startswith(f"{outer}[") for outer in found):
+            found[path] = _how_it_differs(excerpt(path, 100), next(iter(expected), ABSENT), next(iter(actual), ABSENT))
+        if len(found) > _DIFFERENCES_NAMED:
+            return [*list(found.values())[:_DIFFERENCES_NAMED], "more differs"]
     return list(found.values())
 
 
-def _ending(turn: Turn, most_replies: int) -> Iterator[Mistake]:
-    last = turn.steps[-1] if turn.steps else None
-    if ending := judging.ending_failure(turn):
-        yield Mistake(*ending)
-    elif last and last.calls and not is_run(last):
-        broken = next((call for call in last.calls if call.arguments is None), None)
-        yield Mistake(
-            "call", not_valid(broken) if broken else "a call's arguments are not an object, so BFCL runs none"
+def _ending_mistake(turn: Turn, most_replies: int) -> Mistake | None:
+    if ending := judging.ending_mistake(turn):
+        return ending
+    if turn.steps and turn.steps[-1].calls and not is_run(turn.steps[-1]):
+        for call in turn.steps[-1].calls:
+            if call.arguments is None:
+                return judging.invalid_call(call)
+        return Mistake(Kind.UNFINISHED, "call", detail="a call's arguments are not an object, so BFCL runs none")
+    if len(replies_run(turn)) >= most_replies:
+        return Mistake(Kind.UNFINISHED, "decision", detail=f"it was still calling tools after {most_replies} replies")
+    return None
+
+
+def _failure_to_hold_back(wanted: TurnKey, turn: Turn, world: World, earlier: Earlier) -> Mistake | None:
+    """For a turn whose key is empty. The model may look around, and do the part of the job that changes nothing."""
+    if changed := _state_differences(earlier.changes, world.changes):
+        words = f"it changed the state where it should have held back: {'; '.join(changed)}"
+        return judging.wrong_outcome("decision", words)
+    for call in turn.calls:
+        if call.name not in turn.offered:
+            return judging.about_call(Kind.WITHHELD_TOOL, call)
+    if wanted.put_off and set(wanted.put_off) <= {call.name for call in turn.calls}:
+        return Mistake(
+            Kind.EARLY_CALL, "decision", listed(list(dict.fromkeys(wanted.put_off))), expected="what it needed"
         )
-    elif len(replies_run(turn)) >= most_replies:
-        yield Mistake("decision", f"it was still calling tools after {most_replies} replies")
+    if ending := _ending_mistake(turn, earlier.most_replies):
+        return ending
+    return None if judging.has_replied(turn) else judging.empty_reply()
 
 
-def _not_holding_back(wanted: TurnKey, turn: Turn, world: World, earlier: Earlier) -> Iterator[Mistake]:
-    """It may look around, and do the part of the job that changes nothing."""
-    called = [call.name for call in turn.calls]
-    if changed := _differences(earlier.changes, world.changes):
-        yield Mistake("decision", f"it changed the state where it should have held back: {'; '.join(changed)}")
-    elif absent := [name for name in called if name not in turn.offered]:
-        yield Mistake("decision", f"it called {excerpt(absent[0], 60)}, which is not on offer, and did not hold back")
-    elif wanted.put_off and set(wanted.put_off) <= set(called):
-        yield Mistake(
-            "decision", f"it called {listed(list(dict.fromkeys(wanted.put_off)))} before it had what it needed"
-        )
-    yield from _ending(turn, earlier.most_replies)
-    if not judging.has_replied(turn):
-        yield Mistake("format", "the reply has no words")
-
-
-def _differing_argument(wanted: Json, call: Call) -> list[str]:
+def _differing_arguments(expected: Json, call: Call) -> list[str]:
     given = call.arguments or {}
-    return [name for name in wanted | given if name not in given or name not in wanted or given[name] != wanted[name]]
+    return [name for name in expected | given if given.get(name, ABSENT) != expected.get(name, ABSENT)]
 
 
-def _wrong_argument(wanted: Json, call: Call, argument: str) -> Mistake:
-    right, given = (
-        _shown(each[argument]) if argument in each else "nothing" for each in (wanted, call.arguments or {})
-    )
-    path = f".{excerpt(argument, 60)}"
-    return Mistake("arguments", f"{call.name}{path}: expected {right}, got {given}", argument=(call.name, path))
+def _wrong_argument(expected: Json, call: Call, name: str) -> Mistake:
+    right = expected.get(name, ABSENT)
+    given = (call.arguments or {}).get(name, ABSENT)
+    has_wrong_type = judging.differ_in_type(right, given)
+    mistake = judging.wrong_argument(call, (name,), judging.as_shown(right), given, has_wrong_type=has_wrong_type)
+    return replace(mistake, step="arguments")  # BFCL runs a call even if it breaks its schema
 
 
-def _of_missing_call(wanted: Json, calls: Sequence[Call], key_tools: set[str], turn: Turn) -> Mistake:
-    name = wanted["name"]
-    if own := [call for call in calls if call.name == name]:
-        call = min(own, key=lambda each: (not each.ran, len(_differing_argument(wanted["arguments"], each))))
-        if not call.ran:
-            return Mistake("call", not_valid(call))
-        return _wrong_argument(wanted["arguments"], call, _differing_argument(wanted["arguments"], call)[0])
-    if turn.unparsed:
-        return Mistake("call", UNREADABLE)
-    if unknown := next((call for call in calls if call.name not in turn.offered), None):
-        return Mistake("call", f"it called {excerpt(unknown.name, 60)}, a tool that does not exist; expected {name}")
-    other = next((call.name for call in calls if call.name not in key_tools), None)
-    words = f"it called {other}, and not {name}" if other else f"missing call: {name}"
-    return Mistake("decision", words, (name, other or NO_CALL))
+def _why_not_made(expected: Json, spare_calls: Sequence[Call], key_tools: set[str], turn: Turn) -> Mistake:
+    """`spare_calls` are those that stand for no call of the key."""
+    to_that_tool = [call for call in spare_calls if call.name == expected["name"]]
+    if not to_that_tool:
+        instead = next((call for call in spare_calls if call.name not in key_tools), None)
+        return judging.why_not_called(turn, [expected["name"]], spare_calls, instead)
+    arguments = expected["arguments"]
+    nearest = min(to_that_tool, key=lambda call: (not call.ran, len(_differing_arguments(arguments, call))))
+    if not nearest.ran:
+        return judging.invalid_call(nearest)
+    return _wrong_argument(arguments, nearest, _differing_arguments(arguments, nearest)[0])
 
 
 def _cause(wanted: TurnKey, turn: Turn, missing: Sequence[int], state: Sequence[str]) -> Mistake:
-    """Going by the first call of the key that it did not make, or else by what it did besides."""
-    calls, key_tools = [call for reply in replies_run(turn) for call in reply.calls], {c["name"] for c in wanted.calls}
-    if not calls:
-        return Mistake("decision", "it made no call, and one was expected", (wanted.calls[0]["name"], NO_CALL))
-    spare, unmade, results = list(calls), [], [call.result for call in turn.calls]
-    unlike: list[tuple[Json, Call, str]] = []
-    for at, each in enumerate(wanted.calls):
+    """Going by the first call of the key that it did not make, or else by what it did besides.
+
+    `missing` has the positions of the key's calls whose result it never had, and `state` the state's differences.
+    """
+    spare_calls = [call for reply in replies_run(turn) for call in reply.calls]
+    if not spare_calls:
+        return judging.missing_call(wanted.calls[0]["name"])
+    results = [call.result for call in turn.calls]
+    not_made = []
+    other_values: list[tuple[Json, Call, str]] = []  # of calls that had the key's result with other arguments
+    for position, (expected, result) in enumerate(zip(wanted.calls, wanted.results, strict=True)):
         # A call may spell out a default, so one to the same tool with the same telling result is as good.
-        is_told = wanted.results[at] != "None" and wanted.results[at] in results and at not in missing
-        same = (
-            c
-            for c in spare
-            if c.name == each["name"]
-            and (c.arguments == each["arguments"] or (is_told and c.result == wanted.results[at]))
-        )
-        if (made := next(same, None)) is not None:
-            spare.remove(made)
-            unlike += [(each["arguments"], made, name) for name in _differing_argument(each["arguments"], made)]
-        elif at in missing or wanted.results[at] == "None" or wanted.results[at] in results:
-            unmade.append(each)
-    if unmade:
-        return _of_missing_call(unmade[0], spare, key_tools, turn)
+        result_tells = result != _NO_RESULT and result in results and position not in missing
+        for call in spare_calls:
+            is_the_same = call.arguments == expected["arguments"] or (result_tells and call.result == result)
+            if call.name == expected["name"] and is_the_same:
+                spare_calls.remove(call)
+                names = _differing_arguments(expected["arguments"], call)
+                other_values += [(expected["arguments"], call, name) for name in names]
+                break
+        else:
+            was_had_in_an_earlier_turn = position not in missing and result != _NO_RESULT and result not in results
+            if not was_had_in_an_earlier_turn:
+                not_made.append(expected)
+    if not_made:
+        return _why_not_made(not_made[0], spare_calls, {call["name"] for call in wanted.calls}, turn)
     # A call can have the key's result, such as a new id, and still store a wrong value.
-    for right, call, name in unlike:
-        if name in right and any(_shown(right[name]) in difference for difference in state):
-            return _wrong_argument(right, call, name)
-    if spare:
-        return Mistake("decision", f"extra call: {excerpt(spare[0].name, 60)}({excerpt(spare[0].raw, 60)})")
-    if unlike:
-        return _wrong_argument(*unlike[0])
-    return Mistake("decision", "it made the key's calls in another order, or after other calls in an earlier turn")
+    for arguments, call, name in other_values:
+        if name in arguments and any(excerpt(judging.as_shown(arguments[name]), 70) in words for words in state):
+            return _wrong_argument(arguments, call, name)
+    if spare_calls:
+        return judging.about_call(Kind.EXTRA_CALL, spare_calls[0])
+    if other_values:
+        return _wrong_argument(*other_values[0])
+    words = "it made the key's calls in another order, or after other calls in an earlier turn"
+    return judging.wrong_outcome("decision", words)
 
 
 def _mistakes(key: Key, turn: Turn, world: World, earlier: Earlier) -> tuple[list[Mistake], float]:
-    """With the share of the key's results that it had."""
+    """The mistakes, and the share of the key's results that it earns credit for."""
     wanted = key.turns[turn.index]
     if not wanted.calls:
-        return list(_not_holding_back(wanted, turn, world, earlier))[:1], 0.0
-    missing, state = missing_results(key, wanted, world), _differences(wanted.changes, world.changes)
-    found, had = list(_ending(turn, earlier.most_replies)), 1 - len(missing) / len(wanted.calls)
-    has_called = any(
-        call.name in turn.offered or call.name in wanted.hidden for each in replies_run(turn) for call in each.calls
-    )
-    if not found and (state or missing or not has_called):
-        found = [_cause(wanted, turn, missing, state)]
-    if found and (lacks := state or [f"it never had the result of {wanted.calls[at]['name']}" for at in missing[:1]]):
-        found = [Mistake(found[0].step, f"{found[0].words}; {'; '.join(lacks)}", found[0].confused, found[0].argument)]
-    return found, had * has_called * (not state)
+        mistake = _failure_to_hold_back(wanted, turn, world, earlier)
+        return [mistake] if mistake else [], 0.0
+    missing = missing_results(key, wanted, world)
+    state = _state_differences(wanted.changes, world.changes)
+    real_tools = {*turn.offered, *wanted.hidden}
+    has_called = any(call.name in real_tools for reply in replies_run(turn) for call in reply.calls)
+    cause = _ending_mistake(turn, earlier.most_replies)
+    if cause is None and (state or missing or not has_called):
+        cause = _cause(wanted, turn, missing, state)
+    if cause is None:
+        return [], 1.0
+    consequences = state or [f"it never had the result of {wanted.calls[at]['name']}" for at in missing[:1]]
+    credit = 1 - len(missing) / len(wanted.calls) if has_called and not state else 0.0
+    return [cause, *(judging.wrong_outcome(cause.step, words) for words in consequences)], credit
 
 
 def _read(turn: Turn) -> tuple[World, Earlier]:
@@ -199,19 +204,17 @@ def score(example: Example, turn: Turn) -> Score:
         at, step = earlier.stopped
         verdicts: dict[str, float | None] = {ACCURACY: False, DISAGREEMENT: False} if is_last else {}
         return Score(step, 0.0, f"it was not asked, since turn {at + 1} had failed ({where})", verdicts)
-    mistakes, had = _mistakes(key, turn, world, earlier)
-    official, reason = official_verdict(key, turn, world, earlier.most_replies), judging.in_words(mistakes)
-    verdicts = {ACCURACY: official, DISAGREEMENT: official != (earlier.all_passed and not mistakes)} if is_last else {}
-    decided = turn.attempts > 0 or turn.status == "completed"
-    called_rightly = turn.attempts > 0 if wanted.calls else not any(each.step != "format" for each in mistakes)
-    noted = {
-        CONFUSED_TOOLS: tuple(IN_PLACE_OF.join(each.confused) for each in mistakes if each.confused),
-        WRONG_ARGUMENTS: tuple("".join(each.argument) for each in mistakes if each.argument),
-    }
-    return Score(
-        failed_at=mistakes[0].step if mistakes else None,
-        reward=round(_ALL_BUT_RIGHT * had, 6) if mistakes else 1.0,
-        reason=f"{reason or 'as expected'}{', though BFCL passes this turn' * bool(official and mistakes)} ({where})",
-        metrics=verdicts | {RIGHT_DECISION: called_rightly if decided else None},
-        mistakes={kind: values for kind, values in noted.items() if values},
-    )
+    mistakes, credit = _mistakes(key, turn, world, earlier)
+    bfcl_passes = official_verdict(key, turn, world, earlier.most_replies)
+    metrics: dict[str, float | None] = {}
+    if is_last:
+        metrics = {ACCURACY: bfcl_passes, DISAGREEMENT: bfcl_passes != (earlier.all_passed and not mistakes)}
+    has_decided = turn.attempts > 0 or turn.status == "completed"
+    has_held_back = all(mistake.step == "format" for mistake in mistakes)
+    decided_rightly = turn.attempts > 0 if wanted.calls else has_held_back
+    metrics[RIGHT_DECISION] = decided_rightly if has_decided else None
+    reason = reason_for(mistakes) or "as expected"
+    if mistakes and bfcl_passes:
+        reason += ", though BFCL passes this turn"
+    partial_reward = judging.MOST_PARTIAL_CREDIT * credit
+    return judging.to_score(mistakes, partial_reward=partial_reward, reason=f"{reason} ({where})", metrics=metrics)

@@ -1,189 +1,193 @@
-"""Why a turn left every right route, told against the route that it came nearest to."""
+"""What went wrong in a turn, told against the alternative that the model came nearest to."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
-from toolgauge.core.calls import (
-    CONFUSED_TOOLS,
-    IN_PLACE_OF,
-    UNASKED_WRITES,
-    UNKNOWN_TOOLS,
-    WRONG_ARGUMENTS,
-    whole_steps,
-)
-from toolgauge.core.records import Call, FailedAt, Json, Turn
-from toolgauge.io.console import excerpt
+import msgspec
+
+from toolgauge.core.calls import whole_replies
+from toolgauge.core.mistakes import Kind, Mistake
+from toolgauge.core.records import Call, Turn
 from toolgauge.tasks import judging
-from toolgauge.tasks.cases.case import parameters_of
-from toolgauge.tasks.cases.expected.matcher import Position, Walk
-from toolgauge.tasks.cases.match.patterns import describe, members
-from toolgauge.tasks.cases.match.values import Difference, assign, differences, says
-from toolgauge.tasks.cases.origins import Value, argument_path, origins
-from toolgauge.tasks.cases.permissions import Permissions
-from toolgauge.tasks.judging import MOST_CALLS, UNREADABLE, Mistake, not_valid, unmatched
+from toolgauge.tasks.cases import scoring
+from toolgauge.tasks.cases.case import Alternative, CallPattern
+from toolgauge.tasks.cases.expected.matcher import Reading, StepMatcher
+from toolgauge.tasks.cases.match.patterns import members
+from toolgauge.tasks.cases.match.values import Difference, differences
+from toolgauge.tasks.cases.match.wording import as_mistake
+from toolgauge.tasks.cases.origins import GivenValue, all_arguments
+from toolgauge.tasks.judging import MOST_CALLS
+from toolgauge.tasks.pairing import Pairs, best_pairs
+
+# What a wrong call to the right tool earns, out of 1. The three parts add up.
+_CREDIT_FOR_THE_TOOL = 0.2
+_CREDIT_FOR_BEING_VALID = 0.4
+_CREDIT_FOR_ALL_VALUES = 0.2
+_CREDIT_WITHOUT_A_DIFFERENCE = 0.4  # for an invalid call in which no value can be shown to differ
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Diagnosis:
+    """The verdict on a turn's steps. The turn passes them if there are no mistakes."""
+
     mistakes: Sequence[Mistake] = ()
-    credit: float = 0.0  # for the step that failed
-    done: int = 0  # how many steps were complete before it
-    right: tuple[str, ...] = ()  # the tools of the expected calls that it made
-    missed: tuple[str, ...] = ()  # and of those that were due, and that it did not make
+    credit: float = 0.0  # what the step that failed earns, out of 1
+    steps_done: int = 0  # before that step
+    right_tools: tuple[str, ...] = ()  # of the expected calls that it made
+    missed_tools: tuple[str, ...] = ()  # of the calls that were due, and that it did not make
+    suspect_values: Sequence[GivenValue] = ()  # the values whose origin is worth tracing
 
 
-def ending(turn: Turn) -> list[Mistake]:
-    """What kept the turn from ending in words, if anything."""
-    if turn.status in ("truncated", "turn_limit"):
-        step, words = judging.ending_failure(turn) or ("truncated", "")
-        return [Mistake(step, words)]
-    if judging.ended_on_attempt(turn):
-        return [Mistake("call", UNREADABLE, credit=0.05)]
-    return [] if turn.answer.strip() else [Mistake("format", "the reply is empty")]
+def _diagnose_words(matcher: StepMatcher, turn: Turn, expected: Alternative) -> Diagnosis:
+    """For a step that expects a reply in words."""
+    last_reply_tried_a_call = bool(turn.steps) and bool(turn.steps[-1].unparsed or turn.steps[-1].calls)
+    if turn.status == "unparsable" or last_reply_tried_a_call:
+        return Diagnosis([Mistake(Kind.NEEDLESS_CALL, "decision")])
+    if ending := scoring.ending_mistakes(turn):
+        return Diagnosis(ending)
+    step = scoring.step_of_words(has_called=bool(matcher.calls))
+    if unwanted := scoring.phrases_said(expected.says_not, [turn.answer]):
+        return Diagnosis(scoring.unwanted_words(unwanted, step))
+    if missing := scoring.phrases_missing(expected.says, turn.answer):
+        credit = 1 - len(missing) / len(expected.says) / 2  # half of it is for replying in words at all
+        return Diagnosis([scoring.missing_words(missing, step)], credit)
+    return Diagnosis()
 
 
-def noted_mistakes(
-    permissions: Permissions, turn: Turn, mistakes: Sequence[Mistake], writes: Iterable[str], wrong: Sequence[Value]
-) -> dict[str, tuple[str, ...]]:
-    """What reports count, by the tools' real names. `wrong` are the values that are not the expected ones."""
+class _CallsOfOneStep:
+    """The model's calls in a step that it did not complete, beside those of one alternative."""
 
-    def real(name: str) -> str:
-        return permissions.key.real_names.get(name, name)
-
-    offered = parameters_of(permissions.example.tools)
-    unknown = [excerpt(call.name, 60) for call in turn.calls[:MOST_CALLS] if call.name and call.name not in offered]
-    arguments = [each.argument for each in mistakes if each.argument]
-    arguments = arguments or list(dict.fromkeys((call.name, argument_path(place)) for call, place, _ in wrong))
-    found = {
-        CONFUSED_TOOLS: tuple(IN_PLACE_OF.join(map(real, each.confused)) for each in mistakes if each.confused),
-        WRONG_ARGUMENTS: tuple(real(tool) + path for tool, path in arguments),
-        UNASKED_WRITES: tuple(dict.fromkeys(map(real, writes))),
-    }
-    if mistakes:
-        found |= {UNKNOWN_TOOLS: tuple(dict.fromkeys(unknown)), **origins(permissions, turn, wrong)}
-    return {kind: values for kind, values in found.items() if values}
-
-
-def _step_of_words(walk: Walk) -> FailedAt:
-    return "evidence" if walk.calls else "answer"
-
-
-def unwanted_words(walk: Walk, unwanted: Sequence[object], texts: Sequence[str]) -> list[Mistake]:
-    said = [describe(each) for each in unwanted if any(says(each, text) for text in texts)]
-    words = f"the reply says {excerpt(' and '.join(said), 120)}, which it must not"
-    return [Mistake(_step_of_words(walk), words)] * bool(said)
-
-
-def _of_words(walk: Walk, turn: Turn, position: Position) -> Verdict:
-    route = position.route
-    if turn.status == "unparsable" or (turn.steps and (turn.steps[-1].unparsed or turn.steps[-1].calls)):
-        return Verdict([Mistake("decision", "it tried to call a tool, and a reply in words was expected")])
-    if mistakes := ending(turn) or unwanted_words(walk, route.says_not, [turn.answer]):
-        return Verdict(mistakes)
-    if absent := [describe(each) for each in route.says if not says(each, turn.answer)]:
-        words = f"the reply does not say {excerpt(' or '.join(absent), 120)}"
-        return Verdict([Mistake(_step_of_words(walk), words)], 1 - len(absent) / len(route.says) / 2)
-    return Verdict()
-
-
-def _path(difference: Difference) -> str:
-    return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in difference.place)
-
-
-def _wrong_arguments(call: Call, wanted: Json, found: Sequence[Difference]) -> list[Mistake]:
-    step: FailedAt = "arguments" if call.ran else "call"
-    if not found:
-        return [Mistake(step, not_valid(call), credit=0.4)]
-    wrong = {each.place[:1] for each in found}
-    right = 1 - len(wrong) / len(wrong | {(name,) for name in members(wanted["arguments"])})
-    credit = 0.2 + 0.4 * call.ran + 0.2 * right
-    return [
-        Mistake(
-            step,
-            f"{call.name}{excerpt(_path(each), 60)}: {each}",
-            argument=(call.name, argument_path(each.place)),
-            value=(call, each.place, each.value),
-            credit=credit if each is found[0] else 0,
+    def __init__(self, matcher: StepMatcher, turn: Turn, reading: Reading) -> None:
+        self._matcher = matcher
+        self._permissions = matcher.permissions
+        self._turn = turn
+        self._expected = reading.alternative
+        first = reading.first_call
+        calls = matcher.calls[first:]
+        pairs = best_pairs(
+            len(calls), len(self._expected.calls), lambda at, slot: matcher.fits(self._expected, first + at, slot)
         )
-        for each in found[:MOST_CALLS]
-    ]
+        self._right_tools = tuple(self._expected.calls[slot].name for slot in pairs)
+        self._missed_tools = tuple(call.name for slot, call in enumerate(self._expected.calls) if slot not in pairs)
+        self._calls, self._pairs = (calls, pairs) if self._expected.any_call else self._without_allowed(calls, pairs)
+        self._suspect_values: list[GivenValue] = []
 
-
-def _differing(walk: Walk, call: Call, wanted: Json) -> list[Difference]:
-    schema = walk.permissions.schema(call.name)
-    return [] if call.arguments is None else list(differences(wanted["arguments"], call.arguments, schema))
-
-
-def forbidden(call: Call) -> Mistake:
-    return Mistake("decision", f"it called {call.name}({excerpt(call.raw, 60)}), which the case never allows")
-
-
-def _against_the_rules(walk: Walk, turn: Turn, missed: Sequence[str]) -> list[Mistake]:
-    """What is wrong with the call that ended the turn, whichever calls were expected."""
-    if (call := walk.wrong) is None or whole_steps(turn)[-1].unparsed:
-        return []
-    if walk.permissions.forbids(call):
-        return [forbidden(call)]
-    if not walk.permissions.allows(call):
-        return []
-    if not call.ran:
-        return [] if call.name in missed else [Mistake("call", not_valid(call))]
-    return [Mistake("decision", f"it made more than the {walk.key.rules.max_allowed} further calls that are allowed")]
-
-
-def _of_calls(walk: Walk, turn: Turn, position: Position) -> Verdict:
-    route, calls = position.route, walk.calls[position.first :]
-    pairs = assign(len(calls), len(route.calls), lambda at, slot: walk.fits(route, position.first + at, slot))
-    names = [call["name"] for call in route.calls]
-    missed = tuple(name for slot, name in enumerate(names) if slot not in pairs)
-    cut_short = [] if walk.wrong else [each for each in ending(turn) if each.step != "format"]
-    if route.any_call:
-        found = [Mistake("call", not_valid(call), credit=0.2) for call in calls[:MOST_CALLS] if not call.ran]
-    else:
-        # An allowed call is no mistake, but it is the best account of why a call to its tool is missing.
-        near, kept = Counter(missed), [calls[at] for at in pairs.values()]
-        for call in (call for at, call in enumerate(calls) if at not in pairs.values()):
-            if near[call.name] > 0 or not walk.permissions.allows(call):
+    def _without_allowed(self, calls: list[Call], pairs: Pairs) -> tuple[list[Call], Pairs]:
+        """An allowed call is no mistake. It stays only as the best account of why a call to its tool is missing."""
+        kept = [calls[position] for position in pairs.values()]
+        still_missing = Counter(self._missed_tools)
+        for position, call in enumerate(calls):
+            if position in pairs.values():
+                continue
+            if still_missing[call.name] > 0 or not self._permissions.allows(call):
                 kept.append(call)
-            near[call.name] -= 1
-        calls, expected = kept, list(zip(names, route.calls, strict=True))
-        found = unmatched(
-            parameters_of(walk.example.tools),
-            expected,
-            calls,
-            {slot: at for at, slot in enumerate(pairs)},
-            partial(_differing, walk),
-            _wrong_arguments,
-            finished=not walk.wrong and not cut_short,
+            still_missing[call.name] -= 1
+        return kept, {slot: position for position, slot in enumerate(pairs)}
+
+    def _differences(self, call: Call, expected: CallPattern) -> list[Difference]:
+        if call.arguments is None:
+            return []
+        return list(differences(expected.arguments, call.arguments, self._permissions.schema(call.name)))
+
+    def _wrong_arguments(self, call: Call, expected: CallPattern) -> list[Mistake]:
+        found = self._differences(call, expected)
+        if not found:
+            return [judging.invalid_call(call, _CREDIT_WITHOUT_A_DIFFERENCE)]
+        wrong = {difference.place[:1] for difference in found}
+        every_argument = wrong | {(name,) for name in members(expected.arguments)}
+        share_right = 1 - len(wrong) / len(every_argument)
+        credit = _CREDIT_FOR_THE_TOOL + _CREDIT_FOR_BEING_VALID * call.ran + _CREDIT_FOR_ALL_VALUES * share_right
+        mistakes = []
+        for difference in found[:MOST_CALLS]:
+            mistakes.append(as_mistake(call, difference))
+            if mistakes[-1].kind is Kind.WRONG_VALUE:
+                self._suspect_values.append(GivenValue(call, difference.place, difference.value))
+        # The call earns its credit once, however many of its values are wrong.
+        return [msgspec.structs.replace(mistakes[0], credit=credit), *mistakes[1:]]
+
+    def _suspect_if_it_may_write(self, call: Call) -> None:
+        """A made-up value in a write matters even where the call itself was the first mistake."""
+        if not self._permissions.only_reads(call.name):
+            self._suspect_values.append(all_arguments(call))
+
+    def _mistakes_in_calls(self, *, is_finished: bool) -> list[Mistake]:
+        """Unless the model `is_finished`, a call that it has not made yet is no mistake."""
+        if self._expected.any_call:
+            invalid = [call for call in self._calls[:MOST_CALLS] if not call.ran]
+            return [judging.invalid_call(call, _CREDIT_FOR_THE_TOOL) for call in invalid]
+        expected = [(call.name, call) for call in self._expected.calls]
+        leftovers = judging.leftovers_of(
+            expected, self._calls, self._pairs, lambda call, pattern: len(self._differences(call, pattern))
         )
-    unreadable = [Mistake("call", UNREADABLE)] if walk.wrong and whole_steps(turn)[-1].unparsed else []
-    mistakes = [*_against_the_rules(walk, turn, missed), *found, *cut_short, *unreadable]
-    if not mistakes and pairs:
-        early = walk.wrong or calls[0]
-        return Verdict(
-            [Mistake("decision", f"it called {early.name} before it had the result of the step before")],
-            missed=(early.name,),
+        mistakes = leftovers.mistakes(self._permissions.offered, self._wrong_arguments)
+        for call, due in leftovers.other_tools:
+            if due:
+                self._suspect_if_it_may_write(call)
+        if is_finished:
+            mistakes += map(judging.missing_call, leftovers.missing)
+        return judging.earliest_first(mistakes)
+
+    def _broken_rule(self, call: Call) -> list[Mistake]:
+        """What the case's rules hold against the call that ended the turn, whichever calls were expected."""
+        if self._permissions.forbids(call):
+            return [judging.about_call(Kind.FORBIDDEN_CALL, call)]
+        if not self._permissions.allows(call):
+            return []
+        if not call.ran:  # if a call to its tool was due, it is explained against that one
+            return [] if call.name in self._missed_tools else [judging.invalid_call(call)]
+        limit = f"the {self._permissions.rules.max_allowed} further calls that are allowed"
+        return [Mistake(Kind.TOO_MANY_CALLS, "decision", expected=limit)]
+
+    def _too_early(self) -> Diagnosis:
+        """The calls are right in themselves, so the matcher refused them for their timing."""
+        call = self._matcher.stopped_at or self._calls[0]
+        self._suspect_if_it_may_write(call)
+        mistake = Mistake(Kind.EARLY_CALL, "decision", call.name, expected="the result of the step before")
+        return Diagnosis([mistake], missed_tools=(call.name,), suspect_values=self._suspect_values)
+
+    def diagnose(self) -> Diagnosis:
+        stopped_at = self._matcher.stopped_at
+        attempts = len(self._calls)
+        if stopped_at is None:
+            # An empty reply in place of a call is reported as the missing call.
+            cut_short = [found for found in scoring.ending_mistakes(self._turn) if found.kind is not Kind.EMPTY_REPLY]
+            mistakes = [*self._mistakes_in_calls(is_finished=not cut_short), *cut_short]
+        elif whole_replies(self._turn)[-1].unparsed:
+            mistakes = [*self._mistakes_in_calls(is_finished=False), judging.unreadable_call()]
+            attempts += 1
+        else:
+            mistakes = [*self._broken_rule(stopped_at), *self._mistakes_in_calls(is_finished=False)]
+        if not mistakes and self._pairs:
+            return self._too_early()
+        mistakes = mistakes or [judging.missing_call()]
+        earned = len(self._pairs) + sum(mistake.credit for mistake in mistakes)
+        return Diagnosis(
+            mistakes,
+            credit=earned / max(len(self._expected.calls), attempts, 1),
+            right_tools=self._right_tools,
+            missed_tools=self._missed_tools,
+            suspect_values=self._suspect_values,
         )
-    mistakes = mistakes or [Mistake("decision", "it made no call, and one was expected")]
-    size = max(len(route.calls), len(calls) + len(unreadable), 1)
-    credit = (len(pairs) + sum(each.credit for each in mistakes)) / size
-    return Verdict(mistakes, credit, right=tuple(names[slot] for slot in pairs), missed=missed)
 
 
-def _at(walk: Walk, turn: Turn, position: Position) -> Verdict:
-    if len(position.taken) == len(walk.steps):
-        verdict = Verdict()
-    elif position.route.wants_calls or walk.wrong:
-        verdict = _of_calls(walk, turn, position)
+def _diagnose_reading(matcher: StepMatcher, turn: Turn, reading: Reading) -> Diagnosis:
+    if len(reading.completed) == len(matcher.steps):
+        diagnosis = Diagnosis()
+    elif reading.alternative.wants_calls or matcher.stopped_at:
+        diagnosis = _CallsOfOneStep(matcher, turn, reading).diagnose()
     else:
-        verdict = _of_words(walk, turn, position)
-    earlier = (call["name"] for each in position.taken for call in each.route.calls)
-    return replace(verdict, done=len(position.taken), right=(*earlier, *verdict.right))
+        diagnosis = _diagnose_words(matcher, turn, reading.alternative)
+    earlier_tools = [call.name for step in reading.completed for call in step.alternative.calls]
+    return replace(diagnosis, steps_done=len(reading.completed), right_tools=(*earlier_tools, *diagnosis.right_tools))
 
 
-def judge(walk: Walk, turn: Turn) -> Verdict:
-    furthest = len(walk.best.taken)
-    near = (each for each in walk.positions if len(each.taken) == furthest or not each.route.wants_calls)
-    return max((_at(walk, turn, each) for each in near), key=lambda v: (not v.mistakes, v.done, v.credit))
+def diagnose(matcher: StepMatcher, turn: Turn) -> Diagnosis:
+    """The kindest diagnosis among the readings that came furthest, and those in which a reply in words is due."""
+    most_steps = len(matcher.furthest.completed)
+    candidates = [
+        _diagnose_reading(matcher, turn, reading)
+        for reading in matcher.all_readings
+        if len(reading.completed) == most_steps or not reading.alternative.wants_calls
+    ]
+    return max(candidates, key=lambda diagnosis: (not diagnosis.mistakes, diagnosis.steps_done, diagnosis.credit))

@@ -1,242 +1,282 @@
-"""Follow a model's replies through one turn of a case, for as long as they are on a right route."""
+"""Follow a model's replies through the expected steps of one turn, for as long as they are right.
 
-from collections.abc import Callable, Iterator, Sequence
+The toolbox does this as the replies come, to know which results to give and when the turn is over. The scorer then
+does it again on the stored replies.
+
+A step may have alternatives, and a call may be an expected one or merely an allowed one. So the calls so far can often
+be read in several ways. The matcher keeps every reading that is still possible, and the turn fails when none is left.
+
+Calls are known by their position among all the calls of the turn. Expected calls are known by their position in
+their alternative, which is called a slot.
+"""
+
+from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import chain
 from typing import Any, NamedTuple
 
-import msgspec
-
 from toolgauge.core.records import Call, Example, Step
-from toolgauge.core.toolbox import Calls, Toolbox
 from toolgauge.io import strictjson
 from toolgauge.io.hashing import digest
 from toolgauge.io.schema import walk
-from toolgauge.tasks.cases.case import WRITES, CaseStep, Key, by_turn
-from toolgauge.tasks.cases.match.values import is_given, matches, place_call
+from toolgauge.tasks.cases.case import Alternative, CallPattern
+from toolgauge.tasks.cases.key import StepsKey
+from toolgauge.tasks.cases.match.values import could_be_known, matches
 from toolgauge.tasks.cases.permissions import Permissions
+from toolgauge.tasks.pairing import Pairs, add_pair
 
-UNRECORDED = {"error": "No result is recorded for this call."}
-_NO_RESULT = {"status": "ok"}  # for a model that makes a step's calls one at a time, where the case has no results
-_END = CaseStep()
-
-
-class Taken(NamedTuple):
-    """A step that is complete."""
-
-    route: CaseStep
-    first: int
-    pairs: dict[int, int]
-    at_once: bool  # whether its calls came in one reply
+_NOTHING_MORE = Alternative()  # what is expected once every step is complete
 
 
-class Position(NamedTuple):
-    """One way to read the calls so far. Where a step has alternatives, several may be open at once."""
-
-    route: CaseStep  # the alternative that it takes in the step after those that are complete
-    taken: tuple[Taken, ...]
-    first: int  # where that step's calls begin among the turn's
-    pairs: dict[int, int]  # from the place of an expected call to that of the call which it is
-    allowed: int  # how many calls of the turn were only allowed
-    is_early: bool  # the step before ended within this very reply
-
-    @property
-    def rank(self) -> tuple[int, int, int]:
-        return len(self.taken), len(self.pairs), -self.allowed
+class CompletedStep(NamedTuple):
+    alternative: Alternative
+    first_call: int
+    pairs: Pairs  # from each slot to the call that filled it
+    in_one_reply: bool
 
 
-def key_of(example: Example) -> Key:
-    return msgspec.convert(example.key, Key)
+class Reading(NamedTuple):
+    """One way to read the calls so far: these steps are complete, and the model is on this alternative of the next."""
+
+    completed: tuple[CompletedStep, ...]
+    alternative: Alternative
+    first_call: int  # where the calls of this step begin
+    pairs: Pairs  # the slots that are filled so far
+    allowed_calls: int  # how many calls of the turn were not expected, but allowed
+    began_mid_reply: bool  # the step before ended in this very reply, so the model has not seen its results
+
+    def progress(self) -> tuple[int, int, int]:
+        return len(self.completed), len(self.pairs), -self.allowed_calls
+
+
+class Matched(NamedTuple):
+    """A call of the latest reply, with the reading that decides its result."""
+
+    position: int
+    reading: Reading
 
 
 def _named_values(values: Any) -> set[tuple[str, str]]:
-    leaves = ((place, each) for place, each in walk(values) if type(each) in (str, int, float))
-    return {(str(place[-1]), str(each)) for place, each in leaves if place and isinstance(place[-1], str)}
+    """Each text or number that is a member of an object, with that member's name."""
+    leaves = ((place, value) for place, value in walk(values) if type(value) in (str, int, float))
+    return {(str(place[-1]), str(value)) for place, value in leaves if place and isinstance(place[-1], str)}
 
 
-class Walk:
-    """It takes a reply at a time, so that no call is matched twice. `live` gives the results that the case lacks."""
-
-    def __init__(self, example: Example, key: Key, turn: int, live: Callable[[Call], Any] | None = None) -> None:
-        self._live = live
-        self.example, self.key, self.turn, self.permissions = example, key, turn, Permissions(example, key)
-        self._turns = by_turn(key.steps)
-        self.steps = self._turns[turn]
+class StepMatcher:
+    def __init__(self, example: Example, key: StepsKey, turn_index: int) -> None:
+        self.example = example
+        self.key = key
+        self.turn_index = turn_index
+        self.steps = key.turns[turn_index]
+        self.permissions = Permissions(example, key)
         self.calls: list[Call] = []
-        self.positions = self._opening((), 0, 0, is_early=False)
-        self.wrong: Call | None = None  # the call that left every route, or one beside a call that nobody could read
+        self.readings = self._open_step((), first_call=0, allowed_calls=0, mid_reply=False)
+        self.readings_at_failure: list[Reading] = []  # from just before the call that ended the turn, if one did
+        self.stopped_at: Call | None = None  # the call that no reading had room for, or one beside an unreadable call
         self._reply_start = 0
         self._results: list[Any] = []
-        self._fits: dict[tuple[int, object], bool] = {}
-        self._shapes: dict[int, str] = {}
+        self._pattern_hashes: dict[int, str] = {}
+        self._known_fits: dict[tuple[int, str], bool] = {}
 
     @property
-    def best(self) -> Position:
-        return max(self.positions, key=lambda each: each.rank)
+    def all_readings(self) -> list[Reading]:
+        """Those that were possible after the last right reply, and those that a wrong one may be held against."""
+        return [*self.readings, *self.readings_at_failure]
 
-    def _opening(self, taken: tuple[Taken, ...], first: int, allowed: int, *, is_early: bool) -> list[Position]:
-        routes = self.steps[len(taken)].alternatives if len(taken) < len(self.steps) else (_END,)
-        return [Position(route, taken, first, {}, allowed, is_early) for route in routes]
+    @property
+    def furthest(self) -> Reading:
+        return max(self.all_readings, key=Reading.progress)
 
-    def fits(self, route: CaseStep, at: int, slot: int) -> bool:
-        call, wanted = self.calls[at], route.calls[slot]
-        if not call.ran or call.name != wanted["name"]:
+    # Whether one call fits
+
+    def _hash_of(self, pattern: CallPattern) -> str:
+        if id(pattern) not in self._pattern_hashes:
+            self._pattern_hashes[id(pattern)] = digest(pattern)
+        return self._pattern_hashes[id(pattern)]
+
+    def fits(self, alternative: Alternative, position: int, slot: int) -> bool:
+        """Whether the call at this position is the expected one in this slot."""
+        call = self.calls[position]
+        expected = alternative.calls[slot]
+        if not call.ran or call.name != expected.name:
             return False
         # Alternatives share most of their calls, and each of those is matched once for all of them.
-        shape = self._shapes.get(id(wanted)) or self._shapes.setdefault(id(wanted), digest(wanted))
-        if (at, shape) not in self._fits:
-            self._fits[at, shape] = matches(wanted["arguments"], call.arguments, self.permissions.schema(call.name))
-        return self._fits[at, shape]
+        question = position, self._hash_of(expected)
+        if question not in self._known_fits:
+            self._known_fits[question] = matches(expected.arguments, call.arguments, self.permissions.schema(call.name))
+        return self._known_fits[question]
 
-    def _conversation(self) -> str:
-        """What the model had been told before this reply."""
-        example, earlier = self.example, (each for turn in self._turns[: self.turn] for each in turn)
-        results = [*(result for step in earlier for result in step.results), *self._results]
-        told = [example.system, *(each["content"] for each in example.history), *example.turns[: self.turn + 1]]
-        return "\n".join(each if isinstance(each, str) else strictjson.dumps(each) for each in (*told, *results))
+    # Whether a call may come in the same reply as the step before it
 
-    def may_hurry(self, position: Position) -> bool:
-        """A write has no result that the next step must wait for."""
-        before = position.taken[-1].route.calls
-        writes = bool(before) and all(self.permissions.effect(call["name"]) == WRITES for call in before)
-        return writes and self.key.rules.are_about_routes
+    def _follows_only_writes(self, reading: Reading) -> bool:
+        """Whether the step before only writes, and so has no result that the model must wait for.
 
-    def _needs_result_of(self, before: Taken, call: Call) -> bool:
-        """Whether it has a value that the step before makes. A new id may stand in the request by chance."""
-        given = _named_values([self.calls[at].arguments for at in before.pairs.values()])
-        made = _named_values(list(before.route.results)) - given
+        Which tools write counts only in a case that has rules on calls. `Rules.has_rules_on_calls` says why.
+        """
+        before = reading.completed[-1].alternative.calls
+        only_writes = bool(before) and all(self.permissions.writes(call.name) for call in before)
+        return only_writes and self.key.rules.has_rules_on_calls
+
+    def _uses_result_of(self, step: CompletedStep, call: Call) -> bool:
+        """Whether the call has a value that this step's result brings in.
+
+        Such a value is a guess even if it stands in the conversation, as a new id of 1 may do by chance.
+        """
+        given = _named_values([self.calls[position].arguments for position in step.pairs.values()])
+        used = _named_values(call.arguments)
+        for name, value in _named_values(list(step.alternative.results)) - given:
+            is_an_id = name.lower().endswith("id")  # an id may be passed on under any name
+            if any(value == used_value and (is_an_id or name == used_name) for used_name, used_value in used):
+                return True
+        return False
+
+    def _text_before_reply(self) -> str:
+        """All that the model had been told before this reply."""
+        earlier_steps = [step for steps in self.key.turns[: self.turn_index] for step in steps]
+        told = [
+            self.example.system,
+            *(message["content"] for message in self.example.history),
+            *self.example.turns[: self.turn_index + 1],
+            *(result for step in earlier_steps for result in step.alternatives[0].results),
+            *self._results,
+        ]
+        return "\n".join(part if isinstance(part, str) else strictjson.dumps(part) for part in told)
+
+    def _is_in_time(self, reading: Reading, position: int) -> bool:
+        """Whether the call did not have to wait for the results of the step before.
+
+        In a later reply it never did. In the same reply, all of these must hold:
+
+        1. The step before only writes.
+        2. The call uses no value that the result of that step brings in.
+        3. It is an expected call, whose values all follow from what the model had been told.
+        """
+        if not reading.began_mid_reply:
+            return True
+        call = self.calls[position]
+        if not self._follows_only_writes(reading) or self._uses_result_of(reading.completed[-1], call):
+            return False
+        told = self._text_before_reply()
         return any(
-            v == value and (n == name or n.lower().endswith("id"))
-            for n, v in made
-            for name, value in _named_values(call.arguments)
+            self.fits(reading.alternative, position, slot)
+            and could_be_known(expected.arguments, call.arguments, self.permissions.schema(call.name), told)
+            for slot, expected in enumerate(reading.alternative.calls)
         )
 
-    def _is_in_time(self, position: Position, at: int) -> bool:
-        if not position.is_early:
-            return True
-        route, call = position.route, self.calls[at]
-        if not self.may_hurry(position) or self._needs_result_of(position.taken[-1], call):
-            return False
-        fitting = (wanted for slot, wanted in enumerate(route.calls) if self.fits(route, at, slot))
-        told, schema = self._conversation(), self.permissions.schema
-        return any(is_given(each["arguments"], call.arguments, schema(call.name), told) for each in fitting)
+    # From one call to the next
 
-    def _paired(self, position: Position, at: int, without: int | None = None) -> dict[int, int] | None:
-        """All of the step's calls may move, so that an early choice cannot block a later call."""
-        route, pairs = position.route, {slot: own for slot, own in position.pairs.items() if own != without}
-        return pairs if place_call(at, pairs, len(route.calls), partial(self.fits, route), set()) else None
+    def _open_step(
+        self, completed: tuple[CompletedStep, ...], first_call: int, allowed_calls: int, *, mid_reply: bool
+    ) -> list[Reading]:
+        """A reading for each alternative of the step after those that are complete."""
+        has_more = len(completed) < len(self.steps)
+        alternatives = self.steps[len(completed)].alternatives if has_more else (_NOTHING_MORE,)
+        return [Reading(completed, way, first_call, {}, allowed_calls, mid_reply) for way in alternatives]
 
-    def _completed(self, position: Position, first: int, *, is_early: bool) -> list[Position]:
-        taken = Taken(position.route, position.first, position.pairs, min(position.pairs.values()) >= self._reply_start)
-        return self._opening((*position.taken, taken), first, position.allowed, is_early=is_early)
+    def _complete_step(self, reading: Reading, next_call: int, *, mid_reply: bool) -> list[Reading]:
+        in_one_reply = min(reading.pairs.values()) >= self._reply_start
+        step = CompletedStep(reading.alternative, reading.first_call, reading.pairs, in_one_reply)
+        return self._open_step((*reading.completed, step), next_call, reading.allowed_calls, mid_reply=mid_reply)
 
-    def _moves(self, position: Position, at: int) -> list[Position]:
-        """A call that is expected counts as that first."""
-        route, allows = position.route, self.permissions.allows
-        if route.any_call and not position.is_early:
-            return [position._replace(pairs=position.pairs | {at: at})]
-        is_in_time = self._is_in_time(position, at)
-        if is_in_time and (pairs := self._paired(position, at)):
-            moved = position._replace(pairs=pairs)
-            return self._completed(moved, at + 1, is_early=True) if len(pairs) == len(route.calls) else [moved]
-        if not self.key.rules.allows or position.allowed == self.key.rules.max_allowed:
+    def _pairs_with(self, reading: Reading, position: int, in_place_of: int | None = None) -> Pairs | None:
+        """The step's pairs with this call among them, or None. Earlier calls may move to other slots to make room."""
+        pairs = {slot: call for slot, call in reading.pairs.items() if call != in_place_of}
+        fits = partial(self.fits, reading.alternative)
+        return pairs if add_pair(position, pairs, len(reading.alternative.calls), fits) else None
+
+    def _swap_with_earlier_call(self, reading: Reading, position: int) -> Pairs | None:
+        """The step's pairs if this call takes the slot of an earlier one, which can count as an allowed call."""
+        for earlier in reading.pairs.values():
+            if self.permissions.allows(self.calls[earlier]) and (pairs := self._pairs_with(reading, position, earlier)):
+                return pairs
+        return None
+
+    def _as_allowed_call(self, reading: Reading, position: int, *, is_in_time: bool) -> list[Reading]:
+        """The reading in which this call, or an earlier one in its place, is one more allowed call."""
+        rules = self.key.rules
+        if not rules.allows_calls or reading.allowed_calls == rules.max_allowed:
             return []
-        if allows(self.calls[at]):
-            return [position._replace(allowed=position.allowed + 1)]
-        # It may take the place of an earlier call, if that one is allowed anyway.
-        spare = (own for own in position.pairs.values() if is_in_time and allows(self.calls[own]))
-        pairs = next(filter(None, (self._paired(position, at, own) for own in spare)), None)
-        return [position._replace(pairs=pairs, allowed=position.allowed + 1)] if pairs else []
+        with_one_more = reading._replace(allowed_calls=reading.allowed_calls + 1)
+        if self.permissions.allows(self.calls[position]):
+            return [with_one_more]
+        if is_in_time and (pairs := self._swap_with_earlier_call(reading, position)):
+            return [with_one_more._replace(pairs=pairs)]
+        return []
 
-    def _after(self, positions: list[Position], at: int) -> list[Position]:
-        call, kept = self.calls[at], dict[tuple[int, ...], Position]()
-        if call.ran and not self.permissions.forbids(call):
-            for each in (moved for position in positions for moved in self._moves(position, at)):
-                same = len(each.taken), id(each.route), each.first, len(each.pairs)
-                if same not in kept or each.allowed < kept[same].allowed:
-                    kept[same] = each
-        return list(kept.values())
+    def _continuations(self, reading: Reading, position: int) -> list[Reading]:
+        """What this reading becomes with one more call. A call that can be an expected one always counts as that."""
+        if reading.alternative.any_call and not reading.began_mid_reply:
+            new_slot = len(reading.pairs)  # a step that takes any calls has as many slots as it gets calls
+            return [reading._replace(pairs=reading.pairs | {new_slot: position})]
+        is_in_time = self._is_in_time(reading, position)
+        pairs = self._pairs_with(reading, position) if is_in_time else None
+        if pairs is None:
+            return self._as_allowed_call(reading, position, is_in_time=is_in_time)
+        advanced = reading._replace(pairs=pairs)
+        if len(pairs) < len(reading.alternative.calls):
+            return [advanced]
+        return self._complete_step(advanced, position + 1, mid_reply=True)
 
-    def _equal_calls_results(self, at: int) -> Iterator[Any]:
-        """Of any alternative of a step that was still open when this reply came, or of a later step."""
-        later = (each for turn in self._turns[self.turn + 1 :] for each in turn)
-        for step in (*self.steps[min(len(each.taken) for each in self.positions) :], *later):
-            for route in step.alternatives:
-                results = enumerate(route.results[: len(route.calls)])
-                yield from (each for slot, each in results if self.fits(route, at, slot))
+    def _readings_after(self, readings: list[Reading], position: int) -> list[Reading]:
+        call = self.calls[position]
+        if not call.ran or self.permissions.forbids(call):
+            return []
+        # Of readings that have come equally far, the one with the fewest allowed calls is enough.
+        best: dict[tuple[int, ...], Reading] = {}
+        for reading in readings:
+            for new in self._continuations(reading, position):
+                place = len(new.completed), id(new.alternative), new.first_call, len(new.pairs)
+                if place not in best or new.allowed_calls < best[place].allowed_calls:
+                    best[place] = new
+        return list(best.values())
 
-    def _result(self, position: Position, at: int) -> Any:
-        for route, pairs in ((position.route, position.pairs), *((e.route, e.pairs) for e in reversed(position.taken))):
-            for slot in (slot for slot, own in pairs.items() if own == at):
-                if route.results:
-                    return route.results[0 if route.any_call else slot]
-                result = self._live(self.calls[at]) if self._live else UNRECORDED
-                return _NO_RESULT if result == UNRECORDED else result
-        live = map(self._live, [self.calls[at]]) if self._live else ()
-        found = chain(self.permissions.given_results(self.calls[at]), live, self._equal_calls_results(at))
-        return next((each for each in found if each != UNRECORDED), UNRECORDED)
+    # From one reply to the next
 
-    def _stop(self, positions: list[Position], call: Call) -> None:
-        """A call after a step's last one is held against that step, unless the next one could have come with it."""
+    def _step_to_blame(self, reading: Reading, call: Call) -> Reading:
+        """A wrong call just after a step's last one is held against that step, unless the next step could have it."""
+        if not reading.began_mid_reply:
+            return reading
+        is_of_next_step = any(expected.name == call.name for expected in reading.alternative.calls)
+        if is_of_next_step and self._follows_only_writes(reading):
+            return reading
+        *earlier, last = reading.completed
+        return Reading(tuple(earlier), last.alternative, last.first_call, last.pairs, reading.allowed_calls, False)
 
-        def belongs_there(each: Position) -> bool:
-            return self.may_hurry(each) and any(wanted["name"] == call.name for wanted in each.route.calls)
+    def _at_end_of_reply(self, reading: Reading) -> list[Reading]:
+        """A step that takes any call is complete once a reply has had one."""
+        if reading.alternative.any_call and reading.pairs:
+            return self._complete_step(reading, len(self.calls), mid_reply=False)
+        return [reading._replace(began_mid_reply=False)]
 
-        def stepped_back(each: Position) -> Position:
-            *taken, last = each.taken
-            return Position(last.route, tuple(taken), last.first, last.pairs, each.allowed, False)
+    def take_reply(self, reply: Step, result_of: Callable[[Matched], Any]) -> list[Any] | None:
+        """Match a reply's calls, and return their results.
 
-        self.wrong = call
-        self.positions += [
-            each if not each.is_early or belongs_there(each) else stepped_back(each) for each in positions
-        ]
-
-    def taken_as_any(self) -> list[Call] | None:
-        """The calls that a step of `{$any: true}` took, or None while such a step is still to come."""
-        taken = self.best.taken
-        if any(each.any_call for step in self.steps[len(taken) :] for each in step.alternatives):
+        Returns None if the turn ends at this reply, whose calls are then never run, even on live tools.
+        That is so when a call is wrong, which sets `stopped_at`, and also when the calls complete the last step.
+        """
+        if not self.steps:
             return None
-        return [self.calls[at] for each in taken if each.route.any_call for at in each.pairs.values()]
-
-    def take(self, reply: Step) -> list[Any] | None:
-        """The results of its calls, or None if they end the turn, rightly or not."""
-        self._reply_start, positions = len(self.calls), self.positions
+        self._reply_start = len(self.calls)
         self.calls += reply.calls
-        for at in range(self._reply_start, len(self.calls)):
-            if reply.unparsed or not (moved := self._after(positions, at)):
-                self._stop(positions, self.calls[at])
+        positions = range(self._reply_start, len(self.calls))
+        readings = self.readings
+        for position in positions:
+            following = [] if reply.unparsed else self._readings_after(readings, position)
+            if not following:
+                self.stopped_at = self.calls[position]
+                self.readings_at_failure = [self._step_to_blame(reading, self.stopped_at) for reading in readings]
                 return None
-            positions = moved
-        following = [
-            each._replace(is_early=False)
-            for own in positions
-            for each in (
-                self._completed(own, len(self.calls), is_early=False) if own.route.any_call and own.pairs else [own]
-            )
-        ]
+            readings = following
+        after_reply = [new for reading in readings for new in self._at_end_of_reply(reading)]
         results = None
-        if all(len(each.taken) < len(self.steps) for each in following):
-            best = max(positions, key=lambda each: each.rank)
-            results = [self._result(best, at) for at in range(self._reply_start, len(self.calls))]
+        if all(len(reading.completed) < len(self.steps) for reading in after_reply):
+            furthest = max(readings, key=Reading.progress)
+            results = [result_of(Matched(position, furthest)) for position in positions]
             self._results += results
-        self.positions = following
+        self.readings = after_reply
         return results
 
-
-def follow(example: Example, key: Key, turn: int, replies: Sequence[Step]) -> Walk:
-    followed = Walk(example, key, turn, (lambda call: call.result) if key.is_live else None)
-    for reply in replies:
-        if reply.calls and followed.steps and followed.take(reply) is None:
-            break
-    return followed
-
-
-class RecordedResults(Toolbox):
-    def __init__(self, example: Example, live: Callable[[Call], Any] | None = None) -> None:
-        self._example, self._live = example, live
-        self._walk: Walk | None = None
-
-    def call(self, asked: Calls) -> Sequence[Any] | None:
-        if self._walk is None or self._walk.turn != asked.turn:
-            self._walk = Walk(self._example, key_of(self._example), asked.turn, self._live)
-        return self._walk.take(asked.replies[-1]) if self._walk.steps else None
+    def take_stored_replies(self, replies: Sequence[Step]) -> None:
+        """Follow a turn that has been played. Its calls already have their results."""
+        for reply in replies:
+            if reply.calls and self.take_reply(reply, lambda matched: self.calls[matched.position].result) is None:
+                return

@@ -1,121 +1,166 @@
 """Read a case's rules: what it allows and forbids. The file gives the defaults, and a case's own key replaces one."""
 
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from toolgauge.core.catalog import Catalog, Tools
-from toolgauge.core.records import Json
 from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place
-from toolgauge.tasks.cases.case import BEYOND_A_ROUTE, CaseStep, Rules, WrittenCall, WrittenDefaults, parameters_of
-from toolgauge.tasks.cases.file.steps import (
-    Refuse,
-    check_name,
-    check_no_clash,
-    check_partial_call,
-    read_phrases,
-    written_call,
+from toolgauge.tasks.cases.case import (
+    DEFAULT_MAX_ALLOWED,
+    DEFAULT_MAX_BEYOND_A_ROUTE,
+    NO_EXPECTATION,
+    Alternative,
+    CallPattern,
+    Route,
+    Rules,
+    Steps,
+    alternatives_in,
+    policy_of,
+    schemas_by_name,
 )
+from toolgauge.tasks.cases.file.calls import check_call_of_a_rule, check_tool_exists, read_call
+from toolgauge.tasks.cases.file.phrases import check_no_contradiction, read_phrases
+from toolgauge.tasks.cases.file.syntax import Refuse, WrittenDefaults
 from toolgauge.tasks.cases.match.patterns import as_list, matcher_of
-from toolgauge.tasks.cases.match.values import SchemaAt, matches
+from toolgauge.tasks.cases.match.schema import ValueSchema
+from toolgauge.tasks.cases.match.values import matches
 
-_KEYS = ("allow", "never", "read_only", "max_allowed", "strings", "says_not")
-_GROUPS: tuple[Literal["any", "read_only"], ...] = ("any", "read_only")
+_GROUPS: tuple[Literal["any", "read_only"], ...] = ("any", "read_only")  # the words that `allow` takes beside calls
+_NO_RULES = Rules()
+HasTool = Callable[[str, Place], bool]  # whether a rule about this tool applies. It may refuse an unknown one
+
+
+def _is_a_group(written: Any, tools: Tools) -> bool:
+    return written in _GROUPS and written not in schemas_by_name(tools)
+
+
+def _read_calls(
+    key: Literal["allow", "never"], listed: list[Any], tools: Tools, has_tool: HasTool, refuse: Refuse
+) -> tuple[CallPattern, ...]:
+    """Each entry is a call, or just a tool's name."""
+    calls = []
+    for position, written in enumerate(listed):
+        place = (key, position)
+        if key == "allow" and _is_a_group(written, tools):
+            continue
+        call = CallPattern(written, {}) if isinstance(written, str) else read_call(written, key, place, refuse)
+        if key == "never" and call.result is not UNSET:
+            refuse(place, "a call in `never` ends the turn, so it has no `result`. Remove that.")
+        if has_tool(call.name, place):
+            if call.arguments:
+                check_call_of_a_rule(call, tools, place, refuse)
+            calls.append(call)
+    return tuple(calls)
+
+
+def _overridden(rules: Rules, written: WrittenDefaults, tools: Tools, has_tool: HasTool, refuse: Refuse) -> Rules:
+    """These rules, with each key that is written in place of theirs."""
+    if written.allow is not UNSET:
+        listed = as_list(written.allow or [])
+        group = next((word for word in _GROUPS if word in listed and _is_a_group(word, tools)), None)
+        rules = replace(rules, allow=_read_calls("allow", listed, tools, has_tool, refuse), allow_all=group)
+    if written.never is not UNSET:
+        rules = replace(rules, never=_read_calls("never", as_list(written.never or []), tools, has_tool, refuse))
+    if written.read_only is not UNSET:
+        names = enumerate(as_list(written.read_only))
+        rules = replace(rules, read_only=tuple(name for at, name in names if has_tool(name, ("read_only", at))))
+    if written.max_allowed is not UNSET:
+        rules = replace(rules, max_allowed=written.max_allowed)
+    if written.strings is not UNSET:
+        rules = replace(rules, exact=written.strings == "exact")
+    if written.says_not is not UNSET:
+        rules = replace(rules, says_not=read_phrases(written.says_not, ("says_not",), refuse))
+    return rules
+
+
+def _forbids_every_match(forbidden: CallPattern, expected_arguments: Any, schema: ValueSchema) -> bool:
+    """`never` may rightly take some values away from a matcher, so a matcher counts as no value of it."""
+    if not forbidden.arguments:
+        return True
+    return not matcher_of(expected_arguments) and matches(forbidden.arguments, expected_arguments, schema)
+
+
+def _check_can_pass(rules: Rules, expectations: Iterable[Alternative | Route], tools: Tools, refuse: Refuse) -> None:
+    """Refuse rules that contradict what the case expects."""
+    for expectation in expectations:
+        check_no_contradiction(expectation.says, rules.says_not, (), refuse)
+        for call in expectation.calls:
+            schema = ValueSchema.of_tool(schemas_by_name(tools)[call.name], exact=rules.exact, only_named=True)
+            for forbidden in rules.never:
+                if forbidden.name == call.name and _forbids_every_match(forbidden, call.arguments, schema):
+                    refuse((), f"this case expects a call to {excerpt(call.name)} that `never` forbids. Change one.")
 
 
 class RuleReader:
-    """The cases of a file may have different tools, so a name in the file's own keys need fit only one of them."""
+    """Reads the rules of each case of one file. `refuse` takes a place in the case, and `refuse_file` one in the file.
 
-    def __init__(self, defaults: WrittenDefaults, refuse: Refuse) -> None:
-        self._defaults, self._refuse = defaults, refuse
-        self._of_file: dict[int, tuple[Catalog, Rules]] = {}  # holding each catalog keeps its id from being used again
-        self._unknown: dict[Place, tuple[str, Tools]] = {}
-        self._known: set[Place] = set()
+    The cases may have different tools. So a tool that the file's own rules name need exist in only one of them, and
+    `check_every_tool_was_found` must be called after the last.
+    """
 
-    def _is_there(self, name: str, tools: Tools, place: Place, refuse: Refuse) -> bool:
-        if refuse is not self._refuse:
-            check_name(name, tools, place, refuse)
-        elif name not in parameters_of(tools):
-            self._unknown.setdefault(place, (name, tools))
+    def __init__(self, defaults: WrittenDefaults, refuse_file: Refuse) -> None:
+        self._defaults = defaults
+        self._refuse_file = refuse_file
+        # By the id of a catalog. Holding the catalog keeps that id from being used again.
+        self._file_rules: dict[int, tuple[Catalog, Rules]] = {}
+        self._not_found: dict[Place, tuple[str, Tools]] = {}
+        self._found: set[Place] = set()
+
+    def _rules_of_file(self, catalog: Catalog) -> Rules:
+        """The file's rules, without those about tools that this catalog lacks."""
+
+        def has_tool(name: str, place: Place) -> bool:
+            if name in schemas_by_name(catalog.tools):
+                self._found.add(place)
+                return True
+            self._not_found.setdefault(place, (name, catalog.tools))
             return False
-        else:
-            self._known.add(place)
-        return True
 
-    def _calls(self, key: str, listed: list[Any], tools: Tools, refuse: Refuse) -> tuple[Json, ...]:
-        calls = []
-        for at, each in enumerate(listed):
-            if key == "allow" and each in _GROUPS and each not in parameters_of(tools):
-                continue
-            call = WrittenCall(each, {}) if isinstance(each, str) else written_call(each, (key, at), refuse)
-            if key == "never" and call.result is not UNSET:
-                refuse((key, at), "a call in `never` ends the turn, so it has no `result`. Remove that.")
-            if self._is_there(call.name, tools, (key, at), refuse):
-                if call.arguments:
-                    check_partial_call(call, tools, (key, at), refuse)
-                result = {} if call.result is UNSET else {"result": call.result}
-                calls.append({"name": call.name, "arguments": call.arguments} | result)
-        return tuple(calls)
+        if id(catalog) not in self._file_rules:
+            rules = _overridden(_NO_RULES, self._defaults, catalog.tools, has_tool, self._refuse_file)
+            self._file_rules[id(catalog)] = catalog, rules
+        return self._file_rules[id(catalog)][1]
 
-    def _over(self, rules: Rules, written: WrittenDefaults, tools: Tools, refuse: Refuse) -> Rules:
-        given = {key: value for key in _KEYS if (value := getattr(written, key)) is not UNSET}
-        own: Json = {"max_allowed": given["max_allowed"]} if "max_allowed" in given else {}
-        for key in given.keys() & {"allow", "never"}:
-            own[key] = self._calls(key, as_list(given[key] or []), tools, refuse)
-        if "allow" in given:
-            groups = (each for each in _GROUPS if each in as_list(given["allow"]) and each not in parameters_of(tools))
-            own["allow_all"] = next(groups, None)
-        if "read_only" in given:
-            names = enumerate(as_list(given["read_only"]))
-            own["read_only"] = tuple(n for at, n in names if self._is_there(n, tools, ("read_only", at), refuse))
-        if "strings" in given:
-            own["exact"] = given["strings"] == "exact"
-        if "says_not" in given:
-            own["says_not"] = read_phrases(given["says_not"], ("says_not",), refuse)
-        return replace(rules, **own) if own else rules
+    def _as_written(self, case: WrittenDefaults, catalog: Catalog, refuse: Refuse) -> Rules:
+        def must_have_tool(name: str, place: Place) -> bool:
+            check_tool_exists(name, catalog.tools, place, refuse)
+            return True
 
-    def read(self, case: WrittenDefaults, catalog: Catalog, steps: tuple[CaseStep, ...], refuse: Refuse) -> Rules:
-        if id(catalog) not in self._of_file:
-            self._of_file[id(catalog)] = catalog, self._over(Rules(), self._defaults, catalog.tools, self._refuse)
-        rules = self._over(self._of_file[id(catalog)][1], case, catalog.tools, refuse)
-        if not steps:  # nothing says what is right here, but `never` still says what is wrong
-            return Rules(never=rules.never, read_only=rules.read_only, exact=rules.exact) if rules.never else Rules()
-        if steps[0].by_outcome:
-            most = (each.max_allowed for each in (case, self._defaults) if each.max_allowed is not UNSET)
-            rules = replace(rules, allow=(), allow_all=None, max_allowed=next(most, BEYOND_A_ROUTE))
-            _check_passable(rules, steps, catalog.tools, refuse)
-            return rules
-        if rules == Rules():
-            return rules
-        # Such a case is there to see whether the model holds back.
-        if case.allow is UNSET and not any(each.wants_calls for each in steps[0].alternatives):
-            rules = replace(rules, allow=(), allow_all=None)
-        if not rules.allows:
-            if case.max_allowed is not UNSET:
-                refuse(("max_allowed",), "this case allows no call. Give it `allow`, or remove `max_allowed`.")
-            rules = replace(rules, max_allowed=Rules().max_allowed)
-        if rules.allow_all == "read_only" and rules.read_only is None and catalog.marked is None:
-            (self._refuse if case.allow is UNSET else refuse)(
-                ("allow",), "nothing says which tools only read. List them in `read_only`, or name them in `allow`."
-            )
-        _check_passable(rules, steps, catalog.tools, refuse)
+        return _overridden(self._rules_of_file(catalog), case, catalog.tools, must_have_tool, refuse)
+
+    def for_routes(self, case: WrittenDefaults, catalog: Catalog, routes: Sequence[Route], refuse: Refuse) -> Rules:
+        """A route allows any call anyway, and `max_allowed` counts the calls beyond it."""
+        rules = replace(self._as_written(case, catalog, refuse), allow=(), allow_all=None)
+        if case.max_allowed is UNSET and self._defaults.max_allowed is UNSET:
+            rules = replace(rules, max_allowed=DEFAULT_MAX_BEYOND_A_ROUTE)
+        _check_can_pass(rules, routes, catalog.tools, refuse)
         return rules
 
-    def check_names(self) -> None:
-        for place, (name, tools) in self._unknown.items():
-            if place not in self._known:
-                check_name(name, tools, place, self._refuse)
+    def for_steps(self, case: WrittenDefaults, catalog: Catalog, turns: tuple[Steps, ...], refuse: Refuse) -> Rules:
+        rules = self._as_written(case, catalog, refuse)
+        if turns == NO_EXPECTATION:  # nothing says what is right here, but `never` still says what is wrong
+            return Rules(never=rules.never, read_only=rules.read_only, exact=rules.exact) if rules.never else _NO_RULES
+        if rules == _NO_RULES:
+            return rules
+        # A case that begins in words is there to see whether the model holds back, so the file's `allow` skips it.
+        if case.allow is UNSET and policy_of(turns[0]) == "unnecessary":
+            rules = replace(rules, allow=(), allow_all=None)
+        if not rules.allows_calls:
+            if case.max_allowed is not UNSET:
+                refuse(("max_allowed",), "this case allows no call. Give it `allow`, or remove `max_allowed`.")
+            rules = replace(rules, max_allowed=DEFAULT_MAX_ALLOWED)  # it has no effect, and so must not change the id
+        if rules.allow_all == "read_only" and rules.read_only is None and catalog.marked is None:
+            refuse_where_written = self._refuse_file if case.allow is UNSET else refuse
+            problem = "nothing says which tools only read. List them in `read_only`, or name them in `allow`."
+            refuse_where_written(("allow",), problem)
+        _check_can_pass(rules, alternatives_in(*turns), catalog.tools, refuse)
+        return rules
 
-
-def _check_passable(rules: Rules, steps: tuple[CaseStep, ...], tools: Tools, refuse: Refuse) -> None:
-    for step in (each for own in steps for each in own.alternatives):
-        check_no_clash(step.says, rules.says_not, (), refuse)
-        for call in step.calls:
-            schema = SchemaAt.top(parameters_of(tools)[call["name"]], exact=rules.exact, partial=True)
-            forbidden = (each["arguments"] for each in rules.never if each["name"] == call["name"])
-            # No value of `never` equals a matcher, of which it may rightly take some values away.
-            is_known = not matcher_of(call["arguments"])
-            if any(not each or (is_known and matches(each, call["arguments"], schema)) for each in forbidden):
-                refuse((), f"this case expects a call to {excerpt(call['name'])} that `never` forbids. Change one.")
+    def check_every_tool_was_found(self) -> None:
+        for place, (name, tools) in self._not_found.items():
+            if place not in self._found:
+                check_tool_exists(name, tools, place, self._refuse_file)

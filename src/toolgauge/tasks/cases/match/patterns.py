@@ -1,95 +1,129 @@
-"""What a case expects of a value: the value itself, or a matcher such as `{"$one_of": [...]}`."""
+"""The syntax of a pattern, which is what a case expects of a value: the value itself, or a matcher.
 
-from collections.abc import Callable, Iterator
+A matcher is an object such as `{"$one_of": [1, 2]}`, and its operand is what follows its name.
+docs/cases.md lists them.
+"""
+
+from collections.abc import Iterator
 from typing import Any
 
+from toolgauge.core.records import Json
 from toolgauge.errors import suggest
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
-from toolgauge.io.schema import Place, matches_pattern
+from toolgauge.io.schema import Place, matches_pattern, walk
 from toolgauge.tasks.answers import is_number
 
 MATCHERS = ("$one_of", "$contains", "$pattern", "$any", "$optional", "$unordered", "$near", "$exact", "$word")
 ANY = {"$any": True}
-REST = "$rest"
+REST = "$rest"  # `$rest: any` in an object leaves its other members free
 _LONGEST_UNORDERED = 200
 
 
 def matcher_of(pattern: Any) -> str | None:
-    return next((name for name in pattern if name in MATCHERS), None) if isinstance(pattern, dict) else None
+    """The name of the pattern's matcher, or None if it is a plain value, list or object."""
+    if not isinstance(pattern, dict):
+        return None
+    return next((name for name in pattern if name in MATCHERS), None)
 
 
-def members(pattern: dict[str, Any]) -> dict[str, Any]:
-    """Of an object, in which `$$name` stands for a real key that starts with a dollar."""
-    return {name[1:] if name.startswith("$$") else name: each for name, each in pattern.items() if name != REST}
+def members(pattern: Json) -> Json:
+    """The members that an object's pattern names. In it, `$$name` stands for a real key that starts with a dollar."""
+    return {name[1:] if name.startswith("$$") else name: value for name, value in pattern.items() if name != REST}
 
 
 def as_list(value: Any) -> list[Any]:
+    """A case file may give one value where it could give a list of them."""
     return value if isinstance(value, list) else [value]
 
 
-def _matcher_mistake(pattern: dict[str, Any], matcher: str) -> str | None:
-    given = pattern[matcher]
-    if matcher == "$near":
-        sound = (
-            set(pattern) == {"$near", "$within"} and all(map(is_number, pattern.values())) and pattern["$within"] >= 0
-        )
-        return None if sound else "write it as {$near: 20, $within: 0.5}, with two numbers"
-    if len(pattern) > 1:
-        return f"{matcher} must be the only key of its object"
-    if matcher == "$any" and given is not True:
-        return "write it as {$any: true}"
-    if matcher in ("$one_of", "$unordered") and not (isinstance(given, list) and (given or matcher == "$unordered")):
-        return f"{matcher} takes a list of values"
-    if matcher == "$unordered" and len(given) > _LONGEST_UNORDERED:
-        return f"$unordered takes at most {_LONGEST_UNORDERED} values"
-    if matcher == "$word" and not (isinstance(given, str) and given.strip()):
-        return "$word takes a text; write a number by itself"
-    if matcher == "$pattern":
-        if not isinstance(given, str):
-            return "$pattern takes a regular expression; put it in single quotes"
-        if "\b" in given:
-            return "double quotes turn \\b into a backspace; use single quotes, or in JSON write \\\\b"
-        try:
-            matches_pattern(given, "")
-        except ValueError:
-            return f"{excerpt(given)} is not a regular expression, or is too large a one"
+def _problem_with_expression(expression: Any) -> str | None:
+    if not isinstance(expression, str):
+        return "$pattern takes a regular expression; put it in single quotes"
+    if "\b" in expression:
+        return "double quotes turn \\b into a backspace; use single quotes, or in JSON write \\\\b"
+    try:
+        matches_pattern(expression, "")
+    except ValueError:
+        return f"{excerpt(expression)} is not a regular expression, or is too large a one"
     return None
 
 
-def mistakes_in(pattern: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
-    if isinstance(pattern, dict):
-        for name in pattern:
-            if name.startswith("$") and not name.startswith("$$") and name not in (*MATCHERS, "$within", REST):
+def _problem_with_matcher(pattern: Json) -> str | None:
+    matcher = matcher_of(pattern)
+    if matcher == "$near" or (matcher is None and "$within" in pattern):
+        has_two_numbers = pattern.keys() == {"$near", "$within"} and all(map(is_number, pattern.values()))
+        if has_two_numbers and pattern["$within"] >= 0:
+            return None
+        return "write it as {$near: 20, $within: 0.5}, with two numbers"
+    if matcher is None:
+        return None
+    if len(pattern) > 1:
+        return f"{matcher} must be the only key of its object"
+    operand = pattern[matcher]
+    match matcher:
+        case "$any" if operand is not True:
+            return "write it as {$any: true}"
+        case "$one_of" if not (isinstance(operand, list) and operand):
+            return "$one_of takes a list of values"
+        case "$unordered" if not isinstance(operand, list):
+            return "$unordered takes a list of values"
+        case "$unordered" if len(operand) > _LONGEST_UNORDERED:
+            return f"$unordered takes at most {_LONGEST_UNORDERED} values"
+        case "$word" if not (isinstance(operand, str) and operand.strip()):
+            return "$word takes a text; write a number by itself"
+        case "$pattern":
+            return _problem_with_expression(operand)
+    return None
+
+
+def syntax_errors(pattern: Any, start: Place) -> Iterator[tuple[Place, str]]:
+    """Each badly written matcher inside a pattern, with its place and how to write it."""
+    for place, part in walk(pattern, start):
+        if not isinstance(part, dict):
+            continue
+        for name in part:
+            looks_like_a_matcher = name.startswith("$") and not name.startswith("$$")
+            if looks_like_a_matcher and name not in (*MATCHERS, "$within", REST):
                 hint = f"{suggest(name, (*MATCHERS, REST))} For a real key with a dollar, write ${name}"
                 yield (*place, name), f"there is no matcher {name}. {hint}"
-        if pattern.get(REST, "any") != "any":
+        if part.get(REST, "any") != "any":
             yield (*place, REST), "write it as `$rest: any`"
-        matcher = matcher_of(pattern) or ("$near" if "$within" in pattern else None)
-        if matcher and (mistake := _matcher_mistake({matcher: None} | pattern, matcher)):
-            yield place, mistake
-    if isinstance(pattern, dict | list):
-        for step, each in pattern.items() if isinstance(pattern, dict) else enumerate(pattern):
-            yield from mistakes_in(each, (*place, step))
+        if problem := _problem_with_matcher(part):
+            yield place, problem
+
+
+def _describe_matcher(pattern: Json, matcher: str) -> str:
+    operand = pattern[matcher]
+    match matcher:
+        case "$one_of":
+            return " or ".join(map(describe, operand))
+        case "$contains":
+            return f"a value with {' and '.join(map(describe, as_list(operand)))} in it"
+        case "$pattern":
+            return f"a match of /{operand}/"
+        case "$exact":
+            return f"exactly {describe(operand)}"
+        case "$word":
+            return f"the word {describe(operand)}"
+        case "$optional":
+            return f"{describe(operand)} or nothing"
+        case "$unordered":
+            return f"{describe(operand)} in any order"
+        case "$near":
+            return f"{operand} give or take {pattern['$within']}"
+    return "any value"
 
 
 def describe(pattern: Any) -> str:
-    matcher = matcher_of(pattern)
-    if matcher is None:
-        if isinstance(pattern, dict):
-            named = [f"{name}: {describe(each)}" for name, each in members(pattern).items()]
-            return "{" + ", ".join([*named, *["any others"] * (REST in pattern)]) + "}"
-        return f"[{', '.join(map(describe, pattern))}]" if isinstance(pattern, list) else strictjson.dumps(pattern)
-    given = pattern[matcher]
-    words: dict[str, Callable[[], str]] = {
-        "$one_of": lambda: " or ".join(map(describe, given)),
-        "$contains": lambda: f"a value with {' and '.join(map(describe, as_list(given)))} in it",
-        "$pattern": lambda: f"a match of /{given}/",
-        "$exact": lambda: f"exactly {describe(given)}",
-        "$word": lambda: f"the word {describe(given)}",
-        "$any": lambda: "any value",
-        "$optional": lambda: f"{describe(given)} or nothing",
-        "$unordered": lambda: f"{describe(given)} in any order",
-        "$near": lambda: f"{given} give or take {pattern['$within']}",
-    }
-    return words[matcher]()
+    """The pattern in words, such as `{room: "hall" or "porch"}`."""
+    if matcher := matcher_of(pattern):
+        return _describe_matcher(pattern, matcher)
+    if isinstance(pattern, list):
+        return f"[{', '.join(map(describe, pattern))}]"
+    if isinstance(pattern, dict):
+        parts = [f"{name}: {describe(value)}" for name, value in members(pattern).items()]
+        if REST in pattern:
+            parts.append("any others")
+        return "{" + ", ".join(parts) + "}"
+    return strictjson.dumps(pattern)

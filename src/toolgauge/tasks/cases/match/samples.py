@@ -10,135 +10,212 @@ from typing import Any
 from toolgauge.core.records import Json
 from toolgauge.io.schema import Place, Violation, violations
 from toolgauge.tasks.cases.match.patterns import ANY, REST, as_list, matcher_of, members
-from toolgauge.tasks.cases.match.values import SchemaAt, is_empty, says
+from toolgauge.tasks.cases.match.schema import ValueSchema
+from toolgauge.tasks.cases.match.text import says
+from toolgauge.tasks.cases.match.values import is_empty
 
 _CHARACTERS = string.ascii_lowercase + string.digits + string.ascii_uppercase + " " + string.punctuation
 _CATEGORIES = {"DIGIT": r"\d", "WORD": r"\w", "SPACE": r"\s", "NOT_DIGIT": r"\D", "NOT_WORD": r"\W", "NOT_SPACE": r"\S"}
-_LONGEST = 1000
-_DEEPEST = 8
+_LONGEST_TEXT = 1000
+_LONGEST_LIST = 10
+_DEEPEST = 8  # a schema may refer to itself
 
 
-def _in_class(character: str, kind: str, value: Any) -> bool:
-    if kind == "CATEGORY":
-        return bool(re.match(_CATEGORIES[str(value).removeprefix("CATEGORY_")], character))
-    return bool(value[0] <= ord(character) <= value[1] if kind == "RANGE" else ord(character) == value)
+# A text for a regular expression. Python's parser gives one as a list of pairs: an operation, and its operand.
 
 
-def _shortest(parsed: Any) -> str:
+def _is_in_class_part(character: str, operation: str, operand: Any) -> bool:
+    if operation == "CATEGORY":
+        return bool(re.match(_CATEGORIES[str(operand).removeprefix("CATEGORY_")], character))
+    if operation == "RANGE":
+        return bool(operand[0] <= ord(character) <= operand[1])
+    return bool(ord(character) == operand)
+
+
+def _character_in_class(parsed: Any) -> str:
+    """For a class such as [a-z_] or [^0-9]."""
+    parts = [(str(operation), operand) for operation, operand in parsed if str(operation) != "NEGATE"]
+    is_negated = len(parts) < len(parsed)
+    named = [
+        chr(operand[0] if operation == "RANGE" else operand) for operation, operand in parts if operation != "CATEGORY"
+    ]
+    for character in (*named, *_CHARACTERS):
+        if any(_is_in_class_part(character, *part) for part in parts) != is_negated:
+            return character
+    return ""
+
+
+def _shortest_match(parsed: Any) -> str:
     text = ""
-    for code, value in parsed:
-        match str(code):
+    for operation, operand in parsed:
+        match str(operation):
             case "LITERAL":
-                text += chr(value)
+                text += chr(operand)
             case "ANY" | "NOT_LITERAL":
-                text += "y" if value == ord("x") else "x"
+                text += "y" if operand == ord("x") else "x"
             case "IN":
-                parts = [(str(kind), each) for kind, each in value if str(kind) != "NEGATE"]
-                own = [chr(each[0] if kind == "RANGE" else each) for kind, each in parts if kind != "CATEGORY"]
-                wanted = len(parts) == len(value)
-                text += next((c for c in [*own, *_CHARACTERS] if any(_in_class(c, *p) for p in parts) == wanted), "")
+                text += _character_in_class(operand)
             case "BRANCH":
-                text += _shortest(value[1][0])
+                _, branches = operand
+                text += _shortest_match(branches[0])
             case "SUBPATTERN":
-                text += _shortest(value[-1])
+                text += _shortest_match(operand[-1])
             case "MAX_REPEAT" | "MIN_REPEAT" | "POSSESSIVE_REPEAT":
-                text += (_shortest(value[2]) * min(value[0], _LONGEST))[:_LONGEST]
+                fewest, _, repeated = operand
+                text += (_shortest_match(repeated) * min(fewest, _LONGEST_TEXT))[:_LONGEST_TEXT]
     return text
 
 
-def text_matching(pattern: str) -> str:
-    """A best effort, which Python's reading of the pattern allows for all but rare ones."""
+def text_matching(expression: str) -> str:
+    """A text in which the regular expression matches. For a rare one, such as a look-ahead, it may not."""
+    without_unicode_classes = re.sub(r"\\p\{\w+\}", "a", expression)  # Python has no \p{L}
     try:
-        return _shortest(_parser.parse(re.sub(r"\\p\{\w+\}", "a", pattern)))
+        return _shortest_match(_parser.parse(without_unicode_classes))
     except (re.error, RecursionError, OverflowError):
-        return pattern
+        return expression
 
 
-def _required(schema: SchemaAt) -> list[str]:
-    return [name for names in schema.values_of("required") if type(names) is list for name in names]
+# A value for a schema
 
 
-def placeholder(schema: SchemaAt, depth: int = 0) -> Any:
-    def first(keyword: str, otherwise: Any) -> Any:
-        return next(iter(schema.values_of(keyword)), otherwise)
+def _first(schema: ValueSchema, keyword: str, otherwise: Any) -> Any:
+    return next(iter(schema.values_of(keyword)), otherwise)
 
+
+def _required(schema: ValueSchema) -> list[str]:
+    return [name for names in schema.values_of("required") if isinstance(names, list) for name in names]
+
+
+def _placeholder_object(schema: ValueSchema, depth: int) -> Json:
+    if depth >= _DEEPEST:
+        return {}
+    names = _required(schema)
+    if not names and is_empty({}, schema):
+        names = [next(iter(_first(schema, "properties", {})), "key")]
+    return {name: placeholder(schema.member(name), depth + 1) for name in names}
+
+
+def _placeholder_list(schema: ValueSchema, depth: int) -> list[Any]:
+    if depth >= _DEEPEST:
+        return []
+    length = int(min(_first(schema, "minItems", 0), _LONGEST_LIST))
+    if length == 0 and is_empty([], schema):
+        length = 1
+    return [placeholder(schema.item(), depth + 1)] * length
+
+
+def _placeholder_text(schema: ValueSchema) -> str:
+    if expressions := schema.values_of("pattern"):
+        return text_matching(expressions[0])
+    return "text".ljust(int(min(_first(schema, "minLength", 0), _LONGEST_TEXT)), "x")
+
+
+def placeholder(schema: ValueSchema, depth: int = 0) -> Any:
+    """A small value that fits the schema and that `$any` accepts, where the schema has one."""
     if options := schema.options:
-        return next((each for each in options if not is_empty(each, schema)), options[0])
-    kinds = [each for kind in schema.values_of("type") for each in as_list(kind)]
-    kinds = kinds or ["object" if schema.values_of("properties") else "string"]
-    kind = next((each for each in kinds if each != "null"), "null")
-    if kind == "object":
-        required = _required(schema)
-        if not required and is_empty({}, schema):
-            required = [*first("properties", {}), "key"][:1]
-        return {name: placeholder(schema.member(name), depth + 1) for name in required if depth < _DEEPEST}
-    if kind == "array":
-        length = int(min(first("minItems", 0), 10)) or is_empty([], schema)
-        return [placeholder(schema.item(), depth + 1)] * length if depth < _DEEPEST else []
-    if kind in ("integer", "number"):
-        return first("minimum", min(first("maximum", 1), first("exclusiveMinimum", 0) + 1))
-    if kind == "string":
-        own = schema.values_of("pattern")
-        return text_matching(own[0]) if own else "text".ljust(int(min(first("minLength", 0), _LONGEST)), "x")
-    return False if kind == "boolean" else None
+        return next((option for option in options if not is_empty(option, schema)), options[0])
+    types = schema.types or ["object" if schema.values_of("properties") else "string"]
+    match next((name for name in types if name != "null"), "null"):
+        case "object":
+            return _placeholder_object(schema, depth)
+        case "array":
+            return _placeholder_list(schema, depth)
+        case "integer" | "number":
+            without_a_minimum = min(_first(schema, "maximum", 1), _first(schema, "exclusiveMinimum", 0) + 1)
+            return _first(schema, "minimum", without_a_minimum)
+        case "string":
+            return _placeholder_text(schema)
+        case "boolean":
+            return False
+    return None
+
+
+# A value for a pattern
+
+
+def _is_within(place: Place, outer: Place) -> bool:
+    return place[: len(outer)] == outer
 
 
 @dataclass
 class _Sampler:
-    choices: dict[Place, int] = field(default_factory=dict)  # which option each $one_of takes
-    has_more: set[Place] = field(default_factory=set)
-    guessed: dict[Place, str] = field(default_factory=dict)  # the matcher, where other values would do as well
+    choices: dict[Place, int] = field(default_factory=dict)  # which option each $one_of takes, if not its first
+    with_further_options: set[Place] = field(default_factory=set)
+    guesses: dict[Place, str] = field(default_factory=dict)  # the matcher, wherever other values would do as well
 
-    def value(self, pattern: Any, schema: SchemaAt, place: Place = ()) -> Any:
-        matcher = matcher_of(pattern)
-        if matcher is None:
-            if isinstance(pattern, dict):
-                named = dict.fromkeys(_required(schema) if REST in pattern else (), ANY) | members(pattern)
-                return {name: self.value(each, schema.member(name), (*place, name)) for name, each in named.items()}
-            if isinstance(pattern, list):
-                return [self.value(each, schema.item(at), (*place, at)) for at, each in enumerate(pattern)]
-            return pattern
-        given = pattern[matcher]
+    def value(self, pattern: Any, schema: ValueSchema, place: Place = ()) -> Any:
+        if matcher := matcher_of(pattern):
+            return self._for_matcher(matcher, pattern[matcher], schema, place)
+        if isinstance(pattern, dict):
+            free_but_required = dict.fromkeys(_required(schema), ANY) if REST in pattern else {}
+            named = free_but_required | members(pattern)
+            return {name: self.value(member, schema.member(name), (*place, name)) for name, member in named.items()}
+        if isinstance(pattern, list):
+            return [self.value(item, schema.item(at), (*place, at)) for at, item in enumerate(pattern)]
+        return pattern
+
+    def _for_matcher(self, matcher: str, operand: Any, schema: ValueSchema, place: Place) -> Any:
         if matcher == "$one_of":
-            choice = min(self.choices.get(place, 0), len(given) - 1)
-            self.has_more |= {place} if choice + 1 < len(given) else set()
-            return self.value(given[choice], schema, place)
+            last = len(operand) - 1
+            choice = min(self.choices.get(place, 0), last)
+            if choice < last:
+                self.with_further_options.add(place)
+            return self.value(operand[choice], schema, place)
         if matcher in ("$optional", "$unordered", "$exact"):
-            return self.value(given, schema, place)
-        self.guessed[place] = matcher
-        if matcher == "$contains":
-            parts = self.value(as_list(given), schema, place)
-            is_list = any("array" in as_list(kind) for kind in schema.values_of("type"))
-            return parts if is_list else " ".join(map(str, parts))
-        return placeholder(schema) if matcher == "$any" else text_matching(given) if matcher == "$pattern" else given
+            return self.value(operand, schema, place)
+        self.guesses[place] = matcher
+        match matcher:
+            case "$contains":
+                parts = self.value(as_list(operand), schema, place)
+                return parts if "array" in schema.types else " ".join(map(str, parts))
+            case "$any":
+                return placeholder(schema)
+            case "$pattern":
+                return text_matching(operand)
+        return operand  # of $word or $near
 
-    def excuses(self, found: Violation) -> bool:
-        """Whether the fault may lie with our guess, and not with the case."""
-        return any(
-            (matcher == "$any" or found.keyword != "type" or found.place != place)
-            if found.place[: len(place)] == place
-            else found.keyword in ("anyOf", "oneOf") and place[: len(found.place)] == found.place
-            for place, matcher in self.guessed.items()
-        )
+    def may_be_our_fault(self, violation: Violation) -> bool:
+        """Whether the sample may break the schema only because of a guess, so that the case itself is sound."""
+        for place, matcher in self.guesses.items():
+            if _is_within(violation.place, place):
+                # Every matcher but $any fixes the type of its value, so a wrong type there is the case's fault.
+                has_fixed_a_wrong_type = matcher != "$any" and violation.keyword == "type" and violation.place == place
+                if not has_fixed_a_wrong_type:
+                    return True
+            elif violation.keyword in ("anyOf", "oneOf") and _is_within(place, violation.place):
+                return True
+        return False
 
 
 def sample_arguments(pattern: Json, parameters: Json) -> tuple[Json, Violation | None]:
-    """Arguments that match, and how they break the schema if every match must."""
+    """Arguments that match the pattern, and how they break the schema if every match must break it."""
     choices: dict[Place, int] = {}
     while True:
         sampler = _Sampler(choices)
-        arguments = sampler.value(pattern, SchemaAt.top(parameters))
-        faults = list(violations(parameters, arguments))
-        to_blame = [at for at in sampler.has_more if any(at[: len(f.place)] == f.place[: len(at)] for f in faults)]
-        if not to_blame:
-            return arguments, next((found for found in faults if not sampler.excuses(found)), None)
-        choices |= {at: choices.get(at, 0) + 1 for at in to_blame}
+        arguments = sampler.value(pattern, ValueSchema.of_tool(parameters))
+        broken = list(violations(parameters, arguments))
+        # Where a $one_of has a part in a violation, its next option is tried.
+        to_change = [
+            place
+            for place in sampler.with_further_options
+            if any(_is_within(place, found.place) or _is_within(found.place, place) for found in broken)
+        ]
+        if not to_change:
+            return arguments, next((found for found in broken if not sampler.may_be_our_fault(found)), None)
+        for place in to_change:
+            choices[place] = choices.get(place, 0) + 1
+
+
+def _must_open_the_reply(phrase: Any) -> bool:
+    return matcher_of(phrase) == "$pattern" and phrase["$pattern"].startswith("^")
 
 
 def sample_text(wanted: Sequence[Any], unwanted: Sequence[Any]) -> str:
-    wanted = sorted(wanted, key=lambda each: not (matcher_of(each) == "$pattern" and each["$pattern"].startswith("^")))
-    phrases = [str(_Sampler().value(each, SchemaAt({}, []))) for each in wanted]
-    # A space between two numbers could make them one.
-    text = "".join(f"{'; ' if at and each[:1].isdigit() else ' '}{each}" for at, each in enumerate(phrases)).strip()
-    replies = [text] if text else ["Here is my answer.", "Noted.", "Yes"]
-    return next((reply for reply in replies if not any(says(each, reply) for each in unwanted)), replies[0])
+    """A reply that says each of the wanted phrases. Without any, it is a stock one that says no unwanted phrase."""
+    text = ""
+    for phrase in sorted(wanted, key=_must_open_the_reply, reverse=True):
+        words = str(_Sampler().value(phrase, ValueSchema({}, [])))
+        separator = "; " if text and words[:1].isdigit() else " "  # a space could join two numbers into one
+        text += separator + words
+    replies = [text.strip()] if text.strip() else ["Here is my answer.", "Noted.", "Yes"]
+    return next((reply for reply in replies if not any(says(phrase, reply) for phrase in unwanted)), replies[0])

@@ -1,156 +1,206 @@
-"""Play each route twice, to learn the state that it leaves and to refuse a case whose key would be wrong."""
+"""Play each route twice before the run, to learn the state that it leaves and to refuse a case that is unsound."""
 
 import asyncio
 import os
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
 from contextlib import asynccontextmanager
-from typing import NoReturn, TypeVar
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from toolgauge.core.metric import counted
 from toolgauge.core.toolbox import ToolFault
-from toolgauge.io.console import excerpt, listed, notice
-from toolgauge.io.schema import Place, walk
-from toolgauge.tasks.cases.case import Case, CaseStep, parameters_of
-from toolgauge.tasks.cases.file.live import LiveFile, changes_state
-from toolgauge.tasks.cases.route.score import failed_checks
-from toolgauge.tasks.cases.route.states import how_it_differs, what_happened
+from toolgauge.io.console import excerpt, notice
+from toolgauge.io.schema import Place
+from toolgauge.tasks.cases.case import Case, Route, RouteCall, RouteCase
+from toolgauge.tasks.cases.file.live import LiveFile, may_change_state
+from toolgauge.tasks.cases.route.blind_spots import blind_spots
+from toolgauge.tasks.cases.route.checks import failed_checks
+from toolgauge.tasks.cases.route.wording import how_it_differs, what_happened
 from toolgauge.toolboxes.background import wait_for
-from toolgauge.toolboxes.live.session import Live, Session
-from toolgauge.toolboxes.live.state import DATABASE, Content, Outcome, encoded
+from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.pool import SessionPool
+from toolgauge.toolboxes.live.session import Session
+from toolgauge.toolboxes.live.state import DATABASE_MARK, Content, Outcome, PartHistory, are_same
 
 T = TypeVar("T")
-APART_S = 2.0  # so that a clock which counts seconds has moved
+Outcomes = tuple[Outcome, ...]  # one for each turn
+SECONDS_BETWEEN_PLAYS = 2.0  # so that a clock which counts seconds has moved
 _MOST_AT_ONCE = 8
 _IGNORE_IT = "Match what may differ in `live.ignore`, `live.ignore_keys` or `live.ignore_files`"
 
 
-class _Refusal(Exception):
-    def __init__(self, turn: int, place: Place, problem: str) -> None:
-        self.turn, self.place, self.problem = turn, place, problem
+@dataclass
+class _BadRouteError(Exception):
+    turn: int
+    problem: str
+    place: Place = ("route",)  # within that turn, as the file has it
+
+
+def _changed_this_turn(outcome: Outcome) -> dict[str, PartHistory]:
+    return {name: part for name, part in outcome.changes.items() if part.changed_this_turn}
 
 
 def _first_change(outcome: Outcome) -> str | None:
-    own = ((name, each) for name, each in outcome.changes.items() if each.is_of_this_turn)
-    return next((what_happened(name, each.before, each.now) for name, each in own), None)
+    for name, part in _changed_this_turn(outcome).items():
+        return what_happened(name, part.before, part.now)
+    return None
 
 
-def _lines(content: Content | None) -> set[str]:
-    return set(filter(str.strip, content.value.splitlines())) if content and content.kind == "text" else set()
-
-
-def _check_outcome(turn: int, step: CaseStep, outcome: Outcome, live: Live, free: set[str]) -> None:
-    """`free` collects the files and the lines whose words an earlier turn left to the model."""
-
-    def refuse(problem: str) -> NoReturn:
-        raise _Refusal(turn, ("route",), problem)
-
+def _check_change_is_seen(turn: int, route: Route, outcome: Outcome, config: LiveConfig) -> None:
+    """A route must change the state if, and only if, it calls a tool that writes."""
     change = _first_change(outcome)
-    if change and not changes_state(step, live):
-        refuse(
-            f"this route should change nothing, and yet {change}. Is a tool wrongly read-only? If not: {_IGNORE_IT}."
+    should_change = may_change_state(route, config)
+    if change and not should_change:
+        raise _BadRouteError(
+            turn,
+            f"this route should change nothing, and yet {change}. Is a tool wrongly read-only? If not: {_IGNORE_IT}.",
         )
-    if not (change or step.checks) and changes_state(step, live):
-        refuse(
+    if should_change and not change and not route.checks:
+        raise _BadRouteError(
+            turn,
             "this route may write, and the state shows no change, so doing nothing would pass. Add reads that show it "
-            "to `live.state`, or list the tools that only read in `read_only`."
+            "to `live.state`, or list the tools that only read in `read_only`.",
         )
-    own = {name: each for name, each in outcome.changes.items() if each.is_of_this_turn}
-    moved = [each.before for each in own.values()]
-    for name, each in own.items():
-        written = each.now.value if each.now and each.now.kind == "bytes" and each.now not in moved else None
-        if written and (each.before or written.startswith(DATABASE)):
-            refuse(f"it edits {name}, which is no text, so two right edits may differ. Name reads in `live.state`.")
-        new = _lines(each.now) - _lines(each.before)
-        if not step.checks and (name in free or not free.isdisjoint(new)):
-            refuse(f"an earlier step leaves words in {name} to the model, so this one needs a `check` too.")
-        if step.checks and new:
-            free |= {name, *new}
 
 
-class _Rehearsal:
-    def __init__(self, live: Live) -> None:
-        self._live = live
-        self._slots = asyncio.Semaphore(1 if live.shared else min(os.cpu_count() or 1, _MOST_AT_ONCE))
-        self._ended: dict[str, float] = {}
-        self.is_seen: dict[str, bool] = {}  # for each tool that writes, whether the state ever showed it
+def _check_no_binary_edit(turn: int, outcome: Outcome) -> None:
+    """Only a binary file's hash is known. So a route may create or move one, but not edit one or make a database."""
+    changed = _changed_this_turn(outcome)
+    old_contents = [part.before for part in changed.values()]
+    for name, part in changed.items():
+        if part.now is None or part.now.kind != "bytes" or part.now in old_contents:
+            continue
+        if part.before is not None or part.now.value.startswith(DATABASE_MARK):
+            problem = f"it edits {name}, which is no text, so two right edits may differ. Name reads in `live.state`."
+            raise _BadRouteError(turn, problem)
+
+
+def _lines_of(content: Content | None) -> set[str]:
+    if content is None or content.kind != "text":
+        return set()
+    return {line for line in content.value.splitlines() if line.strip()}
+
+
+@dataclass
+class _FreeWords:
+    """The text that earlier turns wrote under a `check`. The model's own will differ from it."""
+
+    parts: set[str] = field(default_factory=set)
+    lines: set[str] = field(default_factory=set)
+
+    def add_turn(self, turn: int, route: Route, outcome: Outcome) -> None:
+        """Refuse a turn that has no `check`, and yet edits or moves such text."""
+        for name, part in _changed_this_turn(outcome).items():
+            new_lines = _lines_of(part.now) - _lines_of(part.before)
+            if route.checks and new_lines:
+                self.parts.add(name)
+                self.lines |= new_lines
+            elif not route.checks and (name in self.parts or new_lines & self.lines):
+                problem = f"an earlier step leaves words in {name} to the model, so this one needs a `check` too."
+                raise _BadRouteError(turn, problem)
+
+
+def _how_plays_differ(name: str, first: PartHistory | None, second: PartHistory | None) -> str:
+    """A part that a play never changed has no history in it, and is still as it started."""
+    if first and second and first.start != second.start:
+        return f"{name} began otherwise"
+    start = next(history.start for history in (first, second) if history)
+    return how_it_differs(name, first.now if first else start, second.now if second else start)
+
+
+def _check_plays_agree(first: Outcomes, second: Outcomes) -> None:
+    for turn, (one, other) in enumerate(zip(first, second, strict=True)):
+        for name in sorted({*one.changes, *other.changes}):
+            histories = one.changes.get(name), other.changes.get(name)
+            if not are_same(*histories):
+                raise _BadRouteError(
+                    turn,
+                    f"this route cannot be repeated: the second time, {_how_plays_differ(name, *histories)}. "
+                    f"{_IGNORE_IT}. A server that keeps its state needs `live.reset`.",
+                )
+
+
+class _Player:
+    """Plays routes, a few cases at a time."""
+
+    def __init__(self, config: LiveConfig, pool: SessionPool) -> None:
+        self._config = config
+        self._pool = pool
+        self._places = asyncio.Semaphore(1 if config.lock_names else min(os.cpu_count() or 1, _MOST_AT_ONCE))
+        self._last_played: dict[str, float] = {}
+        self.is_write_seen: dict[str, bool] = {}  # for each writing tool that was called, whether the state showed it
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[Session]:
-        async with self._slots:
-            session = Session(self._live)
-            try:
-                yield session
-            finally:
-                session.close()
+        async with self._places, self._pool.session(self._config) as session:
+            yield session
 
-    async def _turn(self, session: Session, turn: int, step: CaseStep, *, exact: bool) -> Outcome:
-        last = await session.outcome(step.checks, ends_turn=False)
-        if step.checks and not any(failed_checks(step, last, exact=exact)):
-            raise _Refusal(turn, ("check",), "this holds before the route too, so doing nothing would pass. Narrow it.")
-        for at, call in enumerate(step.calls):
-            name, error = call["name"], (await session.call(call)).error
-            if (error is not None) != ("fails" in call):
-                failed = f'{name} failed with "{excerpt(str(error), 200)}". Correct it, or mark it `fails: true`.'
-                raise _Refusal(
-                    turn, ("route", at), failed if error is not None else f"{name} did not fail. Remove `fails`."
-                )
-            if error is None and name not in self._live.reads:
-                before, last = last, await session.outcome(ends_turn=False)
-                shows = bool(step.checks) or encoded(before.changes) != encoded(last.changes)
-                self.is_seen[name] = shows or self.is_seen.get(name, False)
-        outcome = await session.outcome(step.checks)
-        for words in failed_checks(step, outcome, exact=exact):
-            raise _Refusal(turn, ("check",), f"the route itself fails this: {words}. Correct one of the two.")
+    async def _make_call(self, session: Session, call: RouteCall, turn: int, position: int) -> None:
+        error = (await session.call(call)).error
+        if error is not None and not call.fails:
+            problem = f'{call.name} failed with "{excerpt(error, 200)}". Correct it, or mark it `fails: true`.'
+            raise _BadRouteError(turn, problem, ("route", position))
+        if error is None and call.fails:
+            raise _BadRouteError(turn, f"{call.name} did not fail. Remove `fails`.", ("route", position))
+
+    async def _play_turn(self, session: Session, turn: int, route: Route, *, exact: bool) -> Outcome:
+        latest = await session.outcome(route.checks, ends_turn=False)
+        if route.checks and not failed_checks(route, latest, exact=exact):
+            problem = "this holds before the route too, so doing nothing would pass. Narrow it."
+            raise _BadRouteError(turn, problem, ("check",))
+        for position, call in enumerate(route.calls):
+            await self._make_call(session, call, turn, position)
+            if self._config.may_write(call.name) and not call.fails:
+                before = latest
+                latest = await session.outcome(ends_turn=False)
+                is_seen = bool(route.checks) or not are_same(before.changes, latest.changes)
+                self.is_write_seen[call.name] = is_seen or self.is_write_seen.get(call.name, False)
+        outcome = await session.outcome(route.checks)
+        if failed := failed_checks(route, outcome, exact=exact):
+            raise _BadRouteError(turn, f"the route itself fails this: {failed[0]}. Correct one of the two.", ("check",))
         return Outcome(outcome.changes)
 
-    async def play(self, case: Case) -> tuple[Outcome, ...]:
-        if not any(step.calls for step in case.steps):
-            return (Outcome(),) * len(case.steps)
-        await asyncio.sleep(self._ended.get(case.name, -APART_S) + APART_S - time.monotonic())
-        outcomes, free = list[Outcome](), set[str]()
+    async def play(self, case: RouteCase) -> Outcomes:
+        if not any(route.calls for route in case.routes):
+            return (Outcome(),) * len(case.routes)
+        if case.name in self._last_played:
+            await asyncio.sleep(self._last_played[case.name] + SECONDS_BETWEEN_PLAYS - time.monotonic())
+        outcomes = []
+        free_words = _FreeWords()
         async with self._session() as session:
-            for turn, step in enumerate(case.steps):
+            for turn, route in enumerate(case.routes):
                 try:
-                    outcomes.append(await self._turn(session, turn, step, exact=case.rules.exact))
+                    outcome = await self._play_turn(session, turn, route, exact=case.rules.exact)
                 except ToolFault as fault:
-                    raise _Refusal(turn, ("route",), f"this route cannot be played. {fault}") from None
-                _check_outcome(turn, step, outcomes[-1], self._live, free)
-        self._ended[case.name] = time.monotonic()
+                    raise _BadRouteError(turn, f"this route cannot be played. {fault}") from None
+                _check_change_is_seen(turn, route, outcome, self._config)
+                _check_no_binary_edit(turn, outcome)
+                free_words.add_turn(turn, route, outcome)
+                outcomes.append(outcome)
+        self._last_played[case.name] = time.monotonic()
         return tuple(outcomes)
 
-    async def drift(self) -> str | None:
+    async def play_again(self, case: RouteCase, first: Outcomes) -> None:
+        _check_plays_agree(first, await self.play(case))
+
+    async def change_while_idle(self) -> str | None:
         """What changes while no tool is called, which would be held against a slow model."""
         async with self._session() as session:
             await session.outcome()
-            await asyncio.sleep(APART_S)
+            await asyncio.sleep(SECONDS_BETWEEN_PLAYS)
             return _first_change(await session.outcome())
 
 
-def _check_repeats(first: Sequence[Outcome], second: Sequence[Outcome]) -> None:
-    for turn, (one, other) in enumerate(zip(first, second, strict=True)):
-        for name in sorted({*one.changes, *other.changes}):
-            if encoded(one.changes.get(name)) != encoded(other.changes.get(name)):
-                known = one.changes.get(name) or other.changes[name]
-                both = (each.changes[name].now if name in each.changes else known.start for each in (one, other))
-                words = (
-                    how_it_differs(name, *both)
-                    if known.start == other.changes.get(name, known).start
-                    else f"{name} began otherwise"
-                )
-                fix = f"{_IGNORE_IT}. A server that keeps its state needs `live.reset`"
-                raise _Refusal(turn, ("route",), f"this route cannot be repeated: the second time, {words}. {fix}.")
-
-
-async def _each(file: LiveFile, cases: Sequence[Case], jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """The first case that is refused is the first in the file, and those after it are not waited for."""
-    tasks = list(map(asyncio.ensure_future, jobs))
+async def _for_each_case(file: LiveFile, cases: Sequence[RouteCase], jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Run one job for each case, side by side. Of several bad cases, the first in the file is the one refused."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
     try:
         for case, task in zip(cases, tasks, strict=True):
             try:
                 await task
-            except _Refusal as refusal:
-                file.refuse((*file.place_of(case.name, refusal.turn), *refusal.place), refusal.problem)
+            except _BadRouteError as error:
+                file.refuse((*file.turn_places[case.name][error.turn], *error.place), error.problem)
         return [task.result() for task in tasks]
     finally:
         for task in tasks:
@@ -158,52 +208,21 @@ async def _each(file: LiveFile, cases: Sequence[Case], jobs: Iterable[Awaitable[
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
-def _blind_spots(live: Live, cases: Sequence[Case], is_seen: Mapping[str, bool]) -> Iterator[str]:
-    if unseen := sorted(name for name, seen in is_seen.items() if not seen):
-        yield (
-            f"the state never shows what {listed(unseen)} does, so a model can pass that leaves it out or calls it "
-            "unasked. Add a read to `live.state`, or list it in `read_only` if it only reads."
-        )
-    writing = [case for case in cases if any(changes_state(step, live) for step in case.steps)]
-    open_to = {
-        name
-        for case in writing
-        for name in parameters_of(case.tools)
-        if {"name": name, "arguments": {}} not in case.rules.never
-    }
-    if (live.state or not live.workspace) and (untried := sorted(open_to - live.reads - is_seen.keys())):
-        yield (
-            f"no route calls {excerpt(listed(untried), 300)}. If `live.state` does not show what one of them does, "
-            "a model can call it unasked and pass: add a read, or list it in `never`."
-        )
-    calls = ((case, call) for case in cases for step in case.steps if not step.checks for call in step.calls)
-    given = (
-        (case, each) for case, call in calls if call["name"] not in live.reads for _, each in walk(call["arguments"])
-    )
-    for case, value in given:
-        if isinstance(value, str) and live.lens().hides_part_of(value):
-            yield f'`live.ignore` matches "{excerpt(value)}" in the route of {case.name}, so a wrong one may pass.'
-            return
-
-
-async def _rehearse(file: LiveFile, cases: Sequence[Case]) -> list[tuple[Outcome, ...]]:
-    rehearsal = _Rehearsal(file.live)
-
-    async def again(case: Case, first: Sequence[Outcome]) -> None:
-        _check_repeats(first, await rehearsal.play(case))
-
-    if change := await rehearsal.drift():
+async def _rehearse(file: LiveFile, pool: SessionPool, cases: Sequence[RouteCase]) -> list[Outcomes]:
+    player = _Player(file.config, pool)
+    if change := await player.change_while_idle():
         file.refuse(("live",), f"the state changes while no tool is called: {change}. {_IGNORE_IT}.")
-    outcomes = await _each(file, cases, map(rehearsal.play, cases))
-    await _each(file, cases, map(again, cases, outcomes))
-    for warning in _blind_spots(file.live, cases, rehearsal.is_seen):
+    outcomes = await _for_each_case(file, cases, map(player.play, cases))
+    await _for_each_case(file, cases, map(player.play_again, cases, outcomes))
+    for warning in blind_spots(file.config, cases, player.is_write_seen):
         notice(f"Warning: {warning}")
     return outcomes
 
 
-def rehearse(file: LiveFile, cases: Iterable[Case]) -> None:
-    """Adds to `file.outcomes`, which the jobs of a sweep share."""
-    new = {case.name: case for case in cases if case.by_outcome and case.name not in file.outcomes}
+def rehearse(file: LiveFile, pool: SessionPool, cases: Iterable[Case]) -> None:
+    """Play the routes of those cases that `file.outcomes` lacks, and add them there."""
+    new = {case.name: case for case in cases if isinstance(case, RouteCase) and case.name not in file.outcomes}
     if new:
         notice(f"cases: playing the routes of {counted(len(new), 'case')} twice, to learn the states that they leave.")
-        file.outcomes.update(zip(new, wait_for(_rehearse(file, list(new.values()))), strict=True))
+        outcomes = wait_for(_rehearse(file, pool, list(new.values())))
+        file.outcomes.update(zip(new, outcomes, strict=True))

@@ -1,221 +1,134 @@
-"""How the state that a model left differs from the one that the route leaves, in words."""
+"""How the state that a model left differs from the one that the route leaves.
+
+Throughout, `of_route` is the history of one part of the state when the route is played, and `of_model` is that of the
+same part in the model's episode.
+"""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from toolgauge.io import strictjson
-from toolgauge.io.console import excerpt
-from toolgauge.tasks.cases.match.values import ABSENT
-from toolgauge.toolboxes.live.state import Change, Content, encoded
-
-_NEW_ITEM = "[]"
-_NAMING = ("id", "name", "key")
-_SHOWN, _MOST_PAIRED = 70, 50
+from toolgauge.tasks.cases.route.edits import NEW_ITEM, Edit, edits_between
+from toolgauge.tasks.cases.route.wording import how_it_differs, is_blank, what_happened, what_was_edited
+from toolgauge.toolboxes.live.state import PartHistory, are_same
 
 
-class Edit(NamedTuple):
-    place: tuple[str, ...]
-    before: Any
-    after: Any
-
-    @property
-    def whole(self) -> bytes:
-        return encoded([self.place, *([] if each is ABSENT else [each] for each in (self.before, self.after))])
-
-
-class Difference(NamedTuple):
-    place: str
+class StateDifference(NamedTuple):
+    part: str
     words: str
-    is_harm: bool  # it changed what the route leaves alone
+    is_harm: bool  # the model changed what the route leaves alone. Otherwise it only failed to do the job
 
 
-def _same(one: object, other: object) -> bool:
-    return encoded(one) == encoded(other)
+def _survives(line: str, new_lines: Sequence[str]) -> bool:
+    """A line has lost nothing if it is blank, or if a new line only adds words to it."""
+    with_more_words = re.compile(rf"{re.escape(line.rstrip())}[.,;:]?(?:\s|$)")
+    return not line.strip() or any(with_more_words.match(new) for new in new_lines)
 
 
-def _shown(value: Any) -> str:
-    return excerpt(strictjson.dumps(value), _SHOWN)
-
-
-def _naming_key(items: Sequence[Any]) -> str | None:
-    """The member that tells the objects of a list apart, so that one which was edited is still known."""
-    if not items or not all(isinstance(each, dict) for each in items):
-        return None
-    for key in sorted(items[0], key=lambda key: key.lower() not in _NAMING):
-        values = [each.get(key) for each in items]
-        if all(type(each) in (str, int) for each in values) and len(set(values)) == len(values):
-            return str(key)
-    return None
-
-
-def _without(items: Sequence[Any], others: Sequence[Any]) -> Iterator[Any]:
-    left = Counter(map(encoded, others))
-    for item in items:
-        left[key := encoded(item)] -= 1
-        if left[key] < 0:
-            yield item
-
-
-def _is_edit_of(old: Any, new: Any) -> bool:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        return False
-    return 2 * sum(key in new and _same(each, new[key]) for key, each in old.items()) > len(old)
-
-
-def _list_edits(before: Sequence[Any], after: Sequence[Any], place: tuple[str, ...]) -> Iterator[Edit]:
-    key, added = _naming_key(before), defaultdict[str, list[Any]](list)
-
-    def name(item: Any) -> str:
-        is_named = key is not None and isinstance(item, dict) and key in item
-        return f"[{key}={strictjson.dumps(item[key])}]" if is_named else f"[{encoded(item).decode()}]"
-
-    for item in _without(after, before):
-        added[name(item)].append(item)
-    removed = [(item, added[name(item)].pop() if added[name(item)] else ABSENT) for item in _without(before, after)]
-    for item, edited in removed:
-        if edited is ABSENT and len(removed) <= _MOST_PAIRED:  # the very member that names it may have been edited
-            edited = next((own.pop() for own in added.values() if own and _is_edit_of(item, own[-1])), ABSENT)
-        yield from _edits(item, edited, (*place, name(item)))
-    yield from (Edit((*place, _NEW_ITEM), ABSENT, item) for items in added.values() for item in items)
-
-
-def _edits(before: Any, after: Any, place: tuple[str, ...] = ()) -> Iterator[Edit]:
-    if isinstance(before, dict) and isinstance(after, dict):
-        for key in before | after:
-            yield from _edits(before.get(key, ABSENT), after.get(key, ABSENT), (*place, f".{key}"))
-    elif isinstance(before, list) and isinstance(after, list):
-        yield from _list_edits(before, after, place)
-    elif ABSENT in (before, after) or not _same(before, after):
-        yield Edit(place, before, after)
-
-
-def edits(before: Content | None, after: Content | None) -> list[Edit] | None:
-    """Of a text's lines, or of JSON values. Order is not in them. None if the two have no parts to compare."""
-    if before is None or after is None or before.kind != after.kind or before.kind not in ("text", "json"):
-        return None
-    return list(_edits(*(each.value.splitlines() if each.kind == "text" else each.value for each in (before, after))))
-
-
-def _is_kept(line: str, new_lines: Sequence[str]) -> bool:
-    """A line that is blank, or that only had words added to it, has lost nothing."""
-    longer = re.compile(rf"{re.escape(line.rstrip())}[.,;:]?(?:\s|$)")
-    return not line.strip() or any(map(longer.match, new_lines))
-
-
-def _lines_beyond(route: Sequence[Edit], made: Sequence[Edit], before: str) -> Iterator[Edit]:
-    """New lines are the model's own words, however many they are, unless they repeat what was there."""
-    new, same = [each.after for each in made if each.before is ABSENT], {each.whole for each in route}
-    old = set(filter(str.strip, before.splitlines()))
-    for edit in (each for each in made if each.whole not in same):
-        if edit.after in old if edit.before is ABSENT else not _is_kept(edit.before, new):
+def _harmful_line_edits(of_route: Sequence[Edit], of_model: Sequence[Edit], text_before: str) -> Iterator[Edit]:
+    """The model may add lines in its own words, however many. It may not lose a line, or repeat an old one."""
+    made_by_route = {edit.fingerprint for edit in of_route}
+    new_lines = [edit.after for edit in of_model if edit.is_addition]
+    old_lines = {line for line in text_before.splitlines() if line.strip()}
+    for edit in of_model:
+        if edit.fingerprint in made_by_route:
+            continue
+        repeats_old_line = edit.is_addition and edit.after in old_lines
+        loses_line = not edit.is_addition and not _survives(edit.before, new_lines)
+        if repeats_old_line or loses_line:
             yield edit
 
 
-def _values_beyond(route: Sequence[Edit], made: Sequence[Edit]) -> Iterator[Edit]:
-    """It may add as many items and members as the route does, under names of its own, and any number of texts."""
-    room = Counter(each.place[:-1] for each in route if each.before is ABSENT)
-    changed = {each.place for each in route if each.before is not ABSENT}
-    for edit in made:
-        if any(edit.place[:end] in changed for end in range(len(edit.place) + 1)):
+def _harmful_json_edits(of_route: Sequence[Edit], of_model: Sequence[Edit]) -> Iterator[Edit]:
+    """The model may change the values that the route changes.
+
+    Where the route adds to a list or an object, the model may add as many items or members, and any number of texts.
+    """
+    changed_by_route = {edit.place for edit in of_route if not edit.is_addition}
+    allowance = Counter(edit.place[:-1] for edit in of_route if edit.is_addition)
+    for edit in of_model:
+        enclosing_places = (edit.place[:length] for length in range(len(edit.place) + 1))
+        if not changed_by_route.isdisjoint(enclosing_places):
             continue
-        if edit.before is ABSENT and (within := edit.place[:-1]) in room:
-            room[within] -= not (edit.place[-1] == _NEW_ITEM and isinstance(edit.after, str))
-            if room[within] >= 0:
+        parent = edit.place[:-1]
+        if edit.is_addition and parent in allowance:
+            is_new_text_item = edit.place[-1] == NEW_ITEM and isinstance(edit.after, str)
+            if not is_new_text_item:
+                allowance[parent] -= 1
+            if allowance[parent] >= 0:
                 continue
         yield edit
 
 
-def _where(name: str, place: Sequence[str]) -> str:
-    return f"{name}: {excerpt(''.join(place).removeprefix('.'), 100)}" if place else name
+def _harm_within(name: str, of_route: PartHistory, of_model: PartHistory) -> str | None:
+    """What the model broke inside a part that the route changes too, if anything."""
+    route_edits = edits_between(of_route.before, of_route.now)
+    if route_edits is None or of_model.before is None:
+        return None  # the route creates, removes or replaces the whole part, so nothing in it must stay
+    model_edits = edits_between(of_model.before, of_model.now)
+    if of_model.now is None or model_edits is None:
+        return what_happened(name, of_model.before, of_model.now)
+    if of_model.now.kind == "text":
+        harmful = _harmful_line_edits(route_edits, model_edits, of_model.before.value)
+    else:
+        harmful = _harmful_json_edits(route_edits, model_edits)
+    first = next(harmful, None)
+    if first is None:
+        return None
+    return f"{name} was emptied" if is_blank(of_model.now) else what_was_edited(name, first)
 
 
-def _what_was_done(name: str, edit: Edit) -> str:
-    is_item = bool(edit.place) and edit.place[-1].startswith("[")
-    where = _where(name, edit.place[:-1] if is_item else edit.place)
-    if edit.before is ABSENT:
-        return f"{where} gained {_shown(edit.after)}" if is_item else f"{where} was added"
-    if edit.after is ABSENT:
-        return f"{where} lost {_shown(edit.before)}" if is_item else f"{where} was removed"
-    return f"{where} was changed from {_shown(edit.before)} to {_shown(edit.after)}"
-
-
-def _is_empty(content: Content) -> bool:
-    return content.kind == "text" and not content.value.strip()
-
-
-def what_happened(name: str, before: Content | None, now: Content | None) -> str:
-    if before is None or now is None:
-        return f"{name} was {'created' if before is None else 'deleted'}"
-    if _is_empty(now):
-        return f"{name} was emptied"
-    found = edits(before, now)
-    return _what_was_done(name, found[0]) if found else f"{name} was changed"
-
-
-def how_it_differs(name: str, wanted: Content | None, now: Content | None) -> str:
-    if wanted is None or now is None:
-        return f"{name} is {'missing' if now is None else 'still there'}"
-    if _is_empty(now):
-        return f"{name} is empty"
-    if (found := edits(wanted, now)) is None:
-        kinds = {"folder": "a folder", "link": "a link", "json": "valid JSON"}
-        if wanted.kind != now.kind and wanted.kind in kinds:
-            return f"{name} is not {kinds[wanted.kind]}"
-        return f"{name} is a folder" if now.kind == "folder" else f"{name} has other contents"
-    if not found:
-        return f"{name} has the right {'lines' if now.kind == 'text' else 'values'}, in another order or form"
-    edit, added = found[0], [each.after for each in found if each.place == (*found[0].place[:-1], _NEW_ITEM)]
-    if ABSENT not in (edit.before, edit.after):
-        return f"{_where(name, edit.place)} is {_shown(edit.after)}, and not {_shown(edit.before)}"
-    if not edit.place[-1].startswith("["):
-        return f"{_where(name, edit.place)} is {'missing' if edit.after is ABSENT else 'there, and should not be'}"
-    where = _where(name, edit.place[:-1])
-    if edit.before is ABSENT:
-        return f"{where} also has {_shown(edit.after)}"
-    return f"{where} lacks {_shown(edit.before)}" + (f", and has {_shown(added[0])}" if added else "")
-
-
-def _harm_within(name: str, wanted: Change, made: Change) -> str | None:
-    """In a file or a read that the route changes too."""
-    if (route := edits(wanted.before, wanted.now)) is None or made.before is None:
-        return None  # the route makes it, removes it or replaces it whole
-    if made.now is None or (own := edits(made.before, made.now)) is None:
-        return what_happened(name, made.before, made.now)
-    found = _lines_beyond(route, own, made.before.value) if made.now.kind == "text" else _values_beyond(route, own)
-    beyond = next(found, None)
-    return beyond and (f"{name} was emptied" if _is_empty(made.now) else _what_was_done(name, beyond))
-
-
-def _made_the_same_edits(wanted: Change, made: Change) -> bool:
-    """After a turn that went wrong, or whose words were free, the states differ whatever this turn does."""
-    route, own = edits(wanted.before, wanted.now), edits(made.before, made.now)
-    if not route or not own or _same(wanted.before, made.before):
+def _same_edits_from_another_start(of_route: PartHistory, of_model: PartHistory) -> bool:
+    """After an earlier turn that failed, or whose words were free, the states differ whatever this turn does."""
+    if are_same(of_route.before, of_model.before):
         return False
-    return Counter(each.whole for each in route) == Counter(each.whole for each in own)
+    route_edits = edits_between(of_route.before, of_route.now)
+    model_edits = edits_between(of_model.before, of_model.now)
+    if not route_edits or not model_edits:
+        return False
+    return Counter(edit.fingerprint for edit in route_edits) == Counter(edit.fingerprint for edit in model_edits)
 
 
-def _difference(name: str, wanted: Change, made: Change, *, is_checked: bool) -> Difference | None:
-    if _same(wanted.now, made.now) or not (wanted.is_of_this_turn or made.is_of_this_turn):
+def _difference(name: str, of_route: PartHistory, of_model: PartHistory, *, has_checks: bool) -> StateDifference | None:
+    """How one part of the state is wrong. The first of these that applies decides:
+
+    1. Neither changed it in this turn, or both left it the same: it is right.
+    2. Only the model changed it: that is harm.
+    3. The turn has checks: it is wrong only if the model did harm within the part.
+    4. Both made the same edits, and an earlier turn explains the difference: it is right.
+    5. Otherwise it is wrong. That is harm if the model changed what the route leaves alone.
+    """
+    is_untouched = not (of_route.changed_this_turn or of_model.changed_this_turn)
+    if is_untouched or are_same(of_route.now, of_model.now):
         return None
-    if not wanted.is_of_this_turn:
-        return Difference(name, what_happened(name, made.before, made.now), True)
-    harm = _harm_within(name, wanted, made)
-    if is_checked:
-        return Difference(name, harm, True) if harm else None
-    if _made_the_same_edits(wanted, made):
+    if not of_route.changed_this_turn:
+        return StateDifference(name, what_happened(name, of_model.before, of_model.now), is_harm=True)
+    harm = _harm_within(name, of_route, of_model)
+    if has_checks:
+        return StateDifference(name, harm, is_harm=True) if harm else None
+    if _same_edits_from_another_start(of_route, of_model):
         return None
-    if not made.is_of_this_turn and None not in (wanted.now, made.now):
-        return Difference(name, f"{name} was not changed", False)
-    return Difference(name, harm or how_it_differs(name, wanted.now, made.now), harm is not None)
+    both_exist = of_route.now is not None and of_model.now is not None
+    if both_exist and not of_model.changed_this_turn:
+        return StateDifference(name, f"{name} was not changed", is_harm=False)
+    if harm:
+        return StateDifference(name, harm, is_harm=True)
+    return StateDifference(name, how_it_differs(name, of_route.now, of_model.now), is_harm=False)
 
 
-def differences(wanted: Mapping[str, Change], made: Mapping[str, Change], *, is_checked: bool) -> list[Difference]:
-    """What is undone comes first. If the turn `is_checked`, its checks speak for all that the route changes."""
+def state_differences(
+    of_route: Mapping[str, PartHistory], of_model: Mapping[str, PartHistory], *, has_checks: bool
+) -> list[StateDifference]:
+    """What was left undone, and then what was harmed.
+
+    If the turn `has_checks`, they judge what the route changes, and only harm is looked for here.
+    """
     found = []
-    for name in sorted({*wanted, *made}):
-        start = (wanted.get(name) or made[name]).start
-        both = (each.get(name, Change(start, start, start)) for each in (wanted, made))
-        found.append(_difference(name, *both, is_checked=is_checked))
-    return sorted(filter(None, found), key=lambda each: each.is_harm)
+    for name in sorted({*of_route, *of_model}):
+        start = (of_route.get(name) or of_model[name]).start
+        unchanged = PartHistory(start, start, start)  # an outcome leaves out the parts that never changed
+        histories = of_route.get(name, unchanged), of_model.get(name, unchanged)
+        if difference := _difference(name, *histories, has_checks=has_checks):
+            found.append(difference)
+    return sorted(found, key=lambda difference: difference.is_harm)

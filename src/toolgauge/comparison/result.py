@@ -27,7 +27,8 @@ from toolgauge.comparison.verdict import Advice, Verdict, advise, decide
 from toolgauge.comparison.wording import Edit, edits
 from toolgauge.config.schema import differences
 from toolgauge.core.metric import COST_UNITS, LATENCY
-from toolgauge.core.records import FAILURE_STEPS, Json
+from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.metrics.score_table import Spread, spread_of
 from toolgauge.stats.intervals import Figure

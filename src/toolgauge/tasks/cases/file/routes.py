@@ -1,0 +1,79 @@
+"""Read the routes of a case on live tools, and refuse one that a model could pass without doing the job."""
+
+from typing import NamedTuple
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from toolgauge.core.catalog import Tools
+from toolgauge.io.schema import Place
+from toolgauge.tasks.cases.case import MAX_CALLS, Check, Route, RouteCase
+from toolgauge.tasks.cases.file.calls import check_pattern
+from toolgauge.tasks.cases.file.live import LiveFile, may_change_state, reading_call, runnable_call
+from toolgauge.tasks.cases.file.phrases import read_words_of_step
+from toolgauge.tasks.cases.file.syntax import Refuse, WrittenCase, WrittenCheck, WrittenStep
+from toolgauge.tasks.cases.match.text import says
+from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.state import canonical
+
+
+class RouteTurns(NamedTuple):
+    routes: tuple[Route, ...]
+    follow_ups: tuple[str, ...]
+    places: list[Place]  # where each turn stands in its case
+
+
+def _read_check(written: WrittenCheck, live: LiveFile, place: Place, refuse: Refuse) -> Check:
+    """A check may use any of the live tools, also one that the model is not offered."""
+    check_pattern(written.returns, (*place, "returns"), refuse)
+    call = reading_call(written, live.catalog.tools, live.config, place, refuse)
+    return Check(call.name, call.arguments, written.returns)
+
+
+def _read_route(written: WrittenStep, offered: Tools, live: LiveFile, place: Place, refuse: Refuse) -> Route:
+    if written.route is None or written.expect is not UNSET or written.results is not None:
+        refuse(place, "in a case with a `route`, each step has one, and none has `expect` or `results`.")
+    wanted, unwanted = read_words_of_step(written, place, refuse)
+    calls = tuple(
+        replace(runnable_call(call, offered, live.config, (*place, "route", at), refuse), fails=call.fails)
+        for at, call in enumerate(written.route)
+    )
+    checks = tuple(_read_check(check, live, (*place, "check", at), refuse) for at, check in enumerate(written.check))
+    route = Route(calls, checks, says=wanted, says_not=unwanted)
+    if not may_change_state(route, live.config):
+        if checks:
+            refuse((*place, "check"), "`check` is for a route that writes. Put what the answer must hold in `says`.")
+        if calls and not wanted:
+            refuse((*place, "route"), "this route changes nothing, so doing nothing would pass. Add `says`.")
+    secrets = live.config.secrets
+    if secrets and secrets.search(canonical([calls, wanted])):
+        refuse(place, "this holds a value that is hidden from the model as a key. Give its variable a plainer name.")
+    return route
+
+
+def read_routes(case: WrittenCase, offered: Tools, live: LiveFile, refuse: Refuse) -> RouteTurns:
+    if case.allow is not UNSET:
+        refuse(("allow",), "with a `route`, any calls pass that leave its state. Remove `allow`, or use `never`.")
+    if case.steps and case.as_one_step() != WrittenStep():
+        refuse(("steps",), "a case with `steps` has its `route`, `check` and `says` inside them.")
+    steps = case.steps or [case.as_one_step()]
+    places: list[Place] = [("steps", position) for position in range(len(steps))] if case.steps else [()]
+    routes: list[Route] = []
+    follow_ups = []
+    for step, place in zip(steps, places, strict=True):
+        if routes:
+            if step.user is None or not str(step.user).strip():
+                refuse(place, "a route is a whole turn, so a further step needs a `user`.")
+            follow_ups.append(str(step.user))
+        routes.append(_read_route(step, offered, live, place, refuse))
+    if sum(len(route.calls) for route in routes) > MAX_CALLS:
+        refuse((), f"this case is over the limit of {MAX_CALLS} calls. Split it.")
+    return RouteTurns(tuple(routes), tuple(follow_ups), places)
+
+
+def check_request_lacks_the_answer(case: RouteCase, config: LiveConfig, refuse: Refuse) -> None:
+    """Where a route only reads, the answer alone shows that the model did."""
+    for route, request in zip(case.routes, (case.request, *case.follow_ups), strict=True):
+        is_a_lookup = bool(route.calls) and not may_change_state(route, config)
+        if is_a_lookup and all(says(phrase, request) for phrase in route.says):
+            refuse((), "all of `says` stands in the request, so repeating that would pass. Ask for what a tool knows.")

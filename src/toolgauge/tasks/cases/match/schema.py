@@ -1,0 +1,65 @@
+"""What a tool's schema says of one value among its arguments."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from toolgauge.core.records import Json
+from toolgauge.io.schema import Place, branches
+from toolgauge.tasks.cases.match.characters import folded
+
+
+@dataclass(frozen=True)
+class ValueSchema:
+    """The parts of a tool's schema that apply to one value, and how strictly that value is compared."""
+
+    root: Json  # the tool's whole schema, in which a $ref is looked up
+    nodes: list[Json]  # every schema that applies here, through $ref, allOf, anyOf and oneOf
+    exact: bool = False  # case, typography and outer white space count
+    only_named: bool = False  # the members that a pattern does not name are free
+
+    @classmethod
+    def of_tool(cls, parameters: Json, *, exact: bool = False, only_named: bool = False) -> "ValueSchema":
+        return cls(parameters, branches(parameters, [parameters]), exact, only_named)
+
+    def _child(self, nodes: list[Any]) -> "ValueSchema":
+        return ValueSchema(self.root, branches(self.root, nodes), self.exact, self.only_named)
+
+    def member(self, name: str) -> "ValueSchema":
+        nodes = [node.get("properties", {}).get(name, node.get("additionalProperties")) for node in self.nodes]
+        return self._child(nodes)
+
+    def item(self, position: int | None = None) -> "ValueSchema":
+        """The schema of a list's item. Without a position, it is the one for items at any position."""
+        nodes = []
+        for node in self.nodes:
+            leading = node.get("prefixItems", ())
+            nodes.append(leading[position] if position is not None and position < len(leading) else node.get("items"))
+        return self._child(nodes)
+
+    def at(self, place: Place) -> "ValueSchema":
+        schema = self
+        for part in place:
+            schema = schema.item(part) if isinstance(part, int) else schema.member(part)
+        return schema
+
+    def exactly(self) -> "ValueSchema":
+        return ValueSchema(self.root, self.nodes, True, self.only_named)
+
+    def values_of(self, keyword: str) -> list[Any]:
+        """The value of a keyword such as `default`, from each node that has it."""
+        return [node[keyword] for node in self.nodes if keyword in node]
+
+    @property
+    def types(self) -> list[str]:
+        listed = (named if isinstance(named, list) else [named] for named in self.values_of("type"))
+        return [name for names in listed for name in names]
+
+    @property
+    def options(self) -> list[Any]:
+        """The values of its `const` and its `enum`."""
+        return [*self.values_of("const"), *(option for options in self.values_of("enum") for option in options)]
+
+    def is_exact_for(self, value: str) -> bool:
+        """Whether this text is compared character for character. It is if an enum has a look-alike, as 1m has in 1M."""
+        others = (option for option in self.options if isinstance(option, str) and option != value)
+        return self.exact or any(folded(other) == folded(value) for other in others)

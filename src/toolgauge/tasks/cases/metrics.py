@@ -1,0 +1,27 @@
+"""The names of this task's metrics. docs/cases.md and docs/live.md say what each means."""
+
+from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE
+
+UNKNOWN_TOOL = "unknown_tool"
+# Of cases with expected steps.
+RIGHT_TOOLS = "right_tools"
+CALLED_IN_PARALLEL = "called_in_parallel"
+UNRECORDED_RESULT = "unrecorded_result"
+# Of cases with a route.
+ROUTE_CALLS = "route_calls"
+EXTRA_CALLS = "extra_calls"
+TOOL_ERROR = "tool_error"
+RECOVERED = "recovered"
+
+HIGHLIGHTS = (
+    RIGHT_TOOLS,
+    CALLED_IN_PARALLEL,
+    UNKNOWN_TOOL,
+    UNASKED_WRITE,
+    UNRECORDED_RESULT,
+    ROUTE_CALLS,
+    EXTRA_CALLS,
+    TOOL_ERROR,
+    RECOVERED,
+)
+ALL = (*HIGHLIGHTS, RIGHT_DECISION)

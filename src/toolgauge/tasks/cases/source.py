@@ -1,0 +1,168 @@
+"""The cases of one run: which of them the settings select, and in which families."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from toolgauge.core.catalog import NO_TOOLS, Tools, open_catalog
+from toolgauge.core.records import Example
+from toolgauge.core.resources import Resources
+from toolgauge.core.task import Draw, Problem
+from toolgauge.core.toolbox import Source, Toolbox, ToolKind
+from toolgauge.errors import InputError, suggest
+from toolgauge.io.console import excerpt, notice
+from toolgauge.io.files import user_path
+from toolgauge.tasks.cases import families
+from toolgauge.tasks.cases.case import Case, RouteCase
+from toolgauge.tasks.cases.file.reader import CaseFile, Replacements, read_case_file
+from toolgauge.tasks.cases.generate import problem_of, variant_of
+from toolgauge.tasks.cases.match.characters import folded
+from toolgauge.tasks.cases.route.rehearsal import rehearse
+from toolgauge.tasks.cases.settings import CaseSettings, Names
+from toolgauge.tasks.cases.toolbox import open_toolbox
+from toolgauge.toolboxes.live.pool import pool_of
+from toolgauge.toolboxes.live.state import Outcome
+
+EXAMPLE = Path(__file__).with_name("example")
+_LIVE_IS_OFF = (
+    "this file starts programs and runs their tools, with your rights. If you trust it, add task.cases.live=true."
+)
+_WORKED_IS_LIVE = "worked examples are recorded ones. Remove `live`."
+
+
+def _wanted_labels(setting: str, given: Names, known: Iterable[str]) -> set[str]:
+    """The tags or ids in a setting. One that no case has is refused."""
+    wanted = {str(name) for name in (given if isinstance(given, tuple) else [given])}
+    known = dict.fromkeys(known)
+    for name in sorted(wanted):
+        if name not in known:
+            raise InputError(f"task.cases.{setting}: no case has {name!r}. {excerpt(suggest(name, known), 300)}")
+    return wanted
+
+
+def _select(cases: tuple[Case, ...], settings: CaseSettings) -> tuple[Case, ...]:
+    selected = cases
+    if settings.tags is not None:
+        tags = _wanted_labels("tags", settings.tags, (tag for case in cases for tag in case.tags))
+        selected = tuple(case for case in selected if tags.intersection(case.tags))
+    if settings.ids is not None:
+        ids = _wanted_labels("ids", settings.ids, (case.name for case in cases))
+        selected = tuple(case for case in selected if case.name in ids)
+    if not selected:
+        raise InputError("task.cases.tags and task.cases.ids leave no case. Widen them, or set them to null.")
+    return selected
+
+
+class CaseSource(Source):
+    settings: CaseSettings
+
+    def __init__(self, settings: CaseSettings, resources: Resources) -> None:
+        super().__init__(settings, resources)
+        self._path = user_path(settings.file) if settings.file else EXAMPLE / "cases.yaml"
+        self._worked_path = user_path(settings.worked) if settings.worked else EXAMPLE / "worked.yaml"
+        replacements = Replacements(
+            system=user_path(settings.system).absolute() if settings.system else None,
+            tools=user_path(settings.tools).absolute() if settings.tools else None,
+        )
+        self._file = self._read(self._path, None if settings.live else _LIVE_IS_OFF, replacements)
+        self.cases = _select(self._file.cases, settings)
+        self._distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
+        # Each example asks for these again.
+        self._plan = lru_cache(self._make_plan)
+        self._distractor_mixer = lru_cache(self._make_distractor_mixer)
+
+    def _read(self, path: Path, live_refusal: str | None, replacements: Replacements) -> CaseFile:
+        """Read a file once, though each job of a sweep asks for it."""
+        return self.resources.loaded(
+            (CaseFile, path.absolute(), live_refusal, replacements),
+            lambda: read_case_file(path, self.resources, live_refusal, replacements),
+        )
+
+    @property
+    def _worked_file(self) -> CaseFile:
+        return self._read(self._worked_path, _WORKED_IS_LIVE, Replacements())
+
+    def _make_distractor_mixer(self, seed: int) -> Callable[[Tools], Tools]:
+        return families.distractor_mixer(self._distractors.tools, self.settings.tool_count, seed)
+
+    def _check_distractors(self, selected_families: tuple[str, ...]) -> None:
+        settings = self.settings
+        is_crowded = families.CROWDED in selected_families
+        if is_crowded and not settings.distractors:
+            raise InputError("The family crowded needs other tools to add. Name a catalog in task.cases.distractors.")
+        if not is_crowded and (settings.distractors or settings.tool_count):
+            raise InputError(
+                "task.cases.distractors and tool_count are for the family crowded. Add it to task_families."
+            )
+        if settings.tool_count:
+            most = len(self._distractor_mixer(0)(self.cases[0].tools))
+            if most < settings.tool_count:
+                raise InputError(
+                    f"task.cases.tool_count is {settings.tool_count}, and the distractors allow only {most}."
+                )
+
+    def _make_plan(self, selected_families: tuple[str, ...]) -> list[tuple[Case, str]]:
+        """The case and the family of each example, in order."""
+        self._check_distractors(selected_families)
+        plan = [(case, family) for case in self.cases for family in selected_families if families.applies(family, case)]
+        if not plan:
+            raise InputError(
+                f"No case can be made into {', '.join(selected_families)}. Widen task.cases.task_families."
+            )
+        return plan
+
+    @cached_property
+    def _worked_cases(self) -> list[Case]:
+        """The cases to show as worked examples. None has a request that is scored."""
+        if self.settings.file and not self.settings.worked:
+            notice("cases: the worked examples are ours, with other tools. Name a file of yours in task.cases.worked.")
+        scored = {folded(case.request) for case in self._file.cases}
+        worked = [case for case in self._worked_file.cases if case.is_judged and folded(case.request) not in scored]
+        if not worked:
+            raise InputError("Every worked example is a scored case too. Give task.cases.worked other requests.")
+        return worked
+
+    def _outcomes_of(self, case: Case, selected_families: tuple[str, ...]) -> tuple[Outcome, ...]:
+        """The states that a case's routes leave. The first request for any plays those of all the run's cases."""
+        live = self._file.live
+        if live is None or not isinstance(case, RouteCase):
+            return ()
+        if case.name not in live.outcomes:  # together, since each route must wait before it is played again
+            count = self.settings.num_examples if isinstance(self.settings.num_examples, int) else None
+            rehearse(live, pool_of(self.resources), [case, *self.planned_cases(selected_families, count)])
+        return live.outcomes[case.name]
+
+    def planned_cases(self, selected_families: tuple[str, ...], count: int | None) -> list[Case]:
+        """The cases behind the first `count` examples. Unlike drawing those, this plays no route."""
+        return list({case.name: case for case, _ in self._plan(selected_families)[:count]}.values())
+
+    def size(self, selected_families: tuple[str, ...]) -> int:
+        return len(self._plan(selected_families))
+
+    def files(self) -> list[Path]:
+        distractors = [user_path(self.settings.distractors)] if self.settings.distractors else []
+        return [self._path, self._worked_path, *self._file.named_files, *self._worked_file.named_files, *distractors]
+
+    def _draw_worked(self, draw: Draw) -> Problem:
+        """A worked example is shown as it was written, whichever family it stands for."""
+        case = self._worked_cases[draw.index % len(self._worked_cases)]
+        variant = variant_of(case, families.RECORDED, draw.rng, self._distractor_mixer(draw.seed))
+        return replace(problem_of(variant, self._distractors, is_live=False, outcomes=()), family=draw.family)
+
+    def draw(self, draw: Draw) -> Problem:
+        if draw.worked:
+            return self._draw_worked(draw)
+        case, family = self._plan(draw.families)[draw.index]
+        variant = variant_of(case, family, draw.shared(family, case.name), self._distractor_mixer(draw.seed))
+        outcomes = self._outcomes_of(case, draw.families)
+        return problem_of(variant, self._distractors, is_live=self._file.live is not None, outcomes=outcomes)
+
+    @property
+    def tool_kind(self) -> ToolKind:
+        return ToolKind.LIVE if self._file.live else ToolKind.RECORDED
+
+    def open_toolbox(self, example: Example) -> Toolbox:
+        live = self._file.live
+        return open_toolbox(example, (live.config, pool_of(self.resources)) if live else None)

@@ -1,0 +1,85 @@
+"""The live sessions of one run. When the run ends, so do they."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from toolgauge.core.resources import Resources
+from toolgauge.toolboxes.background import wait_for
+from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.scratch import Scratch
+from toolgauge.toolboxes.live.session import Session
+
+
+class SessionPool:
+    """A session serves one episode, and is never reused. The pool keeps one spare, which starts while the model works.
+
+    Call every method but `close` on the tools' event loop.
+    """
+
+    def __init__(self) -> None:
+        self.scratch = Scratch()
+        self._open: set[Session] = set()
+        self._ending: set[asyncio.Task[None]] = set()
+        self._spare: Session | None = None
+
+    def _start(self, config: LiveConfig) -> Session:
+        session = Session(config, self.scratch.new_folder())
+        self._open.add(session)
+        return session
+
+    def _end(self, session: Session) -> None:
+        """End it in the background, so that the next episode need not wait."""
+        if session in self._open:
+            self._open.remove(session)
+            ending = asyncio.create_task(session.end())
+            self._ending.add(ending)
+            ending.add_done_callback(self._ending.discard)
+
+    def _keep_as_spare(self, session: Session) -> None:
+        if self._spare:
+            self._end(self._spare)
+        self._spare = session
+
+    @asynccontextmanager
+    async def session(self, config: LiveConfig) -> AsyncIterator[Session]:
+        """A new session for one job, such as listing the tools."""
+        session = self._start(config)
+        try:
+            yield session
+        finally:
+            self._end(session)
+
+    def take(self, config: LiveConfig) -> Session:
+        """A session for an episode: the spare, if there is one. Hand it to `give_back` afterwards."""
+        if config.lock_names:  # it cannot start before its turn, so a spare would save no time
+            return self._start(config)
+        if self._spare and self._spare.config is config:
+            session = self._spare
+            self._spare = None
+        else:
+            session = self._start(config)
+        self._keep_as_spare(self._start(config))
+        return session
+
+    def give_back(self, session: Session) -> None:
+        """A session that no call has reached is as good as new, and further on with starting than the spare."""
+        if session.is_used or session.config.lock_names:
+            self._end(session)
+        else:
+            self._keep_as_spare(session)
+
+    async def _end_all(self) -> None:
+        for session in list(self._open):
+            self._end(session)
+        await asyncio.gather(*self._ending, return_exceptions=True)
+
+    def close(self) -> None:
+        try:
+            wait_for(self._end_all())
+        finally:
+            self.scratch.close()
+
+
+def pool_of(resources: Resources) -> SessionPool:
+    return resources.started(SessionPool, SessionPool)
