@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 import msgspec
 
 from toolgauge.api.frames import Run, stored_of
-from toolgauge.comparison import whole
 from toolgauge.comparison.pairing import load_side, pair
 from toolgauge.comparison.records import DEFAULT_TOLERANCE, Result, Rule
+from toolgauge.comparison.result import Comparison as FullComparison
+from toolgauge.comparison.result import compare as compare_pairs
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.console import notices_to_the_log
@@ -52,11 +53,11 @@ def rule_of(tolerance: float | None, margin: float, max_broken: int | None, min_
     return Rule(DEFAULT_TOLERANCE if tolerance is None else tolerance, margin, max_broken, min_success)
 
 
-def compare_runs(runs: Sequence[StoredRun], rule: Rule, metric: str) -> list[whole.Comparison]:
+def compare_runs(runs: Sequence[StoredRun], rule: Rule, metric: str) -> list[FullComparison]:
     """Each later one with the first."""
     first, *later = runs
     baseline = load_side(first, metric)
-    return [whole.compare(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
+    return [compare_pairs(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
 
 
 def check_page(name: str | os.PathLike[str] | None) -> None:
@@ -64,7 +65,7 @@ def check_page(name: str | os.PathLike[str] | None) -> None:
         check_page_path(expanded(name))
 
 
-def write_page(results: Sequence[whole.Comparison], runs: Sequence[StoredRun], name: str | os.PathLike[str]) -> None:
+def write_page(results: Sequence[FullComparison], runs: Sequence[StoredRun], name: str | os.PathLike[str]) -> None:
     first, later = results[0].a, {result.b.name: result for result in results}
     title = f"{next(iter(later)) if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
     compared = {run.name: run for run in (first, *(result.b for result in results))}

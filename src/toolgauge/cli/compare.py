@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from toolgauge.api.comparing import check_page, compare_runs, rule_of, write_page
 from toolgauge.comparison.records import EXIT_CODES, Result
-from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.result import Comparison
 from toolgauge.io.console import notice, write_line
 from toolgauge.report.comparison.as_json import as_json
-from toolgauge.report.comparison.text import comment, print_all, print_one_screen
+from toolgauge.report.comparison.text import comment, print_all, print_briefly
 from toolgauge.report.render.markdown import escape
 from toolgauge.report.render.terminal import print_json, print_line
 from toolgauge.store.reader import StoredRun, open_run
@@ -33,7 +33,7 @@ def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], argum
     elif arguments.form == "markdown":
         write_line("\n\n".join([f"## {escape(overall)}"] * several + list(map(comment, results))))
     elif arguments.form == "summary":
-        print_one_screen(results, overall, _with_every_table(runs, arguments))
+        print_briefly(results, overall, _with_every_table(runs, arguments))
     else:
         if several:
             print_line(overall, "bold")

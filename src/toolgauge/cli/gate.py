@@ -4,8 +4,8 @@ from toolgauge.api.comparing import check_page, rule_of
 from toolgauge.cli.compare import show_results
 from toolgauge.comparison.pairing import load_side, pair
 from toolgauge.comparison.records import EXIT_CODES
+from toolgauge.comparison.result import compare
 from toolgauge.comparison.staleness import params_left_out
-from toolgauge.comparison.whole import compare
 from toolgauge.config.overrides import as_hydra_takes, rerun_config
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
@@ -14,7 +14,7 @@ from toolgauge.io.files import expanded
 from toolgauge.pipeline.candidate import run_candidate
 from toolgauge.pipeline.chain import check_error_rate
 from toolgauge.pipeline.setup import checked_setup
-from toolgauge.report.comparison.words import sentence
+from toolgauge.report.comparison.facts import sentence
 from toolgauge.store.reader import open_run, own_run
 from toolgauge.store.run_dir import OUTCOMES, RunDir
 

@@ -6,8 +6,15 @@ import numpy as np
 import pandas as pd
 
 from toolgauge.comparison.evidence import Change
+from toolgauge.comparison.facts import (
+    CountFact,
+    Fact,
+    NamedFact,
+    OtherModelServed,
+    ShareFact,
+)
 from toolgauge.comparison.pairing import CELL, Pairs, Side, parts_of
-from toolgauge.comparison.records import ALL_TASKS, Fact, Rule
+from toolgauge.comparison.records import ALL_TASKS, Rule
 
 MOST_ERRORS = 0.02
 COLLAPSE = 0.4
@@ -19,11 +26,11 @@ def _of_run(side: Side) -> Iterator[Fact]:
     if side.stale:
         yield side.stale
     if side.stopped_early:
-        yield Fact("stopped_early", side.name, len(side.turns), len(side.turns) + side.turns_left)
+        yield ShareFact("stopped_early", side.name, len(side.turns), len(side.turns) + side.turns_left)
     if side.errors > MOST_ERRORS * side.size:
-        yield Fact("errors", side.name, side.errors, side.size)
+        yield ShareFact("too_many_errors", side.name, side.errors, side.size)
     if side.record and side.record.traffic.unverified_replies:
-        yield Fact("unverified_replies", side.name, side.record.traffic.unverified_replies)
+        yield CountFact("unverified_replies", side.name, side.record.traffic.unverified_replies)
 
 
 def _same_model_served(pairs: Pairs) -> Iterator[Fact]:
@@ -33,7 +40,7 @@ def _same_model_served(pairs: Pairs) -> Iterator[Fact]:
         is_same_server = a.config["engine"].get("base_url") == b.config["engine"].get("base_url")
         has_new_weights = b.model.revision not in (None, a.model.revision)
         if is_same_server and b.model.listed_as == (a.model.listed_as or a.model.name) and not has_new_weights:
-            yield Fact("same_model_served", pairs.b.name, names=(str(b.model.name), b.model.listed_as))
+            yield OtherModelServed(pairs.b.name, asked_for=str(b.model.name), listed=b.model.listed_as)
 
 
 def _not_compared(pairs: Pairs) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -62,16 +69,16 @@ def _parts_not_compared(pairs: Pairs, old: pd.DataFrame) -> Iterator[Fact]:
     whole, missing = parts_of(pairs.a.turns, tasks), parts_of(old[old["errored"] < 1], tasks)
     lacking = [part for part, at in missing.items() if part != ALL_TASKS and len(at) >= COLLAPSE * len(whole[part])]
     if names := tuple(str(part) for part in lacking if not (part.family and part.row in lacking)):
-        yield Fact("part_not_compared", pairs.b.name, names=names)
+        yield NamedFact("part_not_compared", pairs.b.name, names=names)
 
 
 def _of_examples(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
     a, b, (old, new) = pairs.a, pairs.b, _not_compared(pairs)
     demoted = pairs.turns["must_pass_a"] & ~pairs.turns["must_pass_b"] & (pairs.turns["success_b"] < 1)
     if count := int(old["must_pass"].sum() + demoted.sum()):
-        yield Fact("must_pass_not_compared", b.name, count)
+        yield CountFact("must_pass_not_compared", b.name, count)
     if count := int((b.turns["must_pass"] & (b.turns["errored"] > 0)).sum()):
-        yield Fact("must_pass_errored", b.name, count)
+        yield CountFact("must_pass_errored", b.name, count)
     yield from _parts_not_compared(pairs, old)
     if rule.max_broken is None:
         # The pass must hold even if every success that was not compared has been lost.
@@ -81,7 +88,7 @@ def _of_examples(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
         count = int((old["success"] > 0.5).sum() + (new["success"] <= 0.5).sum())
         allowed = rule.max_broken - pairs.broke.sum()
     if count > max(allowed, 0):
-        yield Fact("turns_not_compared", a.name, count)
+        yield CountFact("turns_not_compared", a.name, count)
 
 
 def has_enough_to_lose(pairs: Pairs, rule: Rule, overall: Change) -> bool:
@@ -100,4 +107,4 @@ def blockers_of(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
     if not (pairs.a.stopped_early or pairs.b.stopped_early):
         yield from _of_examples(pairs, rule, overall)
     if not has_enough_to_lose(pairs, rule, overall):
-        yield Fact("nothing_to_lose", pairs.a.name, round(np.nansum(pairs.column("success_a"))), len(pairs.turns))
+        yield ShareFact("nothing_to_lose", pairs.a.name, round(np.nansum(pairs.column("success_a"))), len(pairs.turns))

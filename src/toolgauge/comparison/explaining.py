@@ -11,8 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
+from toolgauge.comparison.facts import (
+    CostRise,
+    CountFact,
+    Fact,
+    NamedFact,
+    OtherShots,
+    RunFact,
+)
 from toolgauge.comparison.pairing import TURN, Pairs
-from toolgauge.comparison.records import ALL_TASKS, Fact
+from toolgauge.comparison.records import ALL_TASKS
 from toolgauge.core.calls import UNASKED_WRITE
 from toolgauge.core.metric import LATENCY
 from toolgauge.errors import InputError
@@ -136,13 +144,13 @@ def _of_prompts(pairs: Pairs) -> Iterator[Fact]:
     a, b, difference = pairs.a, pairs.b, prompt_difference(pairs)
     for side, other, at in ((b, a, 1), (a, b, 0)):
         if lost := tuple(part for part, fates in difference.parts.items() if fates[at] == "is dropped"):
-            yield Fact("other_parts", side.name, names=lost)
+            yield NamedFact("other_parts", side.name, names=lost)
         if side.record and other.record:
             own = (each for each in side.record.traffic.history_rewrites)
             if names := tuple(each for each in own if each not in other.record.traffic.history_rewrites):
-                yield Fact("rewrites", side.name, names=names)
+                yield NamedFact("rewrites", side.name, names=names)
     if difference.lines:
-        yield Fact("other_template", b.name)
+        yield RunFact("other_template", b.name)
 
 
 def caveats_of(pairs: Pairs) -> Iterator[Fact]:
@@ -150,31 +158,32 @@ def caveats_of(pairs: Pairs) -> Iterator[Fact]:
     yield from _of_prompts(pairs)
     for side, other in ((a, b), (b, a)):
         if side.metadata.agent:
-            yield Fact("scripted", side.name, names=(side.metadata.subject,))
+            yield NamedFact("scripted", side.name, names=(side.metadata.subject,))
         if side.errors:
-            yield Fact("some_errors", side.name, side.errors)
+            yield CountFact("some_errors", side.name, side.errors)
         if side.record and side.record.traffic.replies_after_5xx:
-            yield Fact("after_5xx", side.name, side.record.traffic.replies_after_5xx)
+            yield CountFact("after_5xx", side.name, side.record.traffic.replies_after_5xx)
         if side.record and side.record.traffic.leaves_calls_as_text:
-            yield Fact("left_as_text", side.name, side.record.traffic.calls_left_as_text)
+            yield CountFact("left_as_text", side.name, side.record.traffic.calls_left_as_text)
         if side.truncated:
-            yield Fact("truncated", side.name, side.truncated)
+            yield CountFact("truncated", side.name, side.truncated)
         if (alone := len(side.turns) - len(turns)) and not other.stopped_early:
-            yield Fact("unpaired", side.name, alone)
+            yield CountFact("unpaired", side.name, alone)
     if a.record and b.record and not (a.metadata.agent or b.metadata.agent):
         if (shots := a.record.config.get("shots", 0)) != b.record.config.get("shots", 0):
-            yield Fact("shots", a.name, shots, b.record.config.get("shots", 0))
+            yield OtherShots(a.name, shots, b.record.config.get("shots", 0))
         is_vouched_for = b.record.config["engine"].get("base_url") and b.record.model == a.record.model
         if is_vouched_for and b.record.model and b.record.model.revision and b.record.traffic.replies_from_journal:
-            yield Fact("same_revision", b.name, b.record.traffic.replies_from_journal)
+            yield CountFact("same_revision", b.name, b.record.traffic.replies_from_journal)
     if reworded := turns.loc[turns["prompt_hash_a"] != turns["prompt_hash_b"], "example_id"].nunique():
-        yield Fact("prompts", count=reworded)
+        yield CountFact("other_prompts", b.name, reworded)
     for task, best in turns.groupby("task", sort=False)["success_a"].max().items():
         if not a.metadata.tasks[str(task)].has_scorer_of(b.metadata.tasks[str(task)]):
-            yield Fact("scorer", names=(str(task),))
+            yield NamedFact("other_scorer", b.name, names=(str(task),))
         if best == 0:
-            yield Fact("never_succeeds", a.name, names=(str(task),))
+            yield NamedFact("never_succeeds", a.name, names=(str(task),))
     for name, noticeable in _NOTICEABLE.items():
         before, after = (spread_of(turns[f"{name}_{side}"]) for side in "ab")
         if before and after and after.median >= max(_COSTS_MORE * before.median, before.median + noticeable):
-            yield Fact("slower" if name == LATENCY else "more_tokens", b.name, after.median / max(before.median, 1e-4))
+            times = after.median / max(before.median, 1e-4)
+            yield CostRise("slower" if name == LATENCY else "more_tokens", b.name, times)

@@ -7,7 +7,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from toolgauge.comparison.records import ALL_TASKS, Fact, Part
+from toolgauge.comparison.facts import (
+    Fact,
+)
+from toolgauge.comparison.records import ALL_TASKS, Part
 from toolgauge.comparison.staleness import why_stale
 from toolgauge.core.calls import UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS, COST_UNITS, LATENCY, TOKEN_METRICS, Metric

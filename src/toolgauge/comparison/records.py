@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from msgspec import Struct
-
 from toolgauge.errors import InputError
 
 Result = Literal["pass", "undecided", "worse"]
@@ -46,27 +44,3 @@ class Part(NamedTuple):
 
 
 ALL_TASKS = Part()
-
-Failure = Literal[
-    "must_pass", "must_pass_as_before", "max_broken", "new_writes", "min_success", "min_success_out_of_reach",
-]  # fmt: skip
-Staleness = Literal["invalid_params", "other_params", "unfinished_stage", "no_fingerprints", "no_record", "other_file"]
-Blocker = Literal[
-    "stopped_early", "errors", "unverified_replies", "same_model_served", "part_not_compared", "turns_not_compared",
-    "must_pass_not_compared", "must_pass_errored", "nothing_to_lose", "within_margin",
-]  # fmt: skip
-Caveat = Literal[
-    "scripted", "some_errors", "after_5xx", "truncated", "same_revision", "unpaired", "shots", "prompts", "scorer",
-    "never_succeeds", "more_tokens", "slower", "left_as_text", "rewrites", "other_parts", "other_template",
-]  # fmt: skip
-
-
-class Fact(Struct, frozen=True):
-    """Something that fails the gate, blocks a pass or deserves a warning. Its kind says which fields it has."""
-
-    kind: Failure | Staleness | Blocker | Caveat
-    run: str = ""
-    count: float = 0
-    total: float = 0
-    names: tuple[str, ...] = ()
-    part: Part = ALL_TASKS

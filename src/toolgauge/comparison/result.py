@@ -21,8 +21,11 @@ from toolgauge.comparison.explaining import (
     moved_turns,
     prompt_difference,
 )
+from toolgauge.comparison.facts import (
+    Fact,
+)
 from toolgauge.comparison.pairing import CELL, Pairs, Side, pair
-from toolgauge.comparison.records import Fact, Part, Result, Rule
+from toolgauge.comparison.records import Part, Result, Rule
 from toolgauge.comparison.verdict import Advice, Verdict, advise, decide
 from toolgauge.comparison.wording import Edit, edits
 from toolgauge.config.schema import differences

@@ -3,7 +3,12 @@
 import hashlib
 from pathlib import Path
 
-from toolgauge.comparison.records import Fact
+from toolgauge.comparison.facts import (
+    Fact,
+    NamedFact,
+    RunFact,
+    StaleSetting,
+)
 from toolgauge.config.compose import PARAMS, SHAPING, SHAPING_ENGINE, params_hash, resolved_params
 from toolgauge.config.schema import Config, differences, parse_config, recorded
 from toolgauge.core.records import Json
@@ -35,9 +40,9 @@ def _unfinished_stage(run: StoredRun) -> Fact | None:
             case {"stages": dict(stages)} if isinstance(stages.get(stage), dict):
                 locked = {each.get("path"): each.get("md5") for each in stages[stage].get("deps", ())}.get(name)
                 if locked and not run.has(name):
-                    return Fact("no_fingerprints", run.name)  # DVC removes them before it runs `resolve`
+                    return RunFact("no_fingerprints", run.name)  # DVC removes them before it runs `resolve`
                 if locked and locked != hashlib.md5(run.read(name) or b"", usedforsecurity=False).hexdigest():
-                    return Fact("unfinished_stage", run.name, names=(stage,))
+                    return NamedFact("unfinished_stage", run.name, names=(stage,))
     return None
 
 
@@ -45,17 +50,17 @@ def _other_params(run: StoredRun) -> Fact | None:
     try:
         wanted = _shaping(resolved_params(path := run.file(PARAMS.name).path))
     except InputError:
-        return Fact("invalid_params", run.name)
+        return RunFact("invalid_params", run.name)
     if unfinished := _unfinished_stage(run):
         return unfinished
     try:
         ran = _shaping(run.record.config)
     except InputError:
-        return Fact("no_record", run.name)
+        return RunFact("no_record", run.name)
     for key, (now, then) in differences(wanted, ran).items():
-        return Fact("other_params", run.name, names=(key, str(now), str(then)))
+        return StaleSetting(run.name, key, in_params=str(now), in_run=str(then))
     is_edited = HIDDEN in str(wanted) and run.record.params_hash not in (None, params_hash(path))
-    return Fact("other_file", run.name, names=(PARAMS.name,)) if is_edited else None
+    return NamedFact("other_file", run.name, names=(PARAMS.name,)) if is_edited else None
 
 
 def _other_file(run: StoredRun) -> str | None:
@@ -77,8 +82,8 @@ def why_stale(run: StoredRun) -> Fact | None:
     if is_project and (found := _other_params(run)):
         return found
     if not run.has(RUN):  # nothing else says whether the run is whole
-        return Fact("no_record", run.name)
-    return Fact("other_file", run.name, names=(name,)) if (name := _other_file(run)) else None
+        return RunFact("no_record", run.name)
+    return NamedFact("other_file", run.name, names=(name,)) if (name := _other_file(run)) else None
 
 
 def params_left_out(baseline: StoredRun, candidate: Config) -> list[str]:

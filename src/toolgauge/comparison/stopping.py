@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from toolgauge.comparison.evidence import loss_is_certain
+from toolgauge.comparison.facts import MustPassFailed
 from toolgauge.comparison.pairing import Pairs, Side, pair
 from toolgauge.comparison.records import Rule
 from toolgauge.comparison.verdict import failures_of
@@ -45,8 +46,9 @@ def _cannot_be_saved(pairs: Pairs, rule: Rule) -> bool:
     if not pairs.has_values:
         return False
     # A case that failed in the baseline too is no change, and stopping for it would hide any that there is.
-    if any(failure.kind != "must_pass_as_before" for failure in failures_of(pairs, rule)):
-        return True
+    for failure in failures_of(pairs, rule):
+        if not (isinstance(failure, MustPassFailed) and failure.failed_before):
+            return True
     return rule.max_broken is None and loss_is_certain(pairs, rule.tolerance)
 
 

@@ -8,8 +8,16 @@ import numpy as np
 
 from toolgauge.comparison.blockers import COLLAPSE, blockers_of, has_enough_to_lose
 from toolgauge.comparison.evidence import Change, changes_of, loss_is_certain
+from toolgauge.comparison.facts import (
+    BelowFloor,
+    Fact,
+    Failure,
+    MustPassFailed,
+    RunFact,
+    TooManyBroken,
+)
 from toolgauge.comparison.pairing import Pairs
-from toolgauge.comparison.records import Fact, Part, Result, Rule
+from toolgauge.comparison.records import Part, Result, Rule
 from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.stats.paired import ALPHA, NOISE, boundary
 
@@ -22,7 +30,7 @@ class Verdict:
     result: Result
     changes: tuple[Change, ...]
     harms: tuple[Change, ...]  # the losses that are shown, and may exceed their tolerance
-    failures: tuple[Fact, ...]  # the counts that were exceeded
+    failures: tuple[Failure, ...]  # the counts that were exceeded
     blockers: tuple[Fact, ...]
     collapsed: tuple[Change, ...]
 
@@ -56,32 +64,60 @@ def _read(changes: Sequence[Change], tolerance: float) -> Result:
     return "pass" if is_safe and not any(_looks_collapsed(each, tolerance) for each in others) else "undecided"
 
 
-def failures_of(pairs: Pairs, rule: Rule) -> Iterator[Fact]:
-    """The rules that need no statistics."""
-    name, turns = pairs.b.name, pairs.b.turns
+def _must_pass_failures(pairs: Pairs) -> Iterator[MustPassFailed]:
+    """The new failures, and then those that the baseline has too."""
+    turns = pairs.b.turns
     failed = turns["must_pass"].to_numpy() & (turns["success"].to_numpy() < 1)
-    as_before = np.zeros(len(turns), dtype=bool)
-    as_before[pairs.turns["at_b"]] = np.less_equal(*pairs.both("success"))
-    for is_old in (False, True):
-        if len(at := np.flatnonzero(failed & (as_before == is_old))):
-            first = turns.iloc[at[0]]
-            names = (
-                pairs.b.names.get(first["example_id"], first["example_id"]),
-                max(FAILURE_STEPS, key=lambda step: float(first[step])),
+    is_no_worse = np.zeros(len(turns), dtype=bool)
+    is_no_worse[pairs.turns["at_b"]] = np.less_equal(*pairs.both("success"))
+    for failed_before in (False, True):
+        positions = np.flatnonzero(failed & (is_no_worse == failed_before))
+        if len(positions):
+            first = turns.iloc[positions[0]]
+            yield MustPassFailed(
+                run=pairs.b.name,
+                turns=len(positions),
+                failed_before=failed_before,
+                part=Part(first["task"], first["tool_mode"]),
+                example=pairs.b.names.get(first["example_id"], first["example_id"]),
+                step=max(FAILURE_STEPS, key=lambda step: float(first[step])),
             )
-            part = Part(first["task"], first["tool_mode"])
-            yield Fact("must_pass_as_before" if is_old else "must_pass", name, len(at), names=names, part=part)
-    if rule.max_broken is not None and (broke := pairs.broke).sum() > rule.max_broken:
-        rows = (part for part in pairs.parts if part.task and not part.family)
-        row = max(rows, key=lambda part: int(broke[pairs.parts[part]].sum()))
-        writes = int(pairs.new_writes.sum())
-        detail = f"{writes:,}" if writes else str(pairs.commonest_step(row))
-        yield Fact("new_writes" if writes else "max_broken", name, int(broke.sum()), rule.max_broken, (detail,), row)
+
+
+def _too_many_broken(pairs: Pairs, allowed: int) -> Iterator[TooManyBroken]:
+    broke = pairs.broke
+    if broke.sum() <= allowed:
+        return
+    rows = (part for part in pairs.parts if part.task and not part.family)
+    worst = max(rows, key=lambda part: int(broke[pairs.parts[part]].sum()))
+    yield TooManyBroken(
+        run=pairs.b.name,
+        turns=int(broke.sum()),
+        allowed=allowed,
+        new_writes=int(pairs.new_writes.sum()),
+        part=worst,
+        step=str(pairs.commonest_step(worst)),
+    )
+
+
+def _below_floor(pairs: Pairs, floor: float) -> Iterator[BelowFloor]:
+    side = pairs.b
+    if side.success:
+        highest = side.success.mean
+    else:  # as if every turn that is still to come succeeded
+        scores = side.turns["success"]
+        highest = (scores.sum() + side.turns_left) / max(scores.count() + side.turns_left, 1)
+    if highest < floor - NOISE:
+        yield BelowFloor(side.name, highest, floor, is_finished=not side.turns_left)
+
+
+def failures_of(pairs: Pairs, rule: Rule) -> Iterator[Failure]:
+    """What fails the rules that need no statistics."""
+    yield from _must_pass_failures(pairs)
+    if rule.max_broken is not None:
+        yield from _too_many_broken(pairs, rule.max_broken)
     if rule.min_success is not None:
-        own, left = pairs.b.success, pairs.b.turns_left
-        highest = own.mean if own else (turns["success"].sum() + left) / max(turns["success"].count() + left, 1)
-        if highest < rule.min_success - NOISE:
-            yield Fact("min_success_out_of_reach" if left else "min_success", name, highest, rule.min_success)
+        yield from _below_floor(pairs, rule.min_success)
 
 
 def decide(pairs: Pairs, rule: Rule) -> Verdict:
@@ -92,7 +128,7 @@ def decide(pairs: Pairs, rule: Rule) -> Verdict:
     harms = _harms(changes, rule.tolerance, rule.margin) if can_show_harm else ()
     read = "pass" if by_count else _read(changes, rule.tolerance)
     if read == "worse" and can_show_harm and not harms:
-        blockers += (Fact("within_margin"),)
+        blockers += (RunFact("within_margin", pairs.b.name),)
     return Verdict(
         result="worse" if harms or failures else "pass" if read == "pass" and not blockers else "undecided",
         changes=changes,

@@ -4,7 +4,7 @@ import msgspec
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
-from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.result import Comparison
 from toolgauge.core.records import Json
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.tables import corrected_p

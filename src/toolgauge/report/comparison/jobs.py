@@ -8,7 +8,7 @@ from functools import cached_property
 from msgspec import structs
 
 from toolgauge.comparison.pairing import load_side
-from toolgauge.comparison.whole import ComparedRun, Comparison, compare_jobs
+from toolgauge.comparison.result import ComparedRun, Comparison, compare_jobs
 from toolgauge.core.metric import counted, percent
 from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.io.console import excerpt
@@ -18,7 +18,7 @@ from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ran
 from toolgauge.report.comparison.tables import brief_table
 from toolgauge.report.comparison.words import cause
 from toolgauge.report.render.tables import TOO_FEW, Cell, Table, cells, has_too_few
-from toolgauge.report.render.terminal import Form, print_json, print_line, print_screen, print_tables
+from toolgauge.report.render.terminal import Form, print_json, print_line, print_summary, print_tables
 from toolgauge.report.run.details import SCORE_HEADER, score_cells
 from toolgauge.report.run.overview import Figures, failure_share, load_overview
 from toolgauge.store.formats import SUMMARY_SCHEMA, extend, format_version
@@ -114,7 +114,7 @@ def print_sweep(sweep: Sweep, form: Form) -> None:
             words = ["compare", *(str(sweep.folder / run.name) for run in (worst.a, worst.b))]
             notes.append(f"For {excerpt(worst.b.name, 100)}, the result is {cause(worst).text}")
         table = ranking_table(in_order, {}, COLUMNS_ON_A_SCREEN)
-        print_screen(sweep.title, table, shlex.join(["toolgauge", *words]), [*notes, excerpt(subjects, 200)])
+        print_summary(sweep.title, table, [*notes, excerpt(subjects, 200)], shlex.join(["toolgauge", *words]))
 
 
 def write_sweep(sweep: Sweep) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from toolgauge.comparison.whole import ComparedRun, Comparison
+from toolgauge.comparison.result import ComparedRun, Comparison
 from toolgauge.errors import InputError
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.plots import change_plot, scatters, turns_address

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.records import Part
-from toolgauge.comparison.whole import ComparedRun, Comparison
+from toolgauge.comparison.result import ComparedRun, Comparison
 from toolgauge.core.metric import amount
 from toolgauge.report.comparison.ranking import Ranked, size_text
 from toolgauge.report.comparison.tables import in_order, interval_cell, label_of, values_of, verdict_of
-from toolgauge.report.comparison.words import NOW, Ground
+from toolgauge.report.comparison.words import NOW, Headline
 from toolgauge.report.render.tables import Cell, address, useful_change_cell
 
 Tick = tuple[float, str]
@@ -86,7 +86,7 @@ def _change_row(result: Comparison, change: Change, named: Part | None) -> Chang
     return ChangeRow(label, level, verdict, is_named, values_of(change), interval_cell(change), span, link)
 
 
-def change_plot(result: Comparison, cause: Ground) -> ChangePlot:
+def change_plot(result: Comparison, cause: Headline) -> ChangePlot:
     def named(change: Change) -> Part | None:
         about = cause.now if cause.now in NOW.values() else NOW[None]
         return cause.part if cause.now and about == NOW[change.fault] else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from toolgauge.comparison.whole import ComparedRun, Comparison
+from toolgauge.comparison.result import ComparedRun, Comparison
 from toolgauge.core.metric import amount
 from toolgauge.report.comparison.tables import interval_cell
 from toolgauge.report.render.tables import Cell, Table, cells, share_cell

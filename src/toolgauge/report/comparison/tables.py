@@ -5,8 +5,9 @@ from os.path import commonprefix
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
+from toolgauge.comparison.facts import MustPassFailed, TooManyBroken
 from toolgauge.comparison.records import Part
-from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.result import Comparison
 from toolgauge.comparison.wording import Edit
 from toolgauge.core.metric import COST_UNITS, amount, counted, percent
 from toolgauge.core.mistakes import FAILURE_STEPS
@@ -46,7 +47,10 @@ def corrected_p(result: Comparison, change: Change) -> float:
 def in_order(result: Comparison) -> list[Change]:
     """The overall change, and then each task with its families: first what the result names, then the largest loss."""
     named = [*(each.part for each in result.findings if not each.fault)]
-    named += [fact.part for fact in result.verdict.failures if fact.kind != "must_pass_as_before"]
+    for failure in result.verdict.failures:
+        match failure:
+            case TooManyBroken() | MustPassFailed(failed_before=False):
+                named.append(failure.part)
     rows = {each.part: each for each in result.tasks}
 
     def key(change: Change) -> tuple[object, ...]:

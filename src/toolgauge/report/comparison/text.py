@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.result import Comparison
 from toolgauge.core.metric import counted
 from toolgauge.io.console import excerpt
 from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ranking_table
@@ -10,7 +10,7 @@ from toolgauge.report.comparison.tables import brief_table, detail_tables, edits
 from toolgauge.report.comparison.words import cause, reasons, summary, warnings
 from toolgauge.report.render import markdown
 from toolgauge.report.render.tables import Table, cells
-from toolgauge.report.render.terminal import WIDTH, print_line, print_screen, print_tables
+from toolgauge.report.render.terminal import print_line, print_summary, print_tables
 
 _EDITS_ON_A_SCREEN = 3
 
@@ -23,27 +23,24 @@ def _example_lines(table: Table, limit: int = 1000) -> list[str]:
 def _edit_lines(table: Table) -> Iterator[str]:
     for label, *sides in table.rows[:_EDITS_ON_A_SCREEN]:
         texts = zip("-+", sides, strict=True)
-        yield from (
-            excerpt(f"{sign} {label.text}: {cell.text}", 2 * WIDTH - 20) for sign, cell in texts if cell.text != "-"
-        )
+        yield from (excerpt(f"{sign} {label.text}: {cell.text}", 180) for sign, cell in texts if cell.text != "-")
     if len(table.rows) > _EDITS_ON_A_SCREEN:
         yield "--all gives the other edits."
 
 
-def print_one_screen(results: Sequence[Comparison], title: str, command: str) -> None:
+def print_briefly(results: Sequence[Comparison], title: str, command: str) -> None:
     """`title` is for several results."""
     if len(results) > 1:
         runs = ranked([results[0].a, *(each.b for each in results)], {each.b.name: each for each in results})
         causes = [f"{excerpt(each.b.name, 60)} is {cause(each).text}" for each in results]
-        print_screen(title, ranking_table(runs, {}, COLUMNS_ON_A_SCREEN), command, causes)
+        print_summary(title, ranking_table(runs, {}, COLUMNS_ON_A_SCREEN), causes, command)
         return
     (result,) = results
-    said, notes = [*reasons(result), *summary(result)], [f"Note: {each}" for each in warnings(result)]
-    example = [line for table in example_tables(result)[:1] for line in _example_lines(table, WIDTH - 12)]
-    counted_notes = [f"--all gives {counted(len(notes), 'note')} on how the runs differ."] * bool(notes)
-    edits = list(_edit_lines(edits_table(result)))
-    choices = [*said, *edits, *notes, *example], [*said, *edits, *notes], [*said, *notes], [*said, *counted_notes]
-    print_screen(cause(result).text, brief_table(result), command, *choices)
+    notes = [*reasons(result), *summary(result), *_edit_lines(edits_table(result))]
+    notes += [f"Note: {warning}" for warning in warnings(result)]
+    for table in example_tables(result)[:1]:
+        notes += _example_lines(table, limit=88)
+    print_summary(cause(result).text, brief_table(result), notes, command)
 
 
 def print_all(result: Comparison) -> None:

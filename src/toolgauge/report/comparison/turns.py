@@ -12,7 +12,7 @@ import msgspec
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES
 from toolgauge.comparison.explaining import Attempt, TurnKey, attempts, keys_of
-from toolgauge.comparison.whole import Comparison
+from toolgauge.comparison.result import Comparison
 from toolgauge.core.metric import amount
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError

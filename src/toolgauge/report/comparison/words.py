@@ -4,90 +4,22 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
-from toolgauge.comparison.records import ALL_TASKS, Fact, Part
-from toolgauge.comparison.whole import Comparison
-from toolgauge.core.metric import amount, counted, percent
+from toolgauge.comparison.facts import Fact, Failure, MustPassFailed, ShareFact, TooManyBroken
+from toolgauge.comparison.records import ALL_TASKS, Part
+from toolgauge.comparison.result import Comparison
+from toolgauge.core.metric import amount, counted
 from toolgauge.io.console import listed
+from toolgauge.report.comparison.facts import first_few, sentence
 
 NOW = {None: "worse", BROKEN_CALLS: "call broke", UNASKED_WRITES: "tried to write"}  # what a page calls such turns
-_NOW_OF_A_COUNT = {"must_pass": "must pass", "must_pass_as_before": "must pass", "new_writes": NOW[UNASKED_WRITES]}
-_NAMED = 3
-_STALE = "{run} is stale: "
-_REPRO = " Run `dvc repro` until it succeeds."
-_SENTENCES = {
-    "must_pass": "worse on {part}: {turns} that must pass failed, such as example {0} at the {1} step.",
-    "must_pass_as_before": "worse by rule: {turns} that must pass failed, as in {other}, such as example {0}. "
-    "That is no change, but it fails the gate until it is mended.",
-    "max_broken": "worse on {part}: {turns} in all went from right to wrong, and --max-broken allows {total}. "
-    "They fail most at the {0} step.",
-    "new_writes": "worse on {part}: {turns} in all broke, and --max-broken allows {total}. In {0} of them, it now "
-    "tries to write unasked.",
-    "min_success": "worse: success is {share} over all turns of {run}, and --min-success asks for {floor}.",
-    "min_success_out_of_reach": "worse: the success of {run} can reach at most {share}, "
-    "and --min-success asks for {floor}.",
-    "invalid_params": _STALE + "its params.yaml is missing or not valid, so it is not what was run." + _REPRO,
-    "other_params": _STALE + "its params.yaml has {0}={1}, and it was run with {2}." + _REPRO,
-    "unfinished_stage": _STALE + "its last `dvc repro` did not finish the {0} stage." + _REPRO,
-    "no_fingerprints": _STALE + "its data/fingerprints/ is missing, as after a failed `dvc repro`. "
-    "Run that until it succeeds, and commit the folder with reports/.",
-    "no_record": _STALE + "its reports/run.json is missing or from another run, as after a failure. Run it again.",
-    "other_file": _STALE + "{0} has changed since its reports were made, or is missing. Run it again, with "
-    "`dvc repro` in a project, and commit that file with them.",
-    "stopped_early": "{run} stopped early, after {count} of {total} turns, and a pass needs two whole runs. "
-    "Finish it with `toolgauge run`.",
-    "errors": "{count} of the {total} turns of {run} errored. Fix the cause, and run it again.",
-    "unverified_replies": "{run} kept {count} replies from an earlier attempt, and the endpoint may have had other "
-    "weights then. Run it again, or name the weights in model.revision.",
-    "same_model_served": "{run} asks for {0}, but its server lists only {1}, which answered {other} too. Serve the "
-    "candidate. If the weights did change under that name, say so in model.revision.",
-    "part_not_compared": "{run} has little or nothing to pair with {names} of {other}. Run the same on both.",
-    "turns_not_compared": "{turns} may have broken unseen, as only one of {run} and {other} has a score there. "
-    "Run the same examples on both, and fix any errors.",
-    "must_pass_not_compared": "{turns} that must pass in {other} went unchecked: one side has no score there, or "
-    "{run} fails and no longer marks them. Run the same examples on both, and fix any errors.",
-    "must_pass_errored": "{turns} that must pass errored in {run}. Fix the cause, and run it again.",
-    "nothing_to_lose": "{run} succeeds on only {count} of {total} turns, which is too few to show a loss. "
-    "Use more examples, or ones that it can solve.",
-    "within_margin": "there is a loss, but no clear change beyond the margin. A margin never makes a pass.",
-    "scripted": "{run} is the {0}.",
-    "some_errors": "{turns} of {run} errored. They are left out, which may bias the rest.",
-    "after_5xx": "{count} replies of {run} came only after a 5xx error, and may be second chances.",
-    "truncated": "{turns} of {run} ran out of tokens or context.",
-    "same_revision": "{count} replies of {run} came from the journal, under the same model.revision as {other}. "
-    "If the server has changed, give it a new one.",
-    "unpaired": "The examples or tool modes differ: {count} turns are only in {run}, and are left out.",
-    "shots": "{run} had {count} worked examples before each question (shots), and {other} had {total}. "
-    "That alone can change the scores. To compare two models, run both with the same shots.",
-    "prompts": "The prompts differ on {count} paired examples.",
-    "scorer": "The scorer versions of {0} differ, so a change may be the scorer's and not the model's.",
-    "never_succeeds": "{run} passes no compared turn of {0}, so only broken calls can show harm there.",
-    "more_tokens": "{run} writes {times} times as many tokens for the median turn.",
-    "left_as_text": "{count} replies of {run} were whole calls left as text, which may be its parser's fault.",
-    "rewrites": "The requests of {run} were rewritten for its server, unlike those of {other}: {names}.",
-    "other_parts": "The model of {run} never gets {names}, and that of {other} does.",
-    "other_template": "The two servers turn the same conversation into different prompts. Check the chat templates.",
-    "slower": "{run} takes {times} times as long for the median turn.",
-}
 
 
-class Ground(NamedTuple):
+class Headline(NamedTuple):
     """A sentence that gives the result, with where a page finds the turns behind it."""
 
     text: str
     part: Part = ALL_TASKS
     now: str = ""
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")
-
-
-def sentence(fact: Fact, other: str = "") -> str:
-    """`other` is the name of the run that the fact is not about."""
-    numbers = {"count": f"{fact.count:,}", "total": f"{fact.total:,}", "times": f"{fact.count:.1f}"}
-    numbers |= {"turns": counted(int(fact.count), "turn"), "share": percent(fact.count), "floor": percent(fact.total)}
-    names = {"run": fact.run, "other": other, "part": fact.part, "names": _listed(fact.names)}
-    return _SENTENCES[fact.kind].format(*fact.names, **numbers, **names)
 
 
 def _said(result: Comparison, fact: Fact) -> str:
@@ -117,48 +49,62 @@ def _tolerance(result: Comparison) -> str:
     return f"{100 * result.rule.tolerance:.3g}{' points' if result.overall.metric.unit == 'share' else '%'}"
 
 
-def _about(change: Change, text: str) -> Ground:
-    return Ground(text, change.part, NOW[change.fault])
+def _about(change: Change, text: str) -> Headline:
+    return Headline(text, change.part, NOW[change.fault])
 
 
-def _of_worse(result: Comparison) -> Iterator[Ground]:
-    """A real change comes before a failure that the baseline has too."""
-    counts = {
-        fact.kind: Ground(_said(result, fact), fact.part, _NOW_OF_A_COUNT.get(fact.kind, "worse"))
-        for fact in result.verdict.failures
-    }
-    if "must_pass" in counts:
-        yield counts.pop("must_pass")
-    for change in result.findings if result.verdict.harms else ():
-        yield _about(change, f"worse on {change.part.row}: {_movement(result, change)}.")
-    yield from (counts[kind] for kind in sorted(counts, key=lambda kind: kind == "must_pass_as_before"))
+def _of_failure(result: Comparison, failure: Failure) -> Headline:
+    text = _said(result, failure)
+    match failure:
+        case MustPassFailed():
+            return Headline(text, failure.part, "must pass")
+        case TooManyBroken():
+            return Headline(text, failure.part, NOW[UNASKED_WRITES] if failure.new_writes else "worse")
+    return Headline(text, ALL_TASKS, "worse")
 
 
-def _of_undecided(result: Comparison) -> Ground:
+def _of_worse(result: Comparison) -> Iterator[Headline]:
+    """Each ground for the result. A real change comes before a failure that the baseline has too."""
+    must_pass = [failure for failure in result.verdict.failures if isinstance(failure, MustPassFailed)]
+    others = [failure for failure in result.verdict.failures if not isinstance(failure, MustPassFailed)]
+    yield from (_of_failure(result, failure) for failure in must_pass if not failure.failed_before)
+    if result.verdict.harms:
+        for change in result.findings:
+            yield _about(change, f"worse on {change.part.row}: {_movement(result, change)}.")
+    yield from (_of_failure(result, failure) for failure in others)
+    yield from (_of_failure(result, failure) for failure in must_pass if failure.failed_before)
+
+
+def _early_stops(result: Comparison) -> list[ShareFact]:
+    shares = (fact for fact in result.verdict.blockers if isinstance(fact, ShareFact))
+    return [fact for fact in shares if fact.kind == "stopped_early"]
+
+
+def _of_undecided(result: Comparison) -> Headline:
     if result.verdict.blockers:
-        return Ground(f"undecided: {_said(result, result.verdict.blockers[0])}")
+        return Headline(f"undecided: {_said(result, result.verdict.blockers[0])}")
     for change in result.findings:
         seen = f"on {change.part.row}, {_movement(result, change)}"
         return _about(change, f"undecided: {seen}, but {_too_few(change)} to tell.")
     is_flat = all(each.shown() == "no clear change" for each in result.verdict.changes)
     seen = "no clear change" if is_flat else "no harm is shown"
-    return Ground(f"undecided: {seen}, but {_too_few(result.overall)} to rule out a loss of {_tolerance(result)}.")
+    return Headline(f"undecided: {seen}, but {_too_few(result.overall)} to rule out a loss of {_tolerance(result)}.")
 
 
-def _of_pass(result: Comparison) -> Ground:
+def _of_pass(result: Comparison) -> Headline:
     overall, most = result.overall, result.rule.max_broken
     counts = f"{counted(result.flips[0], 'turn')} went from right to wrong, and {most} may."
     if result.is_better:
         gain = f"pass: better, as {overall.metric.name} went {_from_a_to_b(overall)}, which is more than chance."
-        return Ground(gain if most is None else f"{gain} {counts}")
+        return Headline(gain if most is None else f"{gain} {counts}")
     if most is not None:
-        return Ground(f"pass: {counts}")
+        return Headline(f"pass: {counts}")
     small = "there is a small loss, but " if overall.shown() == "worse" else ""
     ruled_out = f"a loss of {_tolerance(result)} in {overall.metric.name} is ruled out"
-    return Ground(f"pass: {small}{ruled_out}, and no part looks collapsed.")
+    return Headline(f"pass: {small}{ruled_out}, and no part looks collapsed.")
 
 
-def cause(result: Comparison) -> Ground:
+def cause(result: Comparison) -> Headline:
     if result.gate == "worse":
         return next(_of_worse(result))
     return _of_pass(result) if result.gate == "pass" else _of_undecided(result)
@@ -186,8 +132,9 @@ def reasons(result: Comparison) -> list[str]:
     blockers = result.verdict.blockers
     if result.gate == "worse":
         further = [f"It is also {ground.text}" for ground in _of_worse(result)][1:]
-        expected = ("stopped_early", result.b.name)  # which is why it stopped
-        return [*further, *(_said(result, fact) for fact in blockers if (fact.kind, fact.run) != expected)]
+        # That the candidate stopped early goes without saying, since this result is what stopped it.
+        expected = [fact for fact in _early_stops(result) if fact.run == result.b.name]
+        return [*further, *(_said(result, fact) for fact in blockers if fact not in expected)]
     if blockers:
         return [_said(result, fact) for fact in blockers[1:]]
     if result.gate == "undecided":
@@ -218,13 +165,13 @@ def summary(result: Comparison) -> list[str]:
         f"{asked}. {_flips(result)}"
     ]
     if better := tuple(str(each.part) for each in result.tasks if each.shown(rule.margin) == "better"):
-        lines[-1] += f" B is better on {_listed(better)}."
+        lines[-1] += f" B is better on {first_few(better)}."
     elif result.edits and overall.loss < 0 and overall.shown(rule.margin) != "better":
         lines[-1] += " A gain of this size could be chance."
     elif 0 < overall.turns_worse <= 2 * overall.turns_better and not any(each.shown() == "worse" for each in changes):
         lines[-1] += " Flips in both directions are usual, even for one model on two servers."
     if parts := tuple(dict.fromkeys(each.part for each in result.edits)):
-        lines.append(f"B changes {_listed(parts)}.")
+        lines.append(f"B changes {first_few(parts)}.")
     if rule.margin:
         unit = overall.metric.unit
         size = f"{100 * rule.margin:g} points" if unit == "share" else f"{rule.margin:g} {unit}"
@@ -233,6 +180,6 @@ def summary(result: Comparison) -> list[str]:
 
 
 def warnings(result: Comparison) -> list[str]:
-    stopped = [fact for fact in result.verdict.blockers if fact.kind == "stopped_early"]
+    stopped = _early_stops(result)
     lines = [f"{fact.run} stopped early, after {fact.count:,} of {fact.total:,} turns." for fact in stopped]
     return [*lines, *(_said(result, fact) for fact in result.caveats)]

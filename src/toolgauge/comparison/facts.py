@@ -1,0 +1,115 @@
+"""What fails the gate, blocks a pass or deserves a warning. `report/comparison/facts.py` puts each into words.
+
+Every record names the `run` that it is about.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from toolgauge.comparison.records import Part
+
+
+class MustPassFailed(Struct, frozen=True):
+    run: str
+    turns: int
+    failed_before: bool  # in the baseline too
+    part: Part  # these three describe the first such turn
+    example: str
+    step: str
+
+
+class TooManyBroken(Struct, frozen=True):
+    run: str
+    turns: int
+    allowed: int
+    new_writes: int  # the turns among them that now try to write unasked
+    part: Part  # where most of them are
+    step: str  # at which most of those fail
+
+
+class BelowFloor(Struct, frozen=True):
+    run: str
+    success: float  # for a run that is not finished, the most that it can still reach
+    floor: float
+    is_finished: bool
+
+
+class RunFact(Struct, frozen=True):
+    kind: Literal["invalid_params", "no_fingerprints", "no_record", "other_template", "within_margin"]
+    run: str
+
+
+class CountFact(Struct, frozen=True):
+    """A number of turns, replies or examples."""
+
+    kind: Literal[
+        "after_5xx",
+        "left_as_text",
+        "must_pass_errored",
+        "must_pass_not_compared",
+        "other_prompts",
+        "same_revision",
+        "some_errors",
+        "truncated",
+        "turns_not_compared",
+        "unpaired",
+        "unverified_replies",
+    ]
+    run: str
+    count: int
+
+
+class ShareFact(Struct, frozen=True):
+    """So many of a run's turns."""
+
+    kind: Literal["stopped_early", "too_many_errors", "nothing_to_lose"]
+    run: str
+    count: int
+    total: int
+
+
+class NamedFact(Struct, frozen=True):
+    """The tasks, files or parts of a prompt that something is true of."""
+
+    kind: Literal[
+        "never_succeeds",
+        "other_file",
+        "other_parts",
+        "other_scorer",
+        "part_not_compared",
+        "rewrites",
+        "scripted",
+        "unfinished_stage",
+    ]
+    run: str
+    names: tuple[str, ...]
+
+
+class StaleSetting(Struct, frozen=True):
+    run: str
+    key: str
+    in_params: str
+    in_run: str
+
+
+class OtherModelServed(Struct, frozen=True):
+    run: str
+    asked_for: str
+    listed: str
+
+
+class OtherShots(Struct, frozen=True):
+    run: str
+    shots: int
+    other_shots: int
+
+
+class CostRise(Struct, frozen=True):
+    kind: Literal["more_tokens", "slower"]
+    run: str
+    times: float
+
+
+Failure = MustPassFailed | TooManyBroken | BelowFloor
+Fact = Failure | RunFact | CountFact | ShareFact | NamedFact | StaleSetting | OtherModelServed | OtherShots | CostRise
