@@ -23,20 +23,20 @@ def _remarks(standing: Standing) -> Iterator[str]:
 
 def _figures(figures: Mapping[str, Figure]) -> str:
     shown = {name: share_cell(figure) for name, figure in figures.items()}
-    parts = (f"{name} {cell.text} {cell.detail}".strip() for name, cell in shown.items())
-    # No-break spaces keep a name on the line of its figure.
-    return ", ".join(part.replace(" ", "\N{NO-BREAK SPACE}") for part in parts)
+    return ", ".join(f"{name} {cell.text} {cell.detail}".strip() for name, cell in shown.items())
 
 
-def in_brief(standing: Standing, *, by_category: bool) -> str:
+def in_brief(standing: Standing, *, by_category: bool = True) -> str:
     start = f"{standing.name} accuracy under {standing.tool_mode}"
     if standing.withheld:
         return f"{start} is not shown: {_ONLY_RESTRAINT}"
-    # The average of restraint never stands without a figure for calling.
-    shown = standing.categories if by_category or len(standing.averages) < 2 else {}
-    parts = [_figures(shown), standing.averages and f"its averages are {_figures(standing.averages)}"]
+    parts = []
+    if by_category or len(standing.averages) < 2:  # the average of restraint never stands without a figure for calling
+        parts.append(_figures(standing.categories))
+    if standing.averages:
+        parts.append(f"its averages are {_figures(standing.averages)}")
     sample = ", on a sample" if standing.sampled else ""
-    return " ".join([f"{start}{sample}: {'; '.join(map(str, filter(None, parts)))}.", *_remarks(standing)])
+    return " ".join([f"{start}{sample}: {'; '.join(parts)}.", *_remarks(standing)])
 
 
 def has_starred_figure(standing: Standing) -> bool:

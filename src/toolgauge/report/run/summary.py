@@ -1,9 +1,7 @@
 """What a reader needs first of a run, and what to try next. `toolgauge show --json` prints it with these keys."""
 
 import shlex
-import zlib
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
@@ -13,8 +11,6 @@ from msgspec import Struct
 from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.metric import LATENCY, RIGHT_DESPITE_FORMAT, amount, counted, percent
 from toolgauge.core.mistakes import FAILURE_STEPS
-from toolgauge.core.records import Turn
-from toolgauge.errors import InputError
 from toolgauge.io.console import listed
 from toolgauge.metrics.leaderboard import Standing
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
@@ -24,11 +20,8 @@ from toolgauge.stats.intervals import Figure
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import EPISODES, OUTCOMES, RUN
 
-_WORTH_ADVICE = 0.1  # of a task's turns
-_READ = 12  # of the turns that were cut off
-_TAIL = 600
+_OFTEN_CUT_OFF = 0.1  # of a task's turns
 _LONGEST_NAME = 60
-_LOOP_COMPRESSES_TO = 0.25  # prose keeps about 0.6 of its size, and a table in JSON about 0.35
 _STOPPED_EARLY = (
     "It has no figures of its own, since the turns that it was asked are not a fair sample. "
     "`toolgauge compare` pairs them with the baseline's, and `toolgauge run` finishes it."
@@ -52,38 +45,20 @@ def _ids(run: StoredRun, most: int, **values: str) -> list[str]:
     return list(islice((each for batch in batches for each in batch.filter(wanted)["example_id"].to_pylist()), most))
 
 
-def _needs_more_tokens(turn: Turn, can_succeed: bool) -> bool:
-    """Not if it filled the context, repeats itself, or shows no sign of being on its way to an answer."""
-    if turn.error or not turn.steps:
-        return False
-    last = turn.steps[-1]
-    tail = "".join([last.reasoning, last.text, *(call.raw for call in last.calls)]).encode()[-_TAIL:]
-    if len(zlib.compress(tail)) < _LOOP_COMPRESSES_TO * len(tail):
-        return False
-    return can_succeed or bool(last.reasoning or last.calls or last.unparsed)
-
-
 def _limit_key(run: StoredRun, task: str) -> str:
     config = run.record.config
     own = config["task"].get(task, {}).get("max_tokens")
     return f"task.{task}.max_tokens" if own and own < config["sampling"]["max_tokens"] else "sampling.max_tokens"
 
 
-def _token_limit_advice(run: StoredRun, view: Overview) -> list[str]:
-    keys: dict[str, str] = {}
-    for task, mode, figures in view.headlines:
-        if task in keys or (figures["status.truncated"].mean or 0) < _WORTH_ADVICE or not run.has(RUN):
-            continue
-        ids = _ids(run, _READ, task=task, tool_mode=mode, status="truncated")
-        with suppress(InputError):  # a clone has no data/
-            episodes = (episode for _, episode in run.transcripts(ids) if episode.tool_mode == mode)
-            turns = [turn for episode in episodes for turn in episode.turns if turn.status == "truncated"]
-            if 2 * sum(_needs_more_tokens(turn, bool(figures["success"].mean)) for turn in turns) > len(turns):
-                keys[task] = _limit_key(run, task)
-    if not keys:
+def _token_limit_notes(run: StoredRun, view: Overview) -> list[str]:
+    """A note that names the limit, where many replies reached it."""
+    shares = ((task, figures["status.truncated"].mean or 0) for task, _, figures in view.headlines)
+    tasks = list(dict.fromkeys(task for task, share in shares if share >= _OFTEN_CUT_OFF))
+    if not tasks or not run.has(RUN):
         return []
-    settings = " and ".join(dict.fromkeys(keys.values()))
-    return [f"Replies in {', '.join(keys)} were cut off while still making progress. Raise {settings}."]
+    settings = " and ".join(dict.fromkeys(_limit_key(run, task) for task in tasks))
+    return [f"Many replies in {listed(tasks)} were cut off. Read one, and if it was making progress, raise {settings}."]
 
 
 def _counted_notes(view: Overview) -> Iterator[str]:
@@ -196,7 +171,7 @@ def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
         stopped_early=view.stopped_early,
         tasks=tasks,
         leaderboards=tuple(view.standings),
-        notes=(*notes, *_counted_notes(view), *_server_notes(view), *_token_limit_advice(run, view)),
+        notes=(*notes, *_counted_notes(view), *_server_notes(view), *_token_limit_notes(run, view)),
         next_command=_next_command(run, view, worst),
     )
 

@@ -11,7 +11,7 @@ from toolgauge.core.metric import counted
 from toolgauge.errors import InputError
 from toolgauge.io.console import excerpt, printable
 from toolgauge.report.render.tables import TOO_FEW, has_too_few
-from toolgauge.report.render.terminal import WIDTH, Form, console, print_json, print_line, print_screen, print_tables
+from toolgauge.report.render.terminal import Form, console, print_json, print_line, print_summary, print_tables
 from toolgauge.report.render.transcripts import ScoredTurn, Transcript, load_transcripts
 from toolgauge.report.run.details import run_tables
 from toolgauge.report.run.failures import FEW, Failures, Group, failures_of, headline
@@ -25,22 +25,21 @@ from toolgauge.store.run_dir import EXAMPLES, RUN
 def print_run(run: StoredRun, form: Form) -> None:
     view = load_overview(run)
     summary = summarise_run(run, view)
-    longer, shorter = (
-        [*summary.notes, *(in_brief(each, by_category=by_category) for each in summary.leaderboards)]
-        for by_category in (True, False)
-    )
+    notes = [*summary.notes, *map(in_brief, summary.leaderboards)]
     if form == "json":
         print_json(summary)
     elif form == "summary":
         table = summary_table(summary)
-        # The screen explains the stars of its table itself.
-        legend = [TOO_FEW] * (any(map(has_starred_figure, summary.leaderboards)) and not has_too_few([table]))
-        print_screen(view.title, table, summary.next_command, longer + legend, shorter + legend)
+        if any(map(has_starred_figure, summary.leaderboards)) and not has_too_few([table]):
+            notes.append(TOO_FEW)
+        print_summary(view.title, table, notes, summary.next_command)
     else:
         tables = [summary_table(summary, is_wide=True), *run_tables(view)]
         print_line(view.title, "bold")
         print_tables(tables)
-        for note in [*[TOO_FEW] * has_too_few(tables), *longer]:
+        if has_too_few(tables):
+            print_line(TOO_FEW)
+        for note in notes:
             print_line(note)
 
 
@@ -56,7 +55,7 @@ def _failure_lines(failures: Failures, group: Group) -> Iterator[tuple[str, str]
             "",
         )
         if each.reason:
-            yield f"    {excerpt(each.reason, 2 * WIDTH)}", "dim"
+            yield f"    {excerpt(each.reason, 200)}", "dim"
 
 
 def print_failures(run: StoredRun, form: Form) -> None:
