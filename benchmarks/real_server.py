@@ -14,12 +14,14 @@ import aiohttp
 from benchmarks.measure import LOOKUPS, VLLM_CPU, VLLM_CPU_ENVIRONMENT, verdict
 from toolgauge.config.compose import compose_config
 from toolgauge.config.schema import Config
+from toolgauge.core.resources import Resources
 from toolgauge.engines.choose import resolve_engine
 from toolgauge.engines.server import serving
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.pipeline.stages.generate import generate
 from toolgauge.pipeline.stages.rollout import rollout
 from toolgauge.rollout.client import Client
+from toolgauge.rollout.request import RequestFormat
 from toolgauge.store.run_dir import RunDir
 
 CONCURRENCY = 16
@@ -30,7 +32,7 @@ _ENGINE = ["model=smollm2", *VLLM_CPU]
 def _timed_rollout(config: Config, folder: RunDir) -> float:
     folder.finish(config.rollout.cache)  # so that the journal answers nothing
     started = time.perf_counter()
-    rollout(RunSetup(config), folder)
+    rollout(RunSetup(config, Resources()), folder)
     return time.perf_counter() - started
 
 
@@ -38,9 +40,9 @@ def _record(config: Config, folder: RunDir) -> list[list[dict]]:
     """Each episode's requests. This run also warms the server."""
     episodes, ask = defaultdict(list), Client.ask
 
-    def listen(client: Client, request: dict) -> object:
-        episodes[request["seed"]].append(client.shape.as_sent(deepcopy(request)))
-        return ask(client, request)
+    def listen(client: Client, request: dict, request_format: RequestFormat) -> object:
+        episodes[request["seed"]].append(request_format.as_sent(deepcopy(request)))
+        return ask(client, request, request_format)
 
     with mock.patch.object(Client, "ask", listen):
         _timed_rollout(config, folder)
@@ -80,7 +82,7 @@ def main() -> None:
                 f"rollout.concurrency={CONCURRENCY}",
             ]
             config, folder = compose_config([*LOOKUPS, *endpoint, *sizes]), RunDir.at(Path())
-            generate(RunSetup(config), folder)
+            generate(RunSetup(config, Resources()), folder)
             episodes = _record(config, folder)
             rounds = [
                 (_timed_rollout(config, folder), asyncio.run(_timed_replay(url, episodes))) for _ in range(ROUNDS)

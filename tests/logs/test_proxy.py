@@ -7,7 +7,7 @@ import json
 import resource
 import socket
 import threading
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -17,8 +17,10 @@ from aiohttp import web
 from support.cases import lines_of
 from support.dialects import ThreeApiServer
 from support.logs import ARGUMENTS, ASK, TELL, WEATHER, recorder, say
-from support.runs import logged, wait_until
+from support.runs import logged
 from support.server import FakeServer, completion, event_stream, events_of
+
+from toolgauge.logs.containers import records_of
 
 KEY = "sk-0123456789abcdefghij"
 ASKED = {"model": "fake", "messages": [say("user", ASK)], "tools": [{"type": "function", "function": WEATHER}]}
@@ -169,24 +171,16 @@ def test_a_failure_to_write_spares_the_app_and_is_reported(server):
     assert (proxy.returncode, "1 request could not be recorded: File too large." in proxy.said) == (2, True)
 
 
-def test_each_line_is_whole_after_kill_9_and_the_log_goes_on(server):
-    def ask_on():
-        with suppress(OSError, http.client.HTTPException):
-            while True:
-                post(proxy, ASKED | {"messages": [say("user", "x" * (4 << 20))]})
-
+def test_a_line_that_a_crash_cut_short_spoils_no_other_and_the_log_goes_on(server):
+    asked = ASKED | {"messages": [say("user", "Grüße aus 東京")]}
     with recorder(server.url) as proxy:
-        (writer,) = psutil.Process(proxy.pid).children()
-        app = threading.Thread(target=ask_on)
-        app.start()
-        wait_until(lambda: Path("log.jsonl").stat().st_size > 9 << 20)
-        proxy.kill()
-        app.join()
-    wait_until(lambda: not writer.is_running() or writer.status() == psutil.STATUS_ZOMBIE)
-    before = len(logged("log"))
+        post(proxy, asked)
+    line = Path("log.jsonl").read_bytes()
+    Path("log.jsonl").write_bytes(line + b"\n".join(line[:end] for end in range(1, len(line) - 1)))
     with recorder(server.url) as proxy:
-        post(proxy)
-    assert len(logged("log")) == before + 1 >= 4
+        post(proxy, asked)
+    whole = [record for _, record in records_of(Path("log.jsonl"), skip=lambda *_: None)]
+    assert [record["request"]["messages"] for record in whole] == [asked["messages"]] * 2
 
 
 def test_what_cannot_work_is_refused_with_its_fix(server, cli):

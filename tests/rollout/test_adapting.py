@@ -7,7 +7,7 @@ import pytest
 from support.runs import SMALL, report, scores, turns
 from support.server import agent, completion, unmerged
 
-from toolgauge.rollout.request import Shape
+from toolgauge.rollout.request import RequestFormat
 
 pytestmark = pytest.mark.slow
 
@@ -79,7 +79,7 @@ def test_a_rewrite_survives_a_replay_and_shows_in_transcripts_and_comparisons(cl
 def test_the_system_prompt_never_joins_an_assistants_greeting():
     texts = {"system": "Be brief.", "assistant": "Welcome!", "user": "Hi."}
     messages = [{"role": role, "content": text} for role, text in texts.items()]
-    sent = Shape("model", {}, (), False, rewrites=("system_in_first_message",)).as_sent({"messages": messages})
+    sent = RequestFormat("model", {}, (), False, rewrites=("system_in_first_message",)).as_sent({"messages": messages})
     assert [each["content"] for each in sent["messages"]] == ["Welcome!", "Be brief.\n\nHi."]
 
 

@@ -76,7 +76,7 @@ def streamed(parts, *reasons):
 def read(parts, *reasons):
     stream = Stream(["f", "g", "get_tide"])
     for event in streamed(parts, *reasons):
-        stream.add_line(b"data: " + json.dumps(event).encode())
+        stream.add_event(b"data", json.dumps(event).encode())
     return read_reply(200, json.dumps(stream.body()).encode(), 100)
 
 

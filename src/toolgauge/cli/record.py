@@ -15,10 +15,11 @@ async def _record(arguments: Namespace) -> Log:
     upstream, stopped = upstream_of(arguments.upstream, arguments.port), asyncio.Event()
     for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(each, stopped.set)
-    async with open_log(expanded(arguments.output)) as log, serving(upstream, arguments.port, log) as port:
-        address = shown_url(f"http://127.0.0.1:{port}{upstream.raw_path.rstrip('/')}")
-        notice(f"Point the app at {address} and use it. The log is {arguments.output}, and Ctrl-C stops.")
-        await stopped.wait()
+    with open_log(expanded(arguments.output)) as log:
+        async with serving(upstream, arguments.port, log) as port:
+            address = shown_url(f"http://127.0.0.1:{port}{upstream.raw_path.rstrip('/')}")
+            notice(f"Point the app at {address} and use it. The log is {arguments.output}, and Ctrl-C stops.")
+            await stopped.wait()
     return log
 
 

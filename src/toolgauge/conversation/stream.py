@@ -171,12 +171,11 @@ class Stream:
         self._error: Json | None = None
         self._done = self.has_output = False
 
-    def add_line(self, line: bytes) -> None:
-        field, _, data = line.strip().partition(b":")
-        if field not in (b"data", b"error") or not data.strip():
+    def add_event(self, field: bytes, data: bytes) -> None:
+        if field not in (b"data", b"error"):
             return
         event = decode_body(data)
-        if data.strip() == b"[DONE]":
+        if data == b"[DONE]":
             self._done = True
         elif not isinstance(event, dict):
             self._error = self._error or {"error": {"message": "an event of the stream is not JSON"}}

@@ -11,7 +11,7 @@ from toolgauge.conversation.reply import GENERATED_TEXT, Reply, decode_body, wit
 from toolgauge.core.records import Json
 from toolgauge.io.console import notice
 from toolgauge.rollout.client import Client, Exchange, may_pass
-from toolgauge.rollout.request import REWRITES, Shape
+from toolgauge.rollout.request import REWRITES, RequestFormat
 
 EMPTIED_FIX = (
     "Its tool parser removes what looks like a call. Serve the model without one, or expose vLLM's /detokenize."
@@ -40,8 +40,8 @@ def is_emptied(outcome: Reply | Fault) -> bool:
     return step.completion_tokens >= _SHORTEST_CALL and not (step.text or step.reasoning or step.calls)
 
 
-def as_read(outcome: Reply | Fault, request: Json, shape: Shape) -> Reply | Fault:
-    is_ours_to_parse = shape.reads_text and "tools" in request
+def as_read(outcome: Reply | Fault, request: Json, request_format: RequestFormat) -> Reply | Fault:
+    is_ours_to_parse = request_format.reads_text and "tools" in request
     return with_calls_from_text(outcome) if is_ours_to_parse and isinstance(outcome, Reply) else outcome
 
 
@@ -51,11 +51,13 @@ def _is_refusal(outcome: Reply | Fault) -> bool:
 
 
 class AdaptingClient:
-    def __init__(self, client: Client, parser_keeps_text: bool) -> None:
+    """Learns from a server's refusals how requests must be rewritten. Its callers choose the repairs."""
+
+    def __init__(self, client: Client, request_format: RequestFormat, parser_keeps_text: bool) -> None:
         self.client = client
         self.warnings: list[str] = []
-        self.counts_prompts = False  # whether the preflight saw that a longer prompt is reported as longer
-        self._untested = [each for each in REWRITES if each.name not in client.shape.rewrites]
+        self._format = request_format
+        self._untested = [each for each in REWRITES if each.name not in request_format.rewrites]
         self._testing = asyncio.Lock()
         self._parser_keeps_text = parser_keeps_text
 
@@ -64,39 +66,44 @@ class AdaptingClient:
             self.warnings.append(message)
             notice(f"Warning: {message}")
 
-    async def ask(self, request: Json) -> Exchange:
+    def format_with(self, repairs: tuple[str, ...]) -> RequestFormat:
+        """The format that it has learnt so far, with these repairs."""
+        return self._format if repairs == self._format.repairs else replace(self._format, repairs=repairs)
+
+    async def ask(self, request: Json, repairs: tuple[str, ...]) -> Exchange:
         while True:
-            shape = self.client.shape
-            exchange = await self.client.ask(request)
+            sent_as = self.format_with(repairs)
+            exchange = await self.client.ask(request, sent_as)
             if isinstance(exchange.outcome, Fault) and _is_refusal(exchange.outcome):
-                await self._test_rewrites(request["messages"], exchange.outcome.message)
-                if self.client.shape.rewrites == shape.rewrites:
+                await self._test_rewrites(request["messages"], exchange.outcome.message, repairs)
+                if self._format.rewrites == sent_as.rewrites:
                     return exchange
             elif isinstance(exchange.outcome, Fault):
                 return exchange
-            elif shape.wants_tokens:
+            elif sent_as.wants_tokens:
                 return await self._with_generated_text(exchange, request["max_tokens"])
             elif not self._parser_keeps_text and may_lack_text(exchange.outcome, exchange.payload):
-                self.client.shape = replace(self.client.shape, wants_tokens=True)
+                self._format = replace(self._format, wants_tokens=True)
             else:
                 if self.client.requests <= _REQUESTS_TO_LEARN_FROM:
                     self._untested = [each for each in self._untested if not each.applies(request["messages"])]
                 return exchange
 
-    async def _accepts(self, messages: list[Json]) -> bool:
-        exchange = await self.client.ask({"messages": messages, "max_tokens": 1})
-        return not _is_refusal(exchange.outcome)
-
-    async def _test_rewrites(self, messages: list[Json], complaint: str) -> None:
+    async def _test_rewrites(self, messages: list[Json], complaint: str, repairs: tuple[str, ...]) -> None:
         """A rewrite changes every later prompt, so it takes a sample that fails without it and passes with it."""
+
+        async def accepts(sample: list[Json]) -> bool:
+            exchange = await self.client.ask({"messages": sample, "max_tokens": 1}, self.format_with(repairs))
+            return not _is_refusal(exchange.outcome)
+
         async with self._testing:
             likely = [each for each in self._untested if re.search(each.complaint, complaint, re.IGNORECASE)]
             for rewrite in [each for each in likely if each.applies(messages)]:
-                if not await self._accepts(rewrite.sample):
+                if not await accepts(rewrite.sample):
                     # The second try tells a template's refusal from an outage that has just ended.
-                    if not await self._accepts(rewrite.apply(rewrite.sample)) or await self._accepts(rewrite.sample):
+                    if not await accepts(rewrite.apply(rewrite.sample)) or await accepts(rewrite.sample):
                         continue
-                    self.client.shape = replace(self.client.shape, rewrites=(*self.client.shape.rewrites, rewrite.name))
+                    self._format = replace(self._format, rewrites=(*self._format.rewrites, rewrite.name))
                     notice(rewrite.notice)
                 self._untested = [each for each in self._untested if each is not rewrite]
 
@@ -108,7 +115,7 @@ class AdaptingClient:
         tokens = choice.pop("token_ids", None)
         if not choice["message"].get("tool_calls"):
             ended_itself = choice.get("finish_reason") != "length" and not isinstance(choice.get("stop_reason"), str)
-            request = {"model": self.client.shape.model, "tokens": tokens[:-1] if tokens and ended_itself else tokens}
+            request = {"model": self._format.model, "tokens": tokens[:-1] if tokens and ended_itself else tokens}
             match await self.client.post("../detokenize", request) if isinstance(tokens, list) else (404, None):
                 case 200, {"prompt": str(text)}:
                     choice[GENERATED_TEXT] = text
@@ -123,5 +130,5 @@ class AdaptingClient:
                     )
                     if is_emptied(exchange.outcome):
                         return Exchange(Fault("request_error", "the reply came back empty", fix=EMPTIED_FIX), 200, b"")
-        restored = self.client.read(exchange.status, _encode(body), max_tokens)
+        restored = self.client.read(exchange.status, _encode(body), max_tokens, self._format)
         return exchange._replace(outcome=restored.outcome, payload=restored.payload)

@@ -32,7 +32,7 @@ from toolgauge.rollout.left_as_text import CallTally
 from toolgauge.rollout.preflight.checks import preflight
 from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe, needs_of, stop
 from toolgauge.rollout.preflight.prompt import DROPS_CALLS, EARLIER_CALLS, can_shrink, check_prompt, probe_requests
-from toolgauge.rollout.request import BY_NAME, Shape
+from toolgauge.rollout.request import BY_NAME, RequestFormat
 
 _encode = msgspec.json.Encoder().encode
 
@@ -51,13 +51,13 @@ class CachedModel:
         self._failure: Exception | None = None
         self._check_process: Callable[[], None] = lambda: None
         self._needs = needs_of(grid)
-        shape = Shape.of(grid.config, engine.served_name)
-        self._salt = engine.identity + shape.key
+        configured = RequestFormat.of(grid.config, engine.served_name)
+        self._salt = engine.identity + configured.key
         known = self._recall_findings() if engine.pinned else None
-        self.findings = known or Findings(repairs=shape.repairs)
+        self.findings = known or Findings(repairs=configured.repairs)
         rewrites = self._journal.recall(self._salt, tuple[str, ...]) if engine.pinned else None
-        self._shape = replace(shape, rewrites=tuple(each for each in rewrites or () if each in BY_NAME))
-        self._replayed = replace(self._shape, repairs=self.findings.repairs)
+        self._first_format = replace(configured, rewrites=tuple(each for each in rewrites or () if each in BY_NAME))
+        self._replayed_format = replace(self._first_format, repairs=self.findings.repairs)
         # Its preflight decides which replies may be reused, or which repairs their requests need.
         self.must_connect = not engine.pinned or bool(engine.launch and self._needs.native_calls and not known)
         self.tally = CallTally(engine, may_stop=grid.config.rollout.preflight)
@@ -71,8 +71,9 @@ class CachedModel:
         self.startup_s = 0.0
 
     @property
-    def shape(self) -> Shape:
-        return self.server.client.shape if self.server else self._replayed
+    def request_format(self) -> RequestFormat:
+        """Until a server is needed, it is that of the run whose replies the journal holds."""
+        return self.server.format_with(self.findings.repairs) if self.server else self._replayed_format
 
     def _findings_key(self, native_calls: bool, preflight: bool) -> str:
         reads_text = self._grid.config.model.tool_parser == READ_FROM_TEXT
@@ -107,15 +108,15 @@ class CachedModel:
         if url is None:
             process = await self._stack.enter_async_context(serving(config, engine, self._lease))
             url, self._check_process = process.base_url, process.check
-        client = Client(url, self._shape, engine.api_key, config, engine.context)
+        client = Client(url, engine.api_key, config, engine.context)
         self._stack.push_async_callback(client.close)
-        server = AdaptingClient(client, engine.parser_keeps_text)
+        server = AdaptingClient(client, self._first_format, engine.parser_keeps_text)
         listing = (await client.get("models"))[1]
         if engine.base_url and len(names := listed_models(listing)) == 1 and not is_listed(engine.served_name, names):
             self.listed_as = without_secrets(names[0])
-        probe = Probe(server, engine, replace(self._needs, schemas=schemas), passed)
+        probe = Probe(server, engine, replace(self._needs, schemas=schemas), passed, self._first_format.repairs)
         try:
-            await race(self._check(probe, listing), client.watch(self._check_process))
+            await race(self._check(probe, listing), client.watch(self._check_process, lambda: probe.request_format))
         except EngineError:
             if process:
                 await asyncio.sleep(1)  # if the engine has just died, its log says more than this error
@@ -124,13 +125,15 @@ class CachedModel:
             raise
         self.findings = msgspec.structs.replace(self.findings, warnings=tuple(server.warnings))
         self._journal.remember(self._findings_key(self._needs.native_calls, config.rollout.preflight), self.findings)
-        self._journal.remember(self._salt, client.shape.rewrites)
+        self._journal.remember(self._salt, probe.request_format.rewrites)
         return server
 
     async def _check(self, probe: Probe, listing: object) -> None:
         if not self._grid.config.rollout.preflight:
             if self._engine.launch and self._needs.native_calls:  # repairs change scores, so no switch skips them
                 self.findings = await check_prompt(probe)
+            else:
+                self.findings = msgspec.structs.replace(self.findings, repairs=probe.repairs, counts_prompts=False)
             return
         notice(f"Checking the server; {HOW_TO_SKIP}")
         self.findings, signature = await preflight(probe, listing)
@@ -144,7 +147,8 @@ class CachedModel:
 
     async def watch(self) -> NoReturn:
         await self.connected.wait()
-        await (await self.connect()).client.watch(self._check_process)
+        server = await self.connect()
+        await server.client.watch(self._check_process, lambda: self.request_format)
 
     def _is_final(self, outcome: Reply | Fault) -> bool:
         """Whether asking again would be a second chance. An endpoint's context may grow without our knowing."""
@@ -153,7 +157,7 @@ class CachedModel:
         return outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and self._engine.launch is not None)
 
     def _key(self, request: Json, episode: str) -> bytes:
-        whose = f"{self._salt}{self.shape.key_for(request['messages'])}\0{episode}\0"
+        whose = f"{self._salt}{self.request_format.key_for(request['messages'])}\0{episode}\0"
         return hashlib.sha256(whose.encode() + _encode(request)).digest()[:16]
 
     async def ask(self, request: Json, episode: str, concurrency: int, at_least: int) -> tuple[Reply | Fault, Timing]:
@@ -161,7 +165,7 @@ class CachedModel:
         if self._drops_calls_of(request):
             stop(DROPS_CALLS)
         outcome, timing = await self._answer(request, episode, concurrency, at_least)
-        outcome = as_read(outcome, request, self.shape)
+        outcome = as_read(outcome, request, self.request_format)
         if "tools" in request:
             self.tally.add(outcome, request["tools"], self.findings)
         return outcome, timing
@@ -171,28 +175,35 @@ class CachedModel:
         is_ours = self._engine.launch and self._grid.config.rollout.preflight
         return bool(is_dropping and is_ours) and any("tool_calls" in each for each in request["messages"])
 
+    def _was_cut(self, reply: Reply, at_least: int) -> bool:
+        """Whether the server reports a shorter prompt than it can have had."""
+        can_tell = self.findings.counts_prompts and not can_shrink(self.findings)
+        return can_tell and 0 < reply.step.prompt_tokens < at_least
+
     async def _answer(
         self, request: Json, episode: str, concurrency: int, at_least: int
     ) -> tuple[Reply | Fault, Timing]:
-        engine, shape, key = self._engine, self.shape, self._key(request, episode)
+        engine = self._engine
+        format_before = self.request_format
+        key = self._key(request, episode)
         if kept := self._journal.get(key):
             outcome = read_reply(kept.status, kept.body, request["max_tokens"], engine.context)
             if self._is_final(outcome) and (engine.parser_keeps_text or not may_lack_text(outcome, kept.body)):
                 self.reused += 1
                 return outcome, kept.timing
         server = self.server or await self.connect()
-        exchange = await server.ask(request)
+        exchange = await server.ask(request, self.findings.repairs)
         outcome = exchange.outcome
-        if self.shape is not shape:  # which this very request may have led to
+        if self.request_format != format_before:  # which this very request may have led to
             key = self._key(request, episode)
-            self._journal.remember(self._salt, self.shape.rewrites)
+            self._journal.remember(self._salt, self.request_format.rewrites)
         if isinstance(outcome, Fault):
             if outcome.retry and engine.launch:
                 await asyncio.sleep(1)  # if the engine has just died, its log says more than this fault
                 self._check_process()
             if outcome.fix:
                 raise EngineError(f"The server refused the request. {outcome.message}\n{outcome.fix}")
-        elif 0 < outcome.step.prompt_tokens < at_least and server.counts_prompts and not can_shrink(self.findings):
+        elif self._was_cut(outcome, at_least):
             outcome = Fault("request_error", "the server cut the prompt to fit its context; raise its context")
         if not self._is_final(outcome):
             return outcome, Timing()

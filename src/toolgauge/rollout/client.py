@@ -21,7 +21,7 @@ from toolgauge.core.records import Json
 from toolgauge.errors import EngineError
 from toolgauge.io.proxy import proxy_for
 from toolgauge.io.secrets import HIDDEN, pattern_for, secrets_in, shown_url
-from toolgauge.rollout.request import Shape
+from toolgauge.rollout.request import RequestFormat
 from toolgauge.rollout.wire import MAX_REPLY_BYTES, ReplyTooLargeError, read_body
 
 FIRST_BACKOFF_S = 0.5
@@ -58,8 +58,8 @@ def may_pass(status: int) -> bool:
 
 
 class Client:
-    def __init__(self, base_url: str, shape: Shape, key: str | None, config: Config, context: int | None) -> None:
-        self._base_url, self.shape = base_url.rstrip("/"), shape
+    def __init__(self, base_url: str, key: str | None, config: Config, context: int | None) -> None:
+        self._base_url = base_url.rstrip("/")
         self.shown_url = shown_url(self._base_url, key)
         self.requests = self.retries = 0
         self._chat = URL(f"{self._base_url}/chat/completions")
@@ -83,7 +83,7 @@ class Client:
     def _without_keys(self, payload: bytes) -> bytes:
         return self._in_replies.sub(HIDDEN.encode(), payload) if self._in_replies else payload
 
-    def read(self, status: int, payload: bytes, max_tokens: int) -> Exchange:
+    def read(self, status: int, payload: bytes, max_tokens: int, request_format: RequestFormat) -> Exchange:
         """Some servers quote the key, so it is hidden before anything is shown or kept."""
         payload = self._without_keys(payload)
         outcome = read_reply(status, payload, max_tokens, self._context)
@@ -91,14 +91,14 @@ class Client:
             payload = self._in_errors.sub(HIDDEN.encode(), payload)
             outcome = read_reply(status, payload, max_tokens, self._context)
         if isinstance(outcome, Fault) and outcome.refused_field:
-            outcome = replace(
-                outcome, fix=self.shape.how_to_drop(outcome.refused_field, outcome.message, self._max_tokens)
-            )
+            fix = request_format.how_to_drop(outcome.refused_field, outcome.message, self._max_tokens)
+            outcome = replace(outcome, fix=fix)
         return Exchange(outcome, status, payload)
 
-    async def _attempt(self, request: Json) -> tuple[Exchange, str | None]:
+    async def _attempt(self, request: Json, request_format: RequestFormat) -> tuple[Exchange, str | None]:
         """With the server's Retry-After, if it gave one."""
-        data, max_tokens, sent = _encode(self.shape.as_sent(request)), request["max_tokens"], time.perf_counter()
+        data = _encode(request_format.as_sent(request))
+        sent = time.perf_counter()
         try:
             async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
                 payload, first_token_at = await read_body(response, request.get("tools", ()))
@@ -109,17 +109,17 @@ class Client:
         except (aiohttp.ClientError, OSError) as error:
             fault = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
         else:
-            times = time.perf_counter() - sent, first_token_at and first_token_at - sent
-            return Exchange(*self.read(response.status, payload, max_tokens)[:3], *times), response.headers.get(
-                "Retry-After"
-            )
+            latency_s = time.perf_counter() - sent
+            exchange = self.read(response.status, payload, request["max_tokens"], request_format)
+            exchange = exchange._replace(latency_s=latency_s, first_token_s=first_token_at and first_token_at - sent)
+            return exchange, response.headers.get("Retry-After")
         return Exchange(fault, 0, b""), None
 
-    async def ask(self, request: Json) -> Exchange:
+    async def ask(self, request: Json, request_format: RequestFormat) -> Exchange:
         attempt, after_5xx = 0, False
         while True:
             self.requests += 1
-            exchange, retry_after = await self._attempt(request)
+            exchange, retry_after = await self._attempt(request, request_format)
             if isinstance(exchange.outcome, Reply) or not exchange.outcome.retry:
                 self._heard()
                 return exchange._replace(after_5xx=True) if after_5xx else exchange
@@ -164,11 +164,11 @@ class Client:
         except ValueError:
             return response.status, None
 
-    async def _can_reply(self) -> bool:
+    async def _can_reply(self, request_format: RequestFormat) -> bool:
         """Tells a server that fails on a few prompts from one that fails on all."""
         request = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
         with suppress(TimeoutError):
-            exchange, _ = await asyncio.wait_for(self._attempt(request), 2 * PROBE_EVERY_S)
+            exchange, _ = await asyncio.wait_for(self._attempt(request, request_format), 2 * PROBE_EVERY_S)
             if isinstance(exchange.outcome, Reply):
                 self._heard()
         return not self._faults
@@ -177,7 +177,7 @@ class Client:
         self._heard_at = time.monotonic()
         self._faults.clear()
 
-    async def watch(self, check_process: Callable[[], None]) -> NoReturn:
+    async def watch(self, check_process: Callable[[], None], current_format: Callable[[], RequestFormat]) -> NoReturn:
         """Raise once the server is dead. A slow one, which still answers /health, is left to work."""
         while True:
             await asyncio.sleep(PROBE_EVERY_S / 5)
@@ -188,7 +188,11 @@ class Client:
                     self._heard_at = time.monotonic()
             # More faults than one request's retries can explain.
             many = len(self._faults) > self._rules.max_retries + 1
-            failing = many and time.monotonic() - self._faults[0][0] > DEAD_AFTER_S and not await self._can_reply()
+            failing = (
+                many
+                and time.monotonic() - self._faults[0][0] > DEAD_AFTER_S
+                and not await self._can_reply(current_format())
+            )
             if failing or time.monotonic() - self._heard_at > DEAD_AFTER_S:
                 last = f" Last fault: {self._faults[-1][1]}." if self._faults else ""
                 raise EngineError(

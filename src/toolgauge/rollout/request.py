@@ -1,4 +1,4 @@
-"""From what a task asks to what the server is sent. `Shape.as_sent` makes every change between the two."""
+"""From what a task asks to what the server is sent. `RequestFormat.as_sent` makes every change between the two."""
 
 import shlex
 from collections.abc import Callable
@@ -134,7 +134,9 @@ BY_NAME = {each.name: each for each in (CALLS_AS_TEXT, *REWRITES)}
 
 
 @dataclass(frozen=True)
-class Shape:
+class RequestFormat:
+    """How a task's request is changed for one server."""
+
     model: str
     extra: Json
     omit: tuple[str, ...]
@@ -144,7 +146,7 @@ class Shape:
     wants_tokens: bool = False
 
     @classmethod
-    def of(cls, config: Config, model: str) -> "Shape":
+    def of(cls, config: Config, model: str) -> "RequestFormat":
         repairs = (CALLS_AS_TEXT.name,) * (config.model.tool_parser == READ_FROM_TEXT)
         return cls(model, config.sampling.extra_body or {}, config.sampling.omitted, config.rollout.stream, repairs)
 

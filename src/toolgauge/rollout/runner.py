@@ -46,7 +46,9 @@ def _opening_as_sent(model: CachedModel, request: Json, conversation: Conversati
     """By turn, the message that holds the system prompt, where that is not simply the example's own."""
     if conversation.steps or request["messages"][0]["role"] != "system":
         return {}
-    sent = next(each for each in model.shape.rewritten(request["messages"]) if each["role"] in ("system", "user"))
+    sent = next(
+        each for each in model.request_format.rewritten(request["messages"]) if each["role"] in ("system", "user")
+    )
     return {} if sent["content"] == conversation.example.system else {len(conversation.turns): sent}
 
 
@@ -116,7 +118,7 @@ def _report(model: CachedModel) -> RolloutReport:
         requests=server.client.requests if server else 0,
         retries=server.client.retries if server else 0,
         replies_from_journal=model.reused,
-        history_rewrites=(*model.shape.repairs, *model.shape.rewrites),
+        history_rewrites=(*model.request_format.repairs, *model.request_format.rewrites),
         replies_with_calls=tally.parsed,
         calls_left_as_text=tally.left,
         counted_prompt_tokens=model.prompt_tokens[0],

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import aiohttp
 import msgspec
 
+from toolgauge.conversation.events import EventSplitter
 from toolgauge.conversation.stream import Stream
 from toolgauge.core.records import Json
 
@@ -18,19 +19,20 @@ class ReplyTooLargeError(Exception):
 
 
 async def _read_stream(response: aiohttp.ClientResponse, tools: Sequence[Json]) -> tuple[bytes, float | None]:
-    stream, pending, size, first_token_at = Stream([each["function"]["name"] for each in tools]), bytearray(), 0, None
+    stream = Stream([tool["function"]["name"] for tool in tools])
+    splitter = EventSplitter()
+    size = 0
+    first_token_at = None
     async for chunk in response.content.iter_any():
         size += len(chunk)
-        pending += chunk
-        if size > _MAX_STREAM_BYTES or len(pending) > MAX_REPLY_BYTES:
+        if size > _MAX_STREAM_BYTES or splitter.pending_bytes + len(chunk) > MAX_REPLY_BYTES:
             raise ReplyTooLargeError
-        if b"\n" in chunk:
-            *lines, pending = pending.split(b"\n")
-            for line in lines:
-                stream.add_line(bytes(line))
+        for event in splitter.feed(chunk):
+            stream.add_event(*event)
         if first_token_at is None and stream.has_output:
             first_token_at = time.perf_counter()
-    stream.add_line(bytes(pending))
+    for event in splitter.finish():
+        stream.add_event(*event)
     return msgspec.json.encode(stream.body()), first_token_at
 
 

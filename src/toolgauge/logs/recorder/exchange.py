@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from toolgauge.conversation.events import Event, EventSplitter
 from toolgauge.conversation.reply import decode_body
 from toolgauge.conversation.stream import Stream
 from toolgauge.core.records import Json
@@ -16,6 +17,7 @@ from toolgauge.logs.recorder.streams import MessagesStream, ResponsesStream
 from toolgauge.logs.records import RECORD_MARK, RECORD_VERSION
 
 MAX_BODY_BYTES = 32 << 20
+_TOO_LARGE = f"over {MAX_BODY_BYTES >> 20} MiB"
 _APIS = ("chat/completions", "responses", "messages")
 _OF_A_REQUEST = (
     *("model", "system", "instructions", "messages", "input", "tools", "functions", "tool_choice", "function_call"),
@@ -48,7 +50,14 @@ class _Body:
         except zlib.error:
             self.problem = "a damaged encoding"
         if len(self.data) > MAX_BODY_BYTES:
-            self.data, self.problem = bytearray(), f"over {MAX_BODY_BYTES >> 20} MiB"
+            self.data.clear()
+            self.problem = _TOO_LARGE
+
+    def take(self) -> bytes:
+        """What has arrived since the last call."""
+        data = bytes(self.data)
+        self.data.clear()
+        return data
 
 
 def _kept(body: Json, names: tuple[str, ...]) -> Json:
@@ -71,11 +80,12 @@ class Exchange:
         self._request: Any = None
         self._status = 502
         self._is_stream = False
+        self._splitter = EventSplitter()
         self._stream: Stream | ResponsesStream | MessagesStream | None = None
 
     def _read_request(self) -> Json | None:
         if self._request is None and self.asked.data:
-            self._request, self.asked.data = decode_body(bytes(self.asked.data)), bytearray()
+            self._request = decode_body(self.asked.take())
         return self._request if isinstance(self._request, dict) else None
 
     def begin_reply(self, status: int, headers: Mapping[str, str]) -> None:
@@ -89,23 +99,26 @@ class Exchange:
             return Stream([str(tool["function"]["name"]) for tool in (self._read_request() or {})["tools"]])
         return Stream()
 
+    def _add_events(self, events: list[Event]) -> None:
+        try:
+            for event in events:
+                self._stream = self._stream or self._open_stream()
+                self._stream.add_event(*event)
+        except Exception as error:  # whatever a server sends, the app must get the rest of it
+            self._reply.problem = f"an event raised {type(error).__name__}"
+
     def add_to_reply(self, chunk: bytes) -> None:
         self._reply.add(chunk)
-        if self._is_stream and (end := self._reply.data.rfind(b"\n") + 1):
-            self._stream = self._stream or self._open_stream()
-            try:
-                for line in bytes(self._reply.data[:end]).split(b"\n"):
-                    self._stream.add_line(line)
-            except Exception as error:  # whatever a server sends, the app must get the rest of it
-                self._reply.problem = f"an event raised {type(error).__name__}"
-            del self._reply.data[:end]
+        if self._is_stream:
+            self._add_events(self._splitter.feed(self._reply.take()))
+            if self._splitter.pending_bytes > MAX_BODY_BYTES:
+                self._reply.problem = _TOO_LARGE
 
     def _response(self, request: Json) -> Json:
+        self._add_events(self._splitter.finish())
         if self._stream and request.get("n") not in (None, 1):
             return {"error": {"message": "the stream holds several replies"}}
-        if self._stream:
-            self._stream.add_line(bytes(self._reply.data))
-        body = self._stream.body() if self._stream else decode_body(bytes(self._reply.data))
+        body = self._stream.body() if self._stream else decode_body(self._reply.take())
         if self._reply.problem or not isinstance(body, dict):
             return {"error": {"message": f"the reply is not whole JSON ({self._reply.problem or 'it broke off'})"}}
         return _kept(body, _OF_A_REPLY)

@@ -1,54 +1,68 @@
 """The log's file. No failure here reaches the app."""
 
-import asyncio
 import fcntl
 import os
 import stat
-import sys
+import threading
 from collections import Counter
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
-from toolgauge.logs.recorder import writer
 from toolgauge.logs.records import RECORD_MARK
 
 _MOST_WAITING = 256 << 20  # bytes
 
 
+def _append(file: IO[bytes], line: bytes) -> None:
+    """Write the whole line, or none of it."""
+    size = os.fstat(file.fileno()).st_size
+    try:
+        while line:
+            line = line[file.write(line) :]
+    except OSError:
+        with suppress(OSError):
+            file.truncate(size)
+        raise
+
+
 class Log:
-    def __init__(self, pipe: asyncio.StreamWriter) -> None:
-        self._pipe = pipe
-        self.sent = self.written = 0
+    """Lines are written in order by one thread, so that a slow disk does not hold up the app."""
+
+    def __init__(self, file: IO[bytes], writer: ThreadPoolExecutor) -> None:
+        self._file = file
+        self._writer = writer
+        self._lock = threading.Lock()
+        self._waiting_bytes = 0
+        self.written = 0
         self.lost = Counter[str]()
 
     def add(self, line: bytes) -> None:
-        if self._pipe.is_closing():
-            self.lose("the process that writes the log has ended")
-        elif self._pipe.transport.get_write_buffer_size() > _MOST_WAITING:
+        if self._waiting_bytes > _MOST_WAITING:
             self.lose("the disk does not keep up")
-        else:
-            self.sent += 1
-            self._pipe.write(line)
+            return
+        with self._lock:
+            self._waiting_bytes += len(line)
+        self._writer.submit(self._write, line)
+
+    def _write(self, line: bytes) -> None:
+        try:
+            _append(self._file, line)
+            self.written += 1
+        except OSError as error:
+            self.lose(error.strerror or "the write failed")
+        with self._lock:
+            self._waiting_bytes -= len(line)
 
     def lose(self, reason: str) -> None:
-        if not self.lost[reason]:
-            notice(f"An exchange was passed on, but not recorded: {reason}.")
-        self.lost[reason] += 1
-
-    async def follow(self, reports: asyncio.StreamReader) -> None:
-        heard = 0
-        async for report in reports:
-            heard += 1
-            if problem := report.decode(errors="replace").strip():
-                self.lose(problem)
-            else:
-                self.written += 1
-        for _ in range(self.sent - heard):
-            self.lose("the process that writes the log has ended")
+        with self._lock:
+            self.lost[reason] += 1
+            if self.lost[reason] == 1:
+                notice(f"An exchange was passed on, but not recorded: {reason}.")
 
 
 def _opened(path: Path) -> IO[bytes]:
@@ -64,25 +78,13 @@ def _opened(path: Path) -> IO[bytes]:
     if found.st_size and not f'{{"{RECORD_MARK}"'.encode().startswith(os.pread(file.fileno(), len(RECORD_MARK), 0)):
         raise InputError(f"{path} exists, and is not a log of `toolgauge record`. Choose another -o.")
     os.fchmod(file.fileno(), 0o600)
-    if found.st_size and os.pread(file.fileno(), 1, found.st_size - 1) != b"\n":  # as a power cut leaves it
+    if found.st_size and os.pread(file.fileno(), 1, found.st_size - 1) != b"\n":  # as a crash may leave it
         file.write(b"\n")
     return file
 
 
-@asynccontextmanager
-async def open_log(path: Path) -> AsyncIterator[Log]:
-    with _opened(path) as file:
-        pipe = asyncio.subprocess.PIPE
-        process = await asyncio.create_subprocess_exec(
-            sys.executable, "-IS", writer.__file__, stdin=pipe, stdout=file, stderr=pipe, start_new_session=True
-        )
-    assert process.stdin
-    assert process.stderr
-    log = Log(process.stdin)
-    following = asyncio.create_task(log.follow(process.stderr))
-    try:
-        yield log
-    finally:
-        process.stdin.close()
-        await following
-        await process.wait()
+@contextmanager
+def open_log(path: Path) -> Iterator[Log]:
+    """Leaving it waits until every line is written."""
+    with _opened(path) as file, ThreadPoolExecutor(max_workers=1) as writer:
+        yield Log(file, writer)

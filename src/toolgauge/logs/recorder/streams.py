@@ -12,9 +12,8 @@ class _Events:
     def __init__(self) -> None:
         self._body: Json | None = None
 
-    def add_line(self, line: bytes) -> None:
-        field, _, data = line.strip().partition(b":")
-        if field != b"data" or data.strip() in (b"", b"[DONE]") or (self._body and self._body.get("error")):
+    def add_event(self, field: bytes, data: bytes) -> None:
+        if field != b"data" or data == b"[DONE]" or (self._body and self._body.get("error")):
             return
         event = decode_body(data)
         if not isinstance(event, dict):

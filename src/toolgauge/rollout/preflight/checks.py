@@ -5,6 +5,9 @@ could produce through a sound server. Anything less is a warning.
 """
 
 import asyncio
+from dataclasses import replace
+
+import msgspec
 
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import REASONING_FIELDS, Reply
@@ -32,15 +35,17 @@ def _listed_context(listing: object, name: str) -> int | None:
     return None
 
 
-async def _check_not_cut(probe: Probe, task: str, request: Json, length: int) -> None:
-    """A server that cuts a prompt to fit drops the oldest message first, so words added to that one do not count."""
+async def _check_not_cut(probe: Probe, task: str, request: Json, length: int) -> bool:
+    """Stop if the server cuts this prompt to fit. Returns False if it reports no lengths by which to tell.
+
+    Such a server drops the oldest message first, so words added to that one do not count.
+    """
     short, padded = [
         (await probe.ask("a short request", messages=[say("Hello." + end)], max_tokens=1)).step.prompt_tokens
         for end in ("", _PADDING)
     ]
-    probe.model.counts_prompts = padded > short > 0
-    if not probe.model.counts_prompts:
-        return
+    if not padded > short > 0:
+        return False
     messages = list(request["messages"])
     oldest = next(at for at, message in enumerate(messages) if message["role"] == "user")
     messages[oldest] = messages[oldest] | {"content": f"{messages[oldest]['content']}{_PADDING}"}
@@ -50,9 +55,11 @@ async def _check_not_cut(probe: Probe, task: str, request: Json, length: int) ->
             f"The server cuts the longest {task} prompt to {length} tokens to fit its context, and says nothing. "
             "Raise its context (on Ollama, set OLLAMA_CONTEXT_LENGTH), or lower shots."
         )
+    return True
 
 
-async def check_context(probe: Probe, listing: object) -> None:
+async def check_context(probe: Probe, listing: object) -> bool:
+    """Stop if a prompt does not fit. Returns whether a prompt that is cut later can be told by its length."""
     requests = probe.needs.longest()
     outcomes = await asyncio.gather(*(probe.send(**request | {"max_tokens": 1}) for request in requests.values()))
     limit = _listed_context(listing, probe.engine.served_name) or probe.needs.config.model.max_model_len
@@ -67,12 +74,14 @@ async def check_context(probe: Probe, listing: object) -> None:
             problem = f"{prompt} tokens and {request['max_tokens']} for the reply, in a context of {limit}"
         slots = " On llama.cpp, each of rollout.concurrency's slots has only its share." * ("n_ctx" in str(listing))
         stop(f"The context is too short for the longest {task} prompt ({problem}). {_FIX}{slots}")
+    counts_prompts = False
     if probe.engine.base_url:  # an engine that we start refuses a prompt that is too long
         # What was cut may be reported as the shortest, so the text's own length counts as well.
         by_text = max(requests, key=lambda task: len(str(requests[task])))
         for task in dict.fromkeys([by_text, max(lengths, key=lengths.__getitem__)]):
-            await _check_not_cut(probe, task, requests[task], lengths[task])
+            counts_prompts = await _check_not_cut(probe, task, requests[task], lengths[task])
     probe.passed("the longest prompt of each task fits the context")
+    return counts_prompts
 
 
 def _check_name(probe: Probe, names: list[str]) -> None:
@@ -150,12 +159,17 @@ async def _check_sampling(probe: Probe, greedy: str) -> None:
 
 
 async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
-    """Raise on the first fault. Also returns a greedy reply, by which other weights may be noticed."""
+    """Check the server, and raise on the first fault.
+
+    Returns the findings, whose repairs complete the format of the run's requests,
+    and a greedy reply, by which other weights may be noticed.
+    """
     modes = probe.needs.modes
     if probe.engine.base_url:
         _check_name(probe, listed_models(listing))
     plain = await _check_plain_reply(probe)
     findings = await check_prompt(probe)
+    probe = replace(probe, repairs=findings.repairs)
     if probe.needs.native_calls:
         findings = await check_tools(probe, findings)
     if probe.needs.schemas:
@@ -165,5 +179,5 @@ async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
     if "prompted" in modes and not probe.engine.parser_keeps_text:
         await check_prompted(probe)
     await _check_sampling(probe, plain.reasoning + plain.text)
-    await check_context(probe, listing)
+    findings = msgspec.structs.replace(findings, counts_prompts=await check_context(probe, listing))
     return findings, plain.reasoning + plain.text

@@ -16,6 +16,7 @@ from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import EngineError
 from toolgauge.rollout.adapting import AdaptingClient, as_read
 from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.request import RequestFormat
 from toolgauge.store.metadata import PromptCheck
 
 NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
@@ -53,6 +54,7 @@ class Findings(Struct, frozen=True):
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
     parsed_a_call: bool = False
+    counts_prompts: bool = False  # whether the server reports a longer prompt as longer
     has_grammar: bool | None = None  # whether llama-server made a parser for the template, and holds calls to it
 
 
@@ -70,17 +72,23 @@ class Probe:
     engine: ResolvedEngine
     needs: Needs
     passed: Callable[[str], None]
+    repairs: tuple[str, ...]  # which its requests get
+
+    @property
+    def request_format(self) -> RequestFormat:
+        return self.model.format_with(self.repairs)
 
     def filled(self, request: Json) -> Json:
         return {**self.needs.sampling, "temperature": 0.0, "seed": 0, "max_tokens": SHORT, **request}
 
     def as_sent(self, request: Json) -> Json:
         """For a route that takes a chat request and does not stream."""
-        return replace(self.model.client.shape, stream=False).as_sent(self.filled(request))
+        return replace(self.request_format, stream=False).as_sent(self.filled(request))
 
     async def send(self, **request: object) -> Reply | Fault:
         body = self.filled(request)
-        return as_read((await self.model.ask(body)).outcome, body, self.model.client.shape)
+        exchange = await self.model.ask(body, self.repairs)
+        return as_read(exchange.outcome, body, self.request_format)
 
     def accept(self, outcome: Reply | Fault, what: str, if_refused: str | None = None) -> Reply:
         if isinstance(outcome, Reply):

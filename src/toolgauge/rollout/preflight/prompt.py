@@ -103,7 +103,7 @@ def _todays_date() -> re.Pattern[str]:
 
 
 @dataclass(frozen=True)
-class _Sight:
+class _PromptCoverage:
     arrives: dict[str, bool]  # by part, for those that could be checked
     rendered: dict[str, str]
 
@@ -140,8 +140,8 @@ async def _knows_a_tool(probe: Probe) -> bool:
     return isinstance(outcome, Reply) and any(call.name == "ring_gong" for call in outcome.step.calls)
 
 
-async def _look(probe: Probe, route: str) -> _Sight:
-    sight = _Sight({}, {})
+async def _look(probe: Probe, route: str) -> _PromptCoverage:
+    coverage = _PromptCoverage({}, {})
     for name, request in probe_requests().items():
         if name != PLAIN and not probe.needs.native_calls:
             continue
@@ -149,32 +149,35 @@ async def _look(probe: Probe, route: str) -> _Sight:
         if route == _TOKEN_COUNTS:
             if 0 < (usual := await _count(probe, name)) < await _count(probe, name, _ASKED):
                 counts = {part: await _count(probe, name, word) for part, word in parts.items()}
-                sight.arrives.update({part: count != usual for part, count in counts.items() if count})
+                coverage.arrives.update({part: count != usual for part, count in counts.items() if count})
             continue
         if not (prompt := await _render(probe, route, request)):
             await probe.send(**request)  # if the template refuses it, this finds the rewrite that it takes
             prompt = await _render(probe, route, request)
         if prompt:
-            sight.rendered[name] = prompt
-            sight.arrives.update({part: word in prompt for part, word in parts.items()})
-    if route == _TOKEN_COUNTS and "tools" in sight.dropped and await _knows_a_tool(probe):
-        return _Sight({part: True for part, arrives in sight.arrives.items() if arrives or part == "tools"}, {})
-    return sight
+            coverage.rendered[name] = prompt
+            coverage.arrives.update({part: word in prompt for part, word in parts.items()})
+    if route == _TOKEN_COUNTS and "tools" in coverage.dropped and await _knows_a_tool(probe):
+        return _PromptCoverage(
+            {part: True for part, arrives in coverage.arrives.items() if arrives or part == "tools"}, {}
+        )
+    return coverage
 
 
-async def _repaired(probe: Probe, route: str, sight: _Sight) -> _Sight:
-    """A repair stays only if the part then arrives, and no other is lost."""
-    client = probe.model.client
+async def _repaired(probe: Probe, route: str, coverage: _PromptCoverage) -> tuple[Probe, _PromptCoverage]:
+    """The probe with the repairs that work, and what then reaches the model.
+
+    A repair works if its part then arrives, and no other is lost.
+    """
     for name, part in _REPAIRS:
-        is_certain = name != CALLS_AS_TEXT.name or markup.teaches_hermes(sight.rendered.get(WITH_TOOLS, ""))
-        if part in sight.dropped and is_certain and name not in (before := client.shape.repairs):
-            client.shape = replace(client.shape, repairs=(*before, name))
-            again = await _look(probe, route)
-            if again.arrives.get(part) and set(again.dropped) < set(sight.dropped):
-                sight = again
-            else:
-                client.shape = replace(client.shape, repairs=before)
-    return sight
+        is_certain = name != CALLS_AS_TEXT.name or markup.teaches_hermes(coverage.rendered.get(WITH_TOOLS, ""))
+        if part in coverage.dropped and is_certain and name not in probe.repairs:
+            trial = replace(probe, repairs=(*probe.repairs, name))
+            with_repair = await _look(trial, route)
+            if with_repair.arrives.get(part) and set(with_repair.dropped) < set(coverage.dropped):
+                probe = trial
+                coverage = with_repair
+    return probe, coverage
 
 
 def _report(probe: Probe, check: PromptCheck) -> None:
@@ -186,9 +189,9 @@ def _report(probe: Probe, check: PromptCheck) -> None:
         unchecked = "the server shows neither its prompts nor their lengths, so what reaches the model is unchecked"
         arrived = f"by {check.seen_by}, the model gets {listed([*check.arrives, *check.restored])}"
         probe.passed(arrived if check.arrives else unchecked)
-    warn, repairs = probe.model.warn, probe.model.client.shape.repairs
+    warn = probe.model.warn
     if check.restored:
-        how = "calls are read from the model's text and sent back as text" if CALLS_AS_TEXT.name in repairs else ""
+        how = "calls are read from the model's text and sent back as text" if probe.request_format.reads_text else ""
         warn(
             f"The chat template drops {listed(check.restored)}, which this run repairs{how and ': '}{how}. "
             "An app on this server would get no such repair."
@@ -205,20 +208,22 @@ async def check_prompt(probe: Probe) -> Findings:
     """On an engine that we start it measures the model, so it repairs. On an endpoint it measures the deployment."""
     route = await _find_route(probe)
     if route == _TOKEN_COUNTS and not probe.needs.config.rollout.preflight:
-        return Findings(repairs=probe.model.client.shape.repairs)
+        return Findings(repairs=probe.repairs)
     first = await _look(probe, route)
-    sight = await _repaired(probe, route, first) if probe.engine.launch else first
-    today, restored = _todays_date(), tuple(part for part in first.dropped if sight.arrives.get(part))
+    coverage = first
+    if probe.engine.launch:
+        probe, coverage = await _repaired(probe, route, first)
+    today, restored = _todays_date(), tuple(part for part in first.dropped if coverage.arrives.get(part))
     check = PromptCheck(
         seen_by=route,
-        arrives=tuple(part for part, arrives in sight.arrives.items() if arrives and part not in restored),
+        arrives=tuple(part for part, arrives in coverage.arrives.items() if arrives and part not in restored),
         restored=restored,
-        dropped=sight.dropped,
-        adds_date=any(map(today.search, sight.rendered.values())),
-        rendered={name: today.sub("[today's date]", prompt) for name, prompt in sight.rendered.items()},
+        dropped=coverage.dropped,
+        adds_date=any(map(today.search, coverage.rendered.values())),
+        rendered={name: today.sub("[today's date]", prompt) for name, prompt in coverage.rendered.items()},
     )
     _report(probe, check)
     grammar = None
     if route == rendering.LLAMA_SERVER and probe.needs.native_calls:
         grammar = await rendering.has_grammar(probe.model.client, probe.as_sent(probe_requests()[WITH_TOOLS]))
-    return Findings(check, probe.model.client.shape.repairs, has_grammar=grammar)
+    return Findings(check, probe.repairs, has_grammar=grammar)

@@ -83,7 +83,7 @@ async def check_tools(probe: Probe, findings: Findings) -> Findings:
     is_right = any(call.arguments == {"door": "blue"} for call in step.calls)
     is_plain_answer = step.text.strip() and not step.calls and _TOOL.name not in step.text
     is_llama_server = findings.prompt is not None and findings.prompt.seen_by == rendering.LLAMA_SERVER
-    if is_llama_server and not (is_right or is_plain_answer or probe.model.client.shape.reads_text):
+    if is_llama_server and not (is_right or is_plain_answer or probe.request_format.reads_text):
         await _check_own_form(probe, invitation)
     rest = _answered(step if step.calls else _made_up_call("blue"), 9058, "auto", len(invitation))
     outcome = await probe.send(messages=[*invitation, *rest], max_tokens=1, **_OFFER)
