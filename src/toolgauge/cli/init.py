@@ -9,6 +9,7 @@ import sys
 from argparse import Namespace
 from importlib.metadata import distribution
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from jinja2 import Template
@@ -21,6 +22,7 @@ from toolgauge.io.console import notice
 from toolgauge.io.files import expanded, write_text
 from toolgauge.io.proxy import is_this_machine
 from toolgauge.io.secrets import without_secrets
+from toolgauge.io.yaml import edited_yaml, quoted
 from toolgauge.tasks.cases.file.reader import Replacements, read_case_file
 
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
@@ -36,42 +38,63 @@ def _run(folder: Path, *words: str) -> None:
         raise InputError(f"`{' '.join(words)}` failed in {folder}: {done.stderr.strip()}")
 
 
-def _set(path: Path, key: str, value: str) -> None:
-    """The first line with that key, so that the file keeps its comments."""
-    line = re.compile(rf"^( *(?:- )?{key}: )[^#\n]*?( #.*)?$", re.MULTILINE)
-    path.write_text(line.sub(lambda found: found[1] + value + (found[2] or ""), path.read_text(), count=1))
+def _as_setting(text: str) -> str:
+    """The user's text, which Hydra must not read as an interpolation."""
+    return quoted(text.replace("${", "\\${"))
 
 
-def _quoted(text: str) -> str:
-    return json.dumps(text.replace("${", "\\${"), ensure_ascii=False)
+def _choose(top: Any, group: str, option: str) -> None:
+    """Choose an option of a Hydra group, in the list of defaults."""
+    entry = next(entry for entry in top["defaults"] if isinstance(entry, dict) and group in entry)
+    entry[group] = option
 
 
 def _from_the_project(path: Path, folder: Path) -> str:
     return os.path.relpath(path.resolve(), folder.resolve())
 
 
+def _use_cases(conf: Path, arguments: Namespace) -> None:
+    with edited_yaml(conf / "config.yaml") as top:
+        _choose(top, "task", "cases")
+        top["tool_mode"] = "auto"
+    with edited_yaml(conf / "task/cases.yaml") as task:
+        task["cases"]["file"] = _as_setting(_from_the_project(expanded(arguments.cases), conf.parent))
+        task["cases"]["live"] = arguments.live
+
+
+def _size_for_the_gate(conf: Path) -> None:
+    for path in (conf / "task").glob("*.yaml"):
+        with edited_yaml(path) as tasks:
+            for settings in tasks.values():
+                if isinstance(settings, dict) and isinstance(settings.get("num_examples"), int):
+                    settings["num_examples"] = GATE_SIZE
+
+
+def _use_endpoint(conf: Path, url: str) -> None:
+    with edited_yaml(conf / "config.yaml") as top:
+        _choose(top, "model", "custom")
+        _choose(top, "engine", "endpoint")
+    with edited_yaml(conf / "engine/endpoint.yaml") as endpoint:
+        endpoint["engine"]["base_url"] = _as_setting(url)
+
+
+def _use_model(conf: Path, name: str) -> None:
+    with edited_yaml(conf / "config.yaml") as top:
+        _choose(top, "model", "custom")
+    with edited_yaml(conf / "model/custom.yaml") as model:
+        model["name"] = _as_setting(name)
+
+
 def _configure(conf: Path, arguments: Namespace) -> None:
-    top = conf / "config.yaml"
     if arguments.cases:
-        _set(top, "task", "cases")
-        _set(top, "tool_mode", "auto")
-        _set(conf / "task/cases.yaml", "file", _quoted(_from_the_project(expanded(arguments.cases), conf.parent)))
-        _set(conf / "task/cases.yaml", "live", json.dumps(arguments.live))
+        _use_cases(conf, arguments)
     elif not arguments.quick:
-        for path in (conf / "task").glob("*.yaml"):
-            path.write_text(re.sub(r"num_examples: \d+", f"num_examples: {GATE_SIZE}", path.read_text()))
-    if arguments.endpoint or arguments.model:
-        _set(top, "model", "custom")
+        _size_for_the_gate(conf)
     if arguments.endpoint:
-        _set(top, "engine", "endpoint")
-        _set(conf / "engine/endpoint.yaml", "base_url", _quoted(arguments.endpoint))
+        _use_endpoint(conf, arguments.endpoint)
     if name := arguments.model:
         is_a_path = not arguments.endpoint and expanded(name).exists()
-        _set(
-            conf / "model/custom.yaml",
-            "name",
-            _quoted(_from_the_project(expanded(name), conf.parent) if is_a_path else name),
-        )
+        _use_model(conf, _from_the_project(expanded(name), conf.parent) if is_a_path else name)
 
 
 def _independent_cases(arguments: Namespace) -> int:

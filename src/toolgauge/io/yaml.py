@@ -1,6 +1,8 @@
 """The one YAML reader. It reads YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from pathlib import Path
 from typing import Any, NoReturn, TextIO, TypeVar
@@ -9,7 +11,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
-from ruamel.yaml.representer import SafeRepresenter
+from ruamel.yaml.representer import RoundTripRepresenter, SafeRepresenter
+from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from toolgauge.errors import InputError
 from toolgauge.io.convert import ConversionError, convert
@@ -130,3 +133,29 @@ def write_yaml(value: object, out: TextIO) -> None:
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.indent(mapping=2, sequence=4, offset=2)
     writer.dump(value, out)
+
+
+class _RoundTripRepresenter(RoundTripRepresenter):
+    def represent_none(self, data: None) -> Any:
+        return self.represent_scalar("tag:yaml.org,2002:null", "null")  # ruamel would leave the value blank
+
+
+_RoundTripRepresenter.add_representer(type(None), _RoundTripRepresenter.represent_none)
+
+
+def quoted(text: str) -> str:
+    """For `edited_yaml`. Hydra reads YAML 1.1, in which a plain `no` or `12:30` would not be text."""
+    marked: str = DoubleQuotedScalarString(text)
+    return marked
+
+
+@contextmanager
+def edited_yaml(path: Path) -> Iterator[Any]:
+    """The values of one of our own files, to change. It is then saved, with its comments and its order."""
+    editor = YAML()
+    editor.width = 1 << 30
+    editor.indent(mapping=2, sequence=4, offset=2)
+    editor.Representer = _RoundTripRepresenter
+    values = editor.load(path)
+    yield values
+    editor.dump(values, path)

@@ -1,24 +1,22 @@
 """The records of a log, whatever holds them: JSON, gzip, CSV, Parquet, or a folder of such files."""
 
-import csv
 import gzip
 import re
 import zlib
 from collections.abc import Callable, Iterator
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from toolgauge.errors import InputError
+from toolgauge.io.csv_table import CsvTable
 from toolgauge.io.json_records import records_in
-from toolgauge.io.text import MAX_BYTES, decoded_chunks, lines_in, stamp
+from toolgauge.io.text import MAX_BYTES, decoded_chunks, stamp
 
 Skip = Callable[[str, str, str], None]  # takes a reason, a place and a detail
 Placed = tuple[str, Any]
 
 _TABLES = (".csv", ".tsv")
-_TITLE_LINES = 20  # a header may stand under a title, and is known by one of its columns
-_HEADER = re.compile(r"""(?:^|[,;\t]) *"?(?:messages|request|query|tools)"? *(?:[,;\t]|\s*$)""", re.IGNORECASE)
+_KNOWN_COLUMNS = ("messages", "request", "query", "tools")
 _IN_A_FOLDER = (".json", ".jsonl", ".ndjson", ".log", ".parquet", ".gz", *_TABLES)
 _NOT_READ = {
     **dict.fromkeys((".yaml", ".yml"), "YAML, such as a cassette of HTTP exchanges"),
@@ -26,7 +24,7 @@ _NOT_READ = {
     **dict.fromkeys((".db", ".sqlite", ".sqlite3"), "a database"),
     ".arrow": "Arrow's own format, where Parquet is needed",
 }
-# A crash can end a line inside a character, and that one byte would make the whole file look like another encoding.
+# A crash can end a line inside a character, and that one byte would make all of a UTF-8 log look like a code page.
 _HALF_A_CHARACTER = re.compile(rb'(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})(?=\r?\n|\Z|\{")')
 
 
@@ -77,27 +75,18 @@ def parquet_rows(path: Path) -> Iterator[Placed]:
 
 
 def _csv_rows(chunks: Iterator[str], path: Path, skip: Skip) -> Iterator[Placed]:
-    csv.field_size_limit(MAX_BYTES)
-    lines = lines_in(chunks)
-    first = [each.lstrip("\ufeff") for each in islice(lines, _TITLE_LINES)] or [""]
-    top = next((at for at, line in enumerate(first) if "{" not in line and _HEADER.search(line)), 0)
-    reader = csv.reader(chain(first[top:], lines), delimiter=max(",;\t", key=first[top].count), strict=True)
-    header: list[str] = []
-    while True:
-        place = f"{path}, line {top + reader.line_num + 1}"
-        try:
-            row = next(reader)
-        except StopIteration:
-            return
-        except csv.Error as error:
-            skip("the record is broken", place, f"a quote is misplaced ({error})")
+    def broken(line: int, problem: str) -> None:
+        skip("the record is broken", f"{path}, line {line}", problem)
+
+    table = CsvTable(chunks, _KNOWN_COLUMNS)
+    names = [name.casefold() for name in table.header]
+    for line, cells in table.rows(broken):
+        if not any(cells):
             continue
-        if not header:
-            header = [name.strip().casefold() for name in row]
-        elif any(row[len(header) :]) or (any(row) and len(row) < len(header)):
-            skip("the record is broken", place, f"it has {len(row)} cells, and the header has {len(header)}")
-        elif any(row):
-            yield place, {name: cell for name, cell in zip(header, row, strict=False) if cell}
+        if len(cells) < len(names) or any(cells[len(names) :]):
+            broken(line, f"it has {len(cells)} cells, and the header has {len(names)}")
+        else:
+            yield f"{path}, line {line}", {name: cell for name, cell in zip(names, cells, strict=False) if cell}
 
 
 def records_of(path: Path, skip: Skip) -> Iterator[Placed]:

@@ -1,6 +1,5 @@
 """Read labelled prompts: a table in CSV, JSON Lines or Parquet, or any log that `import` reads."""
 
-import csv
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -12,9 +11,10 @@ from typing import Any
 
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import excerpt
+from toolgauge.io.csv_table import CsvTable
 from toolgauge.io.files import user_path
 from toolgauge.io.json_records import records_in
-from toolgauge.io.text import MAX_BYTES, lines_in, text_chunks
+from toolgauge.io.text import text_chunks
 from toolgauge.logs.containers import Placed, is_parquet, parquet_rows, records_of
 from toolgauge.logs.forms.dialects import FAILED
 from toolgauge.logs.records import Recorded, holds_conversations, read_log
@@ -23,7 +23,6 @@ from toolgauge.router.labelled import DEFAULT_PROMPTS, NO_FAMILY, Prompts, label
 
 MAX_ROWS = 1_000_000
 _COLUMNS = ("prompt", "family")
-_HEADER_WITHIN = 50
 _UNREAD, _MIXED = "chat that cannot be read", "mixed trace"
 
 # A row's place, and either its prompt and label or the reason that it is left out.
@@ -39,44 +38,27 @@ def _columns(names: list[str], where: str) -> list[int]:
     return [labels.index(column) for column in _COLUMNS]
 
 
-def _find_header(lines: list[str], path: Path) -> tuple[int, str]:
-    """The line of the header, which may stand under a title, and its delimiter."""
-    splits = [
-        (len(set(_COLUMNS) & set(map(label_of, names))), len(names) > 1, -at, delimiter, names)
-        for at, line in enumerate(lines)
-        for delimiter in ",;\t|"
-        for names in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-    ]
-    if not splits:
-        raise InputError(f'{path} is empty. It needs a header with "prompt" and "family", and rows.')
-    *_, at, delimiter, names = max(splits)
-    _columns(names, f"{path}, line {1 - at}")
-    return -at, delimiter
-
-
 def _csv_rows(chunks: Iterator[str], path: Path) -> Iterator[_Row]:
-    csv.field_size_limit(MAX_BYTES)
-    lines = lines_in(chunks)
-    first_lines = list(islice(lines, _HEADER_WITHIN))
-    top, delimiter = _find_header(first_lines, path)
-    reader = csv.reader(chain(first_lines[top:], lines), delimiter=delimiter, skipinitialspace=True, strict=True)
-    place = f"line {top + 1}"
-    try:
-        header = next(reader)
-        prompt, family = _columns(header, place)
-        width = max(at for at, name in enumerate(header) if name.strip()) + 1
-        place = f"line {top + reader.line_num + 1}"
-        for row in reader:
-            if any(cell.strip() for cell in row[width:]):
-                raise InputError(
-                    f"{path}, {place}: the row has more cells than the header. "
-                    f"Put quotes around a prompt that holds {delimiter!r}."
-                )
-            cells = row + [""] * width
-            yield place, "repeated header" if row == header else (cells[prompt], cells[family])
-            place = f"line {top + reader.line_num + 1}"
-    except csv.Error as error:
-        raise InputError(f'{path}, {place}: a quote is misplaced ({error}). Inside quotes, write " as "".') from None
+    def refuse(line: int, problem: str) -> None:
+        raise InputError(f'{path}, line {line}: {problem}. Inside quotes, write " as "".')
+
+    table = CsvTable(chunks, _COLUMNS)
+    if not table.header:
+        raise InputError(f'{path} is empty. It needs a header with "prompt" and "family", and rows.')
+    prompt, family = _columns(table.header, f"{path}, line {table.header_line}")
+    width = max(at for at, name in enumerate(table.header) if name) + 1
+    for line, cells in table.rows(refuse):
+        place = f"{path}, line {line}"
+        if any(cell.strip() for cell in cells[width:]):
+            raise InputError(
+                f"{place}: the row has more cells than the header. "
+                f"Put quotes around a prompt that holds {table.delimiter!r}."
+            )
+        if [cell.strip() for cell in cells] == table.header:
+            yield place, "repeated header"
+        else:
+            padded = cells + [""] * width
+            yield place, (padded[prompt], padded[family])
 
 
 def _first_turn(recorded: Recorded, owners: dict[str, str]) -> tuple[Any, Any] | str:
@@ -140,7 +122,7 @@ def _rows(path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[_Row]:
     suffix = path.suffix.lower()
     if suffix in (".json", ".jsonl") or (suffix not in (".csv", ".tsv") and text.lstrip().startswith(("{", "["))):
         return _labelled_rows((f"{path}, line {line}", record) for line, record in records_in(chunks, path))
-    return ((f"{path}, {place}", row) for place, row in _csv_rows(chunks, path))
+    return _csv_rows(chunks, path)
 
 
 def read_prompts(path: Path, families: Mapping[str, Sequence[str]]) -> Prompts:

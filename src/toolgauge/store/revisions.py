@@ -1,11 +1,10 @@
 """The files of a run that lives in a git revision or a DVC experiment."""
 
-import re
 import shutil
 import subprocess
-import sys
 import tempfile
 import weakref
+from contextlib import closing, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -67,25 +66,29 @@ class Revision:
         return content is not None
 
     @cached_property
-    def _dvc_hashes(self) -> dict[str, str]:
+    def _dvc_outputs(self) -> set[str]:
+        """DVC takes a second to import, so it is asked only for the files that it tracks."""
         match YamlFile(self._copy("dvc.lock")).values if self._from_git("dvc.lock") else None:
             case {"stages": dict(stages)}:
-                outputs = (output for stage in stages.values() for output in stage.get("outs", ()))
-                return {each["path"]: each["md5"] for each in outputs if re.fullmatch(r"\w{32}", str(each.get("md5")))}
-        return {}
+                return {output["path"] for stage in stages.values() for output in stage.get("outs", ())}
+        return set()
 
-    @cached_property
-    def _dvc_cache(self) -> Path:
-        command = [sys.executable, "-m", "dvc", "cache", "dir"]
-        return Path(
-            subprocess.run(command, cwd=self._project, capture_output=True, text=True, check=False).stdout.strip()
-        )
+    def _from_dvc(self, name: str) -> None:
+        from dvc.api import DVCFileSystem
+        from dvc.exceptions import DvcException
+
+        path = self._copy(name)
+        path.parent.mkdir(exist_ok=True)
+        # With no remote, a file that is not in the cache is missing, and nothing is downloaded unasked.
+        settings = {"core": {"remote": ""}}
+        with (
+            suppress(DvcException, FileNotFoundError),
+            closing(DVCFileSystem(self._project, rev=self._commit, config=settings)) as files,
+        ):
+            files.get_file(name, str(path))
 
     def locate(self, name: str) -> StoredFile:
         path = self._copy(name)
-        if not path.exists() and not self._from_git(name) and (md5 := self._dvc_hashes.get(name)):
-            cached = self._dvc_cache / "files/md5" / md5[:2] / md5[2:]
-            if cached.is_file():
-                path.parent.mkdir(exist_ok=True)
-                path.symlink_to(cached)
+        if not path.exists() and not self._from_git(name) and name in self._dvc_outputs:
+            self._from_dvc(name)
         return StoredFile(path, f"{self._name}:{name}")
