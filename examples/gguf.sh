@@ -13,7 +13,11 @@ fetch() {
 
 # Prints a hash of a checkpoint's files. Its name would not do, since trainers overwrite a checkpoint in place.
 contents() (
-    cd -- "$1" && find -L . -maxdepth 1 -type f -exec sha256sum {} + | LC_ALL=C sort | sha256sum
+    cd -- "$1" || exit
+    shopt -s dotglob
+    for file in ./*; do
+        if [ -f "$file" ]; then sha256sum "$file"; fi
+    done | LC_ALL=C sort | sha256sum
 )
 
 # once FILE ORIGIN COMMAND... runs the command that writes FILE, unless FILE is whole and came from the same ORIGIN.
