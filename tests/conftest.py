@@ -62,3 +62,9 @@ def bfcl_wheel(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TOOLGAUGE_CACHE_DIR", str(tmp_path_factory.mktemp("bfcl")))
         return cached_wheel()
+
+
+@pytest.fixture
+def no_clock(monkeypatch):
+    """A live case is rehearsed twice, with a pause between. This is for tests in which no clock matters."""
+    monkeypatch.setattr("toolgauge.tasks.cases.route.rehearsal.SECONDS_BETWEEN_PLAYS", 0)

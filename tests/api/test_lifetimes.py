@@ -24,6 +24,7 @@ def children():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_clock")
 def test_no_live_server_outlives_a_run():
     live = {"mcp": config(odd=odd_server("${workspace}")), "workspace": files("shop", {"a": ""})}
     write_cases([{"user": "Write b", "route": [{"name": "write", "arguments": {"path": "a", "words": "b"}}]}], live)

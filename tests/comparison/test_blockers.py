@@ -29,6 +29,7 @@ REPAIRS = [*SMALL, *QUIET, "task=repair", "task.repair.num_examples=200"]
         ("x" * 20 + RIGHT, " " * 20 + RIGHT, {}, "pass"),
         (RIGHT, RIGHT + "x" * 100, {}, "pass"),
         (RIGHT, "e" * 9 + RIGHT[9:], {"tolerance": 0.1}, "9 of the 400 turns of B errored"),
+        ("e" * 9 + RIGHT[9:], RIGHT, {"tolerance": 0.1}, "9 of the 400 turns of A errored"),
         (RIGHT + " ", " " + RIGHT, {"max_broken": 0}, "1 turn may have broken unseen"),
         (RIGHT, "e" + RIGHT[1:], {"max_broken": 0}, "1 turn may have broken unseen"),
         ("e" + RIGHT, "x" + RIGHT, {"max_broken": 0}, "1 turn may have broken unseen"),
@@ -43,6 +44,12 @@ def test_a_pass_holds_even_if_all_that_was_not_compared_broke(before, after, rul
     result = judged(before, after, **rule)
     assert said in result["cause"]
     assert result["gate"] == ("pass" if said == "pass" else "undecided")
+
+
+def test_the_candidate_may_add_a_task_and_may_not_lack_one():
+    one, both = turns(RIGHT), turns(RIGHT) + turns("." * 6, "other", task="u")
+    assert "little or nothing to pair with u/" in judged(both, one)["cause"]
+    assert judged(one, both)["gate"] == "pass"
 
 
 def test_a_family_cannot_collapse_in_turns_that_are_missing():

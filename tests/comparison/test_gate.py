@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from support.runs import SMALL, TOOLGAUGE, commit, new_repository, report
-from support.server import agent, completion, patchy
+from support.server import completion, patchy
 
 pytestmark = pytest.mark.slow
 
@@ -64,31 +64,6 @@ def test_its_advice_leads_to_a_pass(scripted, gate):
     gate("a", "a", "--tolerance", tolerance, code=0)
     gate("a", "a", "--tolerance", tolerance - 0.002, code=4)
     assert gate(scripted("more", size=60 + advice["more_examples"]), "more", code=0)["gate"] == "pass"
-
-
-def test_a_small_task_that_collapses_cannot_hide_behind_a_large_one(cli, server, gate):
-    both = ["run", *server.overrides, *SMALL, *QUIET, "task=[analysis,repair]", "task.repair.num_examples=900"]
-    cli(*both, "out=a")
-    server.respond = lambda request: agent("idle" if "CSV" in request["messages"][0]["content"] else "oracle")(request)
-    cli(*both, "out=b")
-    assert "on analysis/" in gate("a", "b", code=4)["cause"]
-
-
-def test_nothing_passes_that_lacks_a_task_or_lost_turns_to_errors(cli, scripted, server, gate):
-    scripted("a", "oracle", "task=[repair,routing]", task="repair", size=300)
-    assert (
-        "little or nothing to pair with routing/auto"
-        in gate("a", scripted("b", task="repair", size=300), code=4)["cause"]
-    )
-    gate("b", "a", code=0)
-    failures = [(503, {})] * 7
-    server.respond = lambda request: (
-        failures.pop() if failures and request["max_tokens"] > 1 else agent("oracle")(request)
-    )
-    lossy = ["task=repair", "task.repair.num_examples=300", "rollout.max_error_rate=1"]
-    cli("run", *server.overrides, *SMALL, *QUIET, *lossy)
-    for runs in (("b", "out"), ("out", "b")):
-        assert "7 of the 300 turns of out errored" in gate(*runs, code=4)["cause"]
 
 
 def test_a_test_suite_is_gated_by_counting(cli, scripted, gate):

@@ -47,6 +47,13 @@ def test_a_task_that_loses_what_another_gains_is_worse():
     assert [each["task"] for each in result["findings"]] == ["t"]
 
 
+def test_a_small_task_that_collapses_cannot_hide_behind_a_large_one():
+    large = turns("." * 900)
+    result = judged(large + turns("....", "small", task="u"), large + turns("xxxx", "small", task="u"))
+    assert result["gate"] == "undecided"
+    assert "on u/" in result["cause"]
+
+
 def test_a_part_may_lose_three_times_the_tolerance():
     def with_loss(count):
         return judged(*(turns(each, "part") + turns("." * 9000) for each in lost(count, 1000)))["gate"]

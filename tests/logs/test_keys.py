@@ -10,6 +10,7 @@ from support.cases import lines_of, tool
 from support.logs import ARGUMENTS, ASK, FUNCTION, TELL, WEATHER, chat, pair, part, say
 from support.runs import SMALL
 from support.server import completion
+from support.sizes import sample_size
 from support.tasks import bound_task, score_of
 
 from toolgauge.cli import main
@@ -246,7 +247,7 @@ RECORDS = st.builds(
 
 
 @pytest.mark.slow
-@settings(max_examples=250)
+@settings(max_examples=sample_size(50, thorough=250))
 @given(st.lists(RECORDS, max_size=3), st.sampled_from(["cases.jsonl", "cases.json", "cases.yaml"]))
 def test_whatever_is_imported_can_be_run_and_its_own_replies_pass(records, name):
     Path("log.jsonl").write_text("".join(json.dumps(each) + "\n" for each in [*records, chat()]))

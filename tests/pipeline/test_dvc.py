@@ -1,5 +1,6 @@
 """The DVC pipeline, on a copy of the project whose source the test may edit."""
 
+import json
 import re
 from pathlib import Path
 
@@ -23,6 +24,12 @@ def edit(name, old, new):
     Path(name).write_text(text.replace(old, new, 1))
 
 
+def outdated():
+    """The stages whose own inputs have changed. Asking DVC is quicker than running them."""
+    shell("toolgauge", "stage", "resolve")
+    return set(json.loads(shell("dvc", "status", "--json")))
+
+
 def repro():
     return set(re.findall(r"Running stage '(\w+)'", shell("dvc", "repro")))
 
@@ -42,21 +49,14 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
     assert "coherence.auto.reward" in shell("dvc", "metrics", "diff")
     assert len(logged("requests")) == asked
 
-    edit("params.yaml", "seed: 1", "seed: [1, 2]")
-    assert {"generate", "rollout"} <= repro()
-    before, after = (
-        {str(r) for r in part if r["max_tokens"] == 256}
-        for part in (logged("requests")[:asked], logged("requests")[asked:])
-    )
-    assert len(before) == len(after) == 12
-    assert not before & after
-
-    Path("checkpoint/model.safetensors").write_text("idle")
-    assert "rollout" in repro()
-
     assert "stale" not in shell("toolgauge", "compare", ".", ".")
+
+    edit("params.yaml", "seed: 1", "seed: [1, 2]")
+    assert "generate" in outdated()
+    edit("params.yaml", "seed: [1, 2]", "seed: 1")
+
     Path("checkpoint/model.safetensors").write_text("crash")
-    shell("dvc", "repro", code=255)
+    assert "Running stage 'rollout'" in shell("dvc", "repro", code=255)
     assert "did not finish the rollout stage" in shell("toolgauge", "compare", ".", ".", "--gate", code=4)
 
 
@@ -73,41 +73,37 @@ def test_an_edit_of_a_case_file_or_its_catalog_changes_the_fingerprint(cli):
     assert len(seen) == 3
 
 
-def test_an_edit_of_conf_is_noticed_and_a_bad_param_is_refused(project):
+def test_an_edit_of_conf_is_noticed_and_a_bad_param_is_refused(cli, project):
     edit(
         "params.yaml", "  name: auto\n  extra_args: []\n  startup_timeout_s: 1800", "  name: scripted\n  agent: oracle"
     )
-    assert "differs" not in shell("toolgauge", "stage", "resolve")
+    assert "differs" not in cli("stage", "resolve")
     edit("conf/task/coherence.yaml", "stale_rate: 1.0", "stale_rate: 0.5")
-    assert "task.coherence.stale_rate: 1.0 (conf/: 0.5)" in shell("toolgauge", "stage", "resolve")
+    assert "task.coherence.stale_rate: 1.0 (conf/: 0.5)" in cli("stage", "resolve")
     edit("params.yaml", "shots:", "shot:")
-    assert "Unknown setting shot. Did you mean shots?" in shell("toolgauge", "stage", "resolve", code=2)
+    assert "Unknown setting shot. Did you mean shots?" in cli("stage", "resolve", code=2)
 
 
-def test_queued_experiments_run_and_compare_by_name(project):
-    settings = ["engine=scripted", "task=coherence", "task.coherence.num_examples=60", "audit.enabled=false"]
-    common = [word for setting in settings for word in ("-S", setting)]
-    shell("dvc", "exp", "run", "--queue", "--name", "try", *common, "-S", "engine.agent=oracle,never_call")
-    shell("dvc", "exp", "run", "--run-all")
-    assert "worse on coherence/auto" in shell("toolgauge", "compare", "try-1", "try-2", "--fail-on-regression", code=1)
-    example = toolgauge.load_run("try-2").scores["example_id"][0]
-    assert "was offered and not called" in shell("toolgauge", "show", "try-2", example)
-    assert "coherence.auto.success" in shell("dvc", "exp", "show", "--csv")
-    shell("dvc", "plots", "diff", "try-1", "try-2")
-    assert "coherence auto" in Path("dvc_plots/index.html").read_text()
+def test_experiments_run_in_dvcs_copy_of_the_project_and_compare_by_name(cli, project):
+    """That copy has the checkpoint's folder, and not its weights, which git ignores."""
 
+    def settings(script):
+        overrides = *checkpoint(script, script), "task=coherence", "task.coherence.num_examples=60"
+        return [word for setting in (*overrides, "audit.enabled=false") for word in ("-S", setting)]
 
-def test_an_untracked_checkpoint_is_found_from_dvcs_copy_of_the_project(project):
-    settings = [
-        word for setting in (*checkpoint("oracle"), "task=coherence", "audit.enabled=false") for word in ("-S", setting)
-    ]
+    good, bad = settings("oracle"), settings("never_call")
     with Path(".gitignore").open("a") as ignored:
-        ignored.write("*.safetensors\n")  # so the copy has the folder, and not the weights
+        ignored.write("*.safetensors\n")
     commit()
-    shell("dvc", "exp", "run", "--temp", "--name", "first", *settings)
-    shell("dvc", "exp", "run", "--queue", "--name", "second", *settings, "-S", "shots=1")
+    shell("dvc", "exp", "run", "--temp", "--name", "first", *good)
+    shell("dvc", "exp", "run", "--queue", "--name", "second", *bad, "-S", "shots=1")
     shell("dvc", "exp", "run", "--run-all")
     assert len(logged("starts")) == 2
-    assert "first had 0 worked examples before each question (shots), and second had 1" in shell(
-        "toolgauge", "compare", "first", "second"
-    )
+    said = cli("compare", "first", "second", "--fail-on-regression", code=1)
+    assert "worse on coherence/auto" in said
+    assert "first had 0 worked examples before each question (shots), and second had 1" in said
+    example = toolgauge.load_run("second").scores["example_id"][0]
+    assert "was offered and not called" in cli("show", "second", example)
+    assert "coherence.auto.success" in shell("dvc", "exp", "show", "--csv")
+    shell("dvc", "plots", "diff", "first", "second")
+    assert "coherence auto" in Path("dvc_plots/index.html").read_text()

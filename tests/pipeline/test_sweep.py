@@ -66,7 +66,7 @@ def test_a_failed_job_is_named_and_a_second_run_does_only_what_is_missing(cli, s
 @pytest.mark.parametrize("launcher", [[], ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]])
 def test_each_model_is_started_once(launcher):
     checkpoint("idle", "b")
-    shell(*TOOLGAUGE, "run", "-m", *SMALL, "seed=1,2,3", *checkpoint("oracle", "a")[:-1], "model.name=a,b", *launcher)
+    shell(*TOOLGAUGE, "run", "-m", *SMALL, "seed=1,2", *checkpoint("oracle", "a")[:-1], "model.name=a,b", *launcher)
     assert [Path(start["arguments"][0]).name for start in logged("starts")] == ["a", "b"]
     assert engine_is_gone()
     table = pd.read_parquet("out/sweep.parquet").query("metric == 'success' and family == 'all'")

@@ -57,6 +57,7 @@ def test_the_page_on_cases_names_every_key_and_its_file_loads():
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_clock")
 def test_the_oracle_passes_the_file_on_the_page_on_live_tools():
     office()
     Path("cases.yaml").write_text((ROOT / "docs/live.md").read_text().split("```yaml")[1].split("```")[0])

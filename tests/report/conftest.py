@@ -11,6 +11,7 @@ from support.cases import tool
 from support.pages import CASES, MARKUP, TOOLS, reply_of
 from support.runs import new_repository, shell
 from support.server import FakeServer, completion
+from support.sizes import IS_THOROUGH
 
 from toolgauge.cli import main
 
@@ -120,7 +121,7 @@ def browser(pages):  # after the runs, since Playwright keeps an event loop goin
         yield playwright.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
 
-@pytest.fixture(params=[1280, 390], ids=["desktop", "phone"])
+@pytest.fixture(params=[1280, 390] if IS_THOROUGH else [1280])
 def width(request):
     return request.param
 

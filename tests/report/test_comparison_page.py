@@ -40,6 +40,7 @@ def test_it_opens_with_the_result_and_plots_each_change_with_its_interval(visit,
     expect(rows_of(page).first).to_contain_text("tool_conflict")
 
 
+@pytest.mark.parametrize("width", [1280, 390])
 def test_every_flip_is_there_with_both_transcripts_marked_where_they_part(visit, result, width):
     page = visit("two.html")
     shows(page, flipped(result))

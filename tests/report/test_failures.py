@@ -101,6 +101,7 @@ def test_each_cause_names_its_tool_or_argument(case, moves, expected):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("no_clock")
 def test_a_value_that_only_a_tools_error_repeats_stands_nowhere():
     route = [{"name": "archive_note", "arguments": {"name": "draft"}}]
     bound = live_task([{"id": "a", "user": "Archive the draft.", "route": route}], office())

@@ -91,6 +91,7 @@ def test_unasked_writes_lead_to_their_transcripts_on_both_pages(visit):
     shows(page, 4)
 
 
+@pytest.mark.parametrize("width", [1280, 390])
 def test_a_term_explains_itself_to_the_keyboard(visit, width):
     page = visit("bad")
     page.get_by_role("button", name="when to call").first.press("Enter")

@@ -15,10 +15,11 @@ import pytest
 from aiohttp import web
 from support.runs import SMALL, TOOLGAUGE, report, scores, shell, wait_until
 from support.server import FakeServer, agent, patchy
+from support.sizes import sample_size
 
 from toolgauge.rollout.client import retry_delay
 
-pytestmark = [pytest.mark.slow, pytest.mark.alone]
+pytestmark = pytest.mark.slow
 
 QUIET = [*SMALL, "rollout.preflight=false"]
 
@@ -48,6 +49,11 @@ FAULTS = {
 }
 
 
+def patience_for(fault):
+    """Only a hang needs a time limit. A sound reply keeps it even while other tests load the machine."""
+    return ["rollout.timeout_s=2"] if fault == "hang" else []
+
+
 def scores_bytes(run="out"):
     return Path(run, "data/scores.parquet").read_bytes()
 
@@ -65,7 +71,7 @@ def test_a_fifth_of_requests_failing_once_changes_no_score(cli, server, fault):
         return FAULTS[fault](server.http)
 
     server.respond = respond
-    cli("run", *server.overrides, *QUIET, "rollout.timeout_s=1")
+    cli("run", *server.overrides, *QUIET, *patience_for(fault))
     assert failed
     assert scores_bytes() == scores_bytes("clean")
 
@@ -76,7 +82,7 @@ def test_a_lasting_fault_is_null_counted_and_asked_again(cli, server, fault):
         return FAULTS[fault](server.http) if request == server.requests[0] else agent("oracle")(request)
 
     server.respond = respond
-    words = ["run", *server.overrides, *QUIET, "tool_mode=auto", "rollout.timeout_s=1", "rollout.max_retries=1"]
+    words = ["run", *server.overrides, *QUIET, "tool_mode=auto", *patience_for(fault), "rollout.max_retries=1"]
     assert "1 of 12 episodes failed" in cli(*words, code=3)
     assert set(scores()["status"]) == {"completed", "timeout" if fault == "hang" else "server_error"}
     cell = report("metrics")["coherence"]["auto"]
@@ -110,7 +116,7 @@ def test_a_dead_server_ends_the_run_and_spares_earlier_results(cli, server, impa
 
 def test_a_few_prompts_that_hang_are_not_a_dead_server(cli, server, impatient):
     server.respond = lambda request: asyncio.sleep(600) if request in server.requests[:2] else agent("oracle")(request)
-    tolerant = ["rollout.timeout_s=1", "rollout.max_retries=2", "rollout.max_error_rate=0.5"]
+    tolerant = ["rollout.timeout_s=1.5", "rollout.max_retries=2", "rollout.max_error_rate=0.5"]
     cli("run", *server.overrides, *QUIET, *tolerant)
     assert list(scores()["status"]).count("timeout") == 2
 
@@ -137,8 +143,8 @@ def test_weights_swapped_during_an_interruption_are_noticed_by_the_preflight(cli
     assert not scores()["success"].any()
 
 
-def test_twenty_kills_lose_only_the_requests_in_flight(cli, server):
-    words = ["run", *server.overrides, *QUIET, "task.coherence.num_examples=400"]
+def test_many_kills_lose_only_the_requests_in_flight(cli, server):
+    words = ["run", *server.overrides, *QUIET, "task.coherence.num_examples=200"]
     server.respond = patchy
     cli(*words, "out=unbroken")
     needed, server.requests = len(server.requests), []
@@ -146,7 +152,7 @@ def test_twenty_kills_lose_only_the_requests_in_flight(cli, server):
 
     rng = random.Random(0)
     in_flight = 0
-    for _ in range(20):
+    for _ in range(sample_size(4, thorough=20)):
         in_flight += (concurrency := rng.randint(1, 6))
         moment = len(server.requests) + rng.randint(1, 12)
         run = subprocess.Popen([*TOOLGAUGE, *words, f"rollout.concurrency={concurrency}"], stderr=subprocess.DEVNULL)

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from support.cases import tool
 from support.runs import SMALL, scores
 from support.server import agent, event_stream, events_of, patchy
+from support.sizes import sample_size
 
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import read_message, read_reply
@@ -142,8 +143,12 @@ def deltas_of(calls, **way):
 
 @st.composite
 def cut_calls(draw):
-    values = st.recursive(st.text('a{}" ', max_size=3) | st.just(1), lambda each: st.dictionaries(st.just("k"), each))
-    text = json.dumps(draw(st.dictionaries(st.sampled_from("ab"), values)))
+    values = st.recursive(
+        st.text('a{}" ', max_size=3) | st.just(1),
+        lambda each: st.fixed_dictionaries({}, optional={"k": each}),
+        max_leaves=3,
+    )
+    text = json.dumps(draw(st.fixed_dictionaries({}, optional={"a": values, "b": values})))
     text = draw(st.sampled_from([text, text, text, text[:-1], text[:-1] + ",}"]))  # the last two are the model's fault
     cuts = sorted(draw(st.sets(st.integers(1, len(text)), max_size=4)) | {0, len(text)})
     return draw(st.sampled_from("fg")), [text[start:end] for start, end in pairwise(cuts)]
@@ -157,7 +162,7 @@ def has_a_broken_call(calls):
     return any(arguments is None for _, arguments in calls)
 
 
-@settings(max_examples=1000)
+@settings(max_examples=sample_size(300, thorough=1000))
 @given(
     st.lists(cut_calls(), min_size=1, max_size=3),
     st.fixed_dictionaries({name: st.sampled_from(options) for name, options in WAYS.items()}),

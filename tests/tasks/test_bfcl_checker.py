@@ -6,6 +6,7 @@ from random import Random
 
 import pytest
 from support.bfcl import Official, seeded_reply
+from support.sizes import sample_size
 from support.tasks import Cut, bound_task, score_of
 
 from toolgauge.conversation.loop import Conversation
@@ -13,7 +14,7 @@ from toolgauge.core.task import ToolCall
 
 pytestmark = pytest.mark.slow
 
-REPLIES_PER_CASE = 18
+REPLIES_PER_CASE = sample_size(4, thorough=18)
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +48,7 @@ def test_the_checker_agrees_with_the_official_one_on_every_case(official, bound,
                 disagreements.append((name, calls, passed, why))
     assert disagreements == []
     assert len(examples) == 3491
-    assert seen.total() > 60_000
+    assert seen.total() == 3491 * REPLIES_PER_CASE
     assert 0.25 < seen["passed"] / seen.total() < 0.6
     # The near misses reach every way in which the official checker can refuse a reply to these cases.
     rules = ["wrong_count", "wrong_func_name", "missing_required", "unexpected_param", "missing_optional"]

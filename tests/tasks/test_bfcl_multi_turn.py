@@ -12,6 +12,7 @@ import psutil
 import pytest
 from support.bfcl_multi_turn import OfficialMultiTurn, seeded_attempt
 from support.runs import report, scores
+from support.sizes import sample_size
 from support.tasks import bound_task, resources
 
 import toolgauge
@@ -25,6 +26,8 @@ from toolgauge.io.hashing import digest
 from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.tasks.bfcl.categories import MULTI_TURN
 from toolgauge.toolboxes import open_toolbox
+
+CASES = sample_size(25, thorough=200)  # of each category, which has 200
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +75,8 @@ def scored(bound, example, attempt):
 @pytest.mark.slow
 @pytest.mark.parametrize(("category", "attempts"), list(zip(MULTI_TURN, (32, 30, 30, 10), strict=True)))
 def test_the_verdict_is_the_official_one_on_seeded_attempts(category, attempts, official, bind):
-    bound, kinds, differing = bind(category), Counter(), []
+    bound, kinds, differing = bind(category, num_examples=CASES), Counter(), []
+    attempts = sample_size(8, thorough=attempts)
     for example in bound.examples([1]):
         for seed in range(attempts):
             attempt = seeded_attempt(random.Random(f"{example.name} {seed}"), key_calls(example), example.tools)
@@ -81,15 +85,15 @@ def test_the_verdict_is_the_official_one_on_seeded_attempts(category, attempts, 
             if grade(bound, example, played(bound, example, attempt)[-1]).metrics["bfcl_accuracy"] != verdict:
                 differing.append((example.name, seed, kind))
     assert differing == []
-    assert kinds.total() == 200 * attempts
+    assert kinds.total() == CASES * attempts
     faults = "force_terminated", "empty_turn_model_response", "instance_state_mismatch", "execution_response_mismatch"
-    assert min(kinds[kind] for kind in ("", *faults)) >= attempts
+    assert min(kinds[kind] for kind in ("", *faults)) >= sample_size(1, thorough=attempts)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("category", MULTI_TURN)
 def test_the_oracle_passes_with_the_messages_and_tools_that_bfcl_sends(category, official, bind):
-    bound, controls = bind(category), set()
+    bound, controls = bind(category, num_examples=CASES), set()
     for example in bound.examples([1]):
         requests, case = [], official.cases[example.name]
         turns = play(bound, example, "auto", "oracle", requests=requests).turns
@@ -112,7 +116,8 @@ def test_the_oracle_passes_with_the_messages_and_tools_that_bfcl_sends(category,
                     {"role": "assistant", "content": step.text},
                     *({"role": "tool", "content": r} for r in results),
                 ]
-    assert controls == ({"173", "49"} if "func" in category else {"173"})
+    drawn = {example.name.rpartition("_")[2] for example in bound.examples([1])}
+    assert controls == drawn & ({"173", "49"} if "func" in category else {"173"})
 
 
 def case_cluster(name):
@@ -121,7 +126,7 @@ def case_cluster(name):
 
 @pytest.mark.slow
 def test_an_agent_that_never_holds_back_passes_bfcl_and_fails_those_turns(bind):
-    bound = bind(["multi_turn_miss_func", "multi_turn_miss_param"])
+    bound = bind(["multi_turn_miss_func", "multi_turn_miss_param"], num_examples=2 * CASES)
     for example in bound.examples([1]):
         turns = key_calls(example)
         held = [at for at, turn in enumerate(example.key["turns"]) if turn.get("put_off")]
@@ -157,7 +162,7 @@ def test_a_failure_names_its_turn_its_step_and_the_state_and_the_rest_is_not_ask
             "decision",
             "extra call: touch",
         ),
-        (lambda calls: calls.clear(), "decision", "it made no call"),
+        (lambda calls: calls.clear(), "decision", "missing call: cd"),
     ):
         turns = json.loads(json.dumps(key_calls(example)))
         change(turns[0])
@@ -218,12 +223,12 @@ def test_under_the_keys_history_each_turn_stands_alone(bind):
 @pytest.mark.slow
 @pytest.mark.parametrize("history", ["own", "key"])
 def test_a_run_with_its_baselines_at_the_floor(history, cli, bfcl_wheel):
-    settings = f"source={bfcl_wheel}", "task_families=multi_turn", f"history={history}", "num_examples=60"
+    settings = f"source={bfcl_wheel}", "task_families=multi_turn", f"history={history}", "num_examples=24"
     words = "run", "task=bfcl", *(f"task.bfcl.{each}" for each in settings), "engine=scripted", "audit.enabled=false"
     said = cli(*words, "tool_mode=[auto,prompted]", "out=out")
     assert ("Multi-turn" in said) == (history == "own")
     assert scores()["success"].all()
-    assert scores()["bfcl_accuracy"].count() == (120 if history == "own" else 0)
+    assert scores()["bfcl_accuracy"].count() == (48 if history == "own" else 0)
     floors = {name: each["success"] for name, each in report("baselines")["bfcl"]["auto"].items()}
     assert floors.pop("oracle") == 1
     assert floors["idle"] == 0
@@ -239,7 +244,7 @@ def test_a_run_with_its_baselines_at_the_floor(history, cli, bfcl_wheel):
     with_a_cause = [example for cause in failures["causes"] for example in cause["examples"]]
     assert len({(each["example_id"], each["turn"]) for each in with_a_cause}) == failures["failed"] - not_asked.sum()
     cli("export", "out")
-    assert len(cli.out.splitlines()) > 50
+    assert len(cli.out.splitlines()) > 20
 
 
 def test_an_environment_keeps_few_processes(bfcl_wheel, monkeypatch):

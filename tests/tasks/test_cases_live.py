@@ -25,7 +25,7 @@ from support.live import (
     write_cases,
     written,
 )
-from support.runs import dvc_project, report, scores, shell
+from support.runs import report, scores
 from support.server import completion
 from support.tasks import Cut, agent_scores, bound_task
 
@@ -41,12 +41,6 @@ EXAMPLE = yaml.safe_load((OFFICE / "cases.yaml").read_text())["cases"]
 ARCHIVE, DELETE = call("archive_note", name="draft"), call("delete_note", name="draft")
 ARCHIVING = {"id": "archive", "user": "Archive the draft", "route": written(ARCHIVE)}
 LOGO = call("add_task", title="New logo", team="design")
-
-
-@pytest.fixture
-def at_once(monkeypatch):
-    """For tests in which no clock matters."""
-    monkeypatch.setattr("toolgauge.tasks.cases.route.rehearsal.SECONDS_BETWEEN_PLAYS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -214,7 +208,7 @@ HAS = {"name": "read_note", "arguments": {"name": "draft"}}
 APPEND = call("append_to_note", name="draft", text="More")
 
 
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_clock")
 @pytest.mark.parametrize(
     ("case", "live", "words"),
     [
@@ -269,6 +263,7 @@ APPEND = call("append_to_note", name="draft", text="More")
         ({"route": []}, {"timeout": 1}, "Did you mean timeout_s"),
     ],
 )
+@pytest.mark.usefixtures("no_clock")
 def test_a_case_whose_key_could_be_wrong_is_refused(case, live, words):
     with pytest.raises(InputError, match=words):
         live_task([{"user": "Do it"} | case], office() | live).example(1, 0)
@@ -299,7 +294,9 @@ TOOLS = [stamp, clock, peek, patch, make, mail]
         ("patch", {}, r"it edits a\.db, which is no text"),
     ],
 )
-def test_a_state_that_cannot_be_compared_is_refused(tool, live, words):
+def test_a_state_that_cannot_be_compared_is_refused(tool, live, words, request):
+    if tool != "stamp" and not live:
+        request.getfixturevalue("no_clock")
     files(".", {"odd.py": ODD, "shop/a.db": "\0"})
     case, live = (
         {"user": "Go", "route": [{"name": tool}], "says": "x"},
@@ -309,7 +306,7 @@ def test_a_state_that_cannot_be_compared_is_refused(tool, live, words):
         live_task([case], live, read_only=["clock", "peek"]).example(1, 0)
 
 
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_clock")
 def test_a_write_that_the_state_never_shows_is_warned_of(capsys):
     files(".", {"odd.py": ODD, "shop/a.db": ""})
     live = {"python": "odd:TOOLS", "workspace": "shop"}
@@ -378,7 +375,7 @@ def test_a_workspace_that_leads_out_of_its_copy_is_refused(monkeypatch):
         workspace_at("large.zip")
 
 
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_clock")
 def test_a_live_server_gives_the_results_that_expected_steps_lack():
     steps = [{"expect": written(ARCHIVE)}, {"expect": [], "says": "done"}]
     allow = ["read_only", {"name": "list_tasks", "result": "Recorded."}]
@@ -398,7 +395,7 @@ def test_without_a_workspace_an_expected_write_is_not_run():
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_clock")
 def test_derived_families_run_the_real_tools():
     files(".", {"more.json": json.dumps([{"name": "other"}])})
     bound = live_task([ARCHIVING], office(), settings={"task_families": "all", "distractors": "more.json"})
@@ -423,7 +420,7 @@ def write_writing_case(**more):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("at_once")
+@pytest.mark.usefixtures("no_clock")
 def test_it_is_an_ordinary_task(cli, server):
     write_writing_case(env={"API_TOKEN": "hunter-two"})
     server.respond = writer("hello")
@@ -444,20 +441,19 @@ def test_it_is_an_ordinary_task(cli, server):
 
 
 @pytest.mark.slow
-def test_dvc_runs_it_again_when_the_workspace_the_config_or_the_module_changes():
-    dvc_project()
+@pytest.mark.usefixtures("no_clock")
+def test_the_fingerprints_change_with_the_workspace_the_config_and_the_module(cli):
     files("cases", {"tools.py": "from helper import look", "helper.py": "def look(): pass", "shop/a.txt": ""})
     live = {"mcp": config("cases", odd=odd_server("--read-only")), "python": "tools:look", "workspace": "shop"}
     write_cases([{"user": "Hello", "route": []}], live, "cases")
     overrides = "task=cases", "task.cases.file=cases/cases.json", "task.cases.live=true", "engine=scripted"
-    Path("params.yaml").write_text(shell("toolgauge", "run", "--cfg", "job", *overrides))
+    cli("run", "--cfg", "job", *overrides)
+    Path("params.yaml").write_text(cli.out)
 
     def fingerprint():
-        shell("toolgauge", "stage", "resolve")
+        cli("stage", "resolve")
         return Path("data/fingerprints/generate.json").read_text(), Path("data/fingerprints/rollout.json").read_text()
 
-    shell("dvc", "repro")
-    assert report("metrics", ".")["cases"]["auto"]["success"] == 1
     seen = [fingerprint()]
     assert fingerprint() == seen[0]
     for change in (

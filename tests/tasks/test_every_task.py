@@ -4,12 +4,14 @@ import json
 import os
 import re
 from collections import defaultdict
+from functools import cache
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support.runs import ALL_MODES, ROOT, TOOLGAUGE, shell
+from support.sizes import sample_size
 from support.tasks import agent_scores, bound_task, score_of
 
 from toolgauge.conversation.scripted import play, worked_examples
@@ -41,8 +43,8 @@ REPLIES = st.one_of(
 
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.slow
-def test_the_oracle_is_perfect_on_ten_thousand_examples(task):
-    bound = bound_task(task, num_examples=10_000, **WIDEST[task])
+def test_the_oracle_is_perfect_on_many_examples(task):
+    bound = bound_task(task, num_examples=sample_size(600, thorough=10_000), **WIDEST[task])
     mode = "auto" if bound.tools else "none"
     assert {(score.success, score.reward) for _, score in agent_scores(bound, "oracle", mode)} == {(True, 1.0)}
     assert not any(score.success for _, score in agent_scores(bound, "idle", mode))
@@ -86,10 +88,13 @@ def test_an_example_says_whether_a_call_is_recommended(task):
             assert example.tool_policy is None
 
 
+usual_task = cache(bound_task)
+
+
 @pytest.mark.parametrize("task", EVERY_TASK)
 @given(reply=REPLIES, index=st.integers(0, 20))
 def test_no_reply_makes_a_scorer_raise_or_leave_the_range(task, reply, index):
-    bound = bound_task(task)
+    bound = usual_task(task)
     assert 0 <= score_of(bound, bound.example(1, index), reply, mode=bound.task.modes[0]).reward <= 1
 
 

@@ -18,7 +18,8 @@ from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.core.records import SCORED, TOOL_MODES
 from toolgauge.errors import InputError, suggest
 from toolgauge.metrics.score_table import TURN_OF_EPISODE, concurrencies, turn_latencies
-from toolgauge.stats.intervals import Codes, Figure, Floats, estimate
+from toolgauge.stats.figure import Figure
+from toolgauge.stats.intervals import Codes, Floats, estimate
 from toolgauge.store.metadata import RunMetadata, RunRecord
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES

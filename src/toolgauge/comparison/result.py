@@ -34,7 +34,7 @@ from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.metrics.score_table import Spread, spread_of
-from toolgauge.stats.intervals import Figure
+from toolgauge.stats.figure import Figure
 from toolgauge.store import older
 from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.reader import StoredRun

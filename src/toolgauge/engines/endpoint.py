@@ -3,8 +3,6 @@
 import os
 from urllib.parse import urlsplit
 
-import aiohttp
-
 from toolgauge.config.schema import Config, Engine
 from toolgauge.engines.interface import ResolvedEngine, refuse_model_settings
 from toolgauge.errors import EngineError, InputError
@@ -65,6 +63,8 @@ def is_listed(name: str, names: list[str]) -> bool:
 
 
 async def _only_model(url: str, key: str | None) -> str:
+    import aiohttp  # late, since most stages resolve an engine and never reach it
+
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     try:
         async with (

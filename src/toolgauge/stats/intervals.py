@@ -3,21 +3,13 @@
 import math
 
 import numpy as np
-from msgspec import Struct
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
+from toolgauge.stats.figure import Figure
+
 Floats = NDArray[np.float64]
 Codes = NDArray[np.int32]
-
-
-class Figure(Struct, frozen=True):
-    """A mean with its 95% interval, over `n` turns."""
-
-    mean: float
-    low: float
-    high: float
-    n: int
 
 
 def cluster_sums(values: Floats, clusters: Codes) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import COST_UNITS, Metric, Unit
 from toolgauge.core.records import Json
-from toolgauge.stats.intervals import Figure
+from toolgauge.stats.figure import Figure
 
 
 class TaskMetadata(Struct, frozen=True, omit_defaults=True):

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
@@ -65,24 +66,35 @@ def _asset(name: str) -> str:
     return (ASSETS / name).read_text(encoding="utf-8")
 
 
-def write_page(
-    path: Path, kind: Literal["run", "comparison"], terms: Iterable[tuple[str, str]] = (), **values: object
-) -> None:
-    script = "\n".join(map(_asset, ("terms.js", "transcript.js", "list.js", f"{kind}.js")))
-    pages = jinja2.Environment(
+@cache
+def _templates() -> jinja2.Environment:
+    """One for the whole process, so that a sweep compiles each template once."""
+    templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    pages.globals |= {"terms": TERMS | dict(terms), "address": address, "TOO_FEW": TOO_FEW}
-    pages.filters["percent"] = percent
-    page = pages.get_template(f"{kind}.html").render(
-        **values,
-        style=_asset("page.css"),
-        script=script,
-        # The page's policy lets only this script run, whatever a reply might smuggle in.
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    templates.globals |= {"address": address, "TOO_FEW": TOO_FEW}
+    templates.filters["percent"] = percent
+    return templates
+
+
+def write_page(
+    path: Path, kind: Literal["run", "comparison"], terms: Iterable[tuple[str, str]] = (), **values: object
+) -> None:
+    script = "\n".join(map(_asset, ("terms.js", "transcript.js", "list.js", f"{kind}.js")))
+    page = (
+        _templates()
+        .get_template(f"{kind}.html")
+        .render(
+            **values,
+            terms=TERMS | dict(terms),
+            style=_asset("page.css"),
+            script=script,
+            # The page's policy lets only this script run, whatever a reply might smuggle in.
+            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        )
     )
     write_bytes(path, page.encode(errors="backslashreplace"))

@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from toolgauge.core.metric import COST_UNITS, Unit, amount, percent
 from toolgauge.metrics.score_table import Costs, Spread
-from toolgauge.stats.intervals import Figure
+from toolgauge.stats.figure import Figure
 from toolgauge.store.metadata import SummaryRow
 
 TOO_FEW = "* Too few examples for a useful interval. Raise task.NAME.num_examples, or write more cases."

@@ -21,7 +21,7 @@ from toolgauge.report.render.transcripts import label_filter
 from toolgauge.report.run.audit import router_table
 from toolgauge.report.run.leaderboard import leaderboard_tables
 from toolgauge.report.run.overview import Figures, Overview, failure_share
-from toolgauge.stats.intervals import Figure
+from toolgauge.stats.figure import Figure
 from toolgauge.store.metadata import BaselineScore, Breakdown, Breakdowns, SummaryRow, ToolEffect
 
 _ROWS = 15

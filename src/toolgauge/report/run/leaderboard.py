@@ -7,7 +7,7 @@ from toolgauge.core.metric import counted
 from toolgauge.metrics.leaderboard import Standing
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
 from toolgauge.report.run.overview import Figures, Overview
-from toolgauge.stats.intervals import Figure
+from toolgauge.stats.figure import Figure
 
 _ONLY_RESTRAINT = "a model that never calls would pass every category of this run. Add one in which a call is right."
 

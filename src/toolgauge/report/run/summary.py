@@ -16,7 +16,7 @@ from toolgauge.metrics.leaderboard import Standing
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
 from toolgauge.report.render.transcripts import BROKEN_CALL, CALLED_WRONGLY, TRIED_TO_WRITE
 from toolgauge.report.run.overview import Figures, Overview, failure_share
-from toolgauge.stats.intervals import Figure
+from toolgauge.stats.figure import Figure
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import EPISODES, OUTCOMES, RUN
 
