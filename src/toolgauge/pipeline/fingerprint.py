@@ -44,13 +44,15 @@ def _reach(start: str) -> Iterator[tuple[str, Path]]:
     if root is None:
         return
     installed = root.name in ("site-packages", "dist-packages")
-    pending, seen = [start], set()
+    source_of = cache(partial(_source, root))  # most names are imported by many modules
+    pending = [start]
+    seen = set()
     while pending:
         name = pending.pop()
-        if not _source(root, name):
+        if not source_of(name):
             name = name.rpartition(".")[0]  # `from module import function`
         foreign = installed and name.partition(".")[0] != start.partition(".")[0]
-        if not name or name in seen or foreign or not (file := _source(root, name)):
+        if not name or name in seen or foreign or not (file := source_of(name)):
             continue
         seen.add(name)
         yield name, file
