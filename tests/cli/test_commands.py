@@ -58,7 +58,6 @@ def test_hydras_habits_work(cli, words, printed):
     assert not logging.getLogger().isEnabledFor(logging.DEBUG)
 
 
-@pytest.mark.slow
 def test_a_path_may_have_any_letter_in_it(cli, monkeypatch):
     Path("café/conf").mkdir(parents=True)
     monkeypatch.chdir("café")

@@ -41,7 +41,6 @@ def run_job(event, scratch):
     return code, summary.read_text()
 
 
-@pytest.mark.slow
 def test_the_workflow_gates_a_pull_request_on_the_users_own_cases(cli, server, monkeypatch, tmp_path):
     def respond(request):
         if not str(request["messages"][-1]["content"]).startswith("Ring "):
@@ -77,7 +76,6 @@ def test_the_workflow_gates_a_pull_request_on_the_users_own_cases(cli, server, m
     assert "exists already" in cli("init", "another", "--github", code=2)
 
 
-@pytest.mark.slow
 def test_enough_cases_get_statistics_and_a_bad_start_leaves_nothing(cli):
     write_cases(init.FEWEST_TO_PASS)
     assert "in no git repository" in cli("init", "evals", "--cases", "cases.json", "--github", code=2)

@@ -84,7 +84,6 @@ def test_a_cluster_may_be_called_0():
     assert bound.example(1, 0).cluster_id == bound.example(1, 1).cluster_id
 
 
-@pytest.mark.slow
 def test_the_gate_does_not_inherit_the_baselines_word_for_its_weights(cli, server):
     cli("run", *server.overrides, *REPAIRS, "model.revision=v1")
     assert "under the same model.revision" in " ".join(cli("gate", "out", "model.revision=v1").split())
@@ -102,7 +101,6 @@ def test_the_gate_does_not_take_one_models_revision_for_anothers(cli):
     assert "uses no model" in cli("gate", "out", "model.name=after.gguf", code=2)
 
 
-@pytest.mark.slow
 def test_replies_that_another_candidate_left_behind_are_not_used_or_give_no_pass(cli, server):
     def nearly_whole(*words):
         server.requests = []
@@ -118,7 +116,6 @@ def test_replies_that_another_candidate_left_behind_are_not_used_or_give_no_pass
     assert "kept 199 replies from an earlier attempt" in cli("compare", "out", "resumed", "--gate", code=4)
 
 
-@pytest.mark.slow
 def test_a_server_that_answers_to_any_name_does_not_pass_for_the_candidate(cli, server):
     cli("run", *server.overrides, *REPAIRS)
     assert "its server lists only fake" in cli("gate", "out", "model.name=after.gguf", code=4)

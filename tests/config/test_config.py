@@ -20,6 +20,7 @@ def test_params_yaml_is_what_dvc_composes():
 
 
 @pytest.mark.parametrize("choice", [f"{path.parent.name}={path.stem}" for path in sorted(ROOT.glob("conf/*/*.yaml"))])
+@pytest.mark.slow
 def test_every_shipped_config_loads(choice):
     assert bound_tasks(choice, *NEEDS.get(choice, []))
 

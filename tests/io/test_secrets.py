@@ -98,7 +98,6 @@ def everything_in(folder):
     return "".join([*map(str, files), *texts])
 
 
-@pytest.mark.slow
 def test_no_secret_reaches_a_run_a_sweep_a_page_or_a_comment_even_where_the_server_quotes_it(cli, server):
     server.respond = lambda r: (
         (400, {"error": f"no {r['api_key']}"}) if len(server.requests) == 3 else agent("oracle")(r)

@@ -177,7 +177,6 @@ def test_a_catalog_that_is_one_page_is_refused(cli):
     assert "one page of a longer list" in cli("import", "log.jsonl", "--tools", "tools.json", code=2)
 
 
-@pytest.mark.slow
 def test_a_file_with_no_expected_reply_says_so_and_its_run_does_not_exit_0(cli, imported, server):
     imported([chat(messages=[say("user", ASK)])])
     assert "No case has an expected reply" in imported.said

@@ -180,7 +180,6 @@ def test_what_is_shared_is_written_once_and_every_format_reads_back_the_same(cli
     assert (last.system, len(last.history), last.history[0]["content"]) == (policy, 16, question + "b")
 
 
-@pytest.mark.slow
 def test_a_run_folder_is_a_log_whose_calls_are_the_key(cli, server):
     server.respond = patchy
     cli("run", *server.overrides, *SMALL[1:], "task=[coherence,routing,cases]", "out=teacher")
@@ -207,7 +206,6 @@ def request_key(messages, tools):
     return json.dumps([[m["content"] for m in messages if m["role"] != "system"], tools])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", LOGS)
 def test_replaying_a_public_log_scores_100_and_a_changed_value_fails_just_its_case(cli, server, public_data, name):
     log, catalog = public_data / "logs" / name, public_data / "tools" / name

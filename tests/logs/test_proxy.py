@@ -22,6 +22,8 @@ from support.server import FakeServer, completion, event_stream, events_of
 
 from toolgauge.logs.containers import records_of
 
+pytestmark = pytest.mark.slow
+
 KEY = "sk-0123456789abcdefghij"
 ASKED = {"model": "fake", "messages": [say("user", ASK)], "tools": [{"type": "function", "function": WEATHER}]}
 CALL = completion("Let me look.", [("weather", ARGUMENTS)])

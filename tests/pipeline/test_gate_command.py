@@ -21,7 +21,6 @@ def gated(cli, *words, code):
     return json.loads(cli.out)
 
 
-@pytest.mark.slow
 def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
     server.respond = patchy
     cli("run", *server.overrides, *SMALL[1:], *SIZES)
@@ -42,7 +41,6 @@ def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
     assert "score" in cli("show", "new", run.scores["example_id"].iloc[-1])
 
 
-@pytest.mark.slow
 def test_a_run_that_cannot_decide_goes_to_its_end_and_a_suite_stops_at_its_limit(cli):
     cli("run", "engine=scripted", *SMALL, "task.coherence.num_examples=90")
     assert gated(cli, code=4)["b"]["stopped_early"] is False

@@ -97,7 +97,6 @@ def test_every_command_in_the_manual_is_taken_with_its_flags_and_settings():
             compose_config(as_hydra_takes([*arguments.overrides, *overrides]))
 
 
-@pytest.mark.slow
 def test_the_python_programs_in_the_manual_run(cli, capsys):
     cli("run", "engine=scripted", *SMALL, "out=.")
     programs = [block for page in PAGES for block in blocks_of(page, "python") if "import verifiers" not in block]

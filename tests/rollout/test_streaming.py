@@ -18,7 +18,6 @@ from toolgauge.conversation.stream import Stream
 ONE = [*SMALL, "tool_mode=auto", "task.coherence.num_examples=1", "rollout.preflight=false", "rollout.stream=true"]
 
 
-@pytest.mark.slow
 def test_a_stream_gives_the_same_scores_and_the_time_to_the_first_token(cli, server):
     server.respond = patchy
     said = cli("run", "-m", "--all", *server.overrides, *SMALL[1:], "rollout.stream=false,true")

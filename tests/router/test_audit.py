@@ -52,7 +52,6 @@ def test_the_figures_of_a_small_audit(cli):
     assert "Not accepted" in cli("audit", "p.csv", code=1)  # it has no blind prompt
 
 
-@pytest.mark.slow
 def test_the_command_gates_and_the_stage_only_records(cli):
     cli("audit", "--json", "--min-exact", "0.5", "--max-wrong-family", "0.5")
     assert {failure["split"] for failure in json.loads(cli.out)["failures"]} == {"dev"}
@@ -63,7 +62,6 @@ def test_the_command_gates_and_the_stage_only_records(cli):
     assert "is not a file" in cli("run", "engine=scripted", "audit.prompts=missing.csv", code=2)
 
 
-@pytest.mark.slow
 def test_the_dev_split_of_the_public_prompts_does_not_slip(cli, public_data):
     cli(
         "audit",

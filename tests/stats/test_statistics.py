@@ -90,6 +90,7 @@ def exact_coverage(size, gaining, losing):
 
 
 @pytest.mark.parametrize("flipping", [0, 0.02, 0.04, 0.3])
+@pytest.mark.slow
 def test_the_interval_of_a_change_covers_on_100_pairs(flipping, record_property):
     """Without other flips, most of these runs have identical replies. Counts are whole, so coverage oscillates."""
     found = [exact_coverage(100, flipping / 2, flipping / 2 + loss) for loss in np.arange(0, 0.101, 0.005)]

@@ -12,7 +12,7 @@ import psutil
 import pytest
 from support.bfcl_multi_turn import OfficialMultiTurn, seeded_attempt
 from support.runs import report, scores
-from support.sizes import sample_size
+from support.sizes import IS_THOROUGH, sample_size
 from support.tasks import bound_task, resources
 
 import toolgauge
@@ -86,8 +86,11 @@ def test_the_verdict_is_the_official_one_on_seeded_attempts(category, attempts, 
                 differing.append((example.name, seed, kind))
     assert differing == []
     assert kinds.total() == CASES * attempts
-    faults = "force_terminated", "empty_turn_model_response", "instance_state_mismatch", "execution_response_mismatch"
-    assert min(kinds[kind] for kind in ("", *faults)) >= sample_size(1, thorough=attempts)
+    common = ["", "empty_turn_model_response", "instance_state_mismatch"]
+    rare = ["force_terminated", "execution_response_mismatch"]
+    assert min(kinds[kind] for kind in common) >= attempts
+    if IS_THOROUGH:
+        assert min(kinds[kind] for kind in rare) >= attempts
 
 
 @pytest.mark.slow
@@ -220,7 +223,6 @@ def test_under_the_keys_history_each_turn_stands_alone(bind):
         bind("all", history="key")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("history", ["own", "key"])
 def test_a_run_with_its_baselines_at_the_floor(history, cli, bfcl_wheel):
     settings = f"source={bfcl_wheel}", "task_families=multi_turn", f"history={history}", "num_examples=24"

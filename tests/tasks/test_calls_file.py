@@ -94,7 +94,6 @@ def test_a_default_behind_a_reference_may_be_written_out():
     assert score_of(bound, bound.example(1, 0), json.dumps(call), mode="none").success
 
 
-@pytest.mark.slow
 def test_the_oracle_is_labelled_as_using_the_key(cli):
     load(lines())
     own = ["task.repair.calls=calls.jsonl", "task.repair.num_examples=null"]

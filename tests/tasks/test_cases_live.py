@@ -264,6 +264,7 @@ APPEND = call("append_to_note", name="draft", text="More")
     ],
 )
 @pytest.mark.usefixtures("no_clock")
+@pytest.mark.slow
 def test_a_case_whose_key_could_be_wrong_is_refused(case, live, words):
     with pytest.raises(InputError, match=words):
         live_task([{"user": "Do it"} | case], office() | live).example(1, 0)
@@ -419,7 +420,6 @@ def write_writing_case(**more):
     write_cases([case], live)
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("no_clock")
 def test_it_is_an_ordinary_task(cli, server):
     write_writing_case(env={"API_TOKEN": "hunter-two"})
@@ -440,7 +440,6 @@ def test_it_is_an_ordinary_task(cli, server):
     assert [each.name for each in Path("shop").iterdir()] == ["b.txt"]
 
 
-@pytest.mark.slow
 @pytest.mark.usefixtures("no_clock")
 def test_the_fingerprints_change_with_the_workspace_the_config_and_the_module(cli):
     files("cases", {"tools.py": "from helper import look", "helper.py": "def look(): pass", "shop/a.txt": ""})

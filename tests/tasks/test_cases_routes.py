@@ -424,7 +424,6 @@ def test_a_reported_fault_gets_its_right_verdicts(path):
             assert score_of(bound, bound.example(1, 0), *moves).success == trial["right"], trial["what"]
 
 
-@pytest.mark.slow
 def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(cli, server):
     cases = [{"id": f"log{n}", "user": f"Log {n}", "expect": [wants("log")]} for n in range(60)]
     Path("cases.json").write_text(json.dumps({"tools": TOOLS, "cases": cases}))

@@ -85,7 +85,6 @@ def test_a_file_means_every_case_unless_a_number_is_given(cli):
         assert len(scores()) == turns
 
 
-@pytest.mark.slow
 def test_reports_break_success_down_and_name_the_mistakes(cli, server):
     def confused(request):
         asked = request["messages"][-1]["content"]
@@ -115,7 +114,6 @@ def test_reports_break_success_down_and_name_the_mistakes(cli, server):
     assert "Success by tool in cases/auto" in Path("out/reports/report.html").read_text()
 
 
-@pytest.mark.slow
 def test_a_case_without_expect_is_scored_only_for_valid_calls_and_must_pass_fails_the_gate(cli, server):
     cases = [{"user": f"Try {n}"} for n in range(20)] + [{"user": "Hi", "expect": [], "must_pass": True}]
     Path("cases.json").write_text(json.dumps({"tools": [tool("f", ["x"])], "cases": cases}))
@@ -138,7 +136,6 @@ def test_a_case_without_expect_is_scored_only_for_valid_calls_and_must_pass_fail
     assert "1 turn that must pass failed" in cli("compare", "silent", "silent", "--gate", "--max-broken", 5, code=1)
 
 
-@pytest.mark.slow
 def test_a_sweep_of_tool_count_pairs_its_jobs(cli, server, distractors):
     server.respond = lambda request: agent("oracle" if len(request["tools"]) < 20 else "idle")(request)
     crowded = [
@@ -223,7 +220,6 @@ def test_a_renamed_tool_is_renamed_in_descriptions_unless_the_name_is_also_a_val
     assert written.tools[0]["function"]["parameters"]["properties"]["channel"] == channel
 
 
-@pytest.mark.slow
 def test_failures_cannot_hide_in_cases_that_were_edited_or_dropped(cli, server):
     server.respond = lambda _: completion("It is one.")
 

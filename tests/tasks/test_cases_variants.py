@@ -55,7 +55,6 @@ def test_tags_and_ids_select_cases_which_keep_their_ids(cli):
     assert "absent.txt" in cli("run", *OWN, "task.cases.system=absent.txt", code=2)
 
 
-@pytest.mark.slow
 def test_a_comparison_shows_the_edits_and_says_when_they_are_better(server, cli):
     def respond(request):
         is_right = "Use the tools" in str(request) or int(request["messages"][-1]["content"][5:]) < 20

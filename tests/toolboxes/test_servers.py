@@ -18,6 +18,8 @@ from support.server import completion
 from toolgauge.errors import InputError
 from toolgauge.toolboxes.live.servers import mcp_servers
 
+pytestmark = pytest.mark.slow
+
 ANYTHING = [{"user": "Look around", "route": [], "max_allowed": 20}]
 READER = odd_server("--read-only")
 
@@ -82,7 +84,6 @@ FAULTS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tool", FAULTS)
 def test_a_server_that_fails_is_a_fault_and_never_a_score(tool, cli, server):
     server.respond = lambda request: completion(calls=[(tool, {})]) if "Break" in str(request) else completion("No.")
@@ -212,7 +213,6 @@ def test_python_functions_are_described_by_their_hints_and_docstrings(cli):
     assert "write MODULE:NAME" in cli("tools", "--python", "hotel/tools.py", code=2)
 
 
-@pytest.mark.slow
 def test_python_functions_cannot_spoil_the_run():
     files(".", {"hotel.py": FUNCTIONS})
     bound = live_task(ANYTHING, {"python": "hotel:TOOLS", "timeout_s": 4})
@@ -265,7 +265,6 @@ def is_gone(pid):
         return True
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["route", "episode"])
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill -9"])
 def test_no_server_and_no_copy_outlives_the_run(ending, stage, server, tmp_path):
@@ -318,7 +317,6 @@ def http_server():
             process.kill()
 
 
-@pytest.mark.slow
 def test_episodes_take_turns_on_an_http_server_and_each_begins_with_the_reset(http_server):
     cases, reads = [{"user": "Add one", "route": [{"name": "add"}]}], ["total", "gateway"]
     live = {"mcp": config(counter=http_server), "writes": True, "state": [{"name": "total"}]}
@@ -340,7 +338,6 @@ def test_episodes_take_turns_on_an_http_server_and_each_begins_with_the_reset(ht
         live_task(cases, live | {"mcp": config(counter=http_server | {"headers": {}})})
 
 
-@pytest.mark.slow
 def test_the_examples_own_server_passes_on_a_tools_reason():
     bound = live_task(ANYTHING, {"mcp": str(OFFICE / "mcp.json"), "workspace": str(OFFICE / "workspace")})
     assert "The notes are: budget-2027, " in results(bound, call("read_note", name="budget"))[0]["error"]
