@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.runs import SMALL, commit, new_repository, shell
+from support.runs import SMALL, commit, new_repository, scores, shell
 from support.server import agent, completion
 
 from toolgauge.report.render.markdown import escape
@@ -104,3 +104,23 @@ def test_a_git_revision_works_in_a_fresh_clone(cli, runs):
 def test_markdown_keeps_text_as_text():
     assert escape("a|b <img> [x](y) *z* tool_mode\n# h") == r"a\|b \<img\> \[x\](y) \*z\* tool_mode \# h"
     assert "@team" not in escape("@team")
+
+
+def test_a_revisions_transcripts_come_from_dvcs_cache_and_never_from_its_remote(cli, runs, monkeypatch):
+    """The project is in a subfolder of its repository, and its cache is elsewhere."""
+    new_repository()
+    monkeypatch.chdir("oracle")
+    example = scores(".")["example_id"][0]
+    shell("dvc", "init", "--subdir")
+    shell("dvc", "cache", "dir", "--local", "../elsewhere")
+    shell("dvc", "remote", "add", "--default", "store", "../remote")
+    outputs = [f"data/{name}.parquet" for name in ("examples", "episodes", "scores")]
+    Path("dvc.yaml").write_text(json.dumps({"stages": {"all": {"cmd": "true", "outs": outputs}}}))
+    shell("dvc", "commit", "--force")
+    shell("dvc", "push")
+    Path("../.gitignore").write_text("/*\n!/oracle\n")
+    commit()
+    shutil.rmtree("data")
+    assert "expected" in cli("show", "HEAD", example)
+    shutil.rmtree("../elsewhere")
+    assert "dvc pull" in cli("show", "HEAD", example, code=2)

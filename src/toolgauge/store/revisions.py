@@ -4,7 +4,7 @@ import shutil
 import subprocess
 import tempfile
 import weakref
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -76,16 +76,19 @@ class Revision:
     def _from_dvc(self, name: str) -> None:
         from dvc.api import DVCFileSystem
         from dvc.exceptions import DvcException
+        from dvc.repo import Repo
 
         path = self._copy(name)
         path.parent.mkdir(exist_ok=True)
         # With no remote, a file that is not in the cache is missing, and nothing is downloaded unasked.
         settings = {"core": {"remote": ""}}
+        # Given only a revision, DVCFileSystem would look for the project at the root of the git repository.
         with (
             suppress(DvcException, FileNotFoundError),
-            closing(DVCFileSystem(self._project, rev=self._commit, config=settings)) as files,
+            Repo(str(self._project), config=settings) as project,
+            project.switch(self._commit),
         ):
-            files.get_file(name, str(path))
+            DVCFileSystem(project).get_file(f"/{name}", str(path))
 
     def locate(self, name: str) -> StoredFile:
         path = self._copy(name)
