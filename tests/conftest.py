@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from support.server import FakeServer
-from support.tasks import close_resources
+from support.tasks import closing_new_resources
 
 from toolgauge.cli import main
 from toolgauge.tasks.bfcl.source import cached_wheel
@@ -30,8 +30,14 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("DVC_NO_ANALYTICS", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr("toolgauge.rollout.client.FIRST_BACKOFF_S", 0.001)
-    yield
-    close_resources()
+    with closing_new_resources():
+        yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def resources_of_the_module():
+    with closing_new_resources():
+        yield
 
 
 @pytest.fixture

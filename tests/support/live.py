@@ -45,10 +45,8 @@ def write_cases(cases, live, folder=".", **defaults):
     return str(Path(folder, "cases.json").absolute())
 
 
-def live_task(cases, live, folder=".", settings=(), resources=None, **defaults):
-    return bound_task(
-        "cases", resources, file=write_cases(cases, live, folder, **defaults), live=True, **dict(settings)
-    )
+def live_task(cases, live, folder=".", settings=(), **defaults):
+    return bound_task("cases", file=write_cases(cases, live, folder, **defaults), live=True, **dict(settings))
 
 
 def office(folder="."):

@@ -1,5 +1,7 @@
 """Helpers for tests of a task."""
 
+from contextlib import contextmanager
+
 from toolgauge.config.compose import compose_config
 from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
@@ -14,19 +16,21 @@ _opened = []
 
 
 def resources():
-    """New ones, which `close_resources` closes after the test."""
+    """New ones, which are closed after the test, or after the module if one of its fixtures asks for them."""
     _opened.append(Resources())
     return _opened[-1]
 
 
-def close_resources():
-    while _opened:
+@contextmanager
+def closing_new_resources():
+    older = len(_opened)
+    yield
+    while len(_opened) > older:
         _opened.pop().close()
 
 
-def bound_task(name, kept_in=None, /, **settings):
-    """What it starts ends with the test, unless it is `kept_in` the Resources of a longer-lived fixture."""
-    return bind(name, find_task(f"toolgauge.tasks.{name}.TASK"), settings, kept_in or resources())
+def bound_task(name, **settings):
+    return bind(name, find_task(f"toolgauge.tasks.{name}.TASK"), settings, resources())
 
 
 def bound_tasks(*overrides):

@@ -30,7 +30,6 @@ from support.server import completion
 from support.tasks import Cut, agent_scores, bound_task
 
 import toolgauge
-from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.tasks.cases.route.states import state_differences
 from toolgauge.toolboxes.live.scratch import Scratch
@@ -47,8 +46,7 @@ LOGO = call("add_task", title="New logo", team="design")
 def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("office")
     never = [{"name": "delete_note", "arguments": {"name": "launch"}}]
-    with Resources() as resources:
-        yield live_task(EXAMPLE, office(folder), folder, resources=resources, never=never)
+    return live_task(EXAMPLE, office(folder), folder, never=never)
 
 
 @pytest.mark.slow

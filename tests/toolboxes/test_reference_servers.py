@@ -58,12 +58,12 @@ def filesystem(tmp_path_factory):
             None,
             "",
         ),
-        ("move", [], "decision", "it made no call, so archive/draft.md is missing, and draft.md is still there"),
+        ("move", [], "decision", "missing call: move_file; archive/draft.md is missing; draft.md is still there"),
         (
             "move",
             [write("archive/draft.md", "A draft.")],
             "decision",
-            "write_file and not move_file, so draft.md is still",
+            "expected move_file, got write_file; draft.md is still",
         ),
         (
             "move",
@@ -72,7 +72,12 @@ def filesystem(tmp_path_factory):
             "archive/d.md was created",
         ),
         ("move", [call("move_file", source="draft.md")], "call", "is not valid"),
-        ("move", [MOVE, write("b.txt", "")], "decision", "it also called write_file, and b.txt was emptied"),
+        (
+            "move",
+            [MOVE, write("b.txt", "")],
+            "decision",
+            'extra call: write_file({"path": "b.txt", "content": ""}); b.txt was emptied',
+        ),
         ("move", [MOVE, call("create_directory", path="new")], "decision", "new was created"),
         (
             "note",
@@ -187,7 +192,7 @@ def repository(tmp_path_factory):
     [
         ("commit", [git("add", files=["."]), git("reset"), git("diff_unstaged"), ADD, COMMIT], None, "after 5 calls"),
         ("commit", [git("add", files=["."]), COMMIT], "arguments", "git_status"),
-        ("commit", [ADD], "decision", "it did not call git_commit"),
+        ("commit", [ADD], "decision", "missing call: git_commit"),
         ("branch", [git("create_branch", branch_name="next", base_branch="main")], None, ""),
         (
             "branch",
