@@ -32,7 +32,11 @@ def _add_gate_flags(command: argparse.ArgumentParser) -> None:
 
 def _add_form_flags(command: argparse.ArgumentParser, **others: str) -> None:
     forms = command.add_mutually_exclusive_group()
-    for form, meaning in {"all": "print every table, not one screen", "json": "print only JSON", **others}.items():
+    for form, meaning in {
+        "all": "print every table, and not just the summary",
+        "json": "print only JSON",
+        **others,
+    }.items():
         forms.add_argument(f"--{form}", dest="form", action="store_const", const=form, help=meaning)
     command.set_defaults(form="summary")
 

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Iterator
-from itertools import islice
 from typing import Literal
 
 import pyarrow.compute as pc
@@ -36,13 +35,13 @@ HEADER = (
 )
 
 
-def _ids(run: StoredRun, most: int, **values: str) -> list[str]:
-    """Those of the first examples that have a failed turn with these values."""
+def _first_failed_example(run: StoredRun, **values: str) -> str | None:
+    """The id of the first example that has a failed turn with these values."""
     wanted = ~pc.field("success") & ~pc.field("control")
     for column, value in values.items():
         wanted &= pc.field(column) == value
     batches = run.file(OUTCOMES).batches(["example_id", "success", "control", *values])
-    return list(islice((each for batch in batches for each in batch.filter(wanted)["example_id"].to_pylist()), most))
+    return next((each for batch in batches for each in batch.filter(wanted)["example_id"].to_pylist()), None)
 
 
 def _limit_key(run: StoredRun, task: str) -> str:
@@ -86,11 +85,12 @@ def _next_command(run: StoredRun, view: Overview, worst: "TaskSummary | None") -
     if worst and is_of_own_tools(view):
         return f"toolgauge show {name} --failures"
     kind = {"task": worst.task, "tool_mode": worst.tool_mode, "failed_at": str(worst.fails_most_at)} if worst else {}
-    if not (ids := _ids(run, 1, **kind) if run.has(EPISODES) else []):
+    example_id = _first_failed_example(run, **kind) if run.has(EPISODES) else None
+    if example_id is None:
         return f"toolgauge show {name} --all"
-    own = run.example_names().get(ids[0], "")
+    own = run.example_names().get(example_id, "")
     is_plain = own and own.isprintable() and own == own.strip() and len(own) <= _LONGEST_NAME and own[0] != "-"
-    return f"toolgauge show {name} {shlex.quote(own) if is_plain else ids[0]}"
+    return f"toolgauge show {name} {shlex.quote(own) if is_plain else example_id}"
 
 
 class Baseline(Struct, frozen=True):

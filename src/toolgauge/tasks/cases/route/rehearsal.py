@@ -106,7 +106,9 @@ def _how_plays_differ(name: str, first: PartHistory | None, second: PartHistory 
     if first and second and first.start != second.start:
         return f"{name} began otherwise"
     start = next(history.start for history in (first, second) if history)
-    return how_it_differs(name, first.now if first else start, second.now if second else start)
+    after_first = first.now if first else start
+    after_second = second.now if second else start
+    return how_it_differs(name, after_first, after_second)
 
 
 def _check_plays_agree(first: Outcomes, second: Outcomes) -> None:
