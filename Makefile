@@ -6,7 +6,9 @@ $(if $(filter cpu vllm,$(ENGINE)),,$(error ENGINE must be cpu or vllm))
 DEV := $(if $(GPU),.venv-dev,.venv)
 RUN := $(if $(filter cpu,$(ENGINE)),$(DEV),.venv)
 HIDE_GPU := $(if $(and $(GPU),$(filter cpu,$(ENGINE))),CUDA_VISIBLE_DEVICES=)
-PARALLEL := -n logical --maxprocesses 4 --dist worksteal
+# Many tests wait for a server or a process, so there is one more worker than cores.
+WORKERS := $(shell $(PYTHON) -c 'import os; print(min(os.cpu_count() + 1, 6))')
+PARALLEL := -n $(WORKERS) --dist worksteal
 LLAMACPP := 9222
 LLAMACPP_SOURCE := 0.3.36
 MCP_NODE := 2026.8.31
@@ -44,11 +46,10 @@ lint: $(DEV)/.dev
 	$(DEV)/bin/lint-imports --no-cache
 
 test-quick: $(DEV)/.dev
-	$(DEV)/bin/pytest $(PARALLEL) -m 'not (slow or embedded or engines or installed)'
+	$(DEV)/bin/pytest $(PARALLEL) -m 'not (slow or engines or installed)'
 
 test: lint
-	$(DEV)/bin/pytest $(PARALLEL) -m 'not (embedded or engines or installed)'
-	$(DEV)/bin/pytest -m embedded
+	$(DEV)/bin/pytest $(PARALLEL) -m 'not (engines or installed)'
 
 test-thorough: export TOOLGAUGE_THOROUGH := 1
 test-thorough: test

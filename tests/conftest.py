@@ -17,8 +17,8 @@ settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    """A test that runs a whole command, or needs BFCL's data, is slow without having to say so."""
-    if {"cli", "bfcl_wheel"} & set(item.fixturenames):
+    """A test that runs a whole command, talks to a server, or needs BFCL's data, is slow without having to say so."""
+    if {"cli", "server", "bfcl_wheel"} & set(item.fixturenames):
         item.add_marker(pytest.mark.slow)
 
 

@@ -48,7 +48,7 @@ def test_nothing_to_export_leaves_no_file(cli):
     assert not Path("train.jsonl").exists()
 
 
-@pytest.mark.embedded
+@pytest.mark.engines
 def test_an_export_passes_through_the_test_models_chat_template(cli):
     from transformers import AutoTokenizer
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -9,30 +10,39 @@ from support.runs import ROOT, TOOLGAUGE, report, shell
 
 pytestmark = pytest.mark.slow
 
-RUN = [*TOOLGAUGE, "run", "engine=scripted", "task=units", "audit.enabled=false", "out=out"]
+RUN = ["run", "engine=scripted", "task=units", "audit.enabled=false", "out=out"]
 
 
 @pytest.fixture(autouse=True)
-def project(isolated):
+def project(isolated, monkeypatch):
     shutil.copytree(ROOT / "examples/units", ".", dirs_exist_ok=True)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)  # an edit may come within the same second
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    sys.modules.pop("units", None)
 
 
-def test_it_gets_sweeps_baselines_comparison_and_the_report():
+def edit_the_task(old, new):
+    Path("units.py").write_text(Path("units.py").read_text().replace(old, new))
+    sys.modules.pop("units", None)
+
+
+def test_it_gets_sweeps_baselines_comparison_and_the_report(cli):
     assert re.findall(r"^(?:from|import) (toolgauge\S*)", Path("units.py").read_text(), re.MULTILINE) == ["toolgauge"]
-    shell(*RUN, "-m", "engine.agent=oracle,guess")
+    shell(*TOOLGAUGE, *RUN, "-m", "engine.agent=oracle,guess")
     oracle, guess = "out/engine.agent=oracle", "out/engine.agent=guess"
     baselines = report("baselines", oracle)["units"]["auto"]
     assert {name: figures["success"] for name, figures in baselines.items()} == {"oracle": 1, "idle": 0, "guess": 0}
-    assert "worse on units/auto" in shell(*TOOLGAUGE, "compare", oracle, guess, "--fail-on-regression", code=1)
+    assert "worse on units/auto" in cli("compare", oracle, guess, "--fail-on-regression", code=1)
     assert "it never got the rate" in Path(guess, "reports/report.html").read_text()
 
 
-def test_an_edit_of_the_scorers_module_is_reported_unless_the_task_has_a_version():
+def test_an_edit_of_the_scorers_module_is_reported_unless_the_task_has_a_version(cli):
     def says_scorers_differ(old, new):
-        shell(*RUN)
-        Path("units.py").write_text(Path("units.py").read_text().replace(old, new))
-        shell(*RUN, "out=edited")
-        return "scorer versions" in shell(*TOOLGAUGE, "compare", "out", "edited")
+        cli(*RUN)
+        edit_the_task(old, new)
+        cli(*RUN, "out=edited")
+        return "scorer versions" in cli("compare", "out", "edited")
 
     assert says_scorers_differ("score=score,", "score=score, scorer_version=1,")
     assert not says_scorers_differ("Convert the amount.", "Please convert the amount.")
@@ -49,8 +59,8 @@ def test_an_edit_of_the_scorers_module_is_reported_unless_the_task_has_a_version
         ('"oracle": oracle', '"best": oracle', "no agent named oracle"),
     ],
 )
-def test_a_mistake_in_a_task_is_named(old, new, message):
-    Path("units.py").write_text(Path("units.py").read_text().replace(old, new))
-    said = shell(*RUN, code=2)
+def test_a_mistake_in_a_task_is_named(cli, old, new, message):
+    edit_the_task(old, new)
+    said = cli(*RUN, code=2)
     assert message in said
     assert "Traceback" not in said

@@ -9,6 +9,7 @@ import pytest
 from msgspec.structs import replace as replace_fields
 from support.runs import SMALL, report, scores, turns
 from support.server import completion
+from support.stages import play_and_score
 
 import toolgauge
 from toolgauge import Problem, Score, Settings, Task, Tool, ToolCall
@@ -91,8 +92,8 @@ def test_a_task_is_validated_when_it_is_made(fields, message):
         replace(BUTTONS, **fields)
 
 
-def test_a_script_calls_in_parallel_and_the_scorer_sees_the_final_world(cli, select):
-    cli("run", "engine=scripted", *select(BUTTONS), "tool_mode=[none,auto,prompted]")
+def test_a_script_calls_in_parallel_and_the_scorer_sees_the_final_world(select):
+    play_and_score("engine=scripted", *select(BUTTONS), "tool_mode=[none,auto,prompted]")
     assert scores().groupby("tool_mode")["success"].mean().to_dict() == {"none": 0, "auto": 1, "prompted": 1}
     assert {(turn["tool_mode"], len(turn["steps"]), "world" in turn) for turn in turns()} == {
         ("none", 1, False),
@@ -155,13 +156,13 @@ def test_a_remote_reference_in_a_tools_schema_is_not_fetched(cli, server, select
     assert "none is fetched" in cli("run", "engine=scripted", *select(replace(BUTTONS, tools=(remote,))), code=2)
 
 
-def test_a_worked_example_shows_the_calls_that_ended_its_turn(cli, server, select):
+def test_a_worked_example_shows_the_calls_that_ended_its_turn(server, select):
     def draw(settings, place):
         return Problem(family="case", system=None, turns=(f"Go {place.rng.random()}.",), key={}, tools=(own_tool(0),))
 
     server.respond = lambda request: completion("No.")
     only_scored = replace(RECORDED, draw=draw, answer_calls=lambda example, steps: None)
-    cli("run", *server.overrides, *select(only_scored), "rollout.preflight=false", "shots=1")
+    play_and_score(*server.overrides, *select(only_scored), "rollout.preflight=false", "shots=1")
     assert server.requests[0]["messages"][1]["tool_calls"][0]["function"]["name"] == "lamp0"
 
 
@@ -177,7 +178,7 @@ def test_an_examples_own_tools_are_checked(cli, select, tool, message):
     assert message in cli("run", "engine=scripted", *select(replace(RECORDED, draw=lambda *_: problem)), code=2)
 
 
-def test_a_world_may_hold_what_json_cannot(cli, select):
+def test_a_world_may_hold_what_json_cannot(select):
     odd = replace(PRESS, run=lambda world, given: world.update({(1, 2): {given["name"], "z"}, "at": object()}))
-    cli("run", "engine=scripted", *select(replace(BUTTONS, tools=(odd,), lower_is_better=("failed_at.call",))))
+    play_and_score("engine=scripted", *select(replace(BUTTONS, tools=(odd,), lower_is_better=("failed_at.call",))))
     assert turns()[-1]["world"] == {"pressed": [], "(1, 2)": ["b", "z"], "at": "object"}

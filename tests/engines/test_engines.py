@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from support.runs import ROOT, SMALL, TOOLGAUGE, checkpoint, engine_is_gone, logged, program, report, scores, wait_until
+from support.stages import play_and_score
 
 from toolgauge.config.compose import compose_config
 from toolgauge.engines.choose import resolve_engine
@@ -38,10 +39,10 @@ def test_a_checkpoint_overwritten_in_place_is_asked_again(cli):
     assert report("metrics")["coherence"]["auto"]["reward"] == 0
 
 
-def test_an_edited_file_in_extra_args_is_asked_again(cli):
+def test_an_edited_file_in_extra_args_is_asked_again():
     for text in ("one", "two"):
         Path("serve.yaml").write_text(text)
-        cli("run", *checkpoint("oracle"), *SMALL, "engine.extra_args=[--config,serve.yaml]")
+        play_and_score(*checkpoint("oracle"), *SMALL, "engine.extra_args=[--config,serve.yaml]")
     assert len(logged("starts")) == 2
 
 
@@ -79,7 +80,7 @@ def test_auto_takes_vllm_where_there_is_a_gpu(cli, monkeypatch, tmp_path):
     assert "started as serve" in said
 
 
-def test_auto_stays_on_the_cpu_where_a_gpu_machine_has_no_vllm(cli, monkeypatch):
+def test_auto_stays_on_the_cpu_where_a_gpu_machine_has_no_vllm(monkeypatch):
     monkeypatch.setattr("toolgauge.engines.choose.gpu_names", lambda: ["Test GPU"])
     monkeypatch.setenv("PATH", "")
     engine = resolve_engine(compose_config(checkpoint("oracle")[2:]), True)
@@ -87,11 +88,11 @@ def test_auto_stays_on_the_cpu_where_a_gpu_machine_has_no_vllm(cli, monkeypatch)
 
 
 @pytest.mark.parametrize(("own", "seen"), [(None, "0"), ("1", "1")])
-def test_the_sampler_that_needs_no_compiler_is_the_default(cli, monkeypatch, own, seen):
+def test_the_sampler_that_needs_no_compiler_is_the_default(monkeypatch, own, seen):
     monkeypatch.delenv("VLLM_USE_FLASHINFER_SAMPLER", raising=False)
     if own:
         monkeypatch.setenv("VLLM_USE_FLASHINFER_SAMPLER", own)
-    cli("run", *checkpoint("oracle"), *SMALL, "engine.gpu_memory_utilization=0.4")
+    play_and_score(*checkpoint("oracle"), *SMALL, "engine.gpu_memory_utilization=0.4")
     (start,) = logged("starts")
     assert start["VLLM_USE_FLASHINFER_SAMPLER"] == seen
     assert "--gpu-memory-utilization 0.4" in " ".join(start["arguments"])

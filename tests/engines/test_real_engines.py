@@ -46,7 +46,7 @@ def texts(run="out"):
     return [step.get("text", "") for turn in turns(run) for step in turn["steps"]]
 
 
-@pytest.mark.embedded
+@pytest.mark.engines
 def test_granite_makes_round_trips_on_the_embedded_engine(cli):
     whole, _ = both_ways(cli, "the chat template", "engine=transformers", "tool_mode=auto")
     assert not [text for text in texts(whole) if "<|" in text or "multiplier + offset" in text]
@@ -158,6 +158,7 @@ def ollama(gguf, monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     environment = os.environ | {"OLLAMA_HOST": address, "OLLAMA_NO_CLOUD": "1", "HOME": str(Path.cwd())}
+    environment["OLLAMA_CONTEXT_LENGTH"] = "2048"  # half of its default, which a CPU takes minutes to fill
     Path("Modelfile").write_text(f'FROM {gguf}\nTEMPLATE """{ollama_template()}"""\n')
     program = ROOT / ".ollama/bin/ollama"
     with subprocess.Popen([program, "serve"], env=environment, stderr=subprocess.DEVNULL) as server:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.runs import checkpoint, commit, dvc_project, logged, shell
+from support.sizes import IS_THOROUGH
 
 import toolgauge
 
@@ -96,8 +97,11 @@ def test_experiments_run_in_dvcs_copy_of_the_project_and_compare_by_name(cli, pr
         ignored.write("*.safetensors\n")
     commit()
     shell("dvc", "exp", "run", "--temp", "--name", "first", *good)
-    shell("dvc", "exp", "run", "--queue", "--name", "second", *bad, "-S", "shots=1")
-    shell("dvc", "exp", "run", "--run-all")
+    if IS_THOROUGH:  # the queue makes the same copy, in a worker that takes long to start
+        shell("dvc", "exp", "run", "--queue", "--name", "second", *bad, "-S", "shots=1")
+        shell("dvc", "exp", "run", "--run-all")
+    else:
+        shell("dvc", "exp", "run", "--temp", "--name", "second", *bad, "-S", "shots=1")
     assert len(logged("starts")) == 2
     said = cli("compare", "first", "second", "--fail-on-regression", code=1)
     assert "worse on coherence/auto" in said

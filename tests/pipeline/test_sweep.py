@@ -14,17 +14,10 @@ pytestmark = pytest.mark.slow
 SWEEP = ["run", "-m", *SMALL[1:], "task=coherence,analysis", "seed=1,2"]
 # Ray may look for a cloud's metadata service, so it runs where there is nothing but loopback.
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-ON_RAY = """
-import subprocess, sys
-from support.server import FakeServer, patchy
-with FakeServer() as server:
-    server.respond = patchy
-    subprocess.run([*sys.argv[1:], *server.overrides], check=True)
-"""
 
 
 def all_scores(out):
-    found = {job.name: scores(job).to_json() for job in Path(out).glob("*=*")}
+    found = {job.name: scores(job).drop(columns="subject", errors="ignore").to_json() for job in Path(out).glob("*=*")}
     assert len(found) == 4
     return found
 
@@ -94,13 +87,9 @@ def loopback_only(monkeypatch):
     return LOOPBACK_ONLY
 
 
-def test_ray_gives_the_same_scores(loopback_only, serial):
-    shell(*loopback_only, sys.executable, "-c", ON_RAY, *TOOLGAUGE, *SWEEP, "hydra/launcher=ray")
+def test_ray_gives_the_same_scores_and_its_jobs_share_an_engine_on_their_node(loopback_only, serial):
+    shell(*loopback_only, *TOOLGAUGE, *SWEEP, *checkpoint("patchy"), "hydra/launcher=ray")
     assert all_scores("out") == serial
-
-
-def test_ray_jobs_share_an_engine_on_their_node(loopback_only):
-    shell(*loopback_only, *TOOLGAUGE, *SWEEP, *checkpoint("oracle"), "hydra/launcher=ray")
     assert len(logged("starts")) == 1
     assert engine_is_gone()
 

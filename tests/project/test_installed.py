@@ -71,16 +71,29 @@ def a_live_case_runs_once_its_extra_is_installed(source):
     assert report("metrics", "live")["cases"]["auto"]["success"] == 1
 
 
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_the_commands_work_from_a_new_install(source, server, tmp_path, monkeypatch):
+def new_install(address, tmp_path, monkeypatch):
+    """Install it in a new environment, put only that and git on the PATH, and return the package's folder."""
     shell(UV, "venv", "--python", sys.executable, "env")
-    address = source()
     install(f"toolgauge @ {address}", "pytest")
     monkeypatch.setenv("PATH", f"{tmp_path}/env/bin:{Path(shutil.which('git')).parent}")
     (package,) = tmp_path.glob("env/lib/*/site-packages/toolgauge")
     assert not (package.parent / "torch").exists()
     assert (package.parent / "tool_call_repair.py").exists()
     assert (package / "engines/templates/hermes.jinja").exists()
+    return package
+
+
+def test_a_git_url_installs_a_package_that_runs_and_starts_a_project(tmp_path, monkeypatch):
+    new_install(git_url(), tmp_path, monkeypatch)
+    shell("toolgauge", "init", "study", "--github")
+    assert "git+file://" in Path("study/.github/workflows/toolgauge.yml").read_text()
+    shell("toolgauge", "run", "engine=scripted", "audit.enabled=false")
+    assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing", "cases"}
+
+
+def test_the_commands_work_from_the_wheel(server, tmp_path, monkeypatch):
+    address = wheel()
+    package = new_install(address, tmp_path, monkeypatch)
 
     shell("toolgauge", "run", *server.overrides)
     assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing", "cases"}

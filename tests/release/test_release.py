@@ -12,9 +12,11 @@ import pandas as pd
 import pytest
 from release import surface
 from support.runs import TOOLGAUGE, commit, new_repository, report, scores, shell
-from support.tasks import agent_scores, bound_task
+from support.tasks import agent_scores, bound_task, resources
 
 import toolgauge
+from toolgauge.config.compose import compose_config, read_params
+from toolgauge.pipeline.setup import RunSetup
 
 pytestmark = pytest.mark.slow
 
@@ -135,14 +137,12 @@ def test_a_stored_journal_answers_every_unchanged_request(stored):
 
 
 @pytest.mark.parametrize(("version", "name"), each_of("identities"))
-def test_an_engine_keeps_its_identity(cli, release, name):
+def test_an_engine_keeps_its_identity(release, name):
     surface.stand_in_engines()
-    cli("run", "--cfg", "job", *surface.MANAGED[name])
-    for params in (release["identities"][name]["params"], cli.out):
-        Path("params.yaml").write_text(params)
-        cli("stage", "resolve")
-        found = json.loads(Path("data/fingerprints/rollout.json").read_text())
-        assert found["identity"] == release["identities"][name]["identity"]
+    stored = release["identities"][name]
+    Path("params.yaml").write_text(stored["params"])
+    for config in (read_params(), compose_config(surface.MANAGED[name])):
+        assert RunSetup(config, resources()).engine.identity == stored["identity"]
 
 
 @pytest.mark.parametrize(("version", "folder"), [("v1", "project"), ("v2", "project"), ("v3", "cases_project")])

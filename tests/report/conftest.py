@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from playwright.sync_api import sync_playwright
 from support.cases import tool
 from support.pages import CASES, MARKUP, TOOLS, reply_of
@@ -86,8 +87,19 @@ def _odd_runs(server):
 
 
 @pytest.fixture(scope="session")
-def pages(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pages")
+def pages(tmp_path_factory, worker_id):
+    """Made once, by the first worker that needs them."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own if worker_id == "master" else own.parent
+    with FileLock(shared / "pages.lock"):
+        if not (shared / "pages.done").exists():
+            (shared / "pages").mkdir()
+            _make_pages(shared / "pages")
+            (shared / "pages.done").touch()
+    return shared / "pages"
+
+
+def _make_pages(folder):
     with pytest.MonkeyPatch.context() as patch, FakeServer() as server:
         patch.chdir(folder)
         patch.setenv("TOOLGAUGE_CACHE_DIR", str(folder / "cache"))
@@ -109,7 +121,6 @@ def pages(tmp_path_factory):
         _run("run", *small, "task.coherence.num_examples=700", "out=large")
         _run("run", *small, "repeats=2", "out=repeated")
         _run("run", "-m", *small, "engine.agent=never_call,oracle", "seed=1,2", "out=sweep")
-    return folder
 
 
 @pytest.fixture(scope="module")

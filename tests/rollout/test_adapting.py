@@ -6,6 +6,7 @@ import re
 import pytest
 from support.runs import SMALL, report, scores, turns
 from support.server import agent, completion, unmerged
+from support.stages import play_and_score
 
 from toolgauge.rollout.request import RequestFormat
 
@@ -20,7 +21,7 @@ REFUSALS = {
 
 
 @pytest.mark.parametrize("refusal", REFUSALS)
-def test_parallel_calls_go_back_one_at_a_time_where_the_template_demands_it(cli, server, refusal):
+def test_parallel_calls_go_back_one_at_a_time_where_the_template_demands_it(server, refusal):
     def respond(request):
         if any(len(message.get("tool_calls", ())) > 1 for message in request["messages"]):
             return REFUSALS[refusal]("This model only supports single tool-calls at once!")
@@ -29,7 +30,7 @@ def test_parallel_calls_go_back_one_at_a_time_where_the_template_demands_it(cli,
         return completion("Done.")
 
     server.respond = respond
-    cli("run", *server.overrides, *SMALL, "tool_mode=auto", "rollout.preflight=false")
+    play_and_score(*server.overrides, *SMALL, "tool_mode=auto", "rollout.preflight=false")
     assert set(scores()["status"]) == {"completed"}
     assert {len(turn["steps"][0]["calls"]) for turn in turns()} == {2}
     history = server.requests[-1]["messages"][2:]
@@ -88,10 +89,10 @@ def test_a_template_without_a_tool_role_is_pointed_to_prompted(cli, server):
     assert "Use tool_mode=prompted" in cli("run", *server.overrides, *SMALL, code=3)
 
 
-def test_an_outage_rewrites_no_prompt(cli, server):
+def test_an_outage_rewrites_no_prompt(server):
     server.respond = lambda request: (500, {}) if len(server.requests) <= 2 else SOUND(request)
     quiet = ["rollout.preflight=false", "rollout.max_retries=0", "rollout.concurrency=1", "rollout.max_error_rate=1"]
-    cli("run", *server.overrides, *SMALL, *quiet)
+    play_and_score(*server.overrides, *SMALL, *quiet)
     assert report("run")["traffic"]["history_rewrites"] == []
 
 
@@ -125,9 +126,9 @@ def test_removed_calls_are_restored_and_kept_in_the_journal(cli, vllm):
     assert vllm.requests == []
 
 
-def test_a_broken_call_that_the_parser_removed_is_still_an_attempt(cli, vllm):
+def test_a_broken_call_that_the_parser_removed_is_still_an_attempt(vllm):
     vllm.respond = like_vllm(lambda request: completion("<think>Hm.</think><tool_call>{broken"))
-    cli("run", *vllm.overrides, *SMALL, "tool_mode=auto", "rollout.preflight=false")
+    play_and_score(*vllm.overrides, *SMALL, "tool_mode=auto", "rollout.preflight=false")
     assert set(scores()["failed_at"]) == {"call"}
     assert {turn["steps"][0]["text"] for turn in turns()} == {"<tool_call>{broken"}
 

@@ -16,6 +16,7 @@ from aiohttp import web
 from support.runs import SMALL, TOOLGAUGE, report, scores, shell, wait_until
 from support.server import FakeServer, agent, patchy
 from support.sizes import sample_size
+from support.stages import play_and_score
 
 from toolgauge.rollout.client import retry_delay
 
@@ -59,9 +60,9 @@ def scores_bytes(run="out"):
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_fifth_of_requests_failing_once_changes_no_score(cli, server, fault):
+def test_a_fifth_of_requests_failing_once_changes_no_score(server, fault):
     server.respond = patchy
-    cli("run", *server.overrides, *QUIET, "out=clean")
+    play_and_score(*server.overrides, *QUIET, "out=clean")
     failed = set()
 
     def respond(request):
@@ -71,7 +72,7 @@ def test_a_fifth_of_requests_failing_once_changes_no_score(cli, server, fault):
         return FAULTS[fault](server.http)
 
     server.respond = respond
-    cli("run", *server.overrides, *QUIET, *patience_for(fault))
+    play_and_score(*server.overrides, *QUIET, *patience_for(fault))
     assert failed
     assert scores_bytes() == scores_bytes("clean")
 
@@ -106,7 +107,7 @@ def impatient(monkeypatch):
 
 @pytest.mark.parametrize("fault", ["hang", "500"])
 def test_a_dead_server_ends_the_run_and_spares_earlier_results(cli, server, impatient, fault):
-    cli("run", *server.overrides, *QUIET)
+    play_and_score(*server.overrides, *QUIET)
     before = scores_bytes()
     server.respond, server.healthy = lambda request: FAULTS[fault](server.http), fault == "500"
     said = cli("run", *server.overrides, *QUIET, "task.coherence.num_examples=5000", "rollout.concurrency=8", code=3)
@@ -114,16 +115,16 @@ def test_a_dead_server_ends_the_run_and_spares_earlier_results(cli, server, impa
     assert scores_bytes() == before
 
 
-def test_a_few_prompts_that_hang_are_not_a_dead_server(cli, server, impatient):
+def test_a_few_prompts_that_hang_are_not_a_dead_server(server, impatient):
     server.respond = lambda request: asyncio.sleep(600) if request in server.requests[:2] else agent("oracle")(request)
     tolerant = ["rollout.timeout_s=1.5", "rollout.max_retries=2", "rollout.max_error_rate=0.5"]
-    cli("run", *server.overrides, *QUIET, *tolerant)
+    play_and_score(*server.overrides, *QUIET, *tolerant)
     assert list(scores()["status"]).count("timeout") == 2
 
 
-def test_a_slow_server_is_left_to_work(cli, server, impatient):
+def test_a_slow_server_is_left_to_work(server, impatient):
     server.respond = lambda request: asyncio.sleep(2, agent("oracle")(request))
-    cli("run", *server.overrides, *QUIET, "tool_mode=none")
+    play_and_score(*server.overrides, *QUIET, "tool_mode=none")
     assert set(scores()["status"]) == {"completed"}
 
 
@@ -139,7 +140,7 @@ def test_weights_swapped_during_an_interruption_are_noticed_by_the_preflight(cli
     server.respond = lambda request: (401, {}) if len(server.requests) > 25 else agent("oracle")(request)
     cli("run", *server.overrides, *SMALL, "rollout.concurrency=1", code=3)
     server.respond = lambda request: json.loads(json.dumps(agent("idle")(request)).replace("Hello.", "Hi."))
-    cli("run", *server.overrides, *SMALL)
+    play_and_score(*server.overrides, *SMALL)
     assert not scores()["success"].any()
 
 

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 from support.runs import SMALL, report, scores, turns
 from support.server import FakeServer, agent, completion
+from support.stages import play_and_score
 
 from toolgauge.conversation.markup import count_attempts, split_reasoning
 from toolgauge.io.proxy import proxy_for
@@ -35,9 +36,9 @@ def at_first(server, reply):
         "Expecting ',' delimiter: line 1 column 20 (char 19)",
     ],
 )
-def test_a_parsers_complaint_is_the_models_failure_and_is_never_drawn_again(cli, server, words):
+def test_a_parsers_complaint_is_the_models_failure_and_is_never_drawn_again(server, words):
     at_first(server, (500, {"error": {"message": words, "type": "api_error"}}))
-    cli("run", *server.overrides, *QUIET)
+    play_and_score(*server.overrides, *QUIET)
     assert (scores()["status"].tolist(), len(server.requests)) == (["unparsable"], 1)
 
 
@@ -90,7 +91,7 @@ def test_a_call_left_as_text_stops_the_preflight_and_counts_as_an_attempt(cli, s
 
     server.respond = as_text
     assert "tool parser is missing or wrong" in cli("run", *server.overrides, *ONE, code=3)
-    cli("run", *server.overrides, *QUIET)
+    play_and_score(*server.overrides, *QUIET)
     assert scores()[["failed_at", "call_attempts"]].values.tolist() == [["call", 1]]
 
 
@@ -170,9 +171,9 @@ def refusing(is_bad, words, respond=SOUND):
     return lambda request: error if any(map(is_bad, request["messages"])) else respond(request)
 
 
-def test_an_empty_reply_never_goes_back_to_the_server_empty(cli, server):
+def test_an_empty_reply_never_goes_back_to_the_server_empty(server):
     server.respond = refusing(lambda m: not (m["content"] or m.get("tool_calls")), "no content", agent("idle"))
-    cli("run", *server.overrides, *SMALL, "task=routing")
+    play_and_score(*server.overrides, *SMALL, "task=routing")
     assert scores()["success"].tolist() == [False] * 8
 
 
@@ -189,13 +190,13 @@ def thinking_aloud(request):
         (lambda message: "reasoning_content" in message, "reasoning_content is unsupported", "no_reasoning_sent_back"),
     ],
 )
-def test_a_history_that_a_strict_server_refuses_is_written_another_way(cli, server, is_bad, words, rewrite):
+def test_a_history_that_a_strict_server_refuses_is_written_another_way(server, is_bad, words, rewrite):
     server.respond = refusing(is_bad, words, thinking_aloud)
-    cli("run", *server.overrides, *QUIET)
+    play_and_score(*server.overrides, *QUIET)
     assert (scores()["success"].all(), report("run")["traffic"]["history_rewrites"]) == (True, [rewrite])
 
 
-def test_recorded_ids_and_empty_results_are_written_another_way_too(cli, server):
+def test_recorded_ids_and_empty_results_are_written_another_way_too(server):
     call = {"id": "call_0123456789abc", "function": {"name": "f", "arguments": "{}"}}
     messages = [{"role": "user", "content": "Go"}, {"role": "assistant", "tool_calls": [call]}, {"role": "tool"}]
     Path("cases.jsonl").write_text(json.dumps({"tools": [{"name": "f"}], "messages": messages, "expect": []}))
@@ -203,7 +204,7 @@ def test_recorded_ids_and_empty_results_are_written_another_way_too(cli, server)
         lambda m: len(m.get("tool_call_id", "9 letters")) != 9, "bad tool call id", lambda _: completion("Ok")
     )
     server.respond = refusing(lambda m: m["role"] == "tool" and not m["content"], "content is empty", ids)
-    cli("run", *server.overrides, *SMALL, "task=cases", "task.cases.file=cases.jsonl", "rollout.preflight=false")
+    play_and_score(*server.overrides, *SMALL, "task=cases", "task.cases.file=cases.jsonl", "rollout.preflight=false")
     assert report("run")["traffic"]["history_rewrites"] == ["no_empty_results", "short_call_ids"]
 
 
@@ -211,7 +212,7 @@ def test_recorded_ids_and_empty_results_are_written_another_way_too(cli, server)
 @pytest.mark.parametrize(
     ("on_call", "field"), [(False, "reasoning_content"), (False, "state"), (True, "extra_content")]
 )
-def test_fields_that_a_server_wants_back_are_sent_back(cli, server, on_call, field, preflight):
+def test_fields_that_a_server_wants_back_are_sent_back(server, on_call, field, preflight):
     def holders(message):
         return message.get("tool_calls", ()) if on_call else [message] * ("tool_calls" in message)
 
@@ -222,7 +223,7 @@ def test_fields_that_a_server_wants_back_are_sent_back(cli, server, on_call, fie
         return reply
 
     server.respond = refusing(lambda m: any(each.get(field) != "signed" for each in holders(m)), "not signed", signing)
-    cli("run", *server.overrides, *ONE, f"rollout.preflight={preflight}")
+    play_and_score(*server.overrides, *ONE, f"rollout.preflight={preflight}")
     assert scores()["success"].all()
 
 
@@ -237,27 +238,27 @@ def test_the_advice_for_each_refused_field_makes_the_run_succeed(cli, server):
     for _ in refusals:
         said = cli("run", *server.overrides, *ONE, *overrides, code=3)
         overrides += shlex.split(re.search(r"(?:Add: |Set (?=model.thinking))([^\n]*?)(?:, which|\n)", said)[1])
-    cli("run", *server.overrides, *ONE, *overrides, "sampling.extra_body.top_k=20")
+    play_and_score(*server.overrides, *ONE, *overrides, "sampling.extra_body.top_k=20")
     assert (server.requests[-1]["max_completion_tokens"], server.requests[-1]["top_k"]) == (256, 20)
     assert "cannot change the field messages" in cli("run", "sampling.omit=[messages]", code=2)
 
 
-def test_extra_fields_and_streaming_are_part_of_the_journals_key(cli, server):
+def test_extra_fields_and_streaming_are_part_of_the_journals_key(server):
     for overrides in ([], ["sampling.extra_body={top_k:1}"], ["sampling.omit=seed"], ["rollout.stream=true"]):
         for requests in (2, 0):
-            cli("run", *server.overrides, *QUIET, "model.revision=v1", *overrides)
+            play_and_score(*server.overrides, *QUIET, "model.revision=v1", *overrides)
             assert report("run")["traffic"]["requests"] == requests
 
 
-def test_a_server_that_streams_by_default_is_told_not_to(cli, server):
+def test_a_server_that_streams_by_default_is_told_not_to(server):
     server.streams_by_default = True
-    cli("run", *server.overrides, *ONE)
+    play_and_score(*server.overrides, *ONE)
     assert {request["stream"] for request in server.requests} == {False}
 
 
 def test_a_large_reply_is_stored_and_one_past_the_limit_is_not_read(cli, server, monkeypatch):
     server.respond = lambda request: completion("word " * 250_000)
-    cli("run", *server.overrides, *QUIET)
+    play_and_score(*server.overrides, *QUIET)
     assert len(turns()[0]["steps"][0]["text"]) == 1_250_000
 
     async def endless(request):
@@ -292,11 +293,11 @@ def test_a_key_in_the_path_reaches_no_file_and_no_terminal(cli):
     assert [text[:80] for text in [said, *stored] if "Secret" in text] == []
 
 
-def test_a_proxy_carries_an_endpoints_traffic_and_never_loopback(cli, server, monkeypatch):
+def test_a_proxy_carries_an_endpoints_traffic_and_never_loopback(server, monkeypatch):
     proxy = f"http://127.0.0.1:{server.port}"
     for name, value in {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": ".direct.invalid"}.items():
         monkeypatch.setenv(name, value)
-    cli("run", "engine=endpoint", "engine.base_url=http://model.invalid/v1", *ONE)
+    play_and_score("engine=endpoint", "engine.base_url=http://model.invalid/v1", *ONE)
     assert server.http.host == "model.invalid"
     hosts = ("model.invalid", "a.direct.invalid", "127.0.0.2:8000", "localhost", "[::1]")
     assert [proxy_for(f"https://{host}/v1") for host in hosts] == [proxy, None, None, None, None]

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.runs import SMALL, checkpoint, logged, report, scores, turns
 from support.server import agent, completion, without_a_parser
+from support.stages import play_and_score, preflight
 
 from toolgauge.conversation.markup import whole_call_in
 from toolgauge.engines.chat_template import ChatTemplate
@@ -66,13 +67,19 @@ LOSSY = {
 
 @pytest.mark.parametrize("route", ROUTES)
 @pytest.mark.parametrize("loss", LOSSY)
-def test_an_endpoint_is_measured_as_it_is_and_what_it_drops_is_named(cli, server, route, loss):
+def test_what_an_endpoint_drops_is_found_by_each_route(server, route, loss):
     source, parts = LOSSY[loss]
     serve(server, source, route)
-    cli("run", *server.overrides, *LOOKUPS, "model.max_model_len=9000")
+    prompt = preflight(*server.overrides, *LOOKUPS, "model.max_model_len=9000").prompt
+    assert (prompt.seen_by, list(prompt.dropped)) == (route, parts)
+
+
+def test_an_endpoint_is_measured_as_it_is_and_what_it_drops_is_named(cli, server):
+    source, parts = LOSSY["second call"]
+    serve(server, source)
+    cli("run", *server.overrides, *LOOKUPS)
     record = report("run")
-    assert (record["prompt"]["seen_by"], record["prompt"]["dropped"]) == (route, parts)
-    assert record["traffic"]["history_rewrites"] == []
+    assert (record["prompt"]["dropped"], record["traffic"]["history_rewrites"]) == (parts, [])
     assert f"never gets {parts[0]}" in " ".join(cli("show", "out").split())
     assert "What reaches the model" in Path("out/reports/report.html").read_text()
 
@@ -87,13 +94,13 @@ def test_a_call_that_the_worked_example_invited_does_not_show_that_tools_arrive(
     assert "The tools never reach the model" in cli("run", *server.overrides, *LOOKUPS, code=3)
 
 
-def test_a_gateway_that_leaves_tools_out_of_its_counts_is_not_blamed(cli, server):
+def test_a_gateway_that_leaves_tools_out_of_its_counts_is_not_blamed(server):
     def knows_its_tools(request):
         is_asked = "Strike the disc" in request["messages"][-1]["content"]
         return completion(calls=[("ring_gong", {"force": "soft"})]) if is_asked else SOUND(request)
 
     serve(server, template(tools=""), "token counts", knows_its_tools)
-    cli("run", *server.overrides, *LOOKUPS)
+    play_and_score(*server.overrides, *LOOKUPS)
     assert report("run")["prompt"]["dropped"] == []
 
 
@@ -103,10 +110,10 @@ def test_todays_date_is_noticed_and_is_no_difference_between_days(cli, server):
     assert str(date.today().year) not in json.dumps(report("run")["prompt"])
 
 
-def test_a_dropped_connection_does_not_hide_the_route_that_shows_the_prompt(cli, server):
+def test_a_dropped_connection_does_not_hide_the_route_that_shows_the_prompt(server):
     serve(server, template())
     server.dropped_renders = 1
-    cli("run", *server.overrides, *LOOKUPS)
+    play_and_score(*server.overrides, *LOOKUPS)
     assert (server.dropped_renders, report("run")["prompt"]["seen_by"]) == (0, "/apply-template")
 
 
@@ -129,11 +136,11 @@ def test_compare_shows_how_two_templates_differ(cli, server):
     assert "different prompts" not in cli("compare", "a", "a", "--all")
 
 
-@pytest.mark.parametrize("preflight", ["true", "false"])
-def test_on_our_own_engine_calls_are_read_from_text_and_go_back_as_written(cli, preflight):
+@pytest.mark.parametrize("has_preflight", [True, False])
+def test_on_our_own_engine_calls_are_read_from_text_and_go_back_as_written(cli, has_preflight):
     engine = local(template(calls="[]", before=TEACHES), "without a parser")
     for out in ("asked", "replayed"):
-        said = cli("run", *engine, *LOOKUPS, f"rollout.preflight={preflight}", f"out={out}")
+        said = cli("run", *engine, *LOOKUPS, f"rollout.preflight={has_preflight}", f"out={out}")
         assert scores(out)["success"].all()
         assert "An app on this server would get no such repair" in " ".join(said.split())
         assert report("run", out)["traffic"]["history_rewrites"] == ["calls_as_text"]
@@ -147,9 +154,9 @@ def test_on_our_own_engine_calls_are_read_from_text_and_go_back_as_written(cli, 
 @pytest.mark.parametrize(
     ("loss", "repair"), [("second call", "one_call_per_message"), ("late system", "system_in_first_message")]
 )
-def test_on_our_own_engine_other_losses_are_repaired(cli, loss, repair):
+def test_on_our_own_engine_other_losses_are_repaired(loss, repair):
     source, parts = LOSSY[loss]
-    cli("run", *local(source), *LOOKUPS, "model.tool_parser=hermes")
+    play_and_score(*local(source), *LOOKUPS, "model.tool_parser=hermes")
     record = report("run")
     assert (record["prompt"]["restored"], record["traffic"]["history_rewrites"]) == (parts, [repair])
 
@@ -164,7 +171,7 @@ def test_on_our_own_engine_dropped_calls_stop_a_run_where_no_repair_is_certain(c
 def test_an_endpoint_without_a_parser_stops_and_names_the_setting_that_reads_its_calls(cli, server):
     serve(server, template(calls="[]", before=TEACHES), respond=without_a_parser)
     assert "Set model.tool_parser=text" in cli("run", *server.overrides, *LOOKUPS, code=3)
-    cli("run", *server.overrides, *LOOKUPS, "model.tool_parser=text")
+    play_and_score(*server.overrides, *LOOKUPS, "model.tool_parser=text")
     assert scores()["success"].all()
     assert {turn["steps"][0]["flags"][0] for turn in turns()} == {"calls_read_from_text"}
 
@@ -214,7 +221,7 @@ def test_a_server_that_could_parse_no_call_at_all_is_doubted(cli, server):
     assert "it parsed no call at all" in " ".join(cli("run", *server.overrides, *LOOKUPS).split())
 
 
-def test_a_bare_call_to_a_made_up_tool_is_an_attempt_and_not_restraint(cli, server):
+def test_a_bare_call_to_a_made_up_tool_is_an_attempt_and_not_restraint(server):
     server.respond = lambda request: completion('{"name": "web_search", "arguments": {"query": "a joke"}}')
-    cli("run", *server.overrides, *SMALL, "task=cases", "task.cases.num_examples=40", "rollout.preflight=false")
+    play_and_score(*server.overrides, *SMALL, "task=cases", "task.cases.num_examples=40", "rollout.preflight=false")
     assert not scores()["success"].any()

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from support.runs import ALL_MODES, SMALL, report, scores, turns
 from support.server import agent, completion
+from support.stages import play_and_score
 
 QUIET = [*SMALL, "rollout.preflight=false"]
 
@@ -29,8 +30,8 @@ def test_every_tool_mode_works_over_http(cli, server):
         ("prompted", [None] * 2, True),
     ],
 )
-def test_what_each_mode_sends(cli, server, mode, choices, described):
-    cli("run", *server.overrides, *QUIET, f"tool_mode={mode}", "task.coherence.num_examples=1")
+def test_what_each_mode_sends(server, mode, choices, described):
+    play_and_score(*server.overrides, *QUIET, f"tool_mode={mode}", "task.coherence.num_examples=1")
     assert [request.get("tool_choice") for request in server.requests] == choices
     for request in server.requests:
         assert ("tools" in request) == ("tool_choice" in request)
@@ -39,18 +40,18 @@ def test_what_each_mode_sends(cli, server, mode, choices, described):
         assert request["chat_template_kwargs"] == {"enable_thinking": False}
 
 
-def test_examples_share_their_worked_examples_and_repeats_have_their_own_seeds(cli, server):
+def test_examples_share_their_worked_examples_and_repeats_have_their_own_seeds(server):
     server.respond = agent("idle")
-    cli("run", *server.overrides, *QUIET, "tool_mode=auto", "shots=3", "repeats=2")
+    play_and_score(*server.overrides, *QUIET, "tool_mode=auto", "shots=3", "repeats=2")
     (prefix,) = {str(request["messages"][:-1]) for request in server.requests}
     assert prefix.count("'role': 'user'") == 3
     assert len({request["seed"] for request in server.requests}) == 24
     assert scores().groupby("repeat").size().to_dict() == {0: 12, 1: 12}
 
 
-def test_a_model_that_never_stops_calling_meets_the_turn_limit(cli, server):
+def test_a_model_that_never_stops_calling_meets_the_turn_limit(server):
     server.respond = lambda request: completion(calls=[("lookup_signal", {"record_id": "x"})])
-    cli("run", *server.overrides, *QUIET, "tool_mode=auto", "task.coherence.max_tool_turns=2")
+    play_and_score(*server.overrides, *QUIET, "tool_mode=auto", "task.coherence.max_tool_turns=2")
     assert set(scores()["status"]) == {"turn_limit"}
     assert len(server.requests) == 12 * 3
 
@@ -68,9 +69,9 @@ def test_a_pinned_model_is_asked_only_for_what_is_new(cli, server):
     assert len(server.requests) == 3 * asked
 
 
-def test_equal_rollouts_give_equal_files(cli, server):
+def test_equal_rollouts_give_equal_files(server):
     for out, concurrency in (("a", 1), ("b", 16)):
-        cli("run", *server.overrides, *QUIET, f"out={out}", f"rollout.concurrency={concurrency}")
+        play_and_score(*server.overrides, *QUIET, f"out={out}", f"rollout.concurrency={concurrency}")
     assert Path("a/data/episodes.parquet").read_bytes() == Path("b/data/episodes.parquet").read_bytes()
 
 
@@ -86,7 +87,7 @@ def test_every_task_runs_over_http_and_skips_the_modes_that_it_lacks(cli, server
         "repair": 1,
         "routing": 2,
     }
-    cli("run", *server.overrides, *SMALL[1:], "task=[repair,routing]", "tool_mode=required")
+    play_and_score(*server.overrides, *SMALL[1:], "task=[repair,routing]", "tool_mode=required")
     assert scores().groupby("task")["tool_mode"].first().to_dict() == {"repair": "none", "routing": "auto"}
 
 

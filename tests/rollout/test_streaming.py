@@ -10,6 +10,7 @@ from support.cases import tool
 from support.runs import SMALL, scores
 from support.server import agent, event_stream, events_of, patchy
 from support.sizes import sample_size
+from support.stages import play_and_score
 
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import read_message, read_reply
@@ -188,7 +189,7 @@ def test_sound_calls_are_put_together_whichever_one_habit_a_server_has(calls, ha
 @pytest.mark.parametrize(
     "way", [{"braces": True}, {"index": "drifting"}, {"id": "every", "again": "encoded"}, {"name": "every"}], ids=str
 )
-def test_the_model_is_not_blamed_for_a_reported_stream(cli, server, way):
+def test_the_model_is_not_blamed_for_a_reported_stream(server, way):
     def respond(request):
         port = "Brest" if "Brest" in request["messages"][-1]["content"] else "Derry"
         return event_stream(streamed(deltas_of([("get_tide", ['{"po', 'rt": "', port + '"}'])], **way), "tool_calls"))
@@ -200,5 +201,5 @@ def test_the_model_is_not_blamed_for_a_reported_stream(cli, server, way):
     Path("c.json").write_text(json.dumps({"tools": [tool("get_tide", port={"type": "string"})], "cases": cases}))
     server.respond = respond
     own = [each for each in ONE if not each.startswith("task")]
-    cli("run", *server.overrides, *own, "task=cases", "task.cases.file=c.json")
+    play_and_score(*server.overrides, *own, "task=cases", "task.cases.file=c.json")
     assert sorted(scores()["failed_at"].fillna("")) == ["", "arguments"]

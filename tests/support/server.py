@@ -258,6 +258,8 @@ def _stand_in():
             return asyncio.sleep(600)
         if weights == "without a parser":
             return without_a_parser(request)
+        if weights == "patchy":
+            return patchy(unmerged(request))
         return agent("oracle" if weights == "crash" else weights)(unmerged(request))
 
     source = (checkpoint / "chat_template.jinja").read_text()
