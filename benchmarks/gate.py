@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
+from benchmarks import advice, small_suite
 from toolgauge.cli.init import GATE_SIZE
 from toolgauge.comparison.pairing import Side, pair, side_of
 from toolgauge.comparison.records import DEFAULT_TOLERANCE, Rule
@@ -50,7 +51,7 @@ def design(**sizes: int) -> Design:
         for mode in setup.tasks[example.task].modes(setup.config.tool_modes)
         for turn in range(len(example.turns))
         if not example.is_control(mode)
-    ).assign(prompt_hash="", repeat=0, control=False, status="completed")
+    ).assign(prompt_hash="", seed=1, example_name=None, repeat=0, control=False, status="completed")
     turns["cluster"] = pd.factorize(turns["cluster_id"])[0]
     turns["must_pass"] = (turns["cluster"] % _MUST_PASS_EVERY == 0) & (turns["family"] != "stringified_numbers")
     own = turns.groupby("example")["must_pass"].agg(["size", "any"]).to_numpy()
@@ -97,8 +98,8 @@ def _in_rounds(plan: Design, baseline: Side, scores: pd.DataFrame) -> tuple[str 
     def so_far() -> Side:
         return side_of("b", plan.metadata, scores[asked[examples]], "success")
 
-    for planned in ask_in_rounds(plan.examples, baseline, Rule(), so_far):
-        asked[[each.number for each in planned]] = True
+    for step in ask_in_rounds(plan.examples, baseline, Rule(), so_far):
+        asked[[planned.number for planned in step.examples]] = True
     if asked.all():
         return None, 1.0
     stopped = replace(so_far(), stopped_early=True, turns_left=int((~asked[examples]).sum()))
@@ -201,6 +202,8 @@ def examples_to_pass(flipping: float, tolerance: float) -> int:
 
 
 def main() -> None:
+    small_suite.main()
+    advice.main()
     for name, sizes, redrawn, harm in SCENARIOS:
         shares = simulate(design(**sizes), TRIALS, redrawn, harm)
         figures = ", ".join(f"{key} {value:.1%}" for key, value in shares.items())

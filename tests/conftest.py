@@ -80,3 +80,21 @@ def bfcl_wheel(tmp_path_factory):
 def no_clock(monkeypatch):
     """A live case is rehearsed twice, with a pause between. This is for tests in which no clock matters."""
     monkeypatch.setattr("toolgauge.tasks.cases.route.rehearsal.SECONDS_BETWEEN_PLAYS", 0)
+
+
+@pytest.fixture
+def run_pytest(capsys, monkeypatch):
+    """Run pytest with our plugin in this process, check its exit code, and return all that it printed."""
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+
+    def run(*words, code=0):
+        ours = ["-p", "toolgauge.pytest_plugin", "-p", "xdist.plugin", "--import-mode=importlib", "--capture=sys"]
+        found = pytest.main([*ours, "-W", "ignore::pytest.PytestAssertRewriteWarning", *map(str, words)])
+        sys.modules.pop("test_own", None)
+        run.said = "".join(capsys.readouterr())
+        run.code = int(found)
+        assert code is None or found == code, run.said
+        return run.said
+
+    return run

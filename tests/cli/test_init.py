@@ -1,18 +1,24 @@
 import json
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from support.cases import tool
 from support.runs import ROOT, commit, new_repository, program, shell
 from support.server import agent, completion
+from support.sizes import IS_THOROUGH
 
 from toolgauge.cli import init
 from toolgauge.config.compose import default_params
 from toolgauge.io.yaml import YamlFile
 
 WORKFLOW = Path(".github/workflows/toolgauge.yml")
+EVERY_STAGE = """
+from toolgauge.cli import main
+raise SystemExit(any(main(["stage", name]) for name in ("generate", "rollout", "score", "aggregate")))
+"""
 
 
 def write_cases(count, path="cases.json"):
@@ -25,6 +31,8 @@ def run_job(event, scratch):
     workflow = YamlFile(WORKFLOW).values
     job, summary = workflow["jobs"]["gate"], scratch / "summary.md"
     program(scratch / "bin/pip", 'echo "$@" > "$RUNNER_TEMP/installed"')  # toolgauge is installed already
+    if not IS_THOROUGH:  # DVC starts a process for each stage, and has tests of its own
+        program(scratch / "bin/dvc", f"exec '{sys.executable}' -c '{EVERY_STAGE}'")
     summary.write_text("")
     runner = {"GITHUB_EVENT_NAME": event, "GITHUB_RUN_ID": scratch.name, "GITHUB_RUN_ATTEMPT": "1", "VARIABLE": ""}
     runner |= {
@@ -35,45 +43,81 @@ def run_job(event, scratch):
     shell("git", "clone", "-q", "--depth=2", Path.cwd().as_uri(), scratch / "clone")
     folder, code = scratch / "clone" / job["defaults"]["run"]["working-directory"], 0
     for step in job["steps"]:
-        if "run" in step and not code and step.get("if", f"'{event}'").endswith(f"'{event}'"):
+        condition = step.get("if", f"'{event}'")
+        if "run" in step and f"'{event}'" in condition and (not code or "!cancelled()" in condition):
             words = ["bash", "-eo", "pipefail", "-c", step["run"]]
-            code = subprocess.run(words, cwd=folder, env=os.environ | workflow["env"] | runner).returncode
+            code = subprocess.run(words, cwd=folder, env=os.environ | workflow["env"] | runner).returncode or code
     return code, summary.read_text()
 
 
-def test_the_workflow_gates_a_pull_request_on_the_users_own_cases(cli, server, monkeypatch, tmp_path):
-    def respond(request):
-        if not str(request["messages"][-1]["content"]).startswith("Ring "):
-            return agent("oracle")(request)
-        asked.append(request)  # and no two answers are alike, as on a busy server
-        return completion(calls=[("ring", {})]) if "Be kind" in str(request) and len(asked) % 7 else completion("No.")
+class Repository:
+    """One with the workflow, whose endpoint is the test server. It is never right on cases 7 and 11."""
 
-    def pull_request(name):
+    def __init__(self, cli, server, scratch):
+        self.scratch, self.asked, self.is_ruined = scratch, 0, False
+        server.respond = self.respond
+        new_repository()
+        write_cases(12)
+        commit()
+        self.said = cli("init", "evals/tool use", "--cases", "cases.json", "--endpoint", server.url, "--github")
+
+    def respond(self, request):
+        words = str(request["messages"][-1]["content"])
+        if not words.startswith("Ring "):
+            return agent("oracle")(request)
+        self.asked += 1
+        is_right = "Be kind" in str(request) and words not in ("Ring 7", "Ring 11") and not self.is_ruined
+        return completion(calls=[("ring", {})]) if is_right else completion(f"No, for the {self.asked}th time.")
+
+    def pull_request(self, name):
         shell("git", "checkout", "-qb", name)
         commit()
         shell("git", "checkout", "-q", "main")
         shell("git", "merge", "-q", "--no-ff", "-m", "Merge", name)
-        return run_job("pull_request", tmp_path / name)
+        return run_job("pull_request", self.scratch / name)
 
-    server.respond, asked = respond, []
+
+@pytest.fixture
+def repository(cli, server, monkeypatch, tmp_path):
     monkeypatch.setattr(init, "_own_source", lambda: "https://files.test/toolgauge.whl")
     Path("repository").mkdir()
     monkeypatch.chdir("repository")
-    new_repository()
-    write_cases(12)
-    commit()
-    said = cli("init", "evals/tool use", "--cases", "cases.json", "--endpoint", server.url, "--github")
-    assert "--gate --max-broken 0" in said
-    code, summary = pull_request("adds")
-    assert (code, "no baseline yet" in summary, len(asked)) == (0, True, 12 + 1)  # the preflight asks one too
+    return Repository(cli, server, tmp_path)
+
+
+def edit(name, old, new):
+    Path(name).write_text(Path(name).read_text().replace(old, new))
+
+
+def test_the_workflow_gates_a_pull_request_on_the_users_own_cases(cli, repository, tmp_path):
+    assert "toolgauge gate HEAD --max-broken 0" in repository.said
+    code, summary = repository.pull_request("adds")
+    assert (code, "no baseline yet" in summary, repository.asked) == (0, True, 12 + 1)  # the preflight asks one too
     assert (tmp_path / "adds/installed").read_text() == "install toolgauge @ https://files.test/toolgauge.whl\n"
-    Path("README").write_text("Nothing that matters.")
-    code, summary = pull_request("harmless")
-    assert (code, summary[:9], len(asked)) == (0, "### pass:", 2 * 13)
-    Path("cases.json").write_text(Path("cases.json").read_text().replace("Be kind", "Be rude"))
-    code, summary = pull_request("harmful")
+    edit("cases.json", "Be kind", "Be rude")
+    code, summary = repository.pull_request("harmful")
     assert (code, summary[:9], "Be rude" in summary) == (1, "### worse", True)
+    assert "Not checked: the base has no reports" in summary
+    edit("evals/tool use/conf/config.yaml", "shots: 0", "shots: 1")
+    assert repository.pull_request("through-conf")[0] == 2
     assert "exists already" in cli("init", "another", "--github", code=2)
+
+
+def test_the_workflow_sees_an_endpoint_that_changed_under_both_runs(cli, repository, monkeypatch):
+    def renew_the_reports():
+        with monkeypatch.context() as patch:
+            patch.chdir("evals/tool use")
+            for stage in ("generate", "rollout", "score", "aggregate"):
+                cli("stage", stage)
+
+    renew_the_reports()
+    commit()
+    repository.is_ruined = True
+    Path("README").write_text("Nothing that matters.")
+    code, summary = repository.pull_request("harmless")
+    assert (code, "so nothing was tested" in summary, "The endpoint changed" in summary) == (1, True, True)
+    renew_the_reports()
+    assert "only renews the reports" in repository.pull_request("accepts")[1]
 
 
 def test_enough_cases_get_statistics_and_a_bad_start_leaves_nothing(cli):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.cases import bound_cases, tool
+from support.live import files
 from support.runs import ROOT, SMALL, checkpoint, commit, new_repository, program, report, shell
 from support.server import agent
 from support.sides import judged, turns
@@ -14,6 +15,7 @@ from toolgauge.config.compose import compose_config
 from toolgauge.config.overrides import rerun_config
 from toolgauge.config.schema import recorded
 from toolgauge.engines.choose import resolve_engine
+from toolgauge.engines.managed import own_build
 
 RIGHT = "." * 400
 QUIET = ["rollout.preflight=false", "rollout.max_retries=0"]
@@ -150,6 +152,32 @@ def test_a_changed_file_that_a_flag_or_a_variable_names_is_a_new_engine(words, v
     assert seen[0] == seen[1] != seen[2]
 
 
+@pytest.mark.parametrize("rebuilt", ["build/bin/llama-server", "build/bin/libggml-cpu.so", "build/lib/libllama.so.0"])
+def test_a_rebuilt_llama_server_with_the_same_version_is_a_new_engine(rebuilt, monkeypatch):
+    Path("model.gguf").write_text("GGUF")
+    program("build/bin/llama-server", "echo version: 1")
+    monkeypatch.setattr("toolgauge.engines.managed.find_program", lambda name: str(Path("build/bin", name).absolute()))
+    seen = []
+    for patch in ("old", "old", "new"):
+        program(rebuilt, f"echo version: 1 # {patch}")
+        seen.append(resolve_engine(compose_config(["engine=llamacpp", "model.name=model.gguf"]), True).identity)
+    assert seen[0] == seen[1] != seen[2]
+
+
+@pytest.mark.parametrize("is_editable", [True, False])
+def test_an_engine_that_was_built_from_source_is_known_by_its_code(is_editable):
+    installed = "env/lib/python3/site-packages/vllm-1.0.dist-info"
+    origin = {"url": Path("checkout").absolute().as_uri(), "dir_info": {"editable": is_editable}}
+    files(installed, {"METADATA": "Name: vllm\nVersion: 1.0\n"})
+    assert own_build("env/bin/vllm", "vllm") == []
+    files(installed, {"direct_url.json": json.dumps(origin)})
+    seen = []
+    for code in ("old", "patched"):
+        files(".", {"checkout/vllm/parser.py" if is_editable else f"{installed}/RECORD": code})
+        seen.append(own_build("env/bin/vllm", "vllm"))
+    assert seen[0] != seen[1]
+
+
 def test_a_flag_may_not_swap_the_model(cli):
     assert "another model would answer" in cli(
         "run", "engine=llamacpp", "model.name=a.gguf", "engine.extra_args=[-m,b.gguf]", code=2
@@ -213,13 +241,43 @@ def test_reports_are_stale_once_a_setting_that_is_hidden_is_edited(project, gate
     assert "params.yaml has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
 
 
-def test_the_gate_says_that_it_does_not_run_an_edit_to_the_params(project, cli, monkeypatch):
+def test_the_candidate_of_a_project_has_an_edit_to_its_params(project, cli, monkeypatch):
     monkeypatch.chdir("evals")
     project(*SUITE)
-    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("top_p: 1.0", "top_p: 0.5"))
-    assert "not this edit to params.yaml: sampling.top_p=0.5" in cli("gate", "HEAD", "--max-broken", 0)
-    assert "params.yaml" not in cli("gate", "HEAD", "sampling.top_p=0.5", "--max-broken", 0)
+    assert "nothing was tested" in cli("gate", "HEAD", "--max-broken", 0)
+    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("agent: oracle", "agent: idle"))
+    cli("gate", "HEAD", "--max-broken", 0, code=1)
+    cli("gate", "HEAD", "engine.agent=oracle", "--max-broken", 0)
     assert "cannot be removed" in cli("gate", "HEAD", "~seed.x", code=2)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new", "override"),
+    [
+        ("task/cases.yaml", "system: null", "system: rude.txt", "task.cases.system=rude.txt"),
+        ("config.yaml", "shots: 0", "shots: 1", "shots=1"),
+    ],
+)
+def test_an_edit_to_conf_is_in_the_candidate_or_refused(project, cli, gate, monkeypatch, name, old, new, override):
+    monkeypatch.chdir("evals")
+    shutil.copytree(ROOT / "conf", "conf")
+    project(*SUITE)
+    cli("run", *SMALL, *SUITE)
+    Path("rude.txt").write_text("Be rude.")
+    Path("conf", name).write_text(Path("conf", name).read_text().replace(old, new))
+    assert f"lacks that edit: {override}" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    for baseline in ("HEAD", "out"):
+        assert f"lacks that edit: {override}" in cli("gate", baseline, "--max-broken", 0, code=2)
+        cli("gate", baseline, override, "--max-broken", 0)
+
+
+def test_an_edit_to_the_defaults_of_conf_is_refused_and_a_new_file_is_no_edit(cli):
+    shutil.copytree(ROOT / "conf", "conf")
+    cli("run", *SMALL, "engine=scripted")
+    shutil.copy("conf/model/granite.yaml", "conf/model/new.yaml")
+    cli("gate", "out", "--max-broken", 0)
+    Path("conf/config.yaml").write_text(Path("conf/config.yaml").read_text().replace("l: granite", "l: smollm2"))
+    assert "lacks that edit: model=smollm2" in cli("gate", "out", "--max-broken", 0, code=2)
 
 
 def test_a_run_folder_is_a_snapshot_whatever_happens_to_its_files(project, cli, gate, monkeypatch):

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,7 +8,6 @@ from support.runs import SMALL, commit, new_repository, scores, shell
 from support.server import agent, completion
 
 from toolgauge.report.render.markdown import escape
-from toolgauge.tasks import coherence
 
 pytestmark = pytest.mark.slow
 
@@ -28,7 +26,7 @@ def compared(cli, *words, code=0):
 
 
 def test_a_regression_is_found_placed_and_gated(cli, runs):
-    result = compared(cli, "oracle", "never_call", "--fail-on-regression", code=1)
+    result = compared(cli, "oracle", "never_call", "--gate", code=1)
     none, auto = result["comparisons"]
     assert (none["verdict"], none["change"], none["p_corrected"]) == ("no clear change", 0, 1)
     assert (auto["verdict"], auto["n"], auto["clusters"]) == ("worse", 60, 20)
@@ -41,11 +39,10 @@ def test_a_regression_is_found_placed_and_gated(cli, runs):
 
     assert "worse on coherence/auto" in cli("compare", "oracle", "never_call")
     assert "| coherence/auto | 60 | 100.0% → 66.7% |" in cli("compare", "oracle", "never_call", "--markdown")
-    assert "better on" in cli("compare", "never_call", "oracle", "--fail-on-regression")
-    assert "no clear change beyond the margin" in cli(
-        "compare", "oracle", "never_call", "--fail-on-regression", "--margin", "0.4"
-    ).replace("\n", " ")
-    cli("compare", "oracle", "never_call", "--fail-on-regression", "--metric", "missed_recommended_tool", code=1)
+    assert "better on" in cli("compare", "never_call", "oracle")
+    cli("compare", "oracle", "never_call", "--gate", "--metric", "missed_recommended_tool", code=1)
+    for flags in (["--max-broken", 0], ["--min-success", 0.9]):  # each implies --gate
+        cli("compare", "oracle", "never_call", *flags, code=1)
     assert "Did you mean reward" in cli("compare", "oracle", "never_call", "--metric", "rewad", code=2)
 
 
@@ -61,7 +58,6 @@ def test_a_note_on_nothing_to_lose_speaks_only_of_the_compared_turns(cli, runs):
 def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
     odd = {2: (500, {}), 3: completion("Well", finish_reason="length")}
     server.respond = lambda request: odd.get(len(server.requests)) or agent("oracle")(request)
-    monkeypatch.setattr("toolgauge.tasks.coherence.TASK", replace(coherence.TASK, scorer_version=99))
     monkeypatch.setattr("toolgauge.tasks.coherence.wording._SUM", "Take multiplier {multiplier}, offset {offset}.")
     tolerant = [
         "rollout.preflight=false",
@@ -76,7 +72,6 @@ def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
         "1 turn of out errored",
         "80 turns are only in oracle",
         "prompts differ on 12",
-        "scorer versions",
     ):
         assert expected in warnings
 
@@ -96,8 +91,8 @@ def test_a_git_revision_works_in_a_fresh_clone(cli, runs):
         commit(name)
     shell("git", "clone", "-q", ".", "../clone")
     os.chdir("../clone/project")
-    assert compared(cli, "HEAD~1", ".")["regression"]
-    assert not compared(cli, "HEAD", "workspace")["regression"]
+    assert compared(cli, "HEAD~1", ".")["gate"] == "worse"
+    assert compared(cli, "HEAD", "workspace")["pooled"]["change"] == 0
     assert "is not a finished run folder" in cli("compare", "HEAD", "nowhere", code=2)
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shlex
 import shutil
 import subprocess
 from pathlib import Path
@@ -20,7 +21,7 @@ def test_a_family_that_collapses_is_worse_although_the_task_stays_level(cli, scr
     runs = scripted("a", "always_call"), scripted("b", "never_call")
     result = gate(*runs, code=1)
     assert [row["change"] for row in result["comparisons"]] == [0, 0]
-    assert (result["gate"], result["regression"], result["findings"][0]["family"]) == ("worse", True, "lookup_required")
+    assert (result["gate"], result["findings"][0]["family"]) == ("worse", "lookup_required")
     assert (result["pooled"]["right_to_wrong"], result["pooled"]["wrong_to_right"]) == (20, 20)
     assert result["cause"] == (
         "worse on coherence/auto: success in lookup_required fell from 100.0% to 0.0%, "
@@ -45,25 +46,25 @@ def test_broken_calls_are_worse_although_neither_side_succeeds(cli, server, gate
 
 
 @pytest.mark.parametrize("task", ["analysis", "routing"])
-def test_a_collapse_on_too_few_examples_is_undecided_and_says_what_would_settle_it(cli, scripted, gate, task):
+def test_a_collapse_on_too_few_examples_is_undecided_and_says_what_would_settle_it(scripted, gate, task):
     runs = scripted("a", task=task, size=None), scripted("b", "idle", task=task, size=None)
     result = gate(*runs, code=4)
     assert "fell from 100.0% to 0.0%" in result["cause"]
     assert "independent examples are too few to tell" in result["cause"]
-    assert "--gate would exit 4" in cli("compare", *runs, "--fail-on-regression")
     assert "--max-broken 0" in result["reasons"][0]
-    assert "would settle it as worse on " in result["reasons"][1]
+    assert "is real, about" in result["reasons"][1]
     size = 4 + result["more_examples"]
     gate(scripted("a", task=task, size=size), scripted("b", "idle", task=task, size=size), code=1)
 
 
-def test_its_advice_leads_to_a_pass(scripted, gate):
-    advice = gate(scripted("a"), "a", code=4)
-    assert "would settle it as a pass" in advice["reasons"][1]
+def test_its_advice_leads_to_a_pass(cli, scripted, gate):
+    advice = gate(scripted("a", size=150), "a", code=4)
+    assert "would give a pass four times in five" in advice["reasons"][1]
     tolerance = advice["passing_tolerance"]
     gate("a", "a", "--tolerance", tolerance, code=0)
     gate("a", "a", "--tolerance", tolerance - 0.002, code=4)
-    assert gate(scripted("more", size=60 + advice["more_examples"]), "more", code=0)["gate"] == "pass"
+    for command in advice["more_examples_command"].split(" && "):
+        cli(*shlex.split(command)[1:])
 
 
 def test_a_test_suite_is_gated_by_counting(cli, scripted, gate):
@@ -86,8 +87,8 @@ def test_each_later_run_is_compared_with_the_first(cli, scripted, gate):
 
 def test_a_closed_pipe_does_not_change_the_exit_code(scripted):
     runs = scripted("a"), scripted("b", "idle")
-    for other, flags, code in (("a", [], 0), ("b", ["--json"], 1)):
-        words = [*TOOLGAUGE, "compare", runs[0], other, "--fail-on-regression", *flags]
+    for other, flags, code in (("a", [], 4), ("b", ["--json"], 1)):
+        words = [*TOOLGAUGE, "compare", runs[0], other, "--gate", *flags]
         with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
             process.stdout.close()
         assert process.returncode == code

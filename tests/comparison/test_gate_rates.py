@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks import gate
+from benchmarks import advice, gate, small_suite
 from benchmarks.gate import CHURN, design, of_each_task, simulate
 
 pytestmark = pytest.mark.slow
@@ -30,3 +30,14 @@ def test_a_broken_model_costs_few_requests():
     found = simulate(design(**of_each_task(1000)), 10, 0, gate.break_model)
     assert (found["worse"], found["gate agrees"]) == (1, 1)
     assert found["asked"] <= 0.05
+
+
+def test_a_noisy_server_rarely_fails_a_small_suite_and_a_general_loss_rarely_passes():
+    rows = small_suite.SCENARIOS
+    assert small_suite.simulate(*rows["no change, and 3% of replies are wrong at random"], 20)["pass"] >= 0.9
+    assert small_suite.simulate(*rows["every case falls from 100% to 80%"], 20)["pass"] <= 0.1
+
+
+def test_the_advised_examples_settle_a_harmless_change_whose_few_flips_understate_its_noise():
+    kept, _ = advice.simulate(100, 0.05, 0.05, 30)
+    assert kept >= 0.75

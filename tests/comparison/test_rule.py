@@ -19,25 +19,15 @@ def test_identical_replies_pass_from_125_examples():
     assert [judged("." * size, "." * size)["gate"] for size in (124, 125)] == ["undecided", "pass"]
 
 
-def test_a_loss_that_is_shown_to_be_small_passes_and_is_still_a_regression():
+def test_a_loss_that_is_shown_to_be_small_passes():
     result = judged(*lost(30, 3000))
-    assert (result["gate"], result["regression"], result["comparisons"][0]["verdict"]) == ("pass", True, "worse")
+    assert (result["gate"], result["comparisons"][0]["verdict"]) == ("pass", "worse")
     assert "there is a small loss" in result["cause"]
     assert judged(*lost(30, 3000), tolerance=0.01)["gate"] == "worse"
-    assert not judged(*lost(30, 3000), margin=0.02)["regression"]
-    assert not judged(*lost(30, 3000), max_broken=30)["regression"]
 
 
 def test_more_examples_never_turn_a_pass_within_the_tolerance_into_a_failure():
     assert {judged(*lost(size // 100, size), tolerance=0.1)["gate"] for size in (100, 400, 1000, 5000)} == {"pass"}
-
-
-def test_a_margin_never_makes_a_pass():
-    before, after = (turns(each, "few") + turns("." * 3000) for each in lost(30, 100))
-    assert judged(before, after)["gate"] == "worse"
-    result = judged(before, after, margin=0.02)
-    assert (result["gate"], result["regression"]) == ("undecided", False)
-    assert "A margin never makes a pass" in result["cause"]
 
 
 def test_a_task_that_loses_what_another_gains_is_worse():
@@ -86,14 +76,12 @@ def test_a_part_that_looks_collapsed_blocks_a_pass(before, after, gate):
     assert judged(turns(before, "part") + others, turns(after, "part") + gained)["gate"] == gate
 
 
-def test_a_tolerance_that_would_pass_a_collapse_says_so():
+def test_no_tolerance_above_ten_points_is_advised():
     others = turns("." * 3000)
-    before, after = (turns(each, "part", task="small") + others for each in ("......", "xxx..."))
-    assert (
-        "--tolerance 0.501, which accepts what looks like a collapse on small/auto."
-        in judged(before, after)["reasons"][-1]
-    )
-    assert "collapse" not in judged("." * 100, "." * 100)["reasons"][-1]
+    collapse = judged(*(turns(each, "part", task="small") + others for each in ("......", "xxx...")))
+    for result in (collapse, judged("." * 30, "." * 30)):
+        assert (result["passing_tolerance"], "--tolerance" in str(result["reasons"])) == (None, False)
+    assert judged("." * 40, "." * 40)["passing_tolerance"] == 0.088
 
 
 def test_a_rise_in_broken_calls_is_not_offset_by_turns_that_offered_no_tools():
@@ -111,12 +99,6 @@ def test_broken_calls_and_unasked_writes_share_one_chance_of_a_false_alarm():
         return judged(turns("x" * 60, **columns), turns("b" * 20 + "x" * 40, **columns))["broken_calls"][0]["low"]
 
     assert 0 < low(unasked_write=0.0) < low()
-
-
-def test_counting_says_what_it_does_not_count():
-    result = judged("." * 10 + "x" * 30, "." * 10 + "b" * 30, max_broken=0)
-    assert result["gate"] == "pass"
-    assert "--max-broken does not count this loss: on t/auto, calls broke" in str(result)
 
 
 def test_one_large_cluster_is_one_piece_of_evidence_and_its_loss_cannot_hide():
@@ -184,8 +166,8 @@ def asked(before, after, **rule):
     """How many turns the gate's loop asks of a candidate with these scores."""
     planned = [Planned("t", row["cluster_id"], 1, at, 1, row["must_pass"]) for at, row in enumerate(after)]
     rows = []
-    for examples in ask_in_rounds(planned, side("A", before), Rule(**rule), lambda: side("B", rows)):
-        rows.extend(after[each.number] for each in examples)
+    for step in ask_in_rounds(planned, side("A", before), Rule(**rule), lambda: side("B", rows)):
+        rows.extend(after[example.number] for example in step.examples)
     return len(rows)
 
 
@@ -207,6 +189,12 @@ def test_cases_that_must_pass_cannot_buy_a_pass_for_a_ruined_model():
 )
 def test_it_stops_only_when_the_rest_cannot_save_the_candidate(after, rule, stops):
     assert (asked(turns("." * 400), turns(after), **rule) < 400) == stops
+
+
+@pytest.mark.parametrize("rule", [{}, {"max_broken": 0}])
+def test_a_small_suite_is_asked_to_its_end(rule):
+    assert asked(turns("." * 200), turns("x" * 200), **rule) == 200
+    assert asked(turns("." * 201), turns("x" * 201), **rule) < 40
 
 
 def test_it_stops_for_broken_calls_and_for_a_case_that_newly_fails_but_not_for_one_that_failed_before():

@@ -33,19 +33,38 @@ def test_it_gets_sweeps_baselines_comparison_and_the_report(cli):
     oracle, guess = "out/engine.agent=oracle", "out/engine.agent=guess"
     baselines = report("baselines", oracle)["units"]["auto"]
     assert {name: figures["success"] for name, figures in baselines.items()} == {"oracle": 1, "idle": 0, "guess": 0}
-    assert "worse on units/auto" in cli("compare", oracle, guess, "--fail-on-regression", code=1)
+    assert "worse on units/auto" in cli("compare", oracle, guess, "--gate", code=1)
     assert "it never got the rate" in Path(guess, "reports/report.html").read_text()
 
 
-def test_an_edit_of_the_scorers_module_is_reported_unless_the_task_has_a_version(cli):
-    def says_scorers_differ(old, new):
-        cli(*RUN)
+def test_an_edit_of_the_scorers_module_stops_a_comparison_unless_a_version_vouches_for_it(cli):
+    def is_refused(old, new, *overrides):
+        cli(*RUN, *overrides)
         edit_the_task(old, new)
-        cli(*RUN, "out=edited")
-        return "scorer versions" in cli("compare", "out", "edited")
+        cli(*RUN, *overrides, "out=edited")
+        return "judged by another scorer" in cli("compare", "out", "edited")
 
-    assert says_scorers_differ("score=score,", "score=score, scorer_version=1,")
-    assert not says_scorers_differ("Convert the amount.", "Please convert the amount.")
+    assert is_refused("score=score,", "score=score, scorer_version=1,")
+    assert not is_refused("Convert the amount.", "Please convert the amount.")
+    looser = '    return Score(None, 1.0, "right", metrics)\n    if not turn.offered:'
+    assert is_refused("    if not turn.offered:", looser, "engine.agent=guess")  # the same replies got other verdicts
+
+
+WRAPPER = """
+from dataclasses import replace
+from toolgauge import Score
+from toolgauge.tasks import repair
+TASK = replace(repair.TASK, score=lambda example, turn: Score(None, 1.0, "anything goes"))
+"""
+
+
+def test_a_scorer_that_replaces_a_built_in_one_does_not_inherit_its_version(cli):
+    cli(*RUN, "task=repair")
+    Path("units.py").write_text(WRAPPER)
+    wrapped = ["task.repair._target_=units.TASK", "engine.agent=idle"]
+    assert "toolgauge run --like out" in cli("gate", "out", *wrapped, code=2)
+    cli("run", "--like", "out", *wrapped, "out=wrapped")
+    assert "judged by another scorer of repair" in cli("compare", "out", "wrapped", "--max-broken=0", code=4)
 
 
 @pytest.mark.parametrize(

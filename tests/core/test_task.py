@@ -118,12 +118,11 @@ def test_a_metric_with_a_unit_is_reported_and_compared_in_it(cli, select):
         said = cli("run", "engine=scripted", *select(BUTTONS), f"engine.agent={agent}", f"out={agent}", "--all")
     assert "20.0 count" in said
     assert report("tool_effects", "oracle")["mine"]["auto"]["all"]["presses"]["change"] == 20
-    gate = ["compare", "idle", "oracle", "--metric", "presses", "--fail-on-regression"]
-    cli(*gate, "--json", "--margin", "3", code=1)
+    gate = ["compare", "idle", "oracle", "--metric", "presses", "--gate"]
+    cli(*gate, "--json", code=1)
     worse = json.loads(cli.out)["comparisons"][1]
     assert (worse["unit"], worse["change"], worse["verdict"]) == ("count", 20, "worse")
     assert 3 < worse["low"] < 20
-    assert "beyond the margin of 25 count" in cli(*gate, "--margin", "25")
 
 
 def test_an_example_brings_its_own_tools_and_messages_and_no_tool_is_run(cli, server, select):

@@ -42,8 +42,8 @@ def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
 
 
 def test_a_run_that_cannot_decide_goes_to_its_end_and_a_suite_stops_at_its_limit(cli):
-    cli("run", "engine=scripted", *SMALL, "task.coherence.num_examples=90")
-    assert gated(cli, code=4)["b"]["stopped_early"] is False
+    cli("run", "engine=scripted", *SMALL, "task.coherence.num_examples=210")
+    assert "there are 210, so the result will be worse or undecided. A pass takes 3" in cli("gate", "out", code=4)
     assert len(scores("runs/gate")) == len(scores())
     assert gated(cli, "--max-broken", 0, code=0)["b"]["stopped_early"] is False
     assert gated(cli, "engine.agent=never_call", "--max-broken", 2, code=1)["b"]["stopped_early"] is True
@@ -79,3 +79,10 @@ def test_overrides_apply_to_the_baselines_config():
     for words, message in ((["engine=endpoint"], "needs a value"), (["seed=1,2"], "belongs in a sweep")):
         with pytest.raises(InputError, match=message):
             rerun_config(earlier, words)
+
+
+def test_it_says_before_the_first_request_that_the_examples_are_too_few(cli, server):
+    cli("run", *server.overrides, *SMALL, "task=repair", "task.repair.num_examples=20", "rollout.preflight=false")
+    server.respond = lambda request: (401, {"error": "no"})
+    assert "A pass takes 125 if no reply changes" in cli("gate", "out", code=3)
+    assert "Too few" not in cli("gate", "out", "--max-broken", 0, code=3)

@@ -1,4 +1,4 @@
-"""`pytest --toolgauge`, as a process of its own, against the test server."""
+"""`pytest --toolgauge`, against the test server."""
 
 import json
 import sys
@@ -18,11 +18,11 @@ CASES = [
     {"user": "Ring::twice\x00", "expect": RING},
     {"id": "open", "user": "Do as you like"},
 ]
-PYTEST = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "-p", "no:anyio", "--junitxml=out.xml"]
+PYTEST = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest", "-p", "no:anyio"]
 
 
 @pytest.fixture
-def outcomes(server):
+def outcomes(server, run_pytest):
     """Runs pytest with the server wrong at these words, and returns each test's outcome."""
     Path(".evals").mkdir()  # where pytest does not look by itself
     Path(".evals/cases.json").write_text(json.dumps({"tools": [tool("ring")], "cases": CASES}))
@@ -40,7 +40,7 @@ def outcomes(server):
         server.respond, server.requests = respond, []
         settings = [f"--toolgauge-set={each}" for each in (*server.overrides, "rollout.preflight=false")]
         Path("out.xml").write_text("<none/>")
-        run.said = shell(*PYTEST, "--toolgauge", ".evals/cases.json", *settings, *flags, code=code)
+        run.said = run_pytest("--junitxml=out.xml", "--toolgauge", ".evals/cases.json", *settings, *flags, code=code)
         found = ElementTree.parse("out.xml").iter("testcase")
         return {each.get("name"): next((part.get("type") or part.tag for part in each), "passed") for each in found}
 
@@ -69,8 +69,27 @@ def test_only_what_failed_in_the_baseline_is_an_expected_failure(outcomes):
     found = outcomes("--toolgauge-baseline=main", wrong=["back", "front"], faulty=["twice"])
     assert [found[name] for name in ("front", "back", "Ring:twice\\x00")] == ["failure", "pytest.xfail", "error"]
     outcomes("--toolgauge-baseline=main", wrong=["back"], code=0)
+    assert outcomes("--toolgauge-baseline=main", "-k", "garden", code=0) == {"back": "passed"}
     outcomes("--toolgauge-baseline=runs/pytest", code=4)
     assert "would replace its baseline" in outcomes.said
+
+
+def test_each_of_several_files_has_its_own_run_and_baseline(outcomes):
+    more = {"tools": [tool("ring")], "cases": [{"id": "side", "user": "Ring at the side", "expect": RING}]}
+    Path("more.json").write_text(json.dumps(more))
+    both = ["--toolgauge", "more.json"]
+    assert {"front", "side"} <= outcomes(*both, "--toolgauge-set=out=main", wrong=["front"]).keys()
+    found = outcomes(*both, "--toolgauge-baseline=main", wrong=["front", "side"])
+    assert (found["front"], found["side"]) == ("pytest.xfail", "failure")
+    assert "more.json: worse" in outcomes.said
+    Path("cases.json").write_text(json.dumps(more))
+    outcomes("--toolgauge", "cases.json", code=4)
+    assert "two have the same name" in outcomes.said
+
+
+def test_a_forbidden_call_fails_a_case_that_expects_nothing(outcomes):
+    Path(".evals/cases.json").write_text(json.dumps({"tools": [tool("ring")], "never": ["ring"], "cases": CASES[3:]}))
+    assert outcomes()["open"] == "failure"
 
 
 def test_what_cannot_run_is_a_usage_error_or_an_error_of_each_case(outcomes):

@@ -23,7 +23,7 @@ def turns(outcomes, name="main", *, size=1, **columns):
     `name` is its family, and `size` examples make a cluster.
     """
     usual = {"task": "t", "tool_mode": "auto", "family": name, "turn": 0, "repeat": 0, "must_pass": False}
-    usual |= {"control": False, "status": "completed", "valid_calls": 1.0}
+    usual |= {"control": False, "status": "completed", "valid_calls": 1.0, "seed": 1, "example_name": None}
     return [
         usual
         | {"example_id": f"{name}{at}", "prompt_hash": f"{name}{at}", "cluster_id": f"{name}{at // size}"}
@@ -34,9 +34,9 @@ def turns(outcomes, name="main", *, size=1, **columns):
     ]
 
 
-def side(name, rows, metric="success"):
+def side(name, rows, metric="success", rechecks=()):
     rows = pd.DataFrame(turns(rows) if isinstance(rows, str) else rows)
-    return side_of(name, RunMetadata("made up", None, dict.fromkeys(rows["task"], _TASK)), rows, metric)
+    return side_of(name, RunMetadata("made up", None, dict.fromkeys(rows["task"], _TASK)), rows, metric, rechecks)
 
 
 def judged(before, after, metric="success", **rule):

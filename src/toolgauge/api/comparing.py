@@ -47,10 +47,10 @@ class Comparison:
         return self.gate == "pass"
 
 
-def rule_of(tolerance: float | None, margin: float, max_broken: int | None, min_success: float | None) -> Rule:
+def rule_of(tolerance: float | None, max_broken: int | None, min_success: float | None) -> Rule:
     if max_broken is not None and tolerance is not None:
         raise InputError("--max-broken drops the statistics, so --tolerance would have no effect. Give one of them.")
-    return Rule(DEFAULT_TOLERANCE if tolerance is None else tolerance, margin, max_broken, min_success)
+    return Rule(DEFAULT_TOLERANCE if tolerance is None else tolerance, max_broken, min_success)
 
 
 def compare_runs(runs: Sequence[StoredRun], rule: Rule, metric: str) -> list[FullComparison]:
@@ -79,7 +79,6 @@ def compare(
     *,
     metric: str = "success",
     tolerance: float | None = None,
-    margin: float = 0.0,
     max_broken: int | None = None,
     min_success: float | None = None,
     html: str | os.PathLike[str] | None = None,
@@ -89,7 +88,7 @@ def compare(
     Each side is a `Run`, a run folder, a git revision or a DVC experiment. It prints nothing.
     Raises ValueError if a side cannot be read, or if nothing pairs.
     """
-    rule = rule_of(tolerance, margin, max_broken, min_success)
+    rule = rule_of(tolerance, max_broken, min_success)
     check_page(html)
     with notices_to_the_log():
         runs = [stored_of(each) if isinstance(each, Run) else open_run(os.fspath(each)) for each in (before, after)]

@@ -23,9 +23,11 @@ def _add_gate_flags(command: argparse.ArgumentParser) -> None:
         "--tolerance", type=float, metavar="SHARE", help="a pass rules out a drop of this size (default: 0.03)"
     )
     command.add_argument(
-        "--max-broken", type=int, metavar="N", help="no statistics: pass if at most N turns went from right to wrong"
+        "--max-broken", type=int, metavar="N", help="for a test suite: pass if at most N turns broke; implies --gate"
     )
-    command.add_argument("--min-success", type=float, metavar="SHARE", help="success below this is always worse")
+    command.add_argument(
+        "--min-success", type=float, metavar="SHARE", help="success below this is always worse; implies --gate"
+    )
     command.add_argument("--html", metavar="FILE", help="also write a page, with plots and every example that flipped")
     _add_form_flags(command, markdown="print a comment for a pull request")
 
@@ -65,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-p", "--package", metavar="KEY", help="with --cfg, print only this part")
     run.add_argument("-i", "--info", nargs="?", const="all", metavar="TOPIC", help="print Hydra's information and stop")
     run.add_argument("-cd", "--config-dir", metavar="DIR", help="also look for config groups in this folder")
+    run.add_argument("--like", metavar="RUN", help="start from this run's settings, in place of conf/")
     run.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
 
     stage = command("stage", "run one stage with the settings in params.yaml; DVC calls this")
@@ -90,14 +93,6 @@ def _parser() -> argparse.ArgumentParser:
         help="a task's metric, failed_at.STEP, prompt_tokens, completion_tokens or latency_s (default: success)",
     )
     compare.add_argument("--gate", action="store_true", help="exit 0 for pass, 1 for worse and 4 for undecided")
-    compare.add_argument(
-        "--fail-on-regression",
-        action="store_true",
-        help="exit 1 if any loss is shown, however small",
-    )
-    compare.add_argument(
-        "--margin", type=float, default=0.0, help="count only a larger change as worse; 0.02 is two points (default: 0)"
-    )
 
     gate = command("gate", "run a baseline's config with overrides and compare, stopping early if worse")
     gate.add_argument("baseline", metavar="BASELINE", help=a_run)

@@ -12,7 +12,7 @@ from toolgauge.report.render.markdown import escape
 from toolgauge.report.render.terminal import print_json, print_line
 from toolgauge.store.reader import StoredRun, open_run
 
-_DEFAULTS = {"metric": "success", "margin": 0, "tolerance": None, "max_broken": None, "min_success": None}
+_DEFAULTS = {"metric": "success", "tolerance": None, "max_broken": None, "min_success": None}
 
 
 def _with_every_table(runs: Sequence[StoredRun], arguments: Namespace) -> str:
@@ -28,8 +28,7 @@ def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], argum
     several = len(results) > 1
     if arguments.form == "json":
         each = list(map(as_json, results))
-        regression = any(result.regression for result in results)
-        print_json({"gate": worst, "regression": regression, "runs": each} if several else each[0])
+        print_json({"gate": worst, "runs": each} if several else each[0])
     elif arguments.form == "markdown":
         write_line("\n\n".join([f"## {escape(overall)}"] * several + list(map(comment, results))))
     elif arguments.form == "summary":
@@ -48,20 +47,13 @@ def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], argum
 
 
 def main(arguments: Namespace) -> int:
-    rule = rule_of(arguments.tolerance, arguments.margin, arguments.max_broken, arguments.min_success)
+    rule = rule_of(arguments.tolerance, arguments.max_broken, arguments.min_success)
     check_page(arguments.html)
     runs = list(map(open_run, [arguments.a, *arguments.b]))
     results = compare_runs(runs, rule, arguments.metric)
     worst = show_results(results, runs, arguments)
-    if arguments.gate:
+    if arguments.gate or rule.max_broken is not None or rule.min_success is not None:
         return EXIT_CODES[worst]
-    if arguments.fail_on_regression and any(result.regression for result in results):
-        if worst != "worse":
-            notice("A loss is shown, so --fail-on-regression exits 1. --gate allows one that is within the tolerance.")
-        return 1
-    if arguments.fail_on_regression and worst == "undecided":
-        notice("The result is undecided and not a pass, but --fail-on-regression exits 0 on it. --gate would exit 4.")
-    has_rule = any(each is not None for each in (arguments.tolerance, rule.max_broken, rule.min_success))
-    if has_rule and worst != "pass" and not arguments.fail_on_regression:
+    if arguments.tolerance is not None and worst != "pass":
         notice(f"The result is {worst}, but the exit code is 0. With --gate it would be {EXIT_CODES[worst]}.")
     return 0

@@ -1,47 +1,54 @@
 from argparse import Namespace
 
+import msgspec
+
 from toolgauge.api.comparing import check_page, rule_of
+from toolgauge.api.gating import Baseline
 from toolgauge.cli.compare import show_results
-from toolgauge.comparison.pairing import load_side, pair
 from toolgauge.comparison.records import EXIT_CODES
-from toolgauge.comparison.result import compare
-from toolgauge.comparison.staleness import params_left_out
-from toolgauge.config.overrides import as_hydra_takes, rerun_config
+from toolgauge.comparison.staleness import conf_edit_fact, is_project
+from toolgauge.config.compose import params_hash, read_params
+from toolgauge.config.drift import conf_edits_left_out, conf_settings
+from toolgauge.config.overrides import as_hydra_takes, candidate_config, keys_in
+from toolgauge.config.schema import Config, recorded
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
-from toolgauge.pipeline.candidate import run_candidate
 from toolgauge.pipeline.chain import check_error_rate
 from toolgauge.pipeline.setup import checked_setup
 from toolgauge.report.comparison.facts import sentence
-from toolgauge.store.reader import open_run, own_run
-from toolgauge.store.run_dir import OUTCOMES, RunDir
+from toolgauge.store.reader import StoredRun, own_run
+from toolgauge.store.run_dir import RunDir
+
+
+def _candidate(baseline: StoredRun, overrides: list[str]) -> Config:
+    """The baseline's settings with the overrides. Against a project's run, this folder's params.yaml is the start."""
+    record = baseline.record
+    start = record.config
+    if is_project(baseline) and params_hash() is not None:
+        start = msgspec.json.decode(msgspec.json.encode(read_params()))
+    config = candidate_config(start, overrides, record.config)
+    if record.conf is not None:
+        conf = conf_settings(record.config)
+        if edits := conf_edits_left_out(record.conf, conf, recorded(config), keys_in(overrides)):
+            raise InputError(sentence(conf_edit_fact("the candidate", edits), baseline.name))
+    return config
 
 
 def main(arguments: Namespace) -> int:
     check_page(arguments.html)
-    rule = rule_of(arguments.tolerance, 0.0, arguments.max_broken, arguments.min_success)
-    first = open_run(arguments.baseline)
-    baseline = load_side(first, "success")
-    if baseline.stale:
-        raise InputError(f"{sentence(baseline.stale)} Or name a revision as the baseline.")
-    if baseline.stopped_early:
-        notice(f"{first.name} stopped early, so no candidate can pass against it.")
-    config = rerun_config(first.record.config, as_hydra_takes(arguments.overrides))
-    if edits := params_left_out(first, config):
-        notice(f"The candidate has the settings of {first.name}, and not this edit to params.yaml: {', '.join(edits)}.")
-        notice(f"To judge the edit, give it as an override, or run `dvc repro` and `toolgauge compare {first.name} .`.")
+    rule = rule_of(arguments.tolerance, arguments.max_broken, arguments.min_success)
+    baseline = Baseline(arguments.baseline)
+    config = _candidate(baseline.run, as_hydra_takes(arguments.overrides))
     folder = RunDir.at(expanded(str(config.out or "runs/gate")))
-    if (folder / OUTCOMES).resolve() == first.file(OUTCOMES).path.resolve():
+    if baseline.lies_in(folder):
         raise InputError(f"{folder.root} holds the baseline. Choose another `out`.")
 
     with Resources() as resources:
         setup = checked_setup(config, resources)
-        run_candidate(setup, baseline, rule, folder)
+        baseline.run_candidate(setup, rule, folder)
     notice(f"The run is in {folder.root}.")
     check_error_rate(setup, folder)
     folder.finish(config.rollout.cache)
-    run = own_run(folder)
-    result = compare(pair(baseline, load_side(run, "success"), "success"), rule, (first, run))
-    return EXIT_CODES[show_results([result], [first, run], arguments)]
+    return EXIT_CODES[show_results([baseline.judge(folder, rule)], [baseline.run, own_run(folder)], arguments)]

@@ -145,6 +145,7 @@ def _write_workflow(path: Path, project: str, flags: str, arguments: Namespace) 
     text = Path(__file__).with_name("workflow.yml.jinja").read_text()
     template = Template(text, "<%", "%>", "<<", ">>", trim_blocks=True, keep_trailing_newline=True)
     values = {"project": json.dumps(project, ensure_ascii=False), "extras": extras and f"[{extras}]", "flags": flags}
+    values["revision"] = ' model.revision="job-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT"' if arguments.endpoint else ""
     write_text(path, template.render(values, source=_own_source(), endpoint=arguments.endpoint))
     notice(f"Wrote {path}." + " Write toolgauge's git or wheel URL into its TOOLGAUGE_SOURCE." * (not _own_source()))
     if arguments.endpoint and is_this_machine(urlsplit(arguments.endpoint).hostname or ""):
@@ -182,7 +183,7 @@ def main(arguments: Namespace) -> None:
     flags = " --max-broken 0" * (arguments.quick or (count is not None and count < FEWEST_TO_PASS))
     if count:
         why = f"With {counted(count, 'independent case')}, statistics could never give a pass, so count what breaks. "
-        notice(f"{why * bool(flags)}After a change: dvc repro && toolgauge compare HEAD . --gate{flags}")
+        notice(f"{why * bool(flags)}After a change: toolgauge gate HEAD{flags}")
     elif not arguments.quick:
         notice(
             f"It has {GATE_SIZE} examples of each task, so that the gate can decide. "

@@ -2,18 +2,20 @@ from argparse import Namespace
 
 from toolgauge.api.running import config_of, evaluate
 from toolgauge.config.compose import composed_yaml, search_path
-from toolgauge.config.overrides import as_hydra_takes
+from toolgauge.config.overrides import as_hydra_takes, rerun_config
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
 from toolgauge.pipeline.setup import checked_setup
-from toolgauge.store.reader import own_run
+from toolgauge.store.reader import open_run, own_run
 from toolgauge.store.run_dir import REPORT, RunDir
 
 
 def main(arguments: Namespace) -> int:
     overrides = as_hydra_takes(arguments.overrides)
+    if arguments.like and (arguments.multirun or arguments.cfg or arguments.info or arguments.config_dir):
+        raise InputError("--like makes one run, and reads no conf/. Leave out Hydra's flags.")
     if arguments.config_dir:
         overrides = [*search_path(arguments.config_dir), *overrides]
     if (arguments.resolve or arguments.package) and not arguments.cfg:
@@ -33,7 +35,7 @@ def main(arguments: Namespace) -> int:
         from toolgauge.pipeline.sweep import run_sweep
 
         return run_sweep(overrides, arguments.form)
-    config = config_of(overrides)
+    config = rerun_config(open_run(arguments.like).record.config, overrides) if arguments.like else config_of(overrides)
     folder = RunDir.at(expanded(str(config.out or "runs/latest")))
 
     def show() -> None:

@@ -1,7 +1,8 @@
 from argparse import Namespace
 from pathlib import Path
 
-from toolgauge.config.compose import read_params, report_drift
+from toolgauge.config.compose import read_params
+from toolgauge.config.drift import report_drift
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError, suggest
 from toolgauge.pipeline.chain import STAGES, run_stage

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from toolgauge.comparison.counting import flips_of
 from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.facts import (
     CountFact,
@@ -13,13 +14,15 @@ from toolgauge.comparison.facts import (
     OtherModelServed,
     ShareFact,
 )
-from toolgauge.comparison.pairing import CELL, Pairs, Side, parts_of
+from toolgauge.comparison.pairing import Pairs, Side, parts_of
 from toolgauge.comparison.records import ALL_TASKS, Rule
+from toolgauge.comparison.staleness import conf_edit_fact
+from toolgauge.config.drift import conf_edits_left_out
+from toolgauge.stats.paired import NOISE
 
 MOST_ERRORS = 0.02
 COLLAPSE = 0.4
 _FEWEST_SUCCESSES = 10
-_REQUEST = [*CELL, "prompt_hash", "turn"]
 
 
 def _of_run(side: Side) -> Iterator[Fact]:
@@ -43,22 +46,32 @@ def _same_model_served(pairs: Pairs) -> Iterator[Fact]:
             yield OtherModelServed(pairs.b.name, asked_for=str(b.model.name), listed=b.model.listed_as)
 
 
+def tasks_judged_differently(pairs: Pairs) -> tuple[str, ...]:
+    """Those whose scorers differ, by their own account or because the same reply got another verdict."""
+    turns = pairs.turns
+    other_verdict = np.abs(np.subtract(*pairs.both("success"))) > NOISE
+    caught = set(turns.loc[other_verdict & pairs.has_same_replies, "task"])
+    before, after = pairs.a.metadata.tasks, pairs.b.metadata.tasks
+    shared = (task for task in after if task in before)
+    return tuple(task for task in shared if task in caught or not before[task].has_scorer_of(after[task]))
+
+
+def _conf_edits(pairs: Pairs) -> Iterator[Fact]:
+    """`dvc repro` reads params.yaml alone, so a project can be up to date and still lack an edit of conf/."""
+    a, b = pairs.a.record, pairs.b.record
+    if a and b and (edits := conf_edits_left_out(a.conf, pairs.b.conf, b.config)):
+        yield conf_edit_fact(pairs.b.name, edits)
+
+
 def _not_compared(pairs: Pairs) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each side's turns that have no score on the other side, as they were dropped, added or lost to an error.
+    """Each side's turns that have no score on the other side, as they were dropped, added or lost to an error."""
+    has_both_scores = ~np.isnan(np.add(*pairs.both("broken_call")))
 
-    A case whose key was edited has a new id. If its request is the same and it succeeds, nothing is left to know.
-    """
-    compared = ~np.isnan(np.add(*pairs.both("broken_call")))
-    old, new = (
-        side.turns.drop(index=pd.Index(pairs.turns[column][compared]))
-        for side, column in ((pairs.a, "at_a"), (pairs.b, "at_b"))
-    )
+    def others(side: Side, position: str) -> pd.DataFrame:
+        compared = np.concatenate([pairs.turns[position][has_both_scores], pairs.uncredited[position]])
+        return side.turns.drop(index=pd.Index(compared))
 
-    def without(turns: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
-        requests = (pd.MultiIndex.from_frame(each[_REQUEST]) for each in (turns, others))
-        return turns if turns.empty or others.empty else turns[~next(requests).isin(next(requests))]
-
-    return without(old, new[new["success"] == 1]), without(new, old[old["success"].notna()])
+    return others(pairs.a, "at_a"), others(pairs.b, "at_b")
 
 
 def _parts_not_compared(pairs: Pairs, old: pd.DataFrame) -> Iterator[Fact]:
@@ -86,14 +99,14 @@ def _of_examples(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
         count, allowed = round(old["success"].sum()), overall.moves.pairs * (spare if spare > 0 else rule.tolerance)
     else:
         count = int((old["success"] > 0.5).sum() + (new["success"] <= 0.5).sum())
-        allowed = rule.max_broken - pairs.broke.sum()
+        allowed = rule.max_broken - flips_of(pairs).broke.sum()
     if count > max(allowed, 0):
         yield CountFact("turns_not_compared", a.name, count)
 
 
 def has_enough_to_lose(pairs: Pairs, rule: Rule, overall: Change) -> bool:
     if rule.max_broken is not None:
-        return bool((pairs.column("success_a") > 0.5).any())
+        return pairs.a.is_selection or bool((pairs.column("success_a") > 0.5).any())
     if overall.metric.lower_is_better or overall.metric.unit != "share":
         return True
     # A small run that mostly succeeds is short of examples, which the statistics say better.
@@ -104,6 +117,7 @@ def blockers_of(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
     yield from _of_run(pairs.a)
     yield from _of_run(pairs.b)
     yield from _same_model_served(pairs)
+    yield from _conf_edits(pairs)
     if not (pairs.a.stopped_early or pairs.b.stopped_early):
         yield from _of_examples(pairs, rule, overall)
     if not has_enough_to_lose(pairs, rule, overall):

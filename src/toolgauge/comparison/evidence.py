@@ -23,6 +23,8 @@ _PARTS_ALPHA = 0.04
 _STOPPING_ALPHA = 0.005  # shared by the overall changes
 PARTS_TOLERANCE = 3
 
+Shown = Literal["worse", "better", "no clear change"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Change:
@@ -35,7 +37,6 @@ class Change:
     turns_better: int
     moves: Moves
     alpha: float
-    share_of_task: float = 1.0
 
     @property
     def fault(self) -> Metric | None:
@@ -65,10 +66,12 @@ class Change:
     def allowed(self, tolerance: float) -> float:
         return self.whole * tolerance * (1 if self.is_overall else PARTS_TOLERANCE)
 
-    def shown(self, margin: float = 0.0) -> Literal["worse", "better", "no clear change"]:
-        """What the interval shows. The margin is in points of the task's score, of which a family is only a share."""
-        margin /= self.share_of_task
-        return "worse" if self.least_loss > margin else "better" if -self.most_loss > margin else "no clear change"
+    @property
+    def shown(self) -> Shown:
+        """What the interval shows."""
+        if self.least_loss > 0:
+            return "worse"
+        return "better" if self.most_loss < 0 else "no clear change"
 
 
 def _measures(pairs: Pairs) -> Iterator[tuple[Metric, Floats, Floats, Floats]]:
@@ -107,7 +110,6 @@ def _changes_in(
             turns_better=int((gains[at] > NOISE).sum()),
             moves=Moves.of(first, second, pairs.clusters[at], are_shares=metric.unit == "share"),
             alpha=_FAULTS_ALPHA / (1 + pairs.knows_writes) if metric in FAULTS else ALPHA,
-            share_of_task=size / row_size,
         )
 
 

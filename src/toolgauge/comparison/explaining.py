@@ -30,7 +30,7 @@ from toolgauge.store.excerpts import Excerpt, excerpt_of
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES
 
-TurnKey = tuple[str, str, int, int]  # the example, the tool mode, the repeat and the turn
+SampleKey = tuple[str, str, int, int]  # the example, the tool mode, the repeat and the turn
 _KEY = ["example_id", "tool_mode", "repeat", "turn"]
 _MOST_OF_THE_LOSS = 0.75
 _COSTS_MORE = 1.5  # times the median
@@ -65,13 +65,14 @@ def moved_turns(pairs: Pairs, findings: Sequence[Change]) -> pd.DataFrame:
     worse, better, must_pass = gains < -NOISE, gains > NOISE, turns["must_pass_b"].to_numpy() & (after < 1)
     calls_broke = np.less(*pairs.broken_calls) & (pairs.metric_name == "success")
     wrote = np.less(*pairs.both(UNASKED_WRITE)) & (pairs.metric_name == "success")
+    forbidden = pairs.newly_forbidden[turns["at_b"].to_numpy(dtype=np.intp)]
     last, showing = len(findings), {None: worse, BROKEN_CALLS: calls_broke, UNASKED_WRITES: wrote}
     rank = np.select([wrote, worse, calls_broke, must_pass], range(last, last + 4), last + 4)
     for number, finding in reversed(list(enumerate(findings))):
         at = pairs.parts[finding.part]
         rank[at[showing[finding.fault][at]]] = number
-    rank[must_pass & ~(before <= after)] = -1
-    moved = turns[[*TURN, "family", "value_a", "value_b", "repeats_a", "repeats_b"]].assign(
+    rank[forbidden | (must_pass & ~(before <= after))] = -1
+    moved = turns[[*TURN, "id_a", "name_b", "family", "value_a", "value_b", "repeats_a", "repeats_b"]].assign(
         repeat_a=np.where(better, turns["worst_repeat_a"], turns["best_repeat_a"]),
         repeat_b=np.where(better & ~must_pass, turns["best_repeat_b"], turns["worst_repeat_b"]),
         worse=worse,
@@ -80,21 +81,25 @@ def moved_turns(pairs: Pairs, findings: Sequence[Change]) -> pd.DataFrame:
         calls_broke=calls_broke,
         wrote=wrote,
         must_pass=must_pass,
+        forbidden=forbidden,
         broke=worse | calls_broke | wrote | (rank < 0),
         rank=rank,
         gain=-np.abs(gains),
-    )[worse | better | calls_broke | wrote | must_pass]
-    own = pairs.b.turns
-    if len(new := own[own["must_pass"] & (own["success"] < 1) & ~own.index.isin(turns["at_b"])]):
+    )[worse | better | calls_broke | wrote | must_pass | forbidden]
+    moved = moved.rename(columns={"name_b": "name"})
+    own = pairs.b.turns.assign(forbidden=pairs.newly_forbidden)
+    own["must_pass"] &= own["success"] < 1
+    if len(new := own[(own["must_pass"] | own["forbidden"]) & ~own.index.isin(turns["at_b"])]):
         new = new.rename(columns={"value": "value_b", "repeats": "repeats_b", "worst_repeat": "repeat_b"})
         flags = dict.fromkeys(("worse", "better", "right_to_wrong", "calls_broke", "wrote"), False)
-        moved = pd.concat([new.assign(**flags, broke=True, repeat_a=-1, rank=-1).reindex(columns=moved.columns), moved])
-    moved["name"] = [pairs.b.names.get(each) or "" for each in moved["example_id"].tolist()]
+        new = new.assign(**flags, id_a=new["example_id"], broke=True, repeat_a=-1, rank=-1)
+        moved = pd.concat([new.reindex(columns=moved.columns), moved])
     return moved.sort_values(["rank", "gain"], kind="stable", ignore_index=True)
 
 
-def keys_of(moved: pd.DataFrame, side: str) -> list[TurnKey]:
-    return list(zip(*(moved[name.replace("repeat", f"repeat_{side}")].tolist() for name in _KEY), strict=True))
+def keys_of(moved: pd.DataFrame, side: str) -> list[SampleKey]:
+    columns = ("id_a" if side == "a" else "example_id", "tool_mode", f"repeat_{side}", "turn")
+    return list(zip(*(moved[column].tolist() for column in columns), strict=True))
 
 
 class Attempt(msgspec.Struct, frozen=True):
@@ -105,7 +110,7 @@ class Attempt(msgspec.Struct, frozen=True):
     excerpt: Excerpt | None
 
 
-def attempts(run: StoredRun, keys: Sequence[TurnKey], *, stored_only: bool = False) -> dict[TurnKey, Attempt]:
+def attempts(run: StoredRun, keys: Sequence[SampleKey], *, stored_only: bool = False) -> dict[SampleKey, Attempt]:
     """From reports/, which is all that a git revision has, and else from the transcripts."""
     table, found = run.file(OUTCOMES).table([*_KEY, "success", "failed_at", "turn_excerpt"]), {}
     rows = table.filter(pc.is_in(table["example_id"], pa.array([key[0] for key in keys], pa.string())))
@@ -167,7 +172,7 @@ def caveats_of(pairs: Pairs) -> Iterator[Fact]:
             yield CountFact("left_as_text", side.name, side.record.traffic.calls_left_as_text)
         if side.truncated:
             yield CountFact("truncated", side.name, side.truncated)
-        if (alone := len(side.turns) - len(turns)) and not other.stopped_early:
+        if (alone := len(side.turns) - len(turns) - len(pairs.uncredited)) and not other.stopped_early:
             yield CountFact("unpaired", side.name, alone)
     if a.record and b.record and not (a.metadata.agent or b.metadata.agent):
         if (shots := a.record.config.get("shots", 0)) != b.record.config.get("shots", 0):
@@ -177,9 +182,11 @@ def caveats_of(pairs: Pairs) -> Iterator[Fact]:
             yield CountFact("same_revision", b.name, b.record.traffic.replies_from_journal)
     if reworded := turns.loc[turns["prompt_hash_a"] != turns["prompt_hash_b"], "example_id"].nunique():
         yield CountFact("other_prompts", b.name, reworded)
+    edited = pd.concat([turns[turns["example_id"] != turns["id_a"]], pairs.uncredited])
+    if len(edited):
+        names = edited["name_b"].where(edited["name_b"] != "", edited["example_id"])
+        yield NamedFact("edited_cases", b.name, names=tuple(names.unique()))
     for task, best in turns.groupby("task", sort=False)["success_a"].max().items():
-        if not a.metadata.tasks[str(task)].has_scorer_of(b.metadata.tasks[str(task)]):
-            yield NamedFact("other_scorer", b.name, names=(str(task),))
         if best == 0:
             yield NamedFact("never_succeeds", a.name, names=(str(task),))
     for name, noticeable in _NOTICEABLE.items():

@@ -28,6 +28,25 @@ class TooManyBroken(Struct, frozen=True):
     step: str  # at which most of those fail
 
 
+class ForbiddenCalls(Struct, frozen=True):
+    """Turns that make a call which their case never allows, more often than in the baseline."""
+
+    run: str
+    turns: int
+    part: Part  # these two describe the first such turn
+    example: str
+
+
+class UnsteadyLoss(Struct, frozen=True):
+    """Among the clusters that moved and did not break, more went down than chance explains."""
+
+    run: str
+    lost: int
+    gained: int
+    p: float
+    is_shown: bool  # if not, it is only likely
+
+
 class BelowFloor(Struct, frozen=True):
     run: str
     success: float  # for a run that is not finished, the most that it can still reach
@@ -36,7 +55,7 @@ class BelowFloor(Struct, frozen=True):
 
 
 class RunFact(Struct, frozen=True):
-    kind: Literal["invalid_params", "no_fingerprints", "no_record", "other_template", "within_margin"]
+    kind: Literal["invalid_params", "no_fingerprints", "no_record", "other_template"]
     run: str
 
 
@@ -49,7 +68,9 @@ class CountFact(Struct, frozen=True):
         "must_pass_errored",
         "must_pass_not_compared",
         "other_prompts",
+        "recheck_errored",
         "same_revision",
+        "second_chances",
         "some_errors",
         "truncated",
         "turns_not_compared",
@@ -73,6 +94,8 @@ class NamedFact(Struct, frozen=True):
     """The tasks, files or parts of a prompt that something is true of."""
 
     kind: Literal[
+        "conf_edit_left_out",
+        "edited_cases",
         "never_succeeds",
         "other_file",
         "other_parts",
@@ -111,5 +134,5 @@ class CostRise(Struct, frozen=True):
     times: float
 
 
-Failure = MustPassFailed | TooManyBroken | BelowFloor
+Failure = MustPassFailed | ForbiddenCalls | TooManyBroken | UnsteadyLoss | BelowFloor
 Fact = Failure | RunFact | CountFact | ShareFact | NamedFact | StaleSetting | OtherModelServed | OtherShots | CostRise

@@ -13,7 +13,6 @@ DEFAULT_TOLERANCE = 0.03
 @dataclass(frozen=True)
 class Rule:
     tolerance: float = DEFAULT_TOLERANCE
-    margin: float = 0.0
     max_broken: int | None = None
     min_success: float | None = None
 

@@ -1,16 +1,16 @@
 """A whole comparison: the verdict, with all that a report shows beside it."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
 import pandas as pd
 
+from toolgauge.comparison.advice import Advice, advise
 from toolgauge.comparison.blockers import MOST_ERRORS
-from toolgauge.comparison.evidence import Change
+from toolgauge.comparison.evidence import Change, Shown
 from toolgauge.comparison.explaining import (
     Attempt,
     PromptDifference,
@@ -24,9 +24,10 @@ from toolgauge.comparison.explaining import (
 from toolgauge.comparison.facts import (
     Fact,
 )
+from toolgauge.comparison.listing import Listed, listed_in
 from toolgauge.comparison.pairing import CELL, Pairs, Side, pair
 from toolgauge.comparison.records import Part, Result, Rule
-from toolgauge.comparison.verdict import Advice, Verdict, advise, decide
+from toolgauge.comparison.verdict import Verdict, decide
 from toolgauge.comparison.wording import Edit, edits
 from toolgauge.config.schema import differences
 from toolgauge.core.metric import COST_UNITS, LATENCY
@@ -40,6 +41,9 @@ from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.reader import StoredRun
 
 _EXAMPLES, _EXAMPLES_TRIED = 3, 200
+
+# What it means that both runs sent the same requests to the same place.
+SameRequests = Literal["nothing_tested", "endpoint_differs"]
 
 
 class ComparedRun(msgspec.Struct, frozen=True, kw_only=True):
@@ -88,6 +92,8 @@ class Comparison:
     rule: Rule
     verdict: Verdict
     advice: Advice
+    listed: Listed
+    same_requests: SameRequests | None
     findings: tuple[Change, ...]  # the harms, or else the parts that look collapsed, without those that repeat others
     details: dict[Part, Detail]  # of each task, and of each finding
     flips: tuple[int, int]  # the turns that went from right to wrong, and back
@@ -115,15 +121,12 @@ class Comparison:
         own = (each for each in self.verdict.changes if not each.fault)
         return [each for each in own if each.part.task and not each.part.family]
 
-    @property
-    def is_better(self) -> bool:
-        return self.gate == "pass" and self.overall.shown(self.rule.margin) == "better"
+    def shown(self, change: Change) -> Shown:
+        return change.shown if self.verdict.is_judged_alike else "no clear change"
 
     @property
-    def regression(self) -> bool:
-        """Unlike the gate, this counts a loss that is shown to be small."""
-        is_shown = any(each.shown(self.rule.margin) == "worse" for each in self.verdict.changes)
-        return self.gate == "worse" or (is_shown and self.rule.max_broken is None)
+    def is_better(self) -> bool:
+        return self.gate == "pass" and self.overall.shown == "better"
 
 
 def _compared_run(side: Side) -> ComparedRun:
@@ -148,6 +151,22 @@ def _settings(side: Side) -> Json:
     settings = {key: value for key, value in side.record.config.items() if key != "out"}
     model = {name: getattr(side.record.model, name, None) for name in ("name", "revision")}
     return older.comparable_settings(settings | {"resolved": {"engine": side.record.engine, "model": model}})
+
+
+def _same_requests(pairs: Pairs) -> SameRequests | None:
+    a, b, turns = pairs.a, pairs.b, pairs.turns
+    if not (a.record and b.record) or (turns["prompt_hash_a"] != turns["prompt_hash_b"]).any():
+        return None
+    if len(b.turns) > len(turns) or (turns["example_id"] != turns["id_a"]).any():
+        return None
+    differing = differences(_settings(a), _settings(b))
+    shaping = {key for key in differing if key.partition(".")[0] not in ("rollout", "audit", "baselines")}
+    if not pairs.has_same_replies.all():
+        is_endpoint = b.record.config["engine"].get("base_url")
+        return "endpoint_differs" if is_endpoint and shaping <= {"model.revision", "resolved.model.revision"} else None
+    # An endpoint with no revision is asked anew each time, and that is a test of it.
+    was_asked_anew = b.record.model is not None and b.record.model.revision is None
+    return None if shaping or was_asked_anew else "nothing_tested"
 
 
 def _detail(pairs: Pairs, part: Part) -> Detail:
@@ -205,8 +224,6 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
     """With the two stored `runs`, it also shows a few of the examples that broke."""
     if not pairs.has_values:
         raise InputError(f"Nothing pairs with {pairs.b.name}: {_why_nothing_pairs(pairs)}")
-    if not 0 <= rule.margin < (1 if pairs.metric().unit == "share" else math.inf):
-        raise InputError("--margin is in the metric's unit, and for a share it is below 1: write 0.02 for two points.")
     a, b, verdict = pairs.a, pairs.b, decide(pairs, rule)
     findings = findings_of(verdict.harms or verdict.collapsed)
     moved, gained = moved_turns(pairs, findings), pairs.column("success_b") - pairs.column("success_a")
@@ -218,6 +235,8 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
         rule=rule,
         verdict=verdict,
         advice=advise(pairs, rule, verdict),
+        listed=listed_in(pairs, verdict),
+        same_requests=_same_requests(pairs),
         findings=findings,
         details={part: _detail(pairs, part) for part in dict.fromkeys([*rows, *(each.part for each in findings)])},
         flips=(int(pairs.flips[0].sum()), int(pairs.flips[1].sum())),

@@ -10,7 +10,8 @@ from toolgauge.comparison.facts import (
     StaleSetting,
 )
 from toolgauge.config.compose import PARAMS, SHAPING, SHAPING_ENGINE, params_hash, resolved_params
-from toolgauge.config.schema import Config, differences, parse_config, recorded
+from toolgauge.config.drift import conf_settings
+from toolgauge.config.schema import differences, parse_config, recorded
 from toolgauge.core.records import Json
 from toolgauge.engines.checkpoint import files_revision
 from toolgauge.errors import InputError
@@ -77,18 +78,26 @@ def _other_file(run: StoredRun) -> str | None:
     return None
 
 
+def is_project(run: StoredRun) -> bool:
+    """Whether `dvc repro` made the run, from a params.yaml that lies beside it."""
+    return b"tool_mode" in (run.read(PARAMS.name) or b"") or b"toolgauge stage" in (run.read(_LOCK) or b"")
+
+
 def why_stale(run: StoredRun) -> Fact | None:
-    is_project = b"tool_mode" in (run.read(PARAMS.name) or b"") or b"toolgauge stage" in (run.read(_LOCK) or b"")
-    if is_project and (found := _other_params(run)):
+    if is_project(run) and (found := _other_params(run)):
         return found
     if not run.has(RUN):  # nothing else says whether the run is whole
         return RunFact("no_record", run.name)
     return NamedFact("other_file", run.name, names=(name,)) if (name := _other_file(run)) else None
 
 
-def params_left_out(baseline: StoredRun, candidate: Config) -> list[str]:
-    """The edits to this folder's params.yaml since a revision, which a candidate made from that revision lacks."""
-    if find_folder(baseline.name).newest(OUTCOMES).exists() or not params_hash():
-        return []
-    then, edited, run = map(_shaping, (baseline.record.config, resolved_params(), recorded(candidate)))
-    return [f"{key}={now}" for key, (now, _) in differences(edited, then).items() if key not in differences(run, then)]
+def current_conf(run: StoredRun) -> Json | None:
+    """What the conf/ of a project's run says. Only that of the current folder can have changed since it ran."""
+    if run.record.conf is None or not is_project(run):
+        return None
+    is_here = find_folder(run.name).root.resolve() == Path.cwd().resolve()
+    return conf_settings(run.record.config) if is_here else run.record.conf
+
+
+def conf_edit_fact(run: str, edits: Json) -> NamedFact:
+    return NamedFact("conf_edit_left_out", run, names=tuple(f"{key}={value}" for key, value in edits.items()))

@@ -1,17 +1,20 @@
-"""Ask a candidate in rounds, and stop once the rest cannot save it."""
+"""Ask a candidate in rounds: again where a turn seems broken, and no further once the rest cannot save it."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from toolgauge.comparison.counting import episodes_to_recheck
 from toolgauge.comparison.evidence import loss_is_certain
 from toolgauge.comparison.facts import MustPassFailed
 from toolgauge.comparison.pairing import Pairs, Side, pair
 from toolgauge.comparison.records import Rule
 from toolgauge.comparison.verdict import failures_of
+from toolgauge.core.records import ToolMode
 from toolgauge.io.hashing import generator
 
+SMALL_SUITE = 200  # examples. So few are asked to their end, so that the result lists every case that broke
 _FIRST_ROUND = 8  # clusters
 _GROWTH = 0.5  # a long run looks less often, since each look lets the server run dry
 
@@ -24,6 +27,13 @@ class Planned(NamedTuple):
     turns: int  # over its tool modes, controls aside
     must_pass: bool = False
     paired: bool = True  # whether the baseline has it
+
+
+class Round(NamedTuple):
+    """What to ask next. It has either new examples, or episodes to ask again."""
+
+    examples: Sequence[Planned] = ()
+    rechecks: Sequence[tuple[str, ToolMode]] = ()  # each an example's id and a tool mode
 
 
 def plan_rounds(examples: Sequence[Planned]) -> Iterator[list[Planned]]:
@@ -53,14 +63,18 @@ def _cannot_be_saved(pairs: Pairs, rule: Rule) -> bool:
 
 
 def ask_in_rounds(
-    examples: Sequence[Planned], baseline: Side, rule: Rule, so_far: Callable[[], Side]
-) -> Iterator[list[Planned]]:
+    examples: Sequence[Planned], baseline: Side, rule: Rule, so_far: Callable[[], Side], *, may_stop: bool = True
+) -> Iterator[Round]:
     """The caller plays each round before it takes the next. `so_far` gives the scores of all that it has played."""
-    left = sum(example.turns for example in examples)
-    for number, asked in enumerate(plan_rounds(examples)):
-        if number and left:
-            candidate = replace(so_far(), stopped_early=True, turns_left=left)
-            if _cannot_be_saved(pair(baseline, candidate, "success"), rule):
-                return
-        yield asked
-        left -= sum(example.turns for example in asked)
+    turns_left = sum(example.turns for example in examples)
+
+    def paired_so_far() -> Pairs:
+        return pair(baseline, replace(so_far(), stopped_early=True, turns_left=turns_left), "success")
+
+    for asked in plan_rounds(examples) if may_stop and len(examples) > SMALL_SUITE else [examples]:
+        yield Round(examples=asked)
+        turns_left -= sum(example.turns for example in asked)
+        if rule.max_broken is not None and (rechecks := episodes_to_recheck(paired_so_far())):
+            yield Round(rechecks=rechecks)
+        if turns_left and _cannot_be_saved(paired_so_far(), rule):
+            return

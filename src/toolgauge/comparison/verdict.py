@@ -1,51 +1,47 @@
-"""The gate's one rule, read from the intervals that are printed, and what would settle an undecided result."""
+"""`decide`, from which every command, the API and pytest get their result."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from toolgauge.comparison.blockers import COLLAPSE, blockers_of, has_enough_to_lose
+from toolgauge.comparison.blockers import COLLAPSE, blockers_of, tasks_judged_differently
+from toolgauge.comparison.counting import WORSE_AT, Flips, flips_of
 from toolgauge.comparison.evidence import Change, changes_of, loss_is_certain
 from toolgauge.comparison.facts import (
     BelowFloor,
+    CountFact,
     Fact,
     Failure,
+    ForbiddenCalls,
     MustPassFailed,
-    RunFact,
+    NamedFact,
     TooManyBroken,
+    UnsteadyLoss,
 )
 from toolgauge.comparison.pairing import Pairs
 from toolgauge.comparison.records import Part, Result, Rule
 from toolgauge.core.mistakes import FAILURE_STEPS
-from toolgauge.stats.paired import ALPHA, NOISE, boundary
+from toolgauge.stats.paired import ALPHA, NOISE
 
 _FEWEST_LOST = 2  # clusters, since any one may flip by chance
-_MOST_GROWTH = 1e4
 
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
     result: Result
     changes: tuple[Change, ...]
-    harms: tuple[Change, ...]  # the losses that are shown, and may exceed their tolerance
-    failures: tuple[Failure, ...]  # the counts that were exceeded
-    blockers: tuple[Fact, ...]
-    collapsed: tuple[Change, ...]
+    harms: tuple[Change, ...] = ()  # the losses that are shown, and may exceed their tolerance
+    failures: tuple[Failure, ...] = ()  # the rules that were broken
+    blockers: tuple[Fact, ...] = ()
+    collapsed: tuple[Change, ...] = ()
+    flips: Flips | None = None  # only under --max-broken
+    is_judged_alike: bool = True  # if not, the changes may be the scorers', and show nothing
 
 
-@dataclass(frozen=True)
-class Advice:
-    is_small_suite: bool = False  # so small that not even identical replies would pass
-    more_examples: int | None = None
-    worse_on: Part | None = None  # where that many more would show harm; None means that they would pass
-    passing_tolerance: float | None = None
-
-
-def _harms(changes: Sequence[Change], tolerance: float, margin: float = 0.0) -> tuple[Change, ...]:
-    shown = (each for each in changes if each.loss > 0 and each.shown(margin) == "worse")
-    return tuple(each for each in shown if each.most_loss > each.allowed(tolerance))
+def harms_among(changes: Sequence[Change], tolerance: float) -> tuple[Change, ...]:
+    shown = (change for change in changes if change.loss > 0 and change.shown == "worse")
+    return tuple(change for change in shown if change.most_loss > change.allowed(tolerance))
 
 
 def _looks_collapsed(change: Change, tolerance: float) -> bool:
@@ -55,13 +51,14 @@ def _looks_collapsed(change: Change, tolerance: float) -> bool:
     return change.loss > 0 and change.moves.p(change.allowed(tolerance)) < ALPHA
 
 
-def _read(changes: Sequence[Change], tolerance: float) -> Result:
+def read_intervals(changes: Sequence[Change], tolerance: float) -> Result:
     """What the intervals alone say."""
-    if _harms(changes, tolerance):
+    if harms_among(changes, tolerance):
         return "worse"
     overall, *others = changes
     is_safe = overall.most_loss < overall.allowed(tolerance)
-    return "pass" if is_safe and not any(_looks_collapsed(each, tolerance) for each in others) else "undecided"
+    has_collapse = any(_looks_collapsed(change, tolerance) for change in others)
+    return "pass" if is_safe and not has_collapse else "undecided"
 
 
 def _must_pass_failures(pairs: Pairs) -> Iterator[MustPassFailed]:
@@ -79,13 +76,21 @@ def _must_pass_failures(pairs: Pairs) -> Iterator[MustPassFailed]:
                 turns=len(positions),
                 failed_before=failed_before,
                 part=Part(first["task"], first["tool_mode"]),
-                example=pairs.b.names.get(first["example_id"], first["example_id"]),
+                example=first["name"] or first["example_id"],
                 step=max(FAILURE_STEPS, key=lambda step: float(first[step])),
             )
 
 
-def _too_many_broken(pairs: Pairs, allowed: int) -> Iterator[TooManyBroken]:
-    broke = pairs.broke
+def _forbidden_calls(pairs: Pairs) -> Iterator[ForbiddenCalls]:
+    turns = pairs.b.turns[pairs.newly_forbidden]
+    if len(turns):
+        first = turns.iloc[0]
+        part = Part(first["task"], first["tool_mode"])
+        yield ForbiddenCalls(pairs.b.name, len(turns), part, example=first["name"] or first["example_id"])
+
+
+def _too_many_broken(pairs: Pairs, flips: Flips, allowed: int) -> Iterator[TooManyBroken]:
+    broke = flips.broke
     if broke.sum() <= allowed:
         return
     rows = (part for part in pairs.parts if part.task and not part.family)
@@ -94,7 +99,7 @@ def _too_many_broken(pairs: Pairs, allowed: int) -> Iterator[TooManyBroken]:
         run=pairs.b.name,
         turns=int(broke.sum()),
         allowed=allowed,
-        new_writes=int(pairs.new_writes.sum()),
+        new_writes=int((broke & pairs.new_writes).sum()),
         part=worst,
         step=str(pairs.commonest_step(worst)),
     )
@@ -114,50 +119,69 @@ def _below_floor(pairs: Pairs, floor: float) -> Iterator[BelowFloor]:
 def failures_of(pairs: Pairs, rule: Rule) -> Iterator[Failure]:
     """What fails the rules that need no statistics."""
     yield from _must_pass_failures(pairs)
+    yield from _forbidden_calls(pairs)
     if rule.max_broken is not None:
-        yield from _too_many_broken(pairs, rule.max_broken)
+        yield from _too_many_broken(pairs, flips_of(pairs), rule.max_broken)
     if rule.min_success is not None:
         yield from _below_floor(pairs, rule.min_success)
 
 
-def decide(pairs: Pairs, rule: Rule) -> Verdict:
-    changes, failures = changes_of(pairs), tuple(failures_of(pairs, rule))
-    blockers, by_count = tuple(blockers_of(pairs, rule, changes[0])), rule.max_broken is not None
+def _by_intervals(pairs: Pairs, rule: Rule, changes: tuple[Change, ...]) -> Verdict:
     # An interval holds for a number of examples that was fixed beforehand, and not for one that the data chose.
-    can_show_harm = not by_count and (not pairs.b.stopped_early or loss_is_certain(pairs, rule.tolerance))
-    harms = _harms(changes, rule.tolerance, rule.margin) if can_show_harm else ()
-    read = "pass" if by_count else _read(changes, rule.tolerance)
-    if read == "worse" and can_show_harm and not harms:
-        blockers += (RunFact("within_margin", pairs.b.name),)
+    can_show_harm = not pairs.b.stopped_early or loss_is_certain(pairs, rule.tolerance)
     return Verdict(
-        result="worse" if harms or failures else "pass" if read == "pass" and not blockers else "undecided",
+        result="pass" if read_intervals(changes, rule.tolerance) == "pass" else "undecided",
         changes=changes,
-        harms=harms,
-        failures=failures,
-        blockers=blockers,
-        collapsed=() if by_count else tuple(each for each in changes if _looks_collapsed(each, rule.tolerance)),
+        harms=harms_among(changes, rule.tolerance) if can_show_harm else (),
+        collapsed=tuple(change for change in changes if _looks_collapsed(change, rule.tolerance)),
     )
 
 
-def _more_examples(pairs: Pairs, changes: Sequence[Change], tolerance: float) -> tuple[int | None, Part | None]:
-    def grown(log: float) -> list[Change]:
-        return [replace(each, moves=each.moves.times(math.exp(log))) for each in changes]
+def _by_count(pairs: Pairs, rule: Rule, changes: tuple[Change, ...]) -> Verdict:
+    """`failures_of` counts the turns that broke. The others must show no loss."""
+    flips = flips_of(pairs)
+    verdict = Verdict(result="pass", changes=changes, flips=flips)
+    if pairs.b.stopped_early:
+        return verdict
+    failures: list[Failure] = []
+    blockers: list[Fact] = []
+    if flips.show_a_loss:
+        loss = UnsteadyLoss(pairs.b.name, flips.lost, flips.gained, flips.p, is_shown=flips.p <= WORSE_AT)
+        (failures if loss.is_shown else blockers).append(loss)
+    if flips.unconfirmed.any():
+        blockers.append(CountFact("recheck_errored", pairs.b.name, int(flips.unconfirmed.sum())))
+    # The sign test sees neither a loss in one part that another part's gain offsets, nor a rise in broken calls.
+    harms = harms_among(changes, rule.tolerance)
+    if flips.show_a_loss:
+        harms = tuple(harm for harm in harms if harm is not changes[0])  # the sign test has said how sure that is
+    if harms and (set_aside := flips.broke | flips.unconfirmed).any():
+        others = pairs.only(~set_aside)
+        harms_left = harms_among(changes_of(others), rule.tolerance) if others.has_values else ()
+        remaining = {(harm.part, harm.metric) for harm in harms_left}
+        harms = tuple(harm for harm in harms if (harm.part, harm.metric) in remaining)
+    return replace(verdict, harms=harms, failures=tuple(failures), blockers=tuple(blockers))
 
-    most = math.log(_MOST_GROWTH)
-    if _read(grown(most), tolerance) == "undecided":
-        return None, None
-    log = boundary(lambda log: _read(grown(log), tolerance) != "undecided", most, 0, steps=10)
-    needed = math.ceil((max(1.02 * math.exp(log), 1.1) - 1) * pairs.turns["example_id"].nunique())
-    step = 10 ** max(len(str(needed)) - 2, 0)  # two digits are all that the estimate is good for
-    return math.ceil(needed / step) * step, next((each.part for each in _harms(grown(log), tolerance)), None)
+
+def _judge(pairs: Pairs, rule: Rule) -> Verdict:
+    judge = _by_intervals if rule.max_broken is None else _by_count
+    verdict = judge(pairs, rule, changes_of(pairs))
+    failures = (*failures_of(pairs, rule), *verdict.failures)
+    blockers = (*blockers_of(pairs, rule, verdict.changes[0]), *verdict.blockers)
+    result = verdict.result
+    if verdict.harms or failures:
+        result = "worse"
+    elif blockers:
+        result = "undecided"
+    return replace(verdict, result=result, failures=failures, blockers=blockers)
 
 
-def advise(pairs: Pairs, rule: Rule, verdict: Verdict) -> Advice:
-    if verdict.result != "undecided" or verdict.blockers:
-        return Advice()
-    changes, overall = verdict.changes, verdict.changes[0]
-    passing = math.ceil(1000 * boundary(lambda each: _read(changes, each) == "pass", 1, 0)) / 1000
-    can_pass = passing < 1 and has_enough_to_lose(pairs, replace(rule, tolerance=passing), overall)
-    identical = replace(overall, moves=replace(overall.moves, up=0, down=0, squares=0))
-    is_small_suite = overall.metric.name == "success" and _read([identical], rule.tolerance) != "pass"
-    return Advice(is_small_suite, *_more_examples(pairs, changes, rule.tolerance), passing if can_pass else None)
+def decide(pairs: Pairs, rule: Rule) -> Verdict:
+    if tasks := tasks_judged_differently(pairs):
+        other_scorer = NamedFact("other_scorer", pairs.a.name, names=tasks)
+        return Verdict(result="undecided", changes=changes_of(pairs), blockers=(other_scorer,), is_judged_alike=False)
+    verdict = _judge(pairs, rule)
+    # A server may answer 5xx when it cannot parse what the model wrote. The retry is then a second chance.
+    retried = int((pairs.b.turns["retried"] > 0).sum())
+    if verdict.result == "pass" and retried and _judge(pairs.with_second_chances_lost(), rule).result != "pass":
+        return replace(verdict, result="undecided", blockers=(CountFact("second_chances", pairs.b.name, retried),))
+    return verdict

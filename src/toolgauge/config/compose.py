@@ -14,13 +14,12 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
 
-from toolgauge.config.schema import Config, differences, flatten, parse_config
+from toolgauge.config.schema import Config, flatten, parse_config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
-from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
 from toolgauge.io.hashing import digest
-from toolgauge.io.secrets import shown_url, without_secrets, without_typed_secrets
+from toolgauge.io.secrets import without_typed_secrets
 from toolgauge.io.yaml import YamlFile
 
 # The settings that make DVC ask the model again.
@@ -36,13 +35,13 @@ def shipped_project() -> Path:
     return packaged if packaged.is_dir() else Path(__file__).parents[3]
 
 
-def _has_own_conf() -> bool:
+def has_own_conf() -> bool:
     # Many projects have a conf/config.yaml, which need not be for us.
     return (CONF / "config.yaml").is_file() and b"tool_mode" in (CONF / "config.yaml").read_bytes()
 
 
 def conf_dir() -> Path:
-    return CONF.absolute() if _has_own_conf() else shipped_project() / "conf"
+    return CONF.absolute() if has_own_conf() else shipped_project() / "conf"
 
 
 def search_path(config_dir: str | None = None) -> list[str]:
@@ -50,7 +49,7 @@ def search_path(config_dir: str | None = None) -> list[str]:
     if config_dir and not expanded(config_dir).is_dir():
         raise InputError(f"--config-dir: {config_dir} is not a folder. Check the path.")
     folders = [expanded(config_dir)] if config_dir else []
-    folders += [CONF] if CONF.is_dir() and not _has_own_conf() else []
+    folders += [CONF] if CONF.is_dir() and not has_own_conf() else []
     quoted = ",".join("'file://{}'".format(str(each.absolute()).replace("'", "\\'")) for each in folders)
     return [f"hydra.searchpath=[{quoted}]"] if folders else []
 
@@ -158,29 +157,3 @@ def read_params() -> Config:
     if config.out is not None:
         raise InputError("params.yaml: under DVC the run folder is the project's own. Set `out: null`.")
     return config
-
-
-def report_drift(config: Config) -> None:
-    """Say where params.yaml and conf/ disagree, since each DVC command silently ignores one of them."""
-    if not _has_own_conf():
-        return
-    chosen = {"experiment": config.experiment, "model": config.model.preset, "engine": config.engine.name}
-    overrides = [f"{group}={name}" for group, name in chosen.items() if (CONF / group / f"{name}.yaml").is_file()]
-    # A task that only params.yaml selects is compared with its own file.
-    tasks = [name for name in config.task if (CONF / "task" / f"{name}.yaml").is_file()]
-    try:
-        with hydra_errors():
-            usual = _plain(_compose(overrides), False)["task"]
-            composed = _plain(_compose([*overrides, f"task=[{','.join(tasks)}]"] if tasks else overrides), False)
-    except InputError as error:
-        notice(f"conf/ does not compose, so `dvc exp run` would fail: {error}")
-        return
-    params = resolved_params()
-    lines = [] if set(usual) == set(config.task) else [f"  task: {', '.join(config.task)} (conf/: {', '.join(usual)})"]
-    for values in (params, composed):
-        values["task"] = {name: values["task"].get(name, {}) for name in tasks}
-    differing = differences(without_secrets(params), without_secrets(composed))
-    lines += [f"  {key}: {ours} (conf/: {theirs})" for key, (ours, theirs) in differing.items()]
-    if lines:
-        notice("This run uses params.yaml, which differs from conf/. A plain `dvc exp run` applies conf/ over it.")
-        notice(re.sub(r"https?://[^\s)]+", lambda url: shown_url(url[0]), "\n".join(lines)))

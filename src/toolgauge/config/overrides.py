@@ -57,30 +57,17 @@ def _with_groups(earlier: Json, groups: dict[str, str]) -> Json:
     return values
 
 
-def _as_the_candidates(config: Config, earlier: Json, given: set[str]) -> Config:
-    """Refuse or drop what would let the baseline's model answer in the candidate's name."""
-    for key, value in flatten(msgspec.to_builtins(config)).items():
-        if HIDDEN in str(value):
-            raise InputError(
-                f"A run does not record a key, and the baseline had one in {key}. Give that setting again."
-            )
-    if config.engine.name == "scripted" and any(key.partition(".")[0] == "model" for key in given):
-        raise InputError("The baseline's engine is a script, which uses no model. Add the engine, such as engine=auto.")
-    # On an endpoint, a revision is the user's word for the weights that it served then.
-    is_inherited = config.model.revision == earlier["model"].get("revision") and "model.revision" not in given
-    if is_inherited and (config.engine.base_url or config.model.name != earlier["model"].get("name")):
-        return replace(config, model=replace(config.model, revision=None))
-    return config
+def keys_in(overrides: Sequence[str]) -> set[str]:
+    return {word.partition("=")[0].lstrip("+~") for word in overrides}
 
 
 def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
+    """The settings of an earlier run, with these overrides."""
     with hydra_errors(overrides):
         parsed = OverridesParser.create().parse_overrides(list(overrides))
         for each in parsed:
             if each.is_sweep_override() or each.key_or_group.startswith("hydra"):
-                raise InputError(
-                    f"{each.key_or_group} as given belongs in a sweep. The gate runs one candidate at a time."
-                )
+                raise InputError(f"{each.key_or_group} as given belongs in a sweep, and this command makes one run.")
         groups = {each.key_or_group: str(each.input_line) for each in parsed if each.key_or_group in GROUPS}
         values = OmegaConf.create((_with_groups(earlier, groups) if groups else earlier) | {"out": None})
         for each in parsed:
@@ -92,4 +79,22 @@ def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
             elif each.key_or_group not in groups:
                 OmegaConf.update(values, each.key_or_group, each.value(), merge=False)
         config = from_hydra(values)
-    return _as_the_candidates(config, earlier, {each.key_or_group for each in parsed})
+    for key, value in flatten(msgspec.to_builtins(config)).items():
+        if HIDDEN in str(value):
+            raise InputError(f"A run does not record a key, and that one had one in {key}. Give that setting again.")
+    given = keys_in(overrides)
+    if config.engine.name == "scripted" and any(key.partition(".")[0] == "model" for key in given):
+        raise InputError("That run's engine is a script, which uses no model. Add the engine, such as engine=auto.")
+    has_other_model = config.model.name != earlier["model"].get("name")
+    return _without_revision_of(earlier, config, given) if has_other_model else config
+
+
+def _without_revision_of(earlier: Json, config: Config, given: set[str]) -> Config:
+    is_inherited = config.model.revision == earlier["model"].get("revision") and "model.revision" not in given
+    return replace(config, model=replace(config.model, revision=None)) if is_inherited else config
+
+
+def candidate_config(start: Json, overrides: Sequence[str], baseline: Json) -> Config:
+    """On an endpoint, a revision is the user's word for the weights that it served then, so it is not inherited."""
+    config = rerun_config(start, overrides)
+    return _without_revision_of(baseline, config, keys_in(overrides)) if config.engine.base_url else config

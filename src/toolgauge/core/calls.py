@@ -4,6 +4,7 @@ from toolgauge.core.records import Example, Step, Turn
 
 RIGHT_DECISION, VALID_CALLS, CALL_ATTEMPTS = CALL_METRICS = ("right_decision", "valid_calls", "call_attempts")
 UNASKED_WRITE = "unasked_write"  # of a task that knows which tools write
+FORBIDDEN_CALL = "forbidden_call"  # of a task that forbids some calls. A new one always fails the gate
 
 
 def whole_replies(turn: Turn) -> tuple[Step, ...]:

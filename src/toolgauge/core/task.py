@@ -250,8 +250,9 @@ class Task(Generic[S]):
         units: The unit of each metric that is not a share in [0, 1]: `count`, `tokens` or `seconds`.
         answer_calls: For a task that runs no tool. Takes the `Example` and the turn's replies so far, the
             last of which has calls. Returns a result for each of those calls, or None to end the turn there.
-        scorer_version: A number to raise whenever the scorer's verdicts change, so that `compare` can warn of
-            it. Without one, a hash of the scorer's module and its imports stands in.
+        scorer_version: A number to raise whenever the scorer's verdicts change, since runs with different
+            scorers cannot be compared. Without one, a hash of the scorer's module and its imports stands in.
+            It always does for a scorer that builds on one of toolgauge's own tasks.
         harness_metrics: The metrics that measure the harness and not the model. Reports show them apart.
         solvers: By tool mode, the agents that simply solve the task in that mode, and so are not baselines there.
         finite: Whether `size` is all that there is, so that a larger `num_examples` gives no more.

@@ -164,9 +164,10 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     version, parser = managed.package_version(setup.command[0], "transformers"), _parser(setup, template, native_calls)
     changes = _response_changes(setup, template, parser)
     own = _HERMES_RESPONSE.read_bytes(), config.sampling.temperature > 0
+    build = managed.own_build(setup.command[0], "transformers")
     return setup.resolved(
         name="transformers",
-        identity=setup.identity("transformers", version, parser.name, own, *changes.items()),
+        identity=setup.identity("transformers", version, parser.name, own, *changes.items(), *build),
         notes=("Engine: transformers.", *parser.notes),
         version=version,
         details={"tool_parser": parser.name, "reasoning_parser": setup.reasoning_parser},

@@ -38,6 +38,7 @@ _SAMPLERS = {
     "xtc": ("xtc_",),
     "adaptive_p": ("adaptive_",),
 }
+_LIBRARIES = ("libllama*", "libggml*", "libmtmd*")
 _ALWAYS = ("temperature", "top_p")
 # Other servers' samplers. llama-server ignores a field that it does not know.
 _UNKNOWN_FIELDS = ("repetition_penalty", "top_a", "tfs_z", "typ_p", "length_penalty", "min_tokens", "bad_words")
@@ -100,6 +101,16 @@ def _version(command: tuple[str, ...]) -> str | None:
     return stated[1].decode() if stated else None
 
 
+def _build_files(setup: Setup) -> list[Path]:
+    """The program and its own libraries. A rebuild with a patch or another backend keeps the same version line."""
+    program = Path(setup.command[0]).resolve()
+    searched = (Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder)
+    folders = [program.parent, program.parent.parent / "lib", program.parent.parent / "lib64", *searched]
+    libraries = {file.resolve() for folder in folders for pattern in _LIBRARIES for file in folder.glob(pattern)}
+    files = sorted(file for file in libraries if file.is_file() and file.suffix != ".a")
+    return files if setup.config.engine.command else [program, *files]  # one in engine.command is hashed already
+
+
 def _launch(setup: Setup, slots: int, work: Path) -> Launch:
     model = setup.config.model
     if setup.adapter and setup.adapter.path:
@@ -139,7 +150,9 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
             "It makes its parsers from the chat template, so model.tool_parser and reasoning_parser are unused."
         )
     slots = config.rollout.concurrency or 1
-    later = [samplers] if samplers != _ALWAYS else []
+    later: list[object] = [samplers] if samplers != _ALWAYS else []
+    if files_of_build := _build_files(setup):
+        later.append(sorted(checkpoint.file_hash(file, config.rollout.cache) for file in files_of_build))
     # Without model.max_model_len, more slots mean less context each.
     return setup.resolved(
         name="llamacpp",

@@ -1,6 +1,7 @@
 """What the engines that a run starts have in common: their program, their identity and their flags."""
 
 import importlib.metadata
+import json
 import os
 import re
 import shlex
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
 
 from toolgauge.config.schema import Config
 from toolgauge.engines import checkpoint
@@ -66,13 +68,32 @@ def find_program(name: str) -> str | None:
     return found and str(Path(found).absolute())
 
 
-def package_version(program: str, *packages: str) -> str | None:
+def _distribution(program: str, *packages: str) -> importlib.metadata.Distribution | None:
     """Read from the program's own environment, since importing an engine takes seconds."""
     places = [str(path) for path in Path(program).parent.parent.glob("lib/python*/site-packages")]
     for package in packages:
         for found in importlib.metadata.distributions(name=package, path=places or sys.path):
-            return found.version
+            return found
     return None
+
+
+def package_version(program: str, *packages: str) -> str | None:
+    found = _distribution(program, *packages)
+    return found.version if found else None
+
+
+def own_build(program: str, *packages: str) -> list[str]:
+    """A hash of a package that was built from source, which keeps its version when it is edited. Else nothing."""
+    found = _distribution(program, *packages)
+    origin = json.loads(found.read_text("direct_url.json") or "{}") if found else {}
+    if not (found and origin):
+        return []
+    if not origin.get("dir_info", {}).get("editable"):
+        return [digest(found.read_text("RECORD"))]
+    checkout = Path(unquote(urlsplit(origin["url"]).path))
+    sources = (file for place in (checkout, checkout / "src") for file in (place / packages[0]).rglob("*"))
+    code = sorted(file for file in sources if file.suffix in (".py", ".so"))
+    return [digest([(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in code])]
 
 
 def _named_file(word: str) -> Path | None:

@@ -38,6 +38,10 @@ def _imports(source: bytes, package: str) -> tuple[str, ...]:
     return tuple(names)
 
 
+def _package_of(module: str, file: Path) -> str:
+    return module if file.stem == "__init__" else module.rpartition(".")[0]
+
+
 def _reach(start: str) -> Iterator[tuple[str, Path]]:
     """The module, and all that it imports from its own package or from the same project folder."""
     root = _root(start)
@@ -56,7 +60,7 @@ def _reach(start: str) -> Iterator[tuple[str, Path]]:
             continue
         seen.add(name)
         yield name, file
-        pending += _imports(file.read_bytes(), name if file.stem == "__init__" else name.rpartition(".")[0])
+        pending += _imports(file.read_bytes(), _package_of(name, file))
 
 
 def file_hash(path: Path) -> str:
@@ -99,9 +103,32 @@ def playing(bound: BoundTask) -> list[Callable[..., Any] | None]:
 def input_files(bound: BoundTask) -> list[Path]:
     """The data and the code that decide what the model is asked."""
     modules = {_module_of(function) for function in (bound.task.draw, *playing(bound)) if function}
-    own = (module for module in modules if module.partition(".")[0] != "toolgauge")
+    own = (module for module in modules if not _is_ours(module))
     return [*bound.files, *(file for module in own for _, file in _reach(module))]
 
 
+def _is_ours(module: str) -> bool:
+    return module.partition(".")[0] == "toolgauge"
+
+
+def _borrowed_modules(bound: BoundTask) -> set[str]:
+    """The modules of our own tasks that a user's scorer may build on."""
+    scorer = _module_of(bound.task.score)
+    if _is_ours(scorer):
+        return set()
+    borrowed = set()
+    for start in (scorer, bound.module):
+        for name, file in _reach(start):
+            imported = _imports(file.read_bytes(), _package_of(name, file))
+            borrowed |= {module for module in imported if f"{module}.".startswith("toolgauge.tasks.")}
+    return borrowed
+
+
 def scorer_hash(bound: BoundTask) -> str:
-    return code_hash([_module_of(bound.task.score)])
+    return code_hash([_module_of(bound.task.score), *_borrowed_modules(bound)])
+
+
+def scorer_version(bound: BoundTask) -> str | None:
+    """A task that wraps one of ours inherits a version that says nothing of its own scorer."""
+    version = bound.task.scorer_version
+    return None if version is None or _borrowed_modules(bound) else str(version)

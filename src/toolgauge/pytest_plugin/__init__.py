@@ -5,7 +5,9 @@ import pytest
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("toolgauge", "a model's tool use")
-    group.addoption("--toolgauge", metavar="CASES", help="also run each case of this file, as a test")
+    group.addoption(
+        "--toolgauge", action="append", metavar="CASES", help="also run each case of this file as a test; repeatable"
+    )
     group.addoption(
         "--toolgauge-set",
         action="append",
@@ -13,7 +15,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="KEY=VALUE",
         help="an override of `toolgauge run`, such as engine=endpoint; give the flag once for each",
     )
-    group.addoption("--toolgauge-baseline", metavar="RUN", help="what failed in this run is an expected failure")
+    group.addoption("--toolgauge-baseline", metavar="RUN", help="judge as `toolgauge gate RUN --max-broken 0` does")
 
 
 def pytest_configure(config: pytest.Config) -> None:

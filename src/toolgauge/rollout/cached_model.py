@@ -156,12 +156,16 @@ class CachedModel:
             return True
         return outcome.kind == "unparsable" or (outcome.kind == "context_overflow" and self._engine.launch is not None)
 
-    def _key(self, request: Json, episode: str) -> bytes:
+    def _key(self, request: Json, episode: str | None) -> bytes | None:
+        if episode is None:
+            return None
         whose = f"{self._salt}{self.request_format.key_for(request['messages'])}\0{episode}\0"
         return hashlib.sha256(whose.encode() + _encode(request)).digest()[:16]
 
-    async def ask(self, request: Json, episode: str, concurrency: int, at_least: int) -> tuple[Reply | Fault, Timing]:
-        """The prompt is known to have `at_least` so many tokens."""
+    async def ask(
+        self, request: Json, episode: str | None, concurrency: int, at_least: int
+    ) -> tuple[Reply | Fault, Timing]:
+        """The prompt is known to have `at_least` so many tokens. With no `episode`, the journal is left out."""
         if self._drops_calls_of(request):
             stop(DROPS_CALLS)
         outcome, timing = await self._answer(request, episode, concurrency, at_least)
@@ -181,12 +185,12 @@ class CachedModel:
         return can_tell and 0 < reply.step.prompt_tokens < at_least
 
     async def _answer(
-        self, request: Json, episode: str, concurrency: int, at_least: int
+        self, request: Json, episode: str | None, concurrency: int, at_least: int
     ) -> tuple[Reply | Fault, Timing]:
         engine = self._engine
         format_before = self.request_format
         key = self._key(request, episode)
-        if kept := self._journal.get(key):
+        if key and (kept := self._journal.get(key)):
             outcome = read_reply(kept.status, kept.body, request["max_tokens"], engine.context)
             if self._is_final(outcome) and (engine.parser_keeps_text or not may_lack_text(outcome, kept.body)):
                 self.reused += 1
@@ -212,7 +216,8 @@ class CachedModel:
             self.prompt_tokens = counted + outcome.step.prompt_tokens, cached + outcome.cached_tokens
         first_token_s = exchange.first_token_s and round(exchange.first_token_s, 4)
         timing = Timing(round(exchange.latency_s, 4), concurrency, first_token_s, exchange.after_5xx)
-        await self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
+        if key:
+            await self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
         return outcome, timing
 
 

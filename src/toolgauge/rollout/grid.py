@@ -14,7 +14,7 @@ from toolgauge.core.records import Example, Json, ToolMode
 from toolgauge.core.toolbox import ToolKind
 from toolgauge.io.hashing import by_identity, digest
 
-Planned = tuple[Example, ToolMode, int]  # with its repeat
+PlannedEpisode = tuple[Example, ToolMode, int]  # with its repeat
 MOST_SORTED = 5000
 _TRIED_FOR_LENGTH = 8
 
@@ -49,7 +49,7 @@ class Grid:
         config = self.config
         return sum(bound.episodes(config.seeds, config.tool_modes) for bound in self.tasks.values()) * config.repeats
 
-    def episodes_of(self, examples: Iterable[Example]) -> Iterator[Planned]:
+    def episodes_of(self, examples: Iterable[Example]) -> Iterator[PlannedEpisode]:
         # Task by task, so that the engine holds one prefix for each mode; repeats sit side by side.
         modes = {task: self.modes(task) for task in self.tasks}
         for example in examples:
@@ -57,7 +57,11 @@ class Grid:
                 for repeat in range(self.config.repeats):
                     yield example, mode, repeat
 
-    def in_asking_order(self, episodes: Iterable[Planned]) -> Iterator[tuple[int, Planned]]:
+    def is_recheck(self, repeat: int) -> bool:
+        """The gate numbers an episode that it asks again after the run's own repeats."""
+        return repeat >= self.config.repeats
+
+    def in_asking_order(self, episodes: Iterable[PlannedEpisode]) -> Iterator[tuple[int, PlannedEpisode]]:
         """Each with its place. Those that begin alike come in a row, so that the engine computes their start once.
 
         The sort is stable, which keeps the turns of one conversation together.

@@ -16,7 +16,7 @@ from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.io.console import notice
 from toolgauge.rollout.cached_model import CachedModel, race
-from toolgauge.rollout.grid import MOST_SORTED, Grid
+from toolgauge.rollout.grid import MOST_SORTED, Grid, PlannedEpisode
 from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.left_as_text import with_grammar_of
 from toolgauge.rollout.preflight.probe import Findings
@@ -57,12 +57,13 @@ async def _play(
 ) -> tuple[Episode, list[tuple[int, Timing]]]:
     conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
     openings: dict[int, Json] = {}
+    journaled_as = None if grid.is_recheck(repeat) else f"{example.example_id}/{repeat}"
     with closing(open_toolbox(conversation.bound, example)) as toolbox:
         while not conversation.done:
             request = grid.as_asked(example.task, conversation.request() | options)
             # Within a turn, each request holds the one before it.
             at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
-            outcome, timing = await model.ask(request, f"{example.example_id}/{repeat}", concurrency, at_least)
+            outcome, timing = await model.ask(request, journaled_as, concurrency, at_least)
             openings |= _opening_as_sent(model, request, conversation)
             timings.append((len(conversation.turns), timing))
             conversation.receive(outcome)
@@ -74,9 +75,9 @@ async def _play(
 
 
 async def _play_round(
-    grid: Grid, examples: Iterable[Example], model: CachedModel, concurrency: int, progress: Progress, emit: Emit
+    grid: Grid, episodes: Iterable[PlannedEpisode], model: CachedModel, concurrency: int, progress: Progress, emit: Emit
 ) -> None:
-    upcoming = grid.in_asking_order(grid.episodes_of(examples))
+    upcoming = grid.in_asking_order(episodes)
     first = list(islice(upcoming, concurrency))
     pending = chain(first, upcoming)
     finished: dict[int, tuple[Episode, list[tuple[int, Timing]]]] = {}
@@ -88,7 +89,8 @@ async def _play_round(
             while position - emitted > _WINDOW:
                 await asyncio.sleep(0.1)
             finished[position] = await _play(grid, model, len(first), example, mode, repeat)
-            progress.count(finished[position][0])
+            if not grid.is_recheck(repeat):
+                progress.count(finished[position][0])
             while emitted in finished:
                 emit(*finished.pop(emitted))
                 emitted += 1
@@ -149,7 +151,7 @@ def _report(model: CachedModel) -> RolloutReport:
 
 async def roll_out(
     grid: Grid,
-    rounds: Iterable[Iterable[Example]],
+    rounds: Iterable[Iterable[PlannedEpisode]],
     engine: ResolvedEngine,
     journal: Path,
     lease: EngineLease | None,
@@ -166,8 +168,8 @@ async def roll_out(
             await model.connect()
 
         async def play() -> None:
-            for examples in rounds:
-                await _play_round(grid, examples, model, concurrency, progress, emit)
+            for episodes in rounds:
+                await _play_round(grid, episodes, model, concurrency, progress, emit)
 
         await race(play(), model.watch(), _keep_drawing(model, progress))
         model.tally.check()

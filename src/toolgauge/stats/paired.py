@@ -62,6 +62,10 @@ class Moves:
         moved = self.up + self.down + whole_clusters * self.whole_move
         return (self.squares + whole_clusters * self.whole_move**2) / moved if moved else self.whole_move
 
+    @property
+    def typical_move(self) -> float:
+        return self._step(0)
+
     def _z(self, change: float, step: float) -> float:
         """Tango's (1998) score for a true change, with `step` pairs as one trial.
 
@@ -119,3 +123,13 @@ def mean_exceeds(values: Floats, limit: float, alpha: float) -> bool:
     """
     logs = np.log1p(np.outer(_STAKES, (values - limit) / (1 + limit))).sum(axis=1)
     return bool(np.logaddexp.reduce(logs) >= math.log(len(_STAKES) / alpha))
+
+
+def sign_test(lost: int, gained: int) -> float:
+    """The chance of at least this many losses among so many moves, if a loss and a gain are equally likely."""
+    moves = lost + gained
+    ways, total = math.comb(moves, lost), 0
+    for losses in range(lost, moves + 1):
+        total += ways
+        ways = ways * (moves - losses) // (losses + 1)
+    return total / (1 << moves)

@@ -9,6 +9,7 @@ import pyarrow as pa
 FORMAT_VERSIONS = {
     "examples.parquet": 2,  # 1 had no `parts`, and reads as it is
     "episodes.parquet": 1,
+    "rechecks.parquet": 1,
     "scores.parquet": 1,
     "outcomes.parquet": 1,
     "metrics.parquet": 1,
@@ -61,7 +62,7 @@ SCORE_SCHEMA = schema(
     status=str, success=bool, reward=float, failed_at=str, reason=str, control=bool, prompt_hash=str,
     subject=str, must_pass=bool, prompt_tokens=int, completion_tokens=int, turn_excerpt=str,
     variant_of=str, turn_labels=str, turn_mistakes=str, turn_right_labels=str, example_name=str,
-    turn_causes=str, turn_diagnosis=str,
+    turn_causes=str, turn_diagnosis=str, turn_checksum=int,
 )  # fmt: skip
 TIMING_SCHEMA = schema(
     example_id=str, task=str, tool_mode=str, repeat=int, turn=int,
@@ -75,6 +76,7 @@ SUMMARY_SCHEMA = schema(
 SCHEMAS = {
     "examples.parquet": EXAMPLE_SCHEMA,
     "episodes.parquet": EPISODE_SCHEMA,
+    "rechecks.parquet": EPISODE_SCHEMA,
     "scores.parquet": SCORE_SCHEMA,
     "outcomes.parquet": as_outcomes(SCORE_SCHEMA),
     "metrics.parquet": SUMMARY_SCHEMA,

@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import COST_UNITS, Metric, Unit
-from toolgauge.core.records import Json
+from toolgauge.core.records import Json, ToolMode
 from toolgauge.stats.figure import Figure
 
 
@@ -118,6 +118,19 @@ class Wording(Struct, frozen=True):
     example_ids: tuple[str, ...]  # a few that have it
 
 
+class Recheck(Struct, frozen=True):
+    """What came of a turn that the gate asked again. The counts are of its further samples."""
+
+    example_id: str
+    tool_mode: ToolMode
+    turn: int
+    scored: int
+    errors: int
+    successes: int
+    unasked_writes: int
+    forbidden_calls: int
+
+
 class RunRecord(Struct, frozen=True, kw_only=True):
     """run.json."""
 
@@ -144,6 +157,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     model_files: dict[str, str] = {}
     params_hash: str | None = None
     wordings: tuple[Wording, ...] = ()
+    conf: Json | None = None  # what the conf/ of the current folder said, so that a later edit of it is noticed
+    rechecks: tuple[Recheck, ...] = ()
 
 
 class SummaryRow(Struct, frozen=True):

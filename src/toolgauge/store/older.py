@@ -21,6 +21,7 @@ _ADDED_TO_SCORES = {
     "turn_right_labels": None,
     "example_name": None,
     "turn_causes": None,
+    "turn_checksum": None,
 }
 # The columns that a release added, each with the value that it has in an earlier file. They need no new version.
 ADDED_COLUMNS: dict[str, Mapping[str, object]] = {

@@ -12,6 +12,7 @@ from toolgauge.io.files import try_lock, write_text
 
 EXAMPLES = "data/examples.parquet"
 EPISODES = "data/episodes.parquet"
+RECHECKS = "data/rechecks.parquet"
 SCORES = "data/scores.parquet"
 FINGERPRINTS = "data/fingerprints"
 RUN = "reports/run.json"
@@ -31,7 +32,7 @@ SWEEP_REPORT = "report.html"
 
 SWEEP_OUTPUTS = (SWEEP, SWEEP_TABLE, SWEEP_REPORT)
 OUTPUTS = (
-    *(EXAMPLES, EPISODES, SCORES, RUN, TIMINGS, BASELINES, AUDIT),
+    *(EXAMPLES, EPISODES, RECHECKS, SCORES, RUN, TIMINGS, BASELINES, AUDIT),
     *(METRICS_TABLE, METRICS, EFFECTS, BREAKDOWNS, PLOT, REPORT, OUTCOMES),
 )
 
@@ -72,6 +73,7 @@ class RunDir:
         shutil.rmtree(work.root, ignore_errors=True)
         try:
             yield work
+            (self / RECHECKS).unlink(missing_ok=True)  # the only file that the next run may lack
             # One rename finishes the run, so a crash leaves the old run or the new one, and never a mixture.
             work.root.rename(self.state / "finished")
             self._publish()

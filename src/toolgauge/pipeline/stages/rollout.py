@@ -15,10 +15,11 @@ from typing import Protocol
 import msgspec
 
 from toolgauge.config.compose import PARAMS, params_hash
+from toolgauge.config.drift import conf_settings
 from toolgauge.config.schema import recorded
 from toolgauge.conversation.scripted import play
 from toolgauge.core.metric import percent
-from toolgauge.core.records import SCORED, Episode, Example
+from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.engines.checkpoint import files_revision
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
@@ -27,30 +28,33 @@ from toolgauge.io.files import write_json
 from toolgauge.io.waiting import run_to_end
 from toolgauge.pipeline.fingerprint import file_hash, input_files
 from toolgauge.pipeline.setup import RunSetup
-from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.grid import Grid, PlannedEpisode
 from toolgauge.rollout.journal import Timing
 from toolgauge.rollout.progress import Progress, showing_progress
 from toolgauge.rollout.runner import Emit, RolloutReport, roll_out
 from toolgauge.store.excerpts import wordings_of
 from toolgauge.store.formats import EPISODE_SCHEMA, TIMING_SCHEMA, format_version
-from toolgauge.store.metadata import Hardware, ModelRecord, RunMetadata, RunRecord, Timings
+from toolgauge.store.metadata import Hardware, ModelRecord, Recheck, RunMetadata, RunRecord, Timings
 from toolgauge.store.reader import StoredRun, own_run
 from toolgauge.store.rows import episode_row, transcripts_hash
-from toolgauge.store.run_dir import EPISODES, EXAMPLES, RUN, TIMINGS, RunDir
-from toolgauge.store.stored_file import row_writer
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, RECHECKS, RUN, TIMINGS, RunDir
+from toolgauge.store.stored_file import row_writer, write_rows
 
 _TIMING_COLUMNS = TIMING_SCHEMA.names
 
 
 class Rounds(Protocol):
-    """Chooses the examples to ask, a round at a time, and may stop before it has asked them all."""
+    """Chooses the episodes to ask, a round at a time. It may ask some again, and may stop before it has asked all."""
 
     @property
     def turns_left(self) -> int: ...
 
-    def __iter__(self) -> Iterator[Sequence[Example]]: ...
+    @property
+    def rechecks(self) -> tuple[Recheck, ...]: ...
 
-    def record(self, episode: Episode) -> None: ...
+    def rounds(self, grid: Grid) -> Iterator[Iterable[PlannedEpisode]]: ...
+
+    def record(self, episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None: ...
 
 
 def _is_scored(run: StoredRun, example: Example) -> bool:
@@ -92,13 +96,18 @@ def _of_the_users(setup: RunSetup, run: StoredRun) -> Iterator[Example]:
 
 
 def _play(
-    setup: RunSetup, grid: Grid, rounds: Iterable[Iterable[Example]], folder: RunDir, progress: Progress, emit: Emit
+    setup: RunSetup,
+    grid: Grid,
+    rounds: Iterable[Iterable[PlannedEpisode]],
+    folder: RunDir,
+    progress: Progress,
+    emit: Emit,
 ) -> RolloutReport:
     engine, cache = setup.engine, setup.config.rollout.cache
     if not engine.agent:
         journal = engine.journal(cache) if engine.pinned else folder.attempt_journal(cache)
         return run_to_end(roll_out(grid, rounds, engine, journal, setup.lease, progress, emit))
-    for example, mode, repeat in grid.episodes_of(chain.from_iterable(rounds)):
+    for example, mode, repeat in chain.from_iterable(rounds):
         episode = play(grid.tasks[example.task], example, mode, engine.agent).episode(repeat)
         progress.count(episode)
         emit(episode, ())
@@ -119,11 +128,16 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
     after_5xx = 0
+    rechecked: list[Json] = []
+    conf = conf_settings(recorded(setup.config))
 
     def emit(episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None:
         nonlocal after_5xx
         if rounds:
-            rounds.record(episode)
+            rounds.record(episode, timings)
+        if grid.is_recheck(episode.repeat):
+            rechecked.append(episode_row(episode, engine.subject))
+            return
         for turn, timing in timings:
             after_5xx += timing.after_5xx
             where = episode.example_id, episode.task, episode.tool_mode, episode.repeat, turn
@@ -140,7 +154,10 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         row_writer(folder / TIMINGS, TIMING_SCHEMA, None) as add_timing,
         showing_progress(len(grid)) as progress,
     ):
-        done = _play(setup, grid, rounds or [run.examples()], folder, progress, emit)
+        planned = rounds.rounds(grid) if rounds else [grid.episodes_of(run.examples())]
+        done = _play(setup, grid, planned, folder, progress, emit)
+    if rechecked:
+        write_rows(folder / RECHECKS, EPISODE_SCHEMA, RunMetadata(engine.subject, engine.agent), rechecked)
     if not engine.agent:
         sent = done.traffic
         notice(f"Sent {sent.requests} requests; {sent.replies_from_journal} replies came from the journal.")
@@ -180,5 +197,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         model_files=model_hashes,
         params_hash=settings_hash,
         wordings=wordings_of(_of_the_users(setup, run)),
+        conf=conf,
+        rechecks=rounds.rechecks if rounds else (),
     )
     write_json(folder / RUN, record)

@@ -1,5 +1,6 @@
 """Score each turn of each episode."""
 
+import zlib
 from collections.abc import Iterator
 
 import msgspec
@@ -11,7 +12,7 @@ from toolgauge.core.causes import causes_of
 from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
-from toolgauge.pipeline.fingerprint import scorer_hash
+from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.excerpts import ExcerptSampler
 from toolgauge.store.formats import SCORE_SCHEMA, extend
@@ -42,6 +43,7 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
             "example_name": example.name,
         }
         if turn.status in SCORED:
+            row["turn_checksum"] = zlib.crc32(msgspec.json.encode(turn))
             score = grade(bound, example, turn)
             added = call_metrics(example, turn) if bound.added_metrics else {}
             metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
@@ -81,7 +83,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         scorer=scorer_hash(bound),
         units=bound.units,
         harness_metrics=task.harness_metrics,
-        scorer_version=None if task.scorer_version is None else str(task.scorer_version),
+        scorer_version=scorer_version(bound),
         recorded_results=bound.tool_kind.is_per_example,
         leaderboard=bound.leaderboard,
     )

@@ -4,6 +4,7 @@ import msgspec
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
+from toolgauge.comparison.listing import Examples
 from toolgauge.comparison.result import Comparison
 from toolgauge.core.records import Json
 from toolgauge.report.comparison import words
@@ -24,7 +25,7 @@ def _figures(change: Change) -> Json:
 
 def _finding(result: Comparison, change: Change) -> Json:
     step = _STEP_OF[change.fault] if change.fault else result.details[change.part].commonest_step
-    named = {"metric": change.metric.name, "step": step, "p_corrected": corrected_p(result, change)}
+    named = {"metric": change.metric.name, "step": step, "p_corrected": corrected_p(change)}
     return change.part._asdict() | named | _figures(change)
 
 
@@ -36,7 +37,7 @@ def _families(result: Comparison, task: Change) -> dict[str, Change]:
 
 
 def _task(result: Comparison, change: Change) -> Json:
-    moved, detail, margin = result.moved, result.details[change.part], result.rule.margin
+    moved, detail = result.moved, result.details[change.part]
     moved = moved[(moved["task"] == change.part.task) & (moved["tool_mode"] == change.part.tool_mode)]
     columns = {"example_id": "example_id", "family": "family", "turn": "turn", "a": "value_a", "b": "value_b"}
 
@@ -46,14 +47,13 @@ def _task(result: Comparison, change: Change) -> Json:
         listed = (dict(zip(columns, row, strict=True)) for row in rows)
         return [each | {"name": name or None} for each, name in zip(listed, turns["name"].tolist(), strict=True)]
 
-    detectable = change.moves.detectable(change.alpha)
     return {
         "task": change.part.task,
         "tool_mode": change.part.tool_mode,
-        "verdict": change.shown(margin),
+        "verdict": result.shown(change),
         **_figures(change),
-        "p_corrected": corrected_p(result, change),
-        "detectable": detectable and detectable + margin,
+        "p_corrected": corrected_p(change),
+        "detectable": change.moves.detectable(change.alpha),
         "unit": change.metric.unit,
         "lower_is_better": change.metric.lower_is_better,
         "failed_at": {step: _sides(shares) for step, shares in detail.failed_at.items()},
@@ -68,18 +68,23 @@ def _attempt(attempt: Attempt | None) -> Json:
     return {"failed_at": attempt and attempt.failed_at, "reply": told and told.reply, "reason": told and told.reason}
 
 
+def _listed(examples: Examples) -> list[Json]:
+    return [{"example_id": example.example_id, "name": example.name or None} for example in examples]
+
+
 def as_json(result: Comparison) -> Json:
     return {
         "a": msgspec.to_builtins(result.a),
         "b": msgspec.to_builtins(result.b),
         "metric": result.overall.metric.name,
-        "margin": result.rule.margin,
         "tolerance": result.rule.tolerance,
         "gate": result.gate,
         "better": result.is_better,
         "cause": words.cause(result).text,
         "reasons": words.reasons(result),
-        "regression": result.regression,
+        "broke": _listed(result.listed.broke),
+        "unsteady": _listed(result.listed.unsteady),
+        "forbidden_calls": _listed(result.listed.forbidden),
         "findings": [_finding(result, each) for each in result.findings if result.verdict.harms],
         "pooled": _figures(result.overall) | dict(zip(("right_to_wrong", "wrong_to_right"), result.flips, strict=True)),
         **{
@@ -87,6 +92,7 @@ def as_json(result: Comparison) -> Json:
             for key, fault in (("broken_calls", BROKEN_CALLS), ("unasked_writes", UNASKED_WRITES))
         },
         "more_examples": result.advice.more_examples,
+        "more_examples_command": words.command_for_more_examples(result),
         "passing_tolerance": result.advice.passing_tolerance,
         "examples": [
             {"example_id": each.example_id, "name": each.name or None, **each.part._asdict(), "turn": each.turn}

@@ -1,5 +1,6 @@
 """The sentence for each fact of a comparison."""
 
+import shlex
 from typing import assert_never
 
 from toolgauge.comparison.facts import (
@@ -7,6 +8,7 @@ from toolgauge.comparison.facts import (
     CostRise,
     CountFact,
     Fact,
+    ForbiddenCalls,
     MustPassFailed,
     NamedFact,
     OtherModelServed,
@@ -15,6 +17,7 @@ from toolgauge.comparison.facts import (
     ShareFact,
     StaleSetting,
     TooManyBroken,
+    UnsteadyLoss,
 )
 from toolgauge.core.metric import counted, percent
 
@@ -47,6 +50,13 @@ def _too_many_broken(fact: TooManyBroken) -> str:
     return f"{start} went from right to wrong, {limit}. They fail most at the {fact.step} step."
 
 
+def _unsteady_loss(fact: UnsteadyLoss) -> str:
+    counts = f"{counted(fact.lost, 'case')} did worse without breaking, and {fact.gained:,} did better"
+    if fact.is_shown:
+        return f"worse: {counts}, which is more than chance (p = {fact.p:.2g})."
+    return f"{counts}, which may be more than chance (p = {fact.p:.2g}). Run both with repeats=5 to settle it."
+
+
 def _below_floor(fact: BelowFloor) -> str:
     limit = f"and --min-success asks for {percent(fact.floor)}"
     if fact.is_finished:
@@ -68,8 +78,6 @@ def _about_a_run(fact: RunFact) -> str:
             return f"{stale} its reports/run.json is missing or from another run, as after a failure. Run it again."
         case "other_template":
             return "The two servers turn the same conversation into different prompts. Check the chat templates."
-        case "within_margin":
-            return "there is a loss, but no clear change beyond the margin. A margin never makes a pass."
 
 
 def _about_a_count(fact: CountFact, other: str) -> str:
@@ -90,6 +98,14 @@ def _about_a_count(fact: CountFact, other: str) -> str:
             )
         case "other_prompts":
             return f"The prompts differ on {fact.count:,} paired examples."
+        case "recheck_errored":
+            return f"{turns} went wrong, and the server failed when asked again. Fix the cause, and gate again."
+        case "second_chances":
+            return (
+                f"{turns} of {run} got a reply only after a 5xx error, and the pass would not hold without them. "
+                "The server may have failed on the model's own output; its log will say. "
+                "Fix the cause, and run again with an empty rollout.cache_dir."
+            )
         case "same_revision":
             return (
                 f"{replies} of {run} came from the journal, under the same model.revision as {other}. "
@@ -133,6 +149,13 @@ def _about_names(fact: NamedFact, other: str) -> str:
     run = fact.run
     names = first_few(fact.names)
     match fact.kind:
+        case "conf_edit_left_out":
+            return (
+                f"conf/ was edited after {other} ran, and {run} lacks that edit: {names}. "
+                "In a project, apply it to params.yaml with `dvc exp run`. Otherwise give it as an override."
+            )
+        case "edited_cases":
+            return f"What these cases expect was edited, so a loss counts there and a gain does not: {names}."
         case "never_succeeds":
             return f"{run} passes no compared turn of {names}, so only broken calls can show harm there."
         case "other_file":
@@ -143,7 +166,10 @@ def _about_names(fact: NamedFact, other: str) -> str:
         case "other_parts":
             return f"The model of {run} never gets {names}, and that of {other} does."
         case "other_scorer":
-            return f"The scorer versions of {names} differ, so a change may be the scorer's and not the model's."
+            return (
+                f"{run} was judged by another scorer of {names}, so a change may be the scorer's and not the model's. "
+                f"Run it again with `toolgauge run --like {shlex.quote(run)} out=FOLDER`, which reuses the journal."
+            )
         case "part_not_compared":
             return f"{run} has little or nothing to pair with {names} of {other}. Run the same on both."
         case "rewrites":
@@ -161,6 +187,13 @@ def sentence(fact: Fact, other: str = "") -> str:
             return _must_pass_failed(fact, other)
         case TooManyBroken():
             return _too_many_broken(fact)
+        case ForbiddenCalls():
+            return (
+                f"worse on {fact.part}: {counted(fact.turns, 'turn')} now made a call that `never` forbids, "
+                f"such as example {fact.example}."
+            )
+        case UnsteadyLoss():
+            return _unsteady_loss(fact)
         case BelowFloor():
             return _below_floor(fact)
         case RunFact():

@@ -5,7 +5,7 @@ from os.path import commonprefix
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
-from toolgauge.comparison.facts import MustPassFailed, TooManyBroken
+from toolgauge.comparison.facts import ForbiddenCalls, MustPassFailed, TooManyBroken
 from toolgauge.comparison.records import Part
 from toolgauge.comparison.result import Comparison
 from toolgauge.comparison.wording import Edit
@@ -34,14 +34,22 @@ def interval_cell(change: Change) -> Cell:
 
 
 def verdict_of(result: Comparison, change: Change) -> str:
-    if (shown := change.shown(result.rule.margin)) == "no clear change":
+    """A row says `worse` only if the whole result does."""
+    shown = result.shown(change)
+    if shown == "no clear change":
         return "may be worse" if change in result.verdict.collapsed else ""
-    return "small loss" if shown == "worse" and change.most_loss <= change.allowed(result.rule.tolerance) else shown
+    if shown == "better":
+        return shown
+    if change.most_loss <= change.allowed(result.rule.tolerance):
+        return "small loss"
+    if result.gate == "worse":
+        return shown
+    return "allowed loss" if result.gate == "pass" else "may be worse"
 
 
-def corrected_p(result: Comparison, change: Change) -> float:
-    """It is below 5% just when the change's interval clears the margin."""
-    return min(1.0, change.moves.p(result.rule.margin / change.share_of_task) * ALPHA / change.alpha)
+def corrected_p(change: Change) -> float:
+    """It is below 5% just when the change's interval excludes zero."""
+    return min(1.0, change.moves.p() * ALPHA / change.alpha)
 
 
 def in_order(result: Comparison) -> list[Change]:
@@ -49,7 +57,7 @@ def in_order(result: Comparison) -> list[Change]:
     named = [*(each.part for each in result.findings if not each.fault)]
     for failure in result.verdict.failures:
         match failure:
-            case TooManyBroken() | MustPassFailed(failed_before=False):
+            case TooManyBroken() | ForbiddenCalls() | MustPassFailed(failed_before=False):
                 named.append(failure.part)
     rows = {each.part: each for each in result.tasks}
 
@@ -76,7 +84,7 @@ def _header(result: Comparison) -> tuple[str, ...]:
 
 
 def brief_table(result: Comparison) -> Table:
-    """Each task, and whatever else the result or --fail-on-regression rests on."""
+    """Each task, and whatever else the result rests on, or is shown to have lost a little."""
     named = [*result.tasks, *result.findings]
     shown = [e for e in in_order(result) if e.is_overall or e in named or verdict_of(result, e) == "small loss"]
     return Table("", _header(result), [_row(result, each) for each in shown], INTERVALS)
@@ -85,11 +93,9 @@ def brief_table(result: Comparison) -> Table:
 def _changes(result: Comparison) -> Table:
     def detectable(change: Change) -> str:
         size = change.moves.detectable(change.alpha)
-        return "none" if size is None else amount(size + result.rule.margin, change.metric.unit, signed=True)[1:]
+        return "none" if size is None else amount(size, change.metric.unit, signed=True)[1:]
 
-    rows = [
-        (*_row(result, each), *cells(f"{corrected_p(result, each):.2g}", detectable(each))) for each in in_order(result)
-    ]
+    rows = [(*_row(result, each), *cells(f"{corrected_p(each):.2g}", detectable(each))) for each in in_order(result)]
     note = (
         f"A change in a share is in percentage points. {INTERVALS} There are "
         f"{counted(sum(not each.is_overall for each in result.verdict.changes), 'such part')}, for which p is "

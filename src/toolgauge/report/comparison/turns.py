@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES
-from toolgauge.comparison.explaining import Attempt, TurnKey, attempts, keys_of
+from toolgauge.comparison.explaining import Attempt, SampleKey, attempts, keys_of
 from toolgauge.comparison.result import Comparison
 from toolgauge.core.metric import amount
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
-from toolgauge.report.comparison.words import NOW
+from toolgauge.report.comparison.words import FORBIDDEN, NOW
 from toolgauge.report.render.transcripts import PAGE_CHARACTERS, ScoredTurn, load_transcripts
 from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.reader import StoredRun
@@ -26,6 +26,7 @@ _PER_CHUNK = 100  # the page unpacks a chunk when one of its examples is opened
 _NOT_HERE = Excerpt("", "", "", "Its transcript is not here, since this run has no data/ folder.")
 _NOW = {
     "must_pass": "must pass",
+    "forbidden": FORBIDDEN,
     "wrote": NOW[UNASKED_WRITES],
     "worse": NOW[None],
     "calls_broke": NOW[BROKEN_CALLS],
@@ -34,7 +35,7 @@ _NOW = {
 _Shown = tuple[str, str, msgspec.Raw]  # a turn's verdict and its reason, and what the page shows of its episode
 
 
-def _whole(run: StoredRun, keys: Sequence[TurnKey]) -> dict[TurnKey, _Shown] | None:
+def _whole(run: StoredRun, keys: Sequence[SampleKey]) -> dict[SampleKey, _Shown] | None:
     with suppress(InputError):  # a clone or a revision may have no data/
         found = {}
         for each in load_transcripts(run, {key[0] for key in keys}, PAGE_CHARACTERS):
@@ -68,7 +69,7 @@ def _packed(value: object) -> str:
 
 
 def _rows(results: Sequence[Comparison], open_named: Callable[[str], StoredRun]) -> Iterator[tuple[object, object]]:
-    listed, keys, room = [], defaultdict[str, list[TurnKey]](list), MAX_TURNS
+    listed, keys, room = [], defaultdict[str, list[SampleKey]](list), MAX_TURNS
     for result in results:
         listed.append(turns := result.moved.head(room))
         room -= len(turns)
@@ -76,11 +77,11 @@ def _rows(results: Sequence[Comparison], open_named: Callable[[str], StoredRun])
         keys[result.b.name] += keys_of(turns, "b")
 
     @cache
-    def whole(name: str) -> dict[TurnKey, _Shown] | None:
+    def whole(name: str) -> dict[SampleKey, _Shown] | None:
         return _whole(open_named(name), keys[name])
 
     @cache
-    def brief(name: str) -> dict[TurnKey, _Shown]:
+    def brief(name: str) -> dict[SampleKey, _Shown]:
         return {key: _brief(each) for key, each in attempts(open_named(name), keys[name]).items()}
 
     for result, turns in ((result, turns) for result, turns in zip(results, listed, strict=True) if len(turns)):

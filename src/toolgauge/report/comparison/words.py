@@ -1,17 +1,21 @@
 """The sentences of a comparison."""
 
+import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
-from toolgauge.comparison.facts import Fact, Failure, MustPassFailed, ShareFact, TooManyBroken
-from toolgauge.comparison.records import ALL_TASKS, Part
+from toolgauge.comparison.facts import Fact, Failure, ForbiddenCalls, MustPassFailed, ShareFact, TooManyBroken
+from toolgauge.comparison.listing import Examples
+from toolgauge.comparison.records import ALL_TASKS, DEFAULT_TOLERANCE, Part
 from toolgauge.comparison.result import Comparison
 from toolgauge.core.metric import amount, counted
-from toolgauge.io.console import listed
+from toolgauge.io.console import excerpt
 from toolgauge.report.comparison.facts import first_few, sentence
 
 NOW = {None: "worse", BROKEN_CALLS: "call broke", UNASKED_WRITES: "tried to write"}  # what a page calls such turns
+FORBIDDEN = "forbidden call"
+_MOST_LISTED = 200
 
 
 class Headline(NamedTuple):
@@ -58,6 +62,8 @@ def _of_failure(result: Comparison, failure: Failure) -> Headline:
     match failure:
         case MustPassFailed():
             return Headline(text, failure.part, "must pass")
+        case ForbiddenCalls():
+            return Headline(text, failure.part, FORBIDDEN)
         case TooManyBroken():
             return Headline(text, failure.part, NOW[UNASKED_WRITES] if failure.new_writes else "worse")
     return Headline(text, ALL_TASKS, "worse")
@@ -68,10 +74,11 @@ def _of_worse(result: Comparison) -> Iterator[Headline]:
     must_pass = [failure for failure in result.verdict.failures if isinstance(failure, MustPassFailed)]
     others = [failure for failure in result.verdict.failures if not isinstance(failure, MustPassFailed)]
     yield from (_of_failure(result, failure) for failure in must_pass if not failure.failed_before)
+    yield from (_of_failure(result, failure) for failure in others if isinstance(failure, ForbiddenCalls))
     if result.verdict.harms:
         for change in result.findings:
             yield _about(change, f"worse on {change.part.row}: {_movement(result, change)}.")
-    yield from (_of_failure(result, failure) for failure in others)
+    yield from (_of_failure(result, failure) for failure in others if not isinstance(failure, ForbiddenCalls))
     yield from (_of_failure(result, failure) for failure in must_pass if failure.failed_before)
 
 
@@ -86,20 +93,23 @@ def _of_undecided(result: Comparison) -> Headline:
     for change in result.findings:
         seen = f"on {change.part.row}, {_movement(result, change)}"
         return _about(change, f"undecided: {seen}, but {_too_few(change)} to tell.")
-    is_flat = all(each.shown() == "no clear change" for each in result.verdict.changes)
+    is_flat = all(each.shown == "no clear change" for each in result.verdict.changes)
     seen = "no clear change" if is_flat else "no harm is shown"
     return Headline(f"undecided: {seen}, but {_too_few(result.overall)} to rule out a loss of {_tolerance(result)}.")
 
 
 def _of_pass(result: Comparison) -> Headline:
-    overall, most = result.overall, result.rule.max_broken
-    counts = f"{counted(result.flips[0], 'turn')} went from right to wrong, and {most} may."
+    overall, allowed = result.overall, result.rule.max_broken
+    if result.same_requests == "nothing_tested":
+        return Headline("pass: no request differed and no reply did, so nothing was tested.")
+    broke = int(result.verdict.flips.broke.sum()) if result.verdict.flips else 0
+    count = f"{counted(broke, 'turn')} broke, and --max-broken allows {allowed}." if broke else "no case broke."
     if result.is_better:
-        gain = f"pass: better, as {overall.metric.name} went {_from_a_to_b(overall)}, which is more than chance."
-        return Headline(gain if most is None else f"{gain} {counts}")
-    if most is not None:
-        return Headline(f"pass: {counts}")
-    small = "there is a small loss, but " if overall.shown() == "worse" else ""
+        gain = f"pass: better, as {overall.metric.name} went {_from_a_to_b(overall)}, which is more than chance"
+        return Headline(f"{gain}." if allowed is None else f"{gain}; {count}")
+    if allowed is not None:
+        return Headline(f"pass: {count}")
+    small = "there is a small loss, but " if overall.shown == "worse" else ""
     ruled_out = f"a loss of {_tolerance(result)} in {overall.metric.name} is ruled out"
     return Headline(f"pass: {small}{ruled_out}, and no part looks collapsed.")
 
@@ -110,25 +120,68 @@ def cause(result: Comparison) -> Headline:
     return _of_pass(result) if result.gate == "pass" else _of_undecided(result)
 
 
+def command_for_more_examples(result: Comparison) -> str | None:
+    sizes = [f"task.{task}.num_examples={size}" for task, size in result.advice.sizes.items()]
+    if not sizes:
+        return None
+    before, after = "runs/larger/before", "runs/larger/after"
+    flags = ["--gate"]
+    if result.rule.tolerance != DEFAULT_TOLERANCE:
+        flags.append(f"--tolerance={result.rule.tolerance:g}")
+    if result.overall.metric.name != "success":
+        flags.append(f"--metric={result.overall.metric.name}")
+    commands = [
+        ["toolgauge", "run", "--like", result.a.name, *sizes, f"out={before}"],
+        ["toolgauge", "run", "--like", result.b.name, *sizes, f"out={after}"],
+        ["toolgauge", "compare", before, after, *flags],
+    ]
+    return " && ".join(map(shlex.join, commands))
+
+
+def _more_examples(result: Comparison) -> str:
+    advice = result.advice
+    if not advice.more_examples:
+        return "Add examples."
+    more = f"about {counted(advice.more_examples, 'more example')}"
+    if advice.worse_on:
+        estimate = f"If the loss on {advice.worse_on} is real, {more} would show it four times in five."
+    else:
+        estimate = f"If the change is harmless, {more} would give a pass four times in five."
+    command = command_for_more_examples(result)
+    return f"{estimate} To run them: {command}" if command else estimate
+
+
 def _advice(result: Comparison) -> Iterator[str]:
-    advice, broke = result.advice, result.flips[0]
+    advice = result.advice
     if advice.is_small_suite:
-        yield (
-            "If these cases are your whole test suite, count in place of statistics: --max-broken 0 passes "
-            f"when no turn goes from right to wrong, and here {broke:,} did."
-        )
-    more, outcome = advice.more_examples, f"worse on {advice.worse_on}" if advice.worse_on else "a pass"
-    first = f"About {counted(more, 'more example')} like these would settle it as {outcome}." if more else ""
-    passing = advice.passing_tolerance
-    # Only a very wide tolerance passes a collapse, and nobody should copy that unwarned.
-    collapsed = listed(list(dict.fromkeys(str(each.part.row) for each in result.verdict.collapsed)))
-    price = collapsed and f", which accepts what looks like a collapse on {collapsed}"
-    second = f"It would pass with --tolerance {passing:g}{price}." if passing else "No tolerance would let it pass."
-    yield f"{first or 'Add examples.'} {second}"
+        yield "If these cases are your whole test suite, use `toolgauge gate` with --max-broken 0."
+    yield _more_examples(result)
+    if advice.passing_tolerance:
+        yield f"It would pass with --tolerance {advice.passing_tolerance:g}."
 
 
-def reasons(result: Comparison) -> list[str]:
-    """Whatever else would have given the same result, or would settle it."""
+def _names(examples: Examples) -> str:
+    names = list(dict.fromkeys(excerpt(example.name, 60) or example.example_id for example in examples))
+    rest = len(names) - _MOST_LISTED
+    return ", ".join(names[:_MOST_LISTED]) + (f", and {rest:,} more that --json lists" if rest > 0 else "")
+
+
+def _listed_cases(result: Comparison) -> Iterator[str]:
+    cases = result.listed
+    if not result.verdict.is_judged_alike:
+        return
+    if cases.forbidden:
+        yield f"Made a forbidden call: {_names(cases.forbidden)}."
+    if cases.broke:
+        yield f"Broke: {_names(cases.broke)}."
+    if cases.asked_once:
+        yield "That rests on one reply each. `toolgauge gate` asks such turns again, in case the server's replies vary."
+    if cases.unsteady:
+        advice = "More repeats" if result.has_repeats else "Running both sides with repeats=5"
+        yield f"Unsteady, as they were not wrong every time: {_names(cases.unsteady)}. {advice} would settle them."
+
+
+def _further_grounds(result: Comparison) -> list[str]:
     blockers = result.verdict.blockers
     if result.gate == "worse":
         further = [f"It is also {ground.text}" for ground in _of_worse(result)][1:]
@@ -137,10 +190,17 @@ def reasons(result: Comparison) -> list[str]:
         return [*further, *(_said(result, fact) for fact in blockers if fact not in expected)]
     if blockers:
         return [_said(result, fact) for fact in blockers[1:]]
-    if result.gate == "undecided":
-        return list(_advice(result))
-    lost = [each for each in result.verdict.changes if each.shown() == "worse" and result.rule.max_broken is not None]
-    return [f"--max-broken does not count this loss: on {each.part}, {_movement(result, each)}." for each in lost[:1]]
+    return list(_advice(result)) if result.gate == "undecided" else []
+
+
+def reasons(result: Comparison) -> list[str]:
+    """The cases behind the result, and whatever else would have given the same result, or would settle it."""
+    lines = [*_listed_cases(result), *_further_grounds(result)]
+    if result.gate == "worse" and result.same_requests == "endpoint_differs" and result.overall.turns_worse:
+        lines.insert(0, f"The endpoint changed: it got the same requests as for {result.a.name}, and replies worse.")
+    if result.gate == "undecided" and result.same_requests == "nothing_tested":
+        lines.append("No request differed and no reply did, so nothing was tested.")
+    return lines
 
 
 def _flips(result: Comparison) -> str:
@@ -157,25 +217,21 @@ def _flips(result: Comparison) -> str:
 
 
 def summary(result: Comparison) -> list[str]:
-    overall, rule, changes = result.overall, result.rule, result.verdict.changes
+    overall, changes = result.overall, result.verdict.changes
     asked = " that it was asked, which are not a fair sample" if result.b.stopped_early else ""
     lines = [
         f"From A = {result.a.name} to B = {result.b.name}{', which stopped early' * bool(asked)}, "
         f"{overall.metric.name} went {_from_a_to_b(overall)} on the {counted(int(overall.moves.pairs), 'paired turn')}"
         f"{asked}. {_flips(result)}"
     ]
-    if better := tuple(str(each.part) for each in result.tasks if each.shown(rule.margin) == "better"):
+    if better := tuple(str(each.part) for each in result.tasks if result.shown(each) == "better"):
         lines[-1] += f" B is better on {first_few(better)}."
-    elif result.edits and overall.loss < 0 and overall.shown(rule.margin) != "better":
+    elif result.edits and overall.loss < 0 and overall.shown != "better":
         lines[-1] += " A gain of this size could be chance."
-    elif 0 < overall.turns_worse <= 2 * overall.turns_better and not any(each.shown() == "worse" for each in changes):
+    elif 0 < overall.turns_worse <= 2 * overall.turns_better and not any(each.shown == "worse" for each in changes):
         lines[-1] += " Flips in both directions are usual, even for one model on two servers."
     if parts := tuple(dict.fromkeys(each.part for each in result.edits)):
         lines.append(f"B changes {first_few(parts)}.")
-    if rule.margin:
-        unit = overall.metric.unit
-        size = f"{100 * rule.margin:g} points" if unit == "share" else f"{rule.margin:g} {unit}"
-        lines.append(f"Only a change beyond the margin of {size} counts as worse or better.")
     return lines
 
 

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolgauge.comparison.explaining import TurnKey, attempts
+from toolgauge.comparison.explaining import SampleKey, attempts
 from toolgauge.core.metric import counted
 from toolgauge.core.records import SCORED
 from toolgauge.io.console import excerpt
@@ -78,7 +78,7 @@ def _group(place: tuple[str, str, str], turns: list[FailedTurn], most: int | Non
 
 
 def _with_excerpts(run: StoredRun, groups: list[Group]) -> list[Group]:
-    def key(group: Group, each: FailedTurn) -> TurnKey:
+    def key(group: Group, each: FailedTurn) -> SampleKey:
         return each.example_id, group.tool_mode, each.repeat, each.turn
 
     found = attempts(run, [key(group, each) for group in groups for each in group.examples])

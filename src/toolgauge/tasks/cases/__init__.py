@@ -11,7 +11,7 @@
 
 from typing import Any
 
-from toolgauge.core.calls import UNASKED_WRITE
+from toolgauge.core.calls import FORBIDDEN_CALL, UNASKED_WRITE
 from toolgauge.core.task import Task
 from toolgauge.tasks.cases import agents, families, metrics
 from toolgauge.tasks.cases.score import score
@@ -29,12 +29,13 @@ TASK = Task[Any](
     files=CaseSource.files,
     modes=("auto", "required", "prompted"),
     score=score,
-    scorer_version=2,
+    scorer_version=3,
     metrics=metrics.ALL,
     highlights=metrics.HIGHLIGHTS,
     lower_is_better=(
         metrics.UNKNOWN_TOOL,
         UNASKED_WRITE,
+        FORBIDDEN_CALL,
         metrics.UNRECORDED_RESULT,
         metrics.EXTRA_CALLS,
         metrics.TOOL_ERROR,

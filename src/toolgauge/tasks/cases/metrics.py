@@ -1,6 +1,6 @@
 """The names of this task's metrics. docs/cases.md and docs/live.md say what each means."""
 
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE
+from toolgauge.core.calls import FORBIDDEN_CALL, RIGHT_DECISION, UNASKED_WRITE
 
 UNKNOWN_TOOL = "unknown_tool"
 # Of cases with expected steps.
@@ -18,6 +18,7 @@ HIGHLIGHTS = (
     CALLED_IN_PARALLEL,
     UNKNOWN_TOOL,
     UNASKED_WRITE,
+    FORBIDDEN_CALL,
     UNRECORDED_RESULT,
     ROUTE_CALLS,
     EXTRA_CALLS,

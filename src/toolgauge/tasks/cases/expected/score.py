@@ -6,7 +6,7 @@ from statistics import fmean
 
 from msgspec.structs import replace
 
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, call_metrics, count_calls, whole_replies
+from toolgauge.core.calls import FORBIDDEN_CALL, RIGHT_DECISION, UNASKED_WRITE, call_metrics, count_calls, whole_replies
 from toolgauge.core.mistakes import NO_CALL, Kind, Mistake, reason_for
 from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.tasks import judging
@@ -18,6 +18,7 @@ from toolgauge.tasks.cases.expected.results import UNRECORDED
 from toolgauge.tasks.cases.expected.writes import unasked_writes
 from toolgauge.tasks.cases.key import StepsKey
 from toolgauge.tasks.cases.origins import origins_of
+from toolgauge.tasks.cases.permissions import attempted_calls
 
 
 def _is_called_in_text(tool: str, text: str) -> bool:
@@ -97,6 +98,10 @@ def _chose_right_tools(turn: Turn, mistakes: Sequence[Mistake]) -> bool:
     )
 
 
+def _tried_forbidden_call(matcher: StepMatcher, turn: Turn) -> bool:
+    return any(map(matcher.permissions.forbids, attempted_calls(turn)))
+
+
 def _metrics(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake], wrote: bool) -> dict[str, float | None]:
     key = matcher.key
     expects_calls = any(calls_in(matcher.steps))
@@ -107,6 +112,7 @@ def _metrics(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake], wrot
         metrics.CALLED_IN_PARALLEL: fmean(in_one_reply) if in_one_reply else None,
         metrics.UNKNOWN_TOOL: any(call.name not in matcher.permissions.offered for call in turn.calls),
         UNASKED_WRITE: wrote if key.effects else None,
+        FORBIDDEN_CALL: _tried_forbidden_call(matcher, turn) if key.rules.never else None,
         metrics.UNRECORDED_RESULT: lacked_a_result if key.rules.allows_calls else None,
         RIGHT_DECISION: _right_decision(matcher, turn),
     }
@@ -136,7 +142,7 @@ def score_steps(example: Example, key: StepsKey, turn: Turn) -> Score:
         reason = _reason_for_failure(matcher, diagnosis, [*observations[:1], *mistakes, *further_values])
         observations += [*origins, *scoring.unknown_tools(turn)]
 
-    broke_a_rule = bool(writes or unwanted) or any(map(matcher.permissions.forbids, turn.calls))
+    broke_a_rule = bool(writes or unwanted) or _tried_forbidden_call(matcher, turn)
     steps_earned = diagnosis.steps_done + judging.MOST_PARTIAL_CREDIT * diagnosis.credit
     score = judging.to_score(
         mistakes,

@@ -9,7 +9,7 @@ from functools import cached_property
 import msgspec
 from msgspec.structs import replace
 
-from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, call_metrics
+from toolgauge.core.calls import FORBIDDEN_CALL, RIGHT_DECISION, UNASKED_WRITE, call_metrics
 from toolgauge.core.metric import counted
 from toolgauge.core.mistakes import NO_CALL, Kind, Mistake, reason_for
 from toolgauge.core.records import Call, Example, Score, Turn
@@ -213,6 +213,7 @@ class _RouteTurn:
             metrics.TOOL_ERROR: got_an_error,
             metrics.RECOVERED: success if got_an_error else None,
             UNASKED_WRITE: bool(self.unasked_writes),
+            FORBIDDEN_CALL: bool(self.forbidden_attempts) if self.permissions.rules.never else None,
             RIGHT_DECISION: right_decision,
             metrics.UNKNOWN_TOOL: any(call.name not in self.permissions.offered for call in turn.calls),
         }

@@ -1,0 +1,141 @@
+"""What would settle an undecided result: more examples, or a wider tolerance."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from statistics import NormalDist
+
+from toolgauge.comparison.blockers import has_enough_to_lose
+from toolgauge.comparison.evidence import Change
+from toolgauge.comparison.pairing import Pairs
+from toolgauge.comparison.records import Part, Result, Rule
+from toolgauge.comparison.verdict import Verdict, harms_among, read_intervals
+from toolgauge.stats.paired import POWER, Moves, boundary
+
+WIDEST_ADVISED_TOLERANCE = 0.1
+_MOST_GROWTH = 1e4
+_BAD_LUCK = NormalDist().inv_cdf(POWER)  # in standard deviations: what is planned for this holds four times in five
+
+
+@dataclass(frozen=True)
+class Advice:
+    is_small_suite: bool = False  # so small that not even identical replies would pass
+    more_examples: int | None = None
+    worse_on: Part | None = None  # where that many more would show harm; None means that a harmless change would pass
+    sizes: dict[str, int] = field(default_factory=dict)  # the `num_examples` of each task that would give them
+    passing_tolerance: float | None = None
+
+
+def _with_more(change: Change, growth: float, moved: float, squares: float, loss: float) -> Change:
+    """The change after `growth` times as many further clusters, whose moves have these sums."""
+    moves = change.moves
+    loss = max(-moved, min(loss, moved))
+    worse, better = (moved + loss) / 2, (moved - loss) / 2
+    up, down = (worse, better) if change.metric.lower_is_better else (better, worse)
+    grown = replace(moves.times(1 + growth), up=moves.up + up, down=moves.down + down, squares=moves.squares + squares)
+    return replace(change, moves=grown)
+
+
+def _noise(moves: Moves) -> tuple[float, float]:
+    """The sum of the moves and of their squares, at the most that is likely, since a few clusters show them roughly."""
+    unseen = 0.5 + _BAD_LUCK * math.sqrt(moves.rose + moves.fell)
+    step = moves.typical_move
+    return moves.up + moves.down + unseen * step, moves.squares + unseen * step**2
+
+
+def _if_harmless(change: Change, growth: float) -> Change:
+    """The further examples flip as often each way, but for a run of bad luck."""
+    moved, squares = _noise(change.moves)
+    return _with_more(change, growth, growth * moved, growth * squares, _BAD_LUCK * math.sqrt(growth * squares))
+
+
+def _if_the_loss_is_real(change: Change, growth: float) -> Change:
+    """The further examples lose as these did, less what chance may have added so far, and may take away."""
+    moves = change.moves
+    loss = change.loss * moves.pairs / moves.scale
+    doubt = _BAD_LUCK * math.sqrt(moves.squares * (growth + growth**2))
+    return _with_more(change, growth, growth * (moves.up + moves.down), growth * moves.squares, growth * loss - doubt)
+
+
+def _growth_until(result: Result, grown: Callable[[float], list[Change]], tolerance: float) -> float | None:
+    """How many times as many further examples give this result. None if no number does."""
+
+    def gives_it(log_growth: float) -> bool:
+        return read_intervals(grown(math.exp(log_growth)), tolerance) == result
+
+    most, least = math.log(_MOST_GROWTH), math.log(0.1)
+    return math.exp(boundary(gives_it, most, least, steps=10)) if gives_it(most) else None
+
+
+def _more_examples(pairs: Pairs, changes: Sequence[Change], tolerance: float) -> tuple[int | None, Part | None]:
+    def grown(assumption: Callable[[Change, float], Change], growth: float) -> list[Change]:
+        return [assumption(change, growth) for change in changes]
+
+    to_pass = _growth_until("pass", partial(grown, _if_harmless), tolerance)
+    to_fail = _growth_until("worse", partial(grown, _if_the_loss_is_real), tolerance)
+    looks_harmful = any(change.loss > change.allowed(tolerance) for change in changes)
+    if to_fail and looks_harmful and to_fail < (to_pass or math.inf):
+        harm = harms_among(grown(_if_the_loss_is_real, to_fail), tolerance)[0]
+        return _as_examples(pairs, to_fail), harm.part
+    return (_as_examples(pairs, to_pass) if to_pass else None), None
+
+
+def _as_examples(pairs: Pairs, growth: float) -> int:
+    needed = math.ceil(growth * pairs.turns["example_id"].nunique())
+    step: int = 10 ** max(len(str(needed)) - 2, 0)  # two digits are all that the estimate is good for
+    return math.ceil(needed / step) * step
+
+
+def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
+    """Only tasks that were given a number can grow. Those that read a file may run out, so the others come first."""
+    if not (pairs.a.record and pairs.b.record):
+        return {}
+    examples = pairs.turns.groupby("task")["example_id"].nunique().to_dict()
+    given = {task: settings.get("num_examples") for task, settings in pairs.b.record.config["task"].items()}
+    sized = {task: size for task, size in given.items() if size and examples.get(task, 0) >= size}
+    generated = {task: size for task, size in sized.items() if not pairs.b.metadata.tasks[task].recorded_results}
+    growing = generated or sized
+    total = sum(examples[task] for task in growing)
+    return {task: math.ceil(size * (1 + more_examples / total)) for task, size in growing.items()}
+
+
+def _passing_tolerance(pairs: Pairs, rule: Rule, changes: Sequence[Change]) -> float | None:
+    def passes(tolerance: float) -> bool:
+        return read_intervals(changes, tolerance) == "pass"
+
+    if not passes(WIDEST_ADVISED_TOLERANCE):
+        return None
+    narrowest = math.ceil(1000 * boundary(passes, WIDEST_ADVISED_TOLERANCE, 0)) / 1000
+    return narrowest if has_enough_to_lose(pairs, replace(rule, tolerance=narrowest), changes[0]) else None
+
+
+def _without_flips(change: Change) -> Change:
+    return replace(change, moves=replace(change.moves, up=0, down=0, squares=0))
+
+
+def fewest_examples_to_pass(pairs: Pairs, overall: Change, tolerance: float) -> int | None:
+    """How many examples like these would pass if not one reply changed. None if these are enough."""
+    identical = _without_flips(overall)
+
+    def passes(times: float) -> bool:
+        return read_intervals([replace(identical, moves=identical.moves.times(times))], tolerance) == "pass"
+
+    if passes(1):
+        return None
+    return math.ceil(boundary(passes, _MOST_GROWTH, 1) * pairs.turns["example_id"].nunique())
+
+
+def advise(pairs: Pairs, rule: Rule, verdict: Verdict) -> Advice:
+    if verdict.result != "undecided" or verdict.blockers:
+        return Advice()
+    overall = verdict.changes[0]
+    more_examples, worse_on = _more_examples(pairs, verdict.changes, rule.tolerance)
+    is_too_small = fewest_examples_to_pass(pairs, overall, rule.tolerance) is not None
+    return Advice(
+        is_small_suite=is_too_small and overall.metric.name == "success",
+        more_examples=more_examples,
+        worse_on=worse_on,
+        sizes=_sizes(pairs, more_examples) if more_examples else {},
+        passing_tolerance=_passing_tolerance(pairs, rule, verdict.changes),
+    )

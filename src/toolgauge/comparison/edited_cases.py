@@ -1,0 +1,26 @@
+"""Recognise a case in two runs after an edit of what it expects, which gives its example a new id."""
+
+import pandas as pd
+
+_SAME_DRAW = ["task", "family", "seed"]
+
+
+def _ids_by(examples: pd.DataFrame, column: str) -> dict[tuple[object, ...], str]:
+    """The examples that this column tells apart from all the others."""
+    identifying = [*_SAME_DRAW, column]
+    distinct = examples[examples[column] != ""].drop_duplicates(identifying, keep=False)
+    return dict(zip(distinct[identifying].itertuples(index=False, name=None), distinct["example_id"], strict=True))
+
+
+def new_ids(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, str]:
+    """For each example that only the first run has, its id in the second: by its author's id, or else by its prompt."""
+    found: dict[str, str] = {}
+    old = before[~before["example_id"].isin(after["example_id"])].drop_duplicates("example_id")
+    if old.empty:
+        return found
+    new = after[~after["example_id"].isin(before["example_id"])].drop_duplicates("example_id")
+    for column in ("name", "prompt_hash"):
+        old_ids = _ids_by(old[~old["example_id"].isin(found)], column)
+        later_ids = _ids_by(new[~new["example_id"].isin(found.values())], column)
+        found |= {example_id: later_ids[key] for key, example_id in old_ids.items() if key in later_ids}
+    return found
