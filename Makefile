@@ -14,6 +14,8 @@ LLAMACPP_SOURCE := 0.3.36
 MCP_NODE := 2026.8.31
 MCP_SERVERS := .mcp-node/.installed .venv-mcp-git/.installed
 CHECKPOINT ?= $(shell sed -n 's/^pin: //p' conf/model/granite.yaml)
+# granite needs no more, and a damaged copy of it would fill any limit.
+STUDY_LIMIT := $(if $(filter file,$(origin CHECKPOINT)),sampling.max_tokens=512)
 
 run: export PATH := $(CURDIR)/$(RUN)/bin:$(PATH)
 quantisation finetune: export PATH := $(CURDIR)/$(DEV)/bin:$(PATH):$(CURDIR)/.llamacpp/source:$(CURDIR)/.llamacpp/programs/bin
@@ -21,23 +23,24 @@ export DVC_NO_ANALYTICS := 1
 
 .PHONY: run quantisation finetune lint test-quick test test-thorough test-engines test-vllm test-install bench
 
-# DVC deletes a stage's outputs before it runs it, so a run that fails or is interrupted gets the tracked ones back.
-# `dvc exp run` also writes the experiment into params.yaml, where the next `make run` would find it.
+# `dvc exp run` writes the experiment into params.yaml, where the next `make run` would find it.
 run: $(RUN)/.$(ENGINE)
-	@saved=$$(mktemp) && tar -cf "$$saved" $(wildcard params.yaml dvc.lock data/fingerprints reports) && \
-	trap '[ $$? = 0 ] || tar -xmf "$$saved"; $(if $(EXPERIMENT),tar -xmf "$$saved" params.yaml;) rm "$$saved"' EXIT && \
-	trap 'exit 130' INT TERM HUP && \
-	$(HIDE_GPU) $(RUN)/bin/dvc $(if $(EXPERIMENT),exp run -S 'experiment=$(EXPERIMENT)',repro)
+ifdef EXPERIMENT
+	@saved=$$(mktemp) && cp params.yaml "$$saved" && trap 'cp "$$saved" params.yaml; rm "$$saved"' EXIT && \
+	trap 'exit 130' INT TERM HUP && $(HIDE_GPU) $(RUN)/bin/dvc exp run -S 'experiment=$(EXPERIMENT)'
+else
+	$(HIDE_GPU) $(RUN)/bin/dvc repro
+endif
 	$(RUN)/bin/toolgauge show .
 
 # A llama-server on the PATH is preferred, since a build for this machine is several times faster than conda-forge's.
 quantisation finetune: $(DEV)/.dev .llamacpp/source/.installed $(if $(shell command -v llama-server),,.llamacpp/.installed)
 
 quantisation:
-	examples/quantisation.sh '$(CHECKPOINT)' $(OVERRIDES)
+	examples/quantisation.sh '$(CHECKPOINT)' $(STUDY_LIMIT) $(OVERRIDES)
 
 finetune: .venv-trl/.installed
-	TRL_PYTHON=.venv-trl/bin/python examples/finetune.sh '$(CHECKPOINT)' $(OVERRIDES)
+	TRL_PYTHON=.venv-trl/bin/python examples/finetune.sh '$(CHECKPOINT)' $(STUDY_LIMIT) $(OVERRIDES)
 
 lint: $(DEV)/.dev
 	$(DEV)/bin/ruff check

@@ -9,7 +9,7 @@ out: null
 sampling:
   temperature: 0.0
   top_p: 1.0
-  max_tokens: 1024
+  max_tokens: null
   seed: 0
   extra_body: null
   omit: []
@@ -34,7 +34,7 @@ task:
     num_examples: 6
     task_families: null
     max_tool_turns: 3
-    max_tokens: 256
+    max_tokens: null
     arithmetic: modular
     stale_rate: 1.0
     stale_in_history: false
@@ -50,7 +50,7 @@ task:
     num_examples: 4
     task_families: base
     max_tool_turns: 3
-    max_tokens: 320
+    max_tokens: null
     min_rows: 3
     max_rows: 4
     distractor_columns: false
@@ -60,7 +60,7 @@ task:
     task_families:
     - default
     - hard
-    max_tokens: 256
+    max_tokens: null
     schema_form: openai
     corruptions: 1
     calls: null
@@ -69,7 +69,7 @@ task:
     num_examples: 3
     task_families: null
     max_tool_turns: 3
-    max_tokens: 128
+    max_tokens: null
     router: final
     safe_read: true
   cases:
@@ -96,6 +96,7 @@ model:
   quantization: null
   lora: null
   max_model_len: 8192
+  max_tokens: 320
   thinking: false
   tool_parser: auto
   reasoning_parser: auto

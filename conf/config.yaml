@@ -12,12 +12,12 @@ tool_mode: [none, auto]
 shots: 0 # worked examples can hide real damage, so use them only for a model that needs them
 repeats: 1
 baselines: true
-out: null # for `toolgauge run`, where null means runs/latest
+out: null # for `toolgauge run`, where null means a new folder under runs/
 
 sampling:
   temperature: 0.0
   top_p: 1.0
-  max_tokens: 1024
+  max_tokens: null # null means the preset's limit for its own model, or else 4096
   seed: 0
   extra_body: null # fields to add to each request, such as {top_k: 20}
   omit: [] # fields to leave out, for a server that refuses them

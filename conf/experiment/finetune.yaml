@@ -11,8 +11,6 @@ tool_mode: auto
 shots: 0
 model:
   max_model_len: 8192
-sampling:
-  max_tokens: 512
 audit:
   enabled: false
 task:

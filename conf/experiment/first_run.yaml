@@ -1,6 +1,8 @@
 # @package _global_
 # The quick profile, cut to what two cores do in four minutes.
 experiment: first_run
+model:
+  max_tokens: 320
 task:
   coherence: {num_examples: 6}
   analysis: {num_examples: 4}

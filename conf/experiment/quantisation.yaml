@@ -10,8 +10,6 @@ tool_mode: auto
 shots: 0 # worked examples hide the damage that quantising does
 model:
   max_model_len: 8192
-sampling:
-  max_tokens: 512
 audit:
   enabled: false
 task:

@@ -9,27 +9,21 @@ experiment: qwen2b
 seed: [1, 2, 3]
 tool_mode: [none, auto, required, prompted]
 shots: 0
-sampling:
-  max_tokens: 2048
 rollout:
   concurrency: 128
 task:
   coherence:
     num_examples: 128
-    max_tokens: null
     stale_in_history: true
   analysis:
     num_examples: 128
     task_families: [base, tool_routing]
-    max_tokens: null
     min_rows: 8
     max_rows: 12
   repair:
     num_examples: 128
-    max_tokens: null
   routing:
     num_examples: 128
-    max_tokens: null
   cases:
     num_examples: null
   bfcl:

@@ -7,6 +7,7 @@ dtype: auto
 quantization: null
 lora: null
 max_model_len: 8192
+max_tokens: 1024 # like the pin, this holds only for the model named here
 thinking: false
 tool_parser: auto
 reasoning_parser: auto

@@ -10,6 +10,7 @@ model:
   quantization: null
   lora: null
   max_model_len: 4096
+  max_tokens: 320 # like the pin, this holds only for the model named here
   thinking: false
   tool_parser: hermes
   reasoning_parser: null

@@ -1,24 +1,14 @@
-# @package _global_
 # It is trained for tools, and its chat template leaves out earlier calls, which a run repairs.
-# It works things out at length, and can think, so the quick profile's token limits would cut it off.
-sampling:
-  max_tokens: 3072
-task:
-  coherence: {max_tokens: null}
-  analysis: {max_tokens: null}
-  repair: {max_tokens: null}
-  routing: {max_tokens: null}
-model:
-  preset: smollm3
-  name: HuggingFaceTB/SmolLM3-3B
-  pin: HuggingFaceTB/SmolLM3-3B@fcdab600285a1a9288ed2b08a38e2499bb9cca79
-  revision: null
-  dtype: auto
-  quantization: null
-  lora: null
-  max_model_len: 8192
-  thinking: false
-  tool_parser: auto
-  reasoning_parser: auto
-  chat_template: null
-  language_model_only: false
+preset: smollm3
+name: HuggingFaceTB/SmolLM3-3B
+pin: HuggingFaceTB/SmolLM3-3B@fcdab600285a1a9288ed2b08a38e2499bb9cca79
+revision: null
+dtype: auto
+quantization: null
+lora: null
+max_model_len: 8192
+thinking: false
+tool_parser: auto
+reasoning_parser: auto
+chat_template: null
+language_model_only: false

@@ -3,7 +3,7 @@ coherence:
   num_examples: 12
   task_families: null # null means all three
   max_tool_turns: 3
-  max_tokens: 256
+  max_tokens: null
   arithmetic: modular # or identity, to measure tool use without the sum
   stale_rate: 1.0
   stale_in_history: false # true puts the stale result of tool_conflict into the conversation beforehand

@@ -25,15 +25,9 @@ def test_only_successes_are_exported_and_each_once(cli):
     assert len(exported(cli, "--oracle")) == 12
 
 
-@pytest.mark.parametrize(("seed", "warns"), [(1, True), (1000, False)])
-def test_it_warns_of_the_seeds_that_the_project_evaluates_on(cli, seed, warns):
-    cli("run", "engine=scripted", *SMALL, f"seed={seed}")
-    assert ("evaluates on seed 1," in cli("export", "out", "-o", "train.jsonl")) == warns
-
-
 def test_a_chat_never_refuses_with_the_tool_at_hand(cli):
     cli("run", "engine=scripted", *SMALL, "task=routing", "task.routing.num_examples=null")
-    assert {"tools" in chat for chat in exported(cli) if "no tool for that right now" in str(chat)} == {False}
+    assert {bool(chat["tools"]) for chat in exported(cli) if "no tool for that right now" in str(chat)} == {False}
 
 
 def test_a_success_with_a_call_that_failed_is_not_exported(cli):

@@ -58,7 +58,7 @@ def test_a_pair_starts_where_the_model_leaves_the_right_route(cli, server, mode,
     pair = json.loads(cli.out)
     assert [brief(pair[part]) for part in ("prompt", "chosen", "rejected")] == [prompt, chosen, rejected]
     assert pair["prompt"][-1]["content"] == server.requests[len(prompt)]["messages"][-1]["content"]
-    assert ("tools" in pair) == (mode == "auto")
+    assert bool(pair["tools"]) == (mode == "auto")
 
 
 def not_json():

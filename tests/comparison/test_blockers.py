@@ -8,7 +8,7 @@ import pytest
 from support.cases import bound_cases, tool
 from support.live import files
 from support.runs import ROOT, SMALL, checkpoint, commit, new_repository, program, report, shell
-from support.server import agent
+from support.server import FakeServer, agent, completion
 from support.sides import judged, turns
 
 from toolgauge.config.compose import compose_config
@@ -196,6 +196,7 @@ def project(cli):
     def made(*settings):
         cli("run", "--cfg", "job", *settings, "audit.enabled=false", "baselines=false", *QUIET)
         Path("params.yaml").write_text(cli.out)
+        shutil.copy(ROOT / "dvc.yaml", ".")
         for stage in ("resolve", "generate", "rollout", "score", "aggregate"):
             cli("stage", stage)
         commit()
@@ -228,16 +229,17 @@ def test_reports_are_stale_once_a_file_that_git_should_hold_is_gone(project, gat
     assert "HEAD is stale: cases.yaml has changed" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
     Path(".gitignore").write_text("cases.yaml\n")
     gate("HEAD", ".", "--max-broken", 0, code=0)
-    Path("dvc.lock").write_text("stages: {resolve: {cmd: toolgauge stage resolve}}")
     Path("params.yaml").unlink()
     assert "params.yaml is missing" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
 
 
 def test_reports_are_stale_once_a_setting_that_is_hidden_is_edited(project, gate, monkeypatch):
     monkeypatch.chdir("evals")
-    project(*SUITE, "sampling.extra_body={adapter:A1b2C3d4E5f6G7h8I9j0K1}")
+    with FakeServer(prefix="/first-deployment") as server:
+        server.respond = lambda _: completion("Hello.")
+        project(*server.overrides, *SUITE[1:])
     gate("HEAD", ".", "--max-broken", 0, code=0)
-    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("A1b2", "A2b2"))
+    Path("params.yaml").write_text(Path("params.yaml").read_text().replace("first-", "second-"))
     assert "params.yaml has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
 
 
@@ -261,6 +263,7 @@ def test_the_candidate_of_a_project_has_an_edit_to_its_params(project, cli, monk
 def test_an_edit_to_conf_is_in_the_candidate_or_refused(project, cli, gate, monkeypatch, name, old, new, override):
     monkeypatch.chdir("evals")
     shutil.copytree(ROOT / "conf", "conf")
+    shutil.copy(ROOT / "dvc.yaml", ".")
     project(*SUITE)
     cli("run", *SMALL, *SUITE)
     Path("rude.txt").write_text("Be rude.")
@@ -273,6 +276,7 @@ def test_an_edit_to_conf_is_in_the_candidate_or_refused(project, cli, gate, monk
 
 def test_an_edit_to_the_defaults_of_conf_is_refused_and_a_new_file_is_no_edit(cli):
     shutil.copytree(ROOT / "conf", "conf")
+    shutil.copy(ROOT / "dvc.yaml", ".")
     cli("run", *SMALL, "engine=scripted")
     shutil.copy("conf/model/granite.yaml", "conf/model/new.yaml")
     cli("gate", "out", "--max-broken", 0)

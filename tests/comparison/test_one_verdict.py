@@ -1,6 +1,7 @@
 """`gate`, `compare`, the API and pytest agree, also on a server whose replies vary."""
 
 import json
+import os
 import random
 from collections import Counter
 from pathlib import Path
@@ -94,13 +95,13 @@ def test_every_way_to_a_verdict_agrees(cli, server, run_pytest, seed):
     run_pytest(
         "--toolgauge=cases.json", "--toolgauge-baseline=base", *(f"--toolgauge-set={s}" for s in settings), code=None
     )
-    result = toolgauge.compare("base", "runs/pytest", max_broken=0)
+    result = toolgauge.compare("base", os.path.relpath(Path("runs/pytest").resolve()), max_broken=0)
     assert (run_pytest.code, result.cause in run_pytest.said) == (0 if result else 1, True), run_pytest.said
     code = {"pass": 0, "worse": 1, "undecided": 4}[result.gate]
     serve(server, after)
     cli("gate", "base", "--max-broken=0", "--json", code=code)
     gated = json.loads(cli.out)
-    cli("compare", "base", "runs/gate", "--max-broken=0", "--json", code=code)
+    cli("compare", "base", gated["b"]["name"], "--max-broken=0", "--json", code=code)
     assert json.loads(cli.out) == gated
     for key in ("broke", "unsteady", "forbidden_calls"):
         assert gated[key] == result.details[key]

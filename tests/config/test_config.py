@@ -38,9 +38,9 @@ def test_the_study_is_the_full_grid():
     [
         ("sampling.temprature=1", "Did you mean sampling.temperature?"),
         ("+rollout.concurency=1", "Unknown setting rollout.concurency. Did you mean concurrency?"),
-        ("task.coherence.num_exampls=1", "Did you mean task.coherence.num_examples?"),
+        ("task.coherence.num_exampls=1", "num_exampls. Did you mean num_examples?"),
         ("+task.coherence.stale=1", "Unknown setting task.coherence.stale"),
-        ("+task.other.num_examples=1", "task.other has settings but no _target_"),
+        ("+task.other.num_examples=1", "The task other is not selected"),
         ("task=coherense", "Could not find 'task/coherense'"),
         ("tool_mode=sometimes", "Choose from: auto, none, prompted, required"),
         ("tool_mode=[auto,auto]", "each of them once"),
@@ -71,9 +71,3 @@ def test_the_study_is_the_full_grid():
 def test_a_bad_setting_is_refused_by_name_before_any_work(cli, overrides, message):
     assert message in cli("run", "out=out", *overrides.split(), code=2)
     assert not Path("out").exists()
-
-
-@pytest.mark.parametrize("task", ["coherence", "cases"])
-def test_smollm3s_preset_lifts_the_quick_profiles_token_limits_whichever_tasks_are_chosen(task):
-    config = compose_config(["model=smollm3", f"task={task}"])
-    assert {name: own["max_tokens"] for name, own in config.task.items()} == {task: None}

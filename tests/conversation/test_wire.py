@@ -32,6 +32,7 @@ NUMBERS = {
 }
 SEED = next(seed for seed in range(99) if bound_task("coherence", **NUMBERS).example(seed, 0).key["answer"] == 42)
 ONE_LOOKUP = [
+    "sampling.max_tokens=256",
     *SMALL,
     f"seed={SEED}",
     "tool_mode=auto",

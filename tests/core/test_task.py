@@ -40,6 +40,10 @@ BUTTONS = Task(
 EARLIER = ({"role": "user", "content": "Go."}, {"role": "assistant", "content": "Which lamp?", "tool_calls": None})
 
 
+def always_right(example, turn):
+    return Score(None, 1, "")
+
+
 def own_tool(index):
     return {"type": "function", "function": {"name": f"lamp{index}", "parameters": {"required": ["on"]}}}
 
@@ -160,7 +164,7 @@ def test_a_worked_example_shows_the_calls_that_ended_its_turn(server, select):
         return Problem(family="case", system=None, turns=(f"Go {place.rng.random()}.",), key={}, tools=(own_tool(0),))
 
     server.respond = lambda request: completion("No.")
-    only_scored = replace(RECORDED, draw=draw, answer_calls=lambda example, steps: None)
+    only_scored = replace(RECORDED, draw=draw, answer_calls=lambda example, steps: None, score=always_right)
     play_and_score(*server.overrides, *select(only_scored), "rollout.preflight=false", "shots=1")
     assert server.requests[0]["messages"][1]["tool_calls"][0]["function"]["name"] == "lamp0"
 
@@ -179,5 +183,8 @@ def test_an_examples_own_tools_are_checked(cli, select, tool, message):
 
 def test_a_world_may_hold_what_json_cannot(select):
     odd = replace(PRESS, run=lambda world, given: world.update({(1, 2): {given["name"], "z"}, "at": object()}))
-    play_and_score("engine=scripted", *select(replace(BUTTONS, tools=(odd,), lower_is_better=("failed_at.call",))))
+    play_and_score(
+        "engine=scripted",
+        *select(replace(BUTTONS, tools=(odd,), score=always_right, lower_is_better=("failed_at.call",))),
+    )
     assert turns()[-1]["world"] == {"pressed": [], "(1, 2)": ["b", "z"], "at": "object"}

@@ -181,8 +181,8 @@ def test_a_file_with_no_expected_reply_says_so_and_its_run_does_not_exit_0(cli, 
     imported([chat(messages=[say("user", ASK)])])
     assert "No case has an expected reply" in imported.said
     run = [*server.overrides, *SMALL, "task=cases", "task.cases.file=cases.jsonl", "rollout.preflight=false"]
-    assert "No turn has an expected reply" in cli("run", *run, code=2)
-    assert "No turn has an expected reply" in cli("run", "-m", *run, "seed=1,2", "out=sweep", code=2)
+    assert "No turn that got a reply has an expected one" in cli("run", *run, code=2)
+    assert "No turn that got a reply has an expected one" in cli("run", "-m", *run, "seed=1,2", "out=sweep", code=2)
 
 
 TEXTS = st.sampled_from(

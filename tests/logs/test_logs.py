@@ -164,8 +164,8 @@ def test_a_sample_is_seeded_and_grows_and_no_file_is_overwritten_unasked(cli, im
         {c["id"] for c in imported(records, "--sample", n, "--seed", s)} for n, s in ((5, 1), (20, 1), (5, 2))
     )
     assert (len(few), few < many, few == other) == (5, True, False)
-    assert "add --force" in cli("import", "log.jsonl", code=2)
-    assert "exists already" in cli("import", "log.jsonl", "-o", "log.jsonl", "--force", code=2)
+    assert "Add --force" in cli("import", "log.jsonl", code=2)
+    assert "one of the files to read" in cli("import", "log.jsonl", "-o", "log.jsonl", "--force", code=2)
 
 
 @pytest.mark.parametrize("name", ["cases.jsonl", "cases.json", "cases.yaml"])

@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from support.runs import checkpoint, commit, dvc_project, logged, shell
+from support.runs import checkpoint, commit, dvc_project, logged, scores, shell
 from support.sizes import IS_THOROUGH
 
 import toolgauge
@@ -58,6 +58,7 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
 
     Path("checkpoint/model.safetensors").write_text("crash")
     assert "Running stage 'rollout'" in shell("dvc", "repro", code=255)
+    assert len(toolgauge.load_run(".").episodes) == len(scores("."))  # the last results are still there
     assert "did not finish the rollout stage" in shell("toolgauge", "compare", ".", ".", "--gate", code=4)
 
 

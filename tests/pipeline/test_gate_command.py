@@ -65,7 +65,7 @@ def test_a_candidate_whose_server_fails_is_an_error_and_no_result(cli, server):
 def test_it_refuses_before_it_asks(cli, override, message):
     cli("run", "engine=scripted", *SMALL)
     assert message in cli("gate", "out", override, code=2)
-    assert not Path("runs").exists()
+    assert not list(Path().glob("runs/*"))
 
 
 def test_overrides_apply_to_the_baselines_config():

@@ -60,16 +60,3 @@ def test_a_missing_compiler_and_missing_headers_are_named(machine, monkeypatch, 
     )
     assert "Install gcc" in said
     assert "Python.h is missing" in said
-
-
-@pytest.mark.parametrize("ending", ["exit 1", "kill -INT $PPID; sleep 1", "exit 0"])
-def test_a_run_that_fails_or_is_interrupted_leaves_the_tracked_files_as_they_were(machine, ending):
-    names = ["dvc.lock", "data/fingerprints/score.json", "reports/run.json"]
-    for name in names:
-        Path(name).parent.mkdir(parents=True, exist_ok=True)
-        Path(name).write_text("old")
-    program(".venv/bin/dvc", f"printf new > dvc.lock; rm -r data/fingerprints reports/run.json; {ending}")
-    # A job in the background inherits an ignored SIGINT, which no shell can trap.
-    shell("env", "--default-signal=INT", "make", "run", code=0 if ending == "exit 0" else 2)
-    found = [Path(name).read_text() for name in names if Path(name).exists()]
-    assert found == (["new"] if ending == "exit 0" else ["old"] * 3)

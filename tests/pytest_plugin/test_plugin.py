@@ -70,7 +70,7 @@ def test_only_what_failed_in_the_baseline_is_an_expected_failure(outcomes):
     assert [found[name] for name in ("front", "back", "Ring:twice\\x00")] == ["failure", "pytest.xfail", "error"]
     outcomes("--toolgauge-baseline=main", wrong=["back"], code=0)
     assert outcomes("--toolgauge-baseline=main", "-k", "garden", code=0) == {"back": "passed"}
-    outcomes("--toolgauge-baseline=runs/pytest", code=4)
+    outcomes("--toolgauge-baseline=main", "--toolgauge-set=out=main", code=4)
     assert "would replace its baseline" in outcomes.said
 
 

@@ -24,6 +24,7 @@ ARCHIVES = {path.name.partition(".")[0]: path for path in sorted(Path(__file__).
 _FIRST_RUNS = ["scripted", "endpoint", "sweep/engine.agent=liar", "project"]
 _GATED_RUNS = [*_FIRST_RUNS, "own_cases", "stopped", "stopped_at_a_pass"]
 RUNS = {"v1": _FIRST_RUNS, "v2": _GATED_RUNS, "v3": [*_GATED_RUNS, "recorded", "live", "multi_turn", "cases_project"]}
+OLD_LIMIT = "sampling.max_tokens=1024"  # the default of those releases, which is part of each request
 only_v3 = pytest.mark.parametrize("version", ["v3"])
 
 
@@ -109,7 +110,7 @@ def test_a_stored_case_file_gives_the_same_ids_and_verdicts(stored, release):
     ],
 )
 def test_a_stored_journal_answers_the_requests_of_cases_with_the_same_scores(cli, stored, folder, settings):
-    cli("run", *settings, "baselines=false", "out=new")  # nothing listens at this endpoint
+    cli("run", *settings, OLD_LIMIT, "baselines=false", "out=new")  # nothing listens at this endpoint
     columns = ["example_id", "failed_at", "reward"]
     assert scores("new")[columns].equals(scores(folder)[columns])
 
@@ -130,7 +131,7 @@ def test_a_stored_run_pairs_with_a_new_one(cli, stored):
 
 def test_a_stored_journal_answers_every_unchanged_request(stored):
     """On a user's own task and with native tools, since the built-in tasks and `prompted` have been reworded."""
-    shell(*TOOLGAUGE, "run", *surface.OWN_TASK, "tool_mode=[auto,required]", "out=new")  # nothing listens there
+    shell(*TOOLGAUGE, "run", *surface.OWN_TASK, OLD_LIMIT, "tool_mode=[auto,required]", "out=new")  # nothing listens
     assert report("run", "new")["traffic"]["requests"] == 0
     before, after = (pd.read_parquet(f"{name}/data/episodes.parquet") for name in ("own", "new"))
     assert after[before.columns].equals(before.query("tool_mode != 'prompted'").reset_index(drop=True))

@@ -93,7 +93,7 @@ def pages(tmp_path_factory, worker_id):
     shared = own if worker_id == "master" else own.parent
     with FileLock(shared / "pages.lock"):
         if not (shared / "pages.done").exists():
-            (shared / "pages").mkdir()
+            (shared / "pages").mkdir(exist_ok=True)
             _make_pages(shared / "pages")
             (shared / "pages.done").touch()
     return shared / "pages"

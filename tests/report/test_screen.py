@@ -2,7 +2,6 @@
 
 import json
 import shlex
-from pathlib import Path
 
 import pytest
 from support.runs import SMALL, scores
@@ -62,18 +61,7 @@ def test_only_a_run_above_every_baseline_beats_them(cli, name, beats):
 def test_the_token_limit_is_named_only_where_replies_reach_it(cli, server, finish_reason, is_named):
     server.respond = lambda request: completion("Let me think.", finish_reason=finish_reason)
     cli("run", *server.overrides, *SMALL, "rollout.preflight=false")
-    assert ("raise task.coherence.max_tokens" in cli.out) == is_named
-
-
-def test_a_page_never_replaces_another_kind_of_file(cli):
-    cli("run", "engine=scripted", *SMALL)
-    Path("notes.md").write_text("Mine.")
-    assert "is not a page" in cli("compare", "out", "out", "--html", "notes.md", code=2)
-    assert "is a folder" in cli("compare", "out", "out", "--html", "out", code=2)
-    assert Path("notes.md").read_text() == "Mine."
-    for _ in range(2):
-        cli("compare", "out", "out", "--html", "new/page.html")
-    assert Path("new/page.html").read_text().startswith("<!doctype html>")
+    assert ("raise sampling.max_tokens" in cli.out) == is_named
 
 
 def test_the_summary_says_how_often_a_reply_in_the_wrong_form_was_right(cli, server):

@@ -239,7 +239,7 @@ def test_the_advice_for_each_refused_field_makes_the_run_succeed(cli, server):
         said = cli("run", *server.overrides, *ONE, *overrides, code=3)
         overrides += shlex.split(re.search(r"(?:Add: |Set (?=model.thinking))([^\n]*?)(?:, which|\n)", said)[1])
     play_and_score(*server.overrides, *ONE, *overrides, "sampling.extra_body.top_k=20")
-    assert (server.requests[-1]["max_completion_tokens"], server.requests[-1]["top_k"]) == (256, 20)
+    assert (server.requests[-1]["max_completion_tokens"], server.requests[-1]["top_k"]) == (4096, 20)
     assert "cannot change the field messages" in cli("run", "sampling.omit=[messages]", code=2)
 
 

@@ -46,7 +46,11 @@ BROKEN = {
     "echo": (lambda request: completion(f"{request['messages']} Hi.", usage=(9, 2)), [], "include the prompt"),
     "stranded": (lambda request: completion(reasoning_content="Hello."), [], "enable_thinking"),
     "overflow": (overflow_above(220), ["shots=2"], "context is too short for the longest coherence prompt"),
-    "no room to reply": (SOUND, ["model.max_model_len=300"], "100 tokens and 256 for the reply"),
+    "no room to reply": (
+        SOUND,
+        ["model.max_model_len=300", "sampling.max_tokens=256"],
+        "100 tokens and 256 for the reply",
+    ),
     "tool_choice": (lambda request: completion("Hello."), ["tool_mode=required"], "ignores tool_choice"),
 }
 DOUBTFUL = {

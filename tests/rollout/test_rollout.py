@@ -36,7 +36,7 @@ def test_what_each_mode_sends(server, mode, choices, described):
     for request in server.requests:
         assert ("tools" in request) == ("tool_choice" in request)
         assert ("lookup_signal" in request["messages"][0]["content"]) == described
-        assert (request["temperature"], request["top_p"], request["max_tokens"]) == (0, 1, 256)
+        assert (request["temperature"], request["top_p"], request["max_tokens"]) == (0, 1, 4096)
         assert request["chat_template_kwargs"] == {"enable_thinking": False}
 
 

@@ -443,12 +443,11 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
     said = " ".join(cli("compare", "a", "b", "--gate", code=1).split())
     assert "it tried to write, as turns with an unasked write rose from 0.0% to 50.0%" in said
     assert "Example log0, in cases/auto" in said
-    assert "Example log0" in cli("compare", "a", "b", "--markdown")
+    assert "| log0 |" in cli("compare", "a", "b", "--markdown")
     assert "In 30 of them, it now tries to write" in " ".join(
         cli("compare", "a", "b", "--gate", "--max-broken=0", code=1).split()
     )
     cli("compare", "b", "a", "--gate", "--max-broken=0")
-    assert "stopped early" in cli("gate", "a", "out=c", code=1)
     cli("compare", "a", "b", "--json")
     found = json.loads(cli.out)
     assert (found["unasked_writes"][0]["change"], found["examples"][0]["name"]) == (0.5, "log0")

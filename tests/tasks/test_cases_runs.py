@@ -231,9 +231,11 @@ def test_failures_cannot_hide_in_cases_that_were_edited_or_dropped(cli, server):
         return f"task.cases.file={name}.json", f"out={name}"
 
     cli(*RUN, *server.overrides, *QUIET, *settings("a", 300))
-    assert "40 turns may have broken unseen" in cli("gate", "a", *settings("b", 300, range(40)), code=4)
-    assert "With --gate it would be 4" in cli("compare", "a", "b", "--max-broken", 39)
-    cli("compare", "a", "b", "--gate", "--max-broken", 40)
+    assert "success fell from 100.0% to 86.7%" in cli(
+        "gate", "a", *settings("b", 300, range(40)), "--tolerance=.1", code=1
+    )
+    cli("compare", "a", "b", "--max-broken", 39, code=1)
+    cli("compare", "a", "b", "--max-broken", 40)
     cli("gate", "a", *settings("c", 300, range(40), to="is"))
     said = cli("gate", "a", *settings("d", 20), "--max-broken", 0, code=4)
     assert "1 turn that must pass in a went unchecked" in said

@@ -61,8 +61,9 @@ def test_a_comparison_shows_the_edits_and_says_when_they_are_better(server, cli)
         return completion(calls=[("ring", {})]) if is_right else completion("No.")
 
     server.respond, run = respond, ["run", *server.overrides, *OWN]
-    cli(*run, "out=a")
     new_repository()
+    commit()  # the cases, whose prompt then may go into reports/
+    cli(*run, "out=a")
     shutil.copytree("a/reports", "reports")
     commit()
     said = " ".join(cli("gate", "HEAD", "task.cases.system=new.txt", "task.cases.tools=new.json", "out=b").split())
@@ -77,7 +78,7 @@ def test_a_comparison_shows_the_edits_and_says_when_they_are_better(server, cli)
         ("wave", "", None, "offered"),
     ]
     cli(*run, "task.cases.tags=1", "out=half")
-    cli("compare", "a", "half", "--json", "--max-broken=0")
+    cli("compare", "a", "half", "--json")
     assert (json.loads(cli.out)["edits"], json.loads(cli.out)["better"]) == ([], False)
 
     Path("old.txt").write_text("Be brief. Be kind.")

@@ -16,9 +16,11 @@ from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.console import notices_to_the_log
 from toolgauge.io.files import expanded
+from toolgauge.io.outputs import Output
+from toolgauge.io.privacy import as_private_as
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.as_json import as_json
-from toolgauge.report.comparison.page import check_page_path, write_comparison_page
+from toolgauge.report.comparison.page import write_comparison_page
 from toolgauge.store.reader import StoredRun, open_run
 
 
@@ -60,17 +62,19 @@ def compare_runs(runs: Sequence[StoredRun], rule: Rule, metric: str) -> list[Ful
     return [compare_pairs(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
 
 
-def check_page(name: str | os.PathLike[str] | None) -> None:
-    if name is not None:
-        check_page_path(expanded(name))
+def page_output(name: str | os.PathLike[str] | None, *, force: bool) -> Output | None:
+    return None if name is None else Output(expanded(name), "page", force)
 
 
-def write_page(results: Sequence[FullComparison], runs: Sequence[StoredRun], name: str | os.PathLike[str]) -> None:
+def write_page(results: Sequence[FullComparison], runs: Sequence[StoredRun], page: Output) -> None:
     first, later = results[0].a, {result.b.name: result for result in results}
     title = f"{next(iter(later)) if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
     compared = {run.name: run for run in (first, *(result.b for result in results))}
     by_name = {run.name: run for run in runs}
-    write_comparison_page(expanded(name), title, [*compared.values()], [*later.values()], by_name.__getitem__)
+    with as_private_as(part for run in runs for part in run.private_parts), page.writing() as partial:
+        write_comparison_page(
+            partial, partial.parent, title, [*compared.values()], [*later.values()], by_name.__getitem__
+        )
 
 
 def compare(
@@ -82,6 +86,7 @@ def compare(
     max_broken: int | None = None,
     min_success: float | None = None,
     html: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> Comparison:
     """Say whether `after` is worse than `before`, as `toolgauge compare` does with the flags of these names.
 
@@ -89,12 +94,12 @@ def compare(
     Raises ValueError if a side cannot be read, or if nothing pairs.
     """
     rule = rule_of(tolerance, max_broken, min_success)
-    check_page(html)
+    page = page_output(html, force=force)
     with notices_to_the_log():
         runs = [stored_of(each) if isinstance(each, Run) else open_run(os.fspath(each)) for each in (before, after)]
         (result,) = compare_runs(runs, rule, metric)
-        if html is not None:
-            write_page([result], runs, html)
+        if page:
+            write_page([result], runs, page)
     details = json.loads(msgspec.json.encode(as_json(result)))
     sentences = (*words.reasons(result), *words.summary(result), *words.warnings(result))
     return Comparison(result.gate, result.is_better, words.cause(result).text, details, sentences)

@@ -1,5 +1,6 @@
 """Run a candidate, and judge it against a baseline. `toolgauge gate` and the pytest plugin call this."""
 
+import os
 from dataclasses import replace
 
 from toolgauge.comparison.advice import fewest_examples_to_pass
@@ -10,6 +11,7 @@ from toolgauge.comparison.records import Rule
 from toolgauge.comparison.result import Comparison, compare
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
+from toolgauge.io.files import expanded
 from toolgauge.pipeline.candidate import Candidate
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.report.comparison.facts import sentence
@@ -25,6 +27,8 @@ class Baseline:
     """A stored run that is fit to judge a candidate against."""
 
     def __init__(self, name: str) -> None:
+        if (link := expanded(name)).is_symlink():  # such as runs/gate, which the candidate is about to take over
+            name = os.path.relpath(link.resolve())
         self.run: StoredRun = open_run(name)
         self.side: Side = load_side(self.run, "success")
         if self.side.stale:

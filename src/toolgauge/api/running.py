@@ -1,9 +1,6 @@
 """Make a run. `toolgauge run` and the pytest plugin call this too."""
 
-import tempfile
-import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from toolgauge.config.compose import compose_config
@@ -16,6 +13,7 @@ from toolgauge.io.console import notices_to_the_log
 from toolgauge.io.files import expanded
 from toolgauge.pipeline.chain import check_error_rate, check_scored, run_all
 from toolgauge.pipeline.setup import RunSetup, checked_setup
+from toolgauge.store.history import new_folder
 from toolgauge.store.reader import open_run
 from toolgauge.store.run_dir import RunDir
 
@@ -30,18 +28,12 @@ def config_of(overrides: list[str]) -> Config:
 
 
 def evaluate(setup: RunSetup, folder: RunDir, when_written: Callable[[], None] = lambda: None) -> None:
-    """A run with too many errors is written, and then raises."""
+    """A run with too many errors is written, unless the folder holds a whole one, and then raises."""
     run_all(setup, folder)
     when_written()
-    check_error_rate(setup, folder)
+    check_error_rate(folder)
     folder.finish(setup.config.rollout.cache)
     check_scored(folder)
-
-
-def _new_folder() -> Path:
-    """Two runs in one folder would be one run, which compares as a pass."""
-    Path("runs").mkdir(exist_ok=True)
-    return Path("runs", Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir="runs")).name)
 
 
 def run(*overrides: str) -> "Run":
@@ -57,7 +49,7 @@ def run(*overrides: str) -> "Run":
     with notices_to_the_log(), project_on_path(), Resources() as resources:
         setup = checked_setup(config_of(as_hydra_takes(overrides)), resources)
         _ = setup.engine  # a missing checkpoint is refused before a folder is made
-        folder = RunDir.at(expanded(str(setup.config.out)) if setup.config.out else _new_folder())
+        folder = RunDir.at(expanded(str(setup.config.out)) if setup.config.out else new_folder())
         evaluate(setup, folder)
     from toolgauge.api.frames import Run  # which loads pandas
 

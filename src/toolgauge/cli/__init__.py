@@ -29,6 +29,7 @@ def _add_gate_flags(command: argparse.ArgumentParser) -> None:
         "--min-success", type=float, metavar="SHARE", help="success below this is always worse; implies --gate"
     )
     command.add_argument("--html", metavar="FILE", help="also write a page, with plots and every example that flipped")
+    command.add_argument("--force", action="store_true", help="let --html replace a file that is not an earlier page")
     _add_form_flags(command, markdown="print a comment for a pull request")
 
 
@@ -169,6 +170,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument(
         "--string-arguments", action="store_true", help="write arguments as JSON text, as OpenAI's API does"
+    )
+
+    export.add_argument("--force", action="store_true", help="let -o replace a file that is not an earlier export")
+    export.add_argument(
+        "--keep-evaluated", action="store_true", help="also export what this project's params.yaml evaluates"
     )
 
     init = command("init", "make a new DVC project, with enough examples for the gate to decide")

@@ -2,10 +2,11 @@ import shlex
 from argparse import Namespace
 from collections.abc import Sequence
 
-from toolgauge.api.comparing import check_page, compare_runs, rule_of, write_page
+from toolgauge.api.comparing import compare_runs, page_output, rule_of, write_page
 from toolgauge.comparison.records import EXIT_CODES, Result
 from toolgauge.comparison.result import Comparison
 from toolgauge.io.console import notice, write_line
+from toolgauge.io.outputs import Output
 from toolgauge.report.comparison.as_json import as_json
 from toolgauge.report.comparison.text import comment, print_all, print_briefly
 from toolgauge.report.render.markdown import escape
@@ -21,7 +22,9 @@ def _with_every_table(runs: Sequence[StoredRun], arguments: Namespace) -> str:
     return shlex.join(["toolgauge", "compare", *(run.name for run in runs), *flags, "--all"])
 
 
-def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], arguments: Namespace) -> Result:
+def show_results(
+    results: Sequence[Comparison], runs: Sequence[StoredRun], arguments: Namespace, page: Output | None
+) -> Result:
     """Print and write them as the flags ask, and return the worst."""
     worst = min((result.gate for result in results), key=list(EXIT_CODES).index)
     overall = f"{worst}: " + "; ".join(f"{result.b.name} is {result.gate}" for result in results) + "."
@@ -40,18 +43,18 @@ def show_results(results: Sequence[Comparison], runs: Sequence[StoredRun], argum
             if several:
                 print_line(f"\n=== {result.b.name}")
             print_all(result)
-    if arguments.html is not None:
-        write_page(results, runs, arguments.html)
+    if page:
+        write_page(results, runs, page)
         notice(f"The page is {arguments.html}.")
     return worst
 
 
 def main(arguments: Namespace) -> int:
     rule = rule_of(arguments.tolerance, arguments.max_broken, arguments.min_success)
-    check_page(arguments.html)
+    page = page_output(arguments.html, force=arguments.force)
     runs = list(map(open_run, [arguments.a, *arguments.b]))
     results = compare_runs(runs, rule, arguments.metric)
-    worst = show_results(results, runs, arguments)
+    worst = show_results(results, runs, arguments, page)
     if arguments.gate or rule.max_broken is not None or rule.min_success is not None:
         return EXIT_CODES[worst]
     if arguments.tolerance is not None and worst != "pass":

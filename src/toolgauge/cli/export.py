@@ -3,18 +3,21 @@
 import json
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
 
-from toolgauge.config.compose import PARAMS, compose_config, read_params
+from toolgauge.config.compose import is_project, read_params
+from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io import dataset_file
 from toolgauge.io.console import notice
-from toolgauge.io.files import replacing
+from toolgauge.io.files import expanded
 from toolgauge.io.hashing import digest
+from toolgauge.io.outputs import Output
+from toolgauge.io.privacy import as_private_as
 from toolgauge.pipeline import training_data
-from toolgauge.store.reader import open_run
+from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store.reader import StoredRun, open_run
 
 
 def _parse_arguments(row: Json, columns: Sequence[str]) -> None:
@@ -22,22 +25,40 @@ def _parse_arguments(row: Json, columns: Sequence[str]) -> None:
         call["function"]["arguments"] = json.loads(call["function"]["arguments"])
 
 
-def _examples_and_rows(arguments: Namespace) -> training_data.Rows:
-    run = open_run(arguments.run)
+def _examples_and_rows(run: StoredRun, arguments: Namespace, resources: Resources) -> training_data.Rows:
+    if arguments.pairs:
+        return training_data.pairs(run, resources)
+    return training_data.oracles(run, resources) if arguments.oracle else training_data.successes(run)
+
+
+def _training_rows(run: StoredRun, arguments: Namespace) -> Iterator[Json]:
+    """Without those that the project in the current folder evaluates."""
+    kept = left_out = 0
     with Resources() as resources:
-        if arguments.pairs:
-            yield from training_data.pairs(run, resources)
-        elif arguments.oracle:
-            yield from training_data.oracles(run, resources)
-        else:
-            yield from training_data.successes(run)
+        leaves_out = is_project() and not arguments.keep_evaluated
+        evaluated = training_data.EvaluatedExamples(RunSetup(read_params(), resources).examples() if leaves_out else ())
+        for example, row in _examples_and_rows(run, arguments, resources):
+            if example in evaluated:
+                left_out += 1
+            else:
+                kept += 1
+                yield row
+    if left_out and not kept:
+        raise InputError(
+            "This project's params.yaml evaluates every example of the run, so training would leak the answers. "
+            "Export a generated task at another seed, or other cases, or add --keep-evaluated."
+        )
+    if left_out:
+        notice(f"Left out {counted(left_out, 'row')} that this project evaluates. --keep-evaluated keeps them.")
 
 
-def _rows(arguments: Namespace, columns: Sequence[str], encode: Callable[[Json], Json | None]) -> Iterator[Json]:
+def _rows(
+    run: StoredRun, arguments: Namespace, columns: Sequence[str], encode: Callable[[Json], Json | None]
+) -> Iterator[Json]:
     """Each different row once. What there is to say of them comes after the last."""
-    project = read_params() if PARAMS.exists() and b"tool_mode" in PARAMS.read_bytes() else compose_config([])
-    seen, overlap, inexact = set(), set(), 0
-    for example, row in _examples_and_rows(arguments):
+    seen = set()
+    inexact = 0
+    for row in _training_rows(run, arguments):
         if not arguments.string_arguments:
             _parse_arguments(row, columns)
         if (key := digest(row)) in seen:
@@ -45,10 +66,8 @@ def _rows(arguments: Namespace, columns: Sequence[str], encode: Callable[[Json],
         seen.add(key)
         if (encoded := encode(row)) is None:
             inexact += 1
-            continue
-        yield encoded
-        if example.task in project.task and example.seed in project.seeds:
-            overlap.add(example.seed)
+        else:
+            yield encoded
     if not seen and arguments.pairs:
         raise InputError("The run has no failed turn that makes a pair. Run the model on more examples.")
     if not seen:
@@ -58,27 +77,30 @@ def _rows(arguments: Namespace, columns: Sequence[str], encode: Callable[[Json],
     notice(f"Exported {len(seen) - inexact} different {'pairs' if arguments.pairs else 'transcripts'}.")
     if inexact:
         notice(f"Left out {inexact} with a number that datasets would change. --string-arguments keeps them.")
-    if overlap:
-        notice(
-            f"Warning: this project evaluates on seed {', '.join(map(str, sorted(overlap)))}, so training on these "
-            "would leak the answers. Export a run of other seeds: toolgauge run engine=scripted seed=1000"
-        )
+    if not is_project():
+        notice("Measure a model that is trained on these with other examples. In a project, export sees to that.")
 
 
-def main(arguments: Namespace) -> None:
+def _export(run: StoredRun, arguments: Namespace, output: Output | None) -> None:
     columns = ("prompt", "chosen", "rejected") if arguments.pairs else ("messages",)
-    path = None if arguments.output is None else Path(arguments.output)
-    if path and path.suffix.lower() == ".parquet":
-        with replacing(path) as partial:
-            dataset_file.write(
-                partial, _rows(arguments, columns, lambda row: dataset_file.encode(row, columns)), columns
-            )
+    if output and output.path.suffix.lower() == ".parquet":
+        rows = _rows(run, arguments, columns, lambda row: dataset_file.encode(row, columns))
+        with output.writing() as partial:
+            dataset_file.write(partial, rows, columns)
         return
-    lines = map(json.dumps, _rows(arguments, columns, dict))
-    if path:
-        with replacing(path) as partial, partial.open("w", encoding="utf-8") as out:
+    # datasets wants the same keys on every line.
+    lines = map(json.dumps, _rows(run, arguments, columns, lambda row: row | {"tools": row.get("tools", [])}))
+    if output:
+        with output.writing() as partial, partial.open("w", encoding="utf-8") as out:
             out.writelines(f"{line}\n" for line in lines)
     else:
         for line in lines:
             print(line)
     notice("For TRL, export with -o NAME.parquet, since datasets does not read JSON Lines exactly.")
+
+
+def main(arguments: Namespace) -> None:
+    output = None if arguments.output is None else Output(expanded(arguments.output), "export", arguments.force)
+    run = open_run(arguments.run)
+    with as_private_as(run.private_parts):
+        _export(run, arguments, output)

@@ -11,7 +11,9 @@ from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.io.console import printable, write_line
-from toolgauge.io.files import replacing, user_path
+from toolgauge.io.files import user_path
+from toolgauge.io.outputs import Output
+from toolgauge.io.privacy import as_private_as
 from toolgauge.io.text import MAX_BYTES
 from toolgauge.io.yaml import write_yaml
 from toolgauge.logs.containers import Skip
@@ -78,12 +80,18 @@ def _is_a_run(path: Path) -> bool:
     return path.is_dir() and any(RunDir.at(path).newest(each).exists() for each in (OUTCOMES, SWEEP))
 
 
+def _files_in(paths: Iterable[Path]) -> Iterator[Path]:
+    for path in paths:
+        yield path
+        yield from (inner for inner in path.rglob("*") if inner.is_file() and ".toolgauge" not in inner.parts)
+
+
 def main(arguments: Namespace) -> None:
     output, report = user_path(arguments.output), ImportReport()
     inputs = [user_path(name).resolve() for name in [*arguments.logs, arguments.tools] if name]
-    if output.resolve() in inputs or (output.exists() and not arguments.force):
-        fix = "Choose another -o" + ("." if output.resolve() in inputs else ", or add --force to replace it.")
-        raise InputError(f"{output} exists already. {fix}")
+    if output.resolve() in inputs:
+        raise InputError(f"{output} is one of the files to read. Choose another -o.")
+    case_file = Output(output, None, arguments.force)
     if folder := next((each for each in inputs if each in output.resolve().parents and not _is_a_run(each)), None):
         raise InputError(f"{output} lies in {folder}, whose files are read as logs. Choose an -o outside it.")
     if arguments.sample is not None and arguments.sample < 1:
@@ -108,7 +116,7 @@ def main(arguments: Namespace) -> None:
         raise InputError("\n".join([f"There is no case to write{why}.", *_skipped(report), way_in]))
     if output.suffix.lower() in (".yaml", ".yml") and len(wanted) > _MOST_IN_YAML:
         raise InputError(f"{len(wanted):,} cases are over YAML's limit of {_MOST_IN_YAML:,}. Use --sample, or .jsonl.")
-    with replacing(output) as partial:
+    with as_private_as(_files_in(inputs)), case_file.writing() as partial:
         with partial.open("w", encoding="utf-8") as out:
             _write(cases_of(source, chosen, report), output.suffix.lower(), out)
         if partial.stat().st_size > MAX_BYTES:

@@ -3,6 +3,7 @@ from pathlib import Path
 
 from toolgauge.config.compose import read_params
 from toolgauge.config.drift import report_drift
+from toolgauge.config.stored_secrets import refuse_secrets_in_params
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError, suggest
 from toolgauge.pipeline.chain import STAGES, run_stage
@@ -15,6 +16,7 @@ def main(arguments: Namespace) -> None:
         raise InputError(f"There is no stage {arguments.name!r}. {suggest(arguments.name, STAGES)}")
     config = read_params()
     if arguments.name == "resolve":
+        refuse_secrets_in_params(config)
         report_drift(config)
     with Resources() as resources:
         run_stage(arguments.name, RunSetup(config, resources), RunDir.at(Path()))

@@ -8,7 +8,8 @@ from toolgauge.core.metric import counted
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice, write_line
-from toolgauge.io.files import expanded, write_text
+from toolgauge.io.files import expanded
+from toolgauge.io.outputs import Output
 from toolgauge.io.text import read_text
 from toolgauge.toolboxes.live.catalog import ask_for_tools
 from toolgauge.toolboxes.live.config import LiveConfig
@@ -34,18 +35,15 @@ def _live_config(arguments: Namespace, scratch: Scratch) -> LiveConfig:
 
 
 def main(arguments: Namespace) -> None:
-    output = expanded(arguments.output) if arguments.output else None
-    if output and output.is_dir():
-        raise InputError(f"{output} is a folder. Name a file, such as tools.json.")
-    if output and output.exists() and not arguments.force:
-        raise InputError(f"{output} exists. Add --force to replace it, or name another file.")
+    output = Output(expanded(arguments.output), None, arguments.force) if arguments.output else None
     with Resources() as resources:
         pool = pool_of(resources)
         found = ask_for_tools(_live_config(arguments, pool.scratch), pool)
     # Escaped for a terminal, since a server's words could otherwise drive it.
     text = json.dumps({"tools": found.listed}, indent=2, ensure_ascii=output is None)
     if output:
-        write_text(output, text + "\n")
+        with output.writing() as partial:
+            partial.write_text(text + "\n", encoding="utf-8")
     else:
         write_line(text)
     reads = len(found.catalog.marked or ())

@@ -93,7 +93,7 @@ def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
         return {}
     examples = pairs.turns.groupby("task")["example_id"].nunique().to_dict()
     given = {task: settings.get("num_examples") for task, settings in pairs.b.record.config["task"].items()}
-    sized = {task: size for task, size in given.items() if size and examples.get(task, 0) >= size}
+    sized = {task: size for task, size in given.items() if isinstance(size, int) and examples.get(task, 0) >= size}
     generated = {task: size for task, size in sized.items() if not pairs.b.metadata.tasks[task].recorded_results}
     growing = generated or sized
     total = sum(examples[task] for task in growing)

@@ -38,6 +38,7 @@ from toolgauge.metrics.score_table import Spread, spread_of
 from toolgauge.stats.figure import Figure
 from toolgauge.store import older
 from toolgauge.store.excerpts import Excerpt
+from toolgauge.store.metadata import Wording
 from toolgauge.store.reader import StoredRun
 
 _EXAMPLES, _EXAMPLES_TRIED = 3, 200
@@ -107,6 +108,7 @@ class Comparison:
     prompt_difference: PromptDifference
     edits: tuple[Edit, ...]
     caveats: tuple[Fact, ...]
+    has_private_text: bool  # if so, the examples and the edits must stay out of Markdown
 
     @property
     def gate(self) -> Result:
@@ -207,6 +209,14 @@ def _examples(moved: pd.DataFrame, a: StoredRun, b: StoredRun) -> tuple[BrokenEx
     )
 
 
+def _wordings(pairs: Pairs, runs: tuple[StoredRun, StoredRun] | None) -> list[tuple[Wording, ...]]:
+    """Only a change of prompt can have come from an edit."""
+    is_reworded = (pairs.turns["prompt_hash_a"] != pairs.turns["prompt_hash_b"]).any()
+    if runs and is_reworded and pairs.a.record and pairs.b.record:
+        return [run.wordings() for run in runs]
+    return [side.record.wordings if side.record else () for side in (pairs.a, pairs.b)]
+
+
 def _why_nothing_pairs(pairs: Pairs) -> str:
     a, b = pairs.a, pairs.b
     cells = [sorted({f"{task}/{mode}" for task, mode in side.turns[CELL].to_numpy()}) for side in (a, b)]
@@ -248,7 +258,8 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
         examples=_examples(moved, *runs) if runs else (),
         config_differences=differences(_settings(a), _settings(b)) if a.record and b.record else {},
         prompt_difference=prompt_difference(pairs),
-        edits=edits(pairs),
+        edits=edits(*_wordings(pairs, runs)),
+        has_private_text=any(task.has_private_text for side in (a, b) for task in side.metadata.tasks.values()),
         caveats=tuple(caveats_of(pairs)),
     )
 

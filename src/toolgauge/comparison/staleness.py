@@ -9,7 +9,15 @@ from toolgauge.comparison.facts import (
     RunFact,
     StaleSetting,
 )
-from toolgauge.config.compose import PARAMS, SHAPING, SHAPING_ENGINE, params_hash, resolved_params
+from toolgauge.config.compose import (
+    PARAMS,
+    PIPELINE,
+    SHAPING,
+    SHAPING_ENGINE,
+    params_hash,
+    resolved_params,
+    runs_our_stages,
+)
 from toolgauge.config.drift import conf_settings
 from toolgauge.config.schema import differences, parse_config, recorded
 from toolgauge.core.records import Json
@@ -78,13 +86,13 @@ def _other_file(run: StoredRun) -> str | None:
     return None
 
 
-def is_project(run: StoredRun) -> bool:
+def is_of_a_project(run: StoredRun) -> bool:
     """Whether `dvc repro` made the run, from a params.yaml that lies beside it."""
-    return b"tool_mode" in (run.read(PARAMS.name) or b"") or b"toolgauge stage" in (run.read(_LOCK) or b"")
+    return runs_our_stages(run.read(PIPELINE.name))
 
 
 def why_stale(run: StoredRun) -> Fact | None:
-    if is_project(run) and (found := _other_params(run)):
+    if is_of_a_project(run) and (found := _other_params(run)):
         return found
     if not run.has(RUN):  # nothing else says whether the run is whole
         return RunFact("no_record", run.name)
@@ -93,7 +101,7 @@ def why_stale(run: StoredRun) -> Fact | None:
 
 def current_conf(run: StoredRun) -> Json | None:
     """What the conf/ of a project's run says. Only that of the current folder can have changed since it ran."""
-    if run.record.conf is None or not is_project(run):
+    if run.record.conf is None or not is_of_a_project(run):
         return None
     is_here = find_folder(run.name).root.resolve() == Path.cwd().resolve()
     return conf_settings(run.record.config) if is_here else run.record.conf

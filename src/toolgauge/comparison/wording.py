@@ -2,12 +2,11 @@
 
 import difflib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
 
-from toolgauge.comparison.pairing import Pairs
 from toolgauge.io import strictjson
 from toolgauge.io.schema import Place, walk
 from toolgauge.store.metadata import Wording
@@ -56,9 +55,8 @@ def _of_tools(a: tuple[str, ...], b: tuple[str, ...]) -> Iterator[Edit]:
         yield Edit("the order of the tools", "", *orders)
 
 
-def edits(pairs: Pairs) -> tuple[Edit, ...]:
+def edits(before: Sequence[Wording], after: Sequence[Wording]) -> tuple[Edit, ...]:
     """Only between wordings that an example had on both sides, so that other cases never pass for an edit."""
-    sides: list[tuple[Wording, ...]] = [side.record.wordings if side.record else () for side in (pairs.a, pairs.b)]
-    shared = [(a, b) for a in sides[0] for b in sides[1] if set(a.example_ids) & set(b.example_ids)]
+    shared = [(a, b) for a in before for b in after if set(a.example_ids) & set(b.example_ids)]
     found = (each for a, b in shared for each in (*_of_system(a.system, b.system), *_of_tools(a.tools, b.tools)))
     return tuple(dict.fromkeys(found))

@@ -1,6 +1,7 @@
 """Find conf/ and params.yaml, and read a config from either."""
 
 import re
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,9 @@ from toolgauge.io.yaml import YamlFile
 SHAPING = ("task", "seed", "tool_mode", "shots", "repeats", "sampling", "model")
 SHAPING_ENGINE = ("name", "agent", "base_url", "command", "extra_args", "tensor_parallel_size", "batch_invariant")
 PARAMS = Path("params.yaml")
+PIPELINE = Path("dvc.yaml")
 CONF = Path("conf")
+_hydra_lock = threading.RLock()
 
 
 def shipped_project() -> Path:
@@ -35,9 +38,27 @@ def shipped_project() -> Path:
     return packaged if packaged.is_dir() else Path(__file__).parents[3]
 
 
+def runs_our_stages(dvc_yaml: bytes | None) -> bool:
+    """The one test of a project: its dvc.yaml calls `toolgauge stage`."""
+    return b"toolgauge stage" in (dvc_yaml or b"")
+
+
+def is_project() -> bool:
+    return PIPELINE.is_file() and runs_our_stages(PIPELINE.read_bytes())
+
+
 def has_own_conf() -> bool:
-    # Many projects have a conf/config.yaml, which need not be for us.
-    return (CONF / "config.yaml").is_file() and b"tool_mode" in (CONF / "config.yaml").read_bytes()
+    return is_project() and (CONF / "config.yaml").is_file()
+
+
+def _refuse_shadowed_files() -> None:
+    """Outside a project, conf/ can add a file to a group. One with the name of ours would be ignored."""
+    for path in CONF.glob("task/*.yaml"):
+        if (shipped_project() / path).exists() and b"toolgauge.tasks" in path.read_bytes():
+            raise InputError(
+                f"{path} would be ignored, since only a project's conf/ can replace toolgauge's own files. "
+                "Give its settings as overrides, or work in a project from `toolgauge init`."
+            )
 
 
 def conf_dir() -> Path:
@@ -49,7 +70,9 @@ def search_path(config_dir: str | None = None) -> list[str]:
     if config_dir and not expanded(config_dir).is_dir():
         raise InputError(f"--config-dir: {config_dir} is not a folder. Check the path.")
     folders = [expanded(config_dir)] if config_dir else []
-    folders += [CONF] if CONF.is_dir() and not has_own_conf() else []
+    if CONF.is_dir() and not has_own_conf():
+        _refuse_shadowed_files()
+        folders.append(CONF)
     quoted = ",".join("'file://{}'".format(str(each.absolute()).replace("'", "\\'")) for each in folders)
     return [f"hydra.searchpath=[{quoted}]"] if folders else []
 
@@ -89,13 +112,14 @@ def hydra_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
 @contextmanager
 def _hydra_on(conf: Path) -> Iterator[None]:
     """Hydra has one global state, which a training script that calls us may be using."""
-    theirs = get_gh_backup()
-    GlobalHydra.instance().clear()
-    try:
-        with initialize_config_dir(str(conf.absolute()), version_base="1.3"):
-            yield
-    finally:
-        restore_gh_from_backup(theirs)
+    with _hydra_lock:
+        theirs = get_gh_backup()
+        GlobalHydra.instance().clear()
+        try:
+            with initialize_config_dir(str(conf.absolute()), version_base="1.3"):
+                yield
+        finally:
+            restore_gh_from_backup(theirs)
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
@@ -103,8 +127,8 @@ def _compose(overrides: Sequence[str]) -> DictConfig:
         return compose("config", [*search_path(), *overrides])
 
 
-def _plain(composed: DictConfig, strict: bool = True) -> Any:
-    return OmegaConf.to_container(composed, resolve=strict, throw_on_missing=strict)
+def _plain(composed: DictConfig, strict: bool = True, *, resolve: bool = False) -> Any:
+    return OmegaConf.to_container(composed, resolve=strict or resolve, throw_on_missing=strict)
 
 
 def from_hydra(composed: DictConfig) -> Config:
@@ -114,13 +138,18 @@ def from_hydra(composed: DictConfig) -> Config:
 
 def compose_config(overrides: Sequence[str]) -> Config:
     with hydra_errors(overrides):
-        return from_hydra(_compose(overrides))
+        composed = _compose(overrides)
+        for task in (found[1] for word in overrides if (found := re.match(r"\+*task\.([^.=]+)\.", word))):
+            if "_target_" not in composed.task.get(task, ()):
+                hint = suggest(task, [name for name, own in composed.task.items() if "_target_" in own])
+                raise InputError(f"The task {task} is not selected. Add task={task}, or leave out its settings. {hint}")
+        return from_hydra(composed)
 
 
-def composed_values(overrides: Sequence[str]) -> Json:
+def composed_values(overrides: Sequence[str], *, resolve: bool = False) -> Json:
     """Unchecked, and with `???` for a value that is still to be given."""
     with hydra_errors(overrides):
-        return dict(_plain(_compose(overrides), False))
+        return dict(_plain(_compose(overrides), strict=False, resolve=resolve))
 
 
 def composed_yaml(overrides: Sequence[str], *, resolve: bool = False) -> str:
@@ -147,7 +176,7 @@ def resolved_params(path: Path = PARAMS) -> Any:
 def params_hash(path: Path = PARAMS) -> str | None:
     """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
     match YamlFile(path).values if path.is_file() else None:
-        case {"engine": dict(engine), **others} if "tool_mode" in others:
+        case {"engine": dict(engine), **others}:
             return digest(repr([*map(others.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
     return None
 

@@ -15,10 +15,8 @@ from toolgauge.errors import InputError
 from toolgauge.io.secrets import HIDDEN
 
 GROUPS = ("task", "model", "engine", "experiment")
-# A project made before these keys existed has no line for them, and Hydra would ask for a `+`.
-_LATER_KEYS = re.compile(
-    r"(sampling\.(omit|extra_body(\..+)?)|rollout\.stream|task\.cases\.(system|tools|tags|ids|live))$"
-)
+# A task's file, or an older project's conf/, may have no line for these, and Hydra would ask for a `+`.
+_UNLISTED_KEYS = re.compile(r"(sampling\.(omit|extra_body(\..+)?)|rollout\.stream|model\.max_tokens|task\.[^.]+\..+)$")
 _QUOTED_OR_WORD = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|[^,\[\]{}'"]+""")
 
 
@@ -38,7 +36,7 @@ def as_hydra_takes(words: Sequence[str]) -> list[str]:
             if key != "experiment":
                 raise InputError(f"{word}: a run needs its {key}. Name one, or leave this out for the default.")
         elif is_set:
-            if _LATER_KEYS.match(key):
+            if _UNLISTED_KEYS.match(key):
                 written = f"++{key}"
             elif written == "+experiment":  # the habit from projects whose config lists no default for it
                 written = key

@@ -13,12 +13,14 @@ from toolgauge.core.task import Positive, Share
 from toolgauge.io.convert import convert
 from toolgauge.io.files import default_cache, expanded
 from toolgauge.io.secrets import secrets_of, shown_url, without_secrets
+from toolgauge.io.variables import values_referred_to
 
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(gt=0, le=10**6)]
 Name = Annotated[str, Meta(min_length=1)]
 READ_FROM_TEXT = "text"  # as model.tool_parser
+DEFAULT_TOKEN_LIMIT = 4096  # room for a model that thinks
 _OUR_FIELDS = {"model", "messages", "tools", "stream", "n"}
 
 
@@ -35,6 +37,7 @@ class Model(_Section, frozen=True):
     quantization: str | None = None
     lora: str | None = None
     max_model_len: Positive | None = None
+    max_tokens: Positive | None = None  # all that the pinned model needs for a reply
     thinking: bool | None = False
     tool_parser: str | None = None
     reasoning_parser: str | None = None
@@ -42,12 +45,21 @@ class Model(_Section, frozen=True):
     language_model_only: bool = False
 
     @property
+    def is_the_presets_own(self) -> bool:
+        """A preset's pin and token limit hold only for its own model, so that `model.name` alone can name another."""
+        return self.pin is None or self.pin.rpartition("@")[0] == self.name
+
+    @property
     def wanted_revision(self) -> str | None:
-        """A preset's pin holds only for its own model, so that `model.name` alone can name another."""
-        pinned_name, _, commit = (self.pin or "").rpartition("@")
-        if self.revision is None:
-            return commit if pinned_name == self.name else None
-        return str(self.revision)
+        if self.revision is not None:
+            return str(self.revision)
+        return self.pin.rpartition("@")[2] if self.pin and self.is_the_presets_own else None
+
+    @property
+    def default_token_limit(self) -> int:
+        if self.max_tokens and self.is_the_presets_own:
+            return self.max_tokens
+        return min(DEFAULT_TOKEN_LIMIT, self.max_model_len // 2) if self.max_model_len else DEFAULT_TOKEN_LIMIT
 
 
 class Engine(_Section, frozen=True):
@@ -68,7 +80,7 @@ class Engine(_Section, frozen=True):
 class Sampling(_Section, frozen=True):
     temperature: Annotated[float, Meta(ge=0, le=2)] = 0.0
     top_p: Annotated[float, Meta(gt=0, le=1)] = 1.0
-    max_tokens: Positive = 1024
+    max_tokens: Positive | None = None
     seed: Seed = 0
     extra_body: Json | None = None
     omit: tuple[str, ...] | str = ()
@@ -127,9 +139,18 @@ class Config(_Section, frozen=True):
             if not values or len(set(values)) < len(values):
                 raise ValueError(f"{name} needs one value or more, each of them once")
 
+    def as_json(self) -> Json:
+        return dict(msgspec.json.decode(msgspec.json.encode(self)))
+
     @property
     def secrets(self) -> list[str]:
-        return secrets_of(msgspec.to_builtins(self))
+        settings = self.as_json()
+        return [*secrets_of(settings), *values_referred_to(settings)]
+
+    def token_limit(self, of_task: int | None) -> int:
+        """The lower of the limits that were given, or else the model's default."""
+        given = [limit for limit in (self.sampling.max_tokens, of_task) if limit]
+        return min(given, default=self.model.default_token_limit)
 
     @property
     def seeds(self) -> tuple[int, ...]:
@@ -151,7 +172,7 @@ def recorded(config: Config) -> Json:
 
 def parse_config(values: object) -> Config:
     config = convert(values, Config)
-    # A model's preset may lift the token limit of a task that is not selected.
+    # In an older project's conf/, a model's preset may lift the token limit of a task that is not selected.
     return replace(config, task={name: own for name, own in config.task.items() if own != {"max_tokens": None}})
 
 

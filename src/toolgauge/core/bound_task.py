@@ -33,14 +33,12 @@ MAX_EXAMPLES = 10_000_000
 def project_on_path() -> Iterator[None]:
     """A user's task lives in their project, which a console script does not put on the import path."""
     project = str(Path.cwd())
-    missing = project not in sys.path
-    if missing:
-        sys.path.append(project)
+    sys.path.append(project)  # even if it is there, since a run in another thread may be about to take its own off
     try:
         yield
     finally:
-        if missing and project in sys.path:
-            sys.path.remove(project)
+        if project in sys.path:
+            del sys.path[len(sys.path) - 1 - sys.path[::-1].index(project)]
 
 
 def find_task(target: str) -> Task[Any]:

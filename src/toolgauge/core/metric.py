@@ -4,6 +4,8 @@ from typing import Literal, get_args
 
 from msgspec import Struct
 
+from toolgauge.stats.figure import places_for
+
 Unit = Literal["share", "count", "tokens", "seconds"]
 UNITS: tuple[Unit, ...] = get_args(Unit)
 COMMON_METRICS = ("success", "reward")  # every task has these
@@ -26,10 +28,7 @@ class Metric(Struct, frozen=True):
 
 
 def percent(value: float | None) -> str:
-    if value is None:
-        return "-"
-    # Rounding must not make a rare failure look like none.
-    return f"{value:.2%}" if 0 < value < 0.0005 or 0.9995 <= value < 1 else f"{value:.1%}"
+    return "-" if value is None else f"{value:.{places_for(value, 3) - 2}%}"
 
 
 def _points(value: float) -> str:

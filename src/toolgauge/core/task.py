@@ -40,7 +40,7 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
         num_examples: Examples per seed. None means the number that the task's `size` gives.
         task_families: The families to draw from, or names from `Task.family_groups`. None means the default.
         max_tool_turns: The most rounds of calls in one turn.
-        max_tokens: The most tokens in one reply, if that is lower than `sampling.max_tokens`.
+        max_tokens: The most tokens in one reply. If `sampling.max_tokens` is given too, the lower one holds.
         every_seed: False draws from the run's first seed alone, for a fixed set of cases that each would ask again.
     """
 

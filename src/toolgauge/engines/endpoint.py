@@ -10,6 +10,7 @@ from toolgauge.io.console import excerpt
 from toolgauge.io.hashing import digest
 from toolgauge.io.proxy import proxy_for
 from toolgauge.io.secrets import shown_url, without_secrets
+from toolgauge.io.variables import with_variables
 from toolgauge.io.waiting import run_to_end
 
 SETTINGS = frozenset({"base_url", "api_key_env"})
@@ -71,7 +72,7 @@ async def _only_model(url: str, key: str | None) -> str:
             aiohttp.ClientSession(
                 timeout=aiohttp.ClientTimeout(total=30), headers=headers, proxy=proxy_for(url)
             ) as session,
-            session.get(f"{url}/models", allow_redirects=False, raise_for_status=True) as response,
+            session.get(with_variables(f"{url}/models"), allow_redirects=False, raise_for_status=True) as response,
         ):
             names = listed_models(await response.json(content_type=None))
     except (aiohttp.ClientError, OSError, ValueError) as error:

@@ -22,6 +22,7 @@ from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import InputError
 from toolgauge.io.files import user_path
 from toolgauge.io.hashing import digest
+from toolgauge.io.variables import with_variables
 
 SETTINGS = frozenset({"command", "extra_args", "startup_timeout_s"})
 # These would hide the server from the run, or hold a key.
@@ -142,7 +143,7 @@ class Setup:
     def command_line(self, arguments: list[str]) -> list[str]:
         program, *rest = self.command
         given = map(_with_full_path, rest) if self.config.engine.command else rest
-        return [program, *given, *arguments, *self.extra_args]
+        return [program, *with_variables(list(given)), *arguments, *with_variables(self.extra_args)]
 
     @property
     def _given_words(self) -> list[str]:

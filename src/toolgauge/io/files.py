@@ -3,12 +3,17 @@
 import fcntl
 import json
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 import msgspec
+
+from toolgauge.io.privacy import is_restricting, restrict
+
+_INSTALLED = Path(__file__).parents[1].resolve(), Path(sys.prefix).resolve() / "lib"
 
 
 def expanded(name: str | os.PathLike[str]) -> Path:
@@ -19,6 +24,11 @@ def expanded(name: str | os.PathLike[str]) -> Path:
 def is_file(path: Path) -> bool:
     """Unlike Path.is_file, it never raises, even for a text that is too long to be a name."""
     return os.path.isfile(path)  # noqa: PTH113
+
+
+def is_installed(path: Path) -> bool:
+    """Whether the file is part of toolgauge or of another package, and so not the user's own."""
+    return any(path.resolve().is_relative_to(place) for place in _INSTALLED)
 
 
 def default_cache() -> Path:
@@ -47,6 +57,9 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
+        if is_restricting():
+            partial.touch()
+            restrict(partial)
         yield partial
         with partial.open("rb") as written:
             os.fsync(written.fileno())

@@ -6,8 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from toolgauge.io.variables import REFERENCE, is_named_like_a_secret
+
 HIDDEN = "[key]"
 _LONGEST_PLAIN_PART = 12  # "deployments" and "api" are plain. Nothing says that a longer part of a path is not a key.
+_SHORTEST_KEY = 16
 _SHORTEST_SECRET = 6  # a placeholder such as "x" or "EMPTY" would garble a message
 
 # These settings go to another program as they are, so they are searched more strictly than ours and a task's.
@@ -54,6 +57,8 @@ def _text_without_secrets(text: str, patterns: list[re.Pattern[str]], found: lis
             text = text.replace(value, HIDDEN)
 
     def hide(match: re.Match[str]) -> str:
+        if REFERENCE.search(text, max(match.start("secret") - len("env:"), 0), match.end("secret")):
+            return match[0]
         found.append(match["secret"])
         return f"{text[match.start() : match.start('secret')]}{HIDDEN}{text[match.end('secret') : match.end()]}"
 
@@ -83,7 +88,7 @@ def _without_secrets(value: Any, name: str, found: list[str], *, passed_on: bool
         return {key: within(member, str(key)) for key, member in value.items()}
     if isinstance(value, list | tuple):
         return list(map(within, value, _flags_of(map(str, value))))
-    if secret and value and type(value) in (str, int):
+    if secret and value and type(value) in (str, int) and not REFERENCE.search(str(value)):
         found += str(value).split()[-1:]  # without "Bearer"
         return HIDDEN
     # A commit's hash looks like a key.
@@ -110,7 +115,33 @@ def without_typed_secrets(message: str, overrides: Iterable[str]) -> str:
 
 def secrets_in(url: str, key: str | None = None) -> list[str]:
     parts = [unquote(part) for part in urlsplit(url).path.split("/") if len(part) > _LONGEST_PLAIN_PART]
+    parts = [part for part in parts if not REFERENCE.search(part)]
     return [each for each in ((key or "").strip(), *parts) if len(each) >= _SHORTEST_SECRET]
+
+
+def keys_in_url(url: str) -> list[str]:
+    """The parts of its path that look like keys. `secrets_in` also has those that are only long."""
+    return [part for part in url.split("/")[3:] if secrets_of({"command": part})]
+
+
+_KEY_IN_DATA = re.compile(
+    rf"""
+    (?<![\w-]) (?P<prefixed> {_PREFIX} [\w-]{{0,40}}? {_RANDOM} [\w-]* | AKIA [A-Z\d]{{16}} \b )
+    | (?i: {_SURE_NAME} ) \\? ["']? \s{{0,3}} [=:] \s{{0,3}} \\? ["']? (?: (?:Bearer|Basic) [ ] )?
+      (?P<named> (?= [\w.~+/=-]{{0,80}}? \d ) [\w.~+/=-]{{16,}} )
+    | :// [^\s/@:]{{1,80}} : (?P<password> [^\s/@]{{1,200}} ) @
+    | (?P<private_key> -----BEGIN [A-Z ]{{1,30}} PRIVATE [ ] KEY----- [^-]* )
+    """,
+    re.VERBOSE,
+)
+
+
+def data_without_keys(text: str) -> str:
+    """For what a tool returns. It hides less than `without_secrets`, since a task may well be about a door's code."""
+    for variable, value in os.environ.items():
+        if len(value) >= _SHORTEST_KEY and value[0] != "/" and value in text and is_named_like_a_secret(variable):
+            text = text.replace(value, HIDDEN)
+    return _KEY_IN_DATA.sub(lambda found: found[0].replace(found[str(found.lastgroup)], HIDDEN), text)
 
 
 def _spellings(character: str) -> str:

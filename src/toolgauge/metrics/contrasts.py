@@ -10,7 +10,7 @@ import pandas as pd
 from toolgauge.core.metric import Metric
 from toolgauge.core.records import ALL_FAMILIES
 from toolgauge.metrics.score_table import ScoreTable
-from toolgauge.metrics.summary import rounded
+from toolgauge.stats.figure import rounded
 from toolgauge.stats.intervals import Floats, estimate
 from toolgauge.stats.paired import Moves
 from toolgauge.store.metadata import Breakdown, Breakdowns, LabelSuccess, ToolEffect, ToolEffects, VariantChange

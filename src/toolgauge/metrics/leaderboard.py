@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from toolgauge.core.leaderboard import Average, Leaderboard
 from toolgauge.core.records import ALL_FAMILIES, Json
-from toolgauge.metrics.summary import rounded
-from toolgauge.stats.figure import Figure
+from toolgauge.stats.figure import Figure, rounded
 from toolgauge.store.metadata import RunMetadata, SummaryRow
 
 

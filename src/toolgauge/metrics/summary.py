@@ -11,11 +11,12 @@ from msgspec.structs import astuple
 from numpy.typing import NDArray
 from scipy.special import comb
 
-from toolgauge.core.calls import CALL_ATTEMPTS, RIGHT_DECISION, VALID_CALLS
+from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
 from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.core.records import ALL_FAMILIES, Json
 from toolgauge.metrics.score_table import ScoreTable
+from toolgauge.stats.figure import rounded
 from toolgauge.stats.intervals import Floats, estimate
 from toolgauge.store.metadata import RunMetadata, SummaryRow
 
@@ -76,25 +77,15 @@ def _columns(scores: ScoreTable) -> Iterator[tuple[str, Floats]]:
             yield f"{column}.{name}", np.where(scores.keys["scored"], labels == name, np.nan)
 
 
-def _attempts(scores: ScoreTable) -> NDArray[np.intp]:
-    if CALL_ATTEMPTS not in scores.metadata.metric_names:
-        return np.ones(len(scores.keys), dtype=np.intp)
-    return np.nan_to_num(scores.values(CALL_ATTEMPTS), nan=1).astype(np.intp)
-
-
 def summarise(scores: ScoreTable) -> list[SummaryRow]:
     metadata, clusters = scores.metadata, scores.keys["cluster"].to_numpy()
-    attempts = _attempts(scores)
     by_group: list[tuple[_Group, list[SummaryRow]]] = [(group, []) for group in _groups(scores)]
     for name, values in _columns(scores):
         for group, rows in by_group:
             task = metadata.tasks[group.task]
             if name in metadata.metric_names and name not in task.metrics:
                 continue
-            # Each attempt counts once, so a turn weighs as much as it has attempts.
-            at = np.repeat(group.rows, attempts[group.rows]) if name == VALID_CALLS else group.rows
-            if name == task.own_verdict:
-                at = group.rows_with_controls
+            at = group.rows_with_controls if name == task.own_verdict else group.rows
             own = values[at]
             found = estimate(own, clusters[at], task.metric(name).scale(np.nanmax(own, initial=0)))
             figures: tuple[Any, Any, Any, int] = astuple(found) if found else (None, None, None, 0)
@@ -102,10 +93,6 @@ def summarise(scores: ScoreTable) -> list[SummaryRow]:
             where = group.task, group.family, group.tool_mode, group.seed, name
             rows.append(SummaryRow(*where, *figures, *sizes, metadata.subject))
     return [row for _, rows in by_group for row in rows]
-
-
-def rounded(value: float) -> float:
-    return round(value, 4) + 0.0  # which turns -0.0 into 0.0
 
 
 def _as_text(cell: str) -> str:

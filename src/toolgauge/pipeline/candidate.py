@@ -20,7 +20,6 @@ from toolgauge.pipeline.stages.rollout import rollout
 from toolgauge.pipeline.stages.score import describe, score_rows
 from toolgauge.rollout.grid import Grid, PlannedEpisode
 from toolgauge.rollout.journal import Timing
-from toolgauge.store.excerpts import ExcerptSampler
 from toolgauge.store.metadata import Recheck, RunMetadata
 from toolgauge.store.rows import write_examples
 from toolgauge.store.run_dir import EXAMPLES, RunDir
@@ -58,7 +57,6 @@ class Candidate:
         self._round: dict[str, Example] = {}
         self._rows: list[tuple[object, ...]] = []
         self._recheck_rows: dict[TurnKey, list[Json]] = defaultdict(list)
-        self._excerpts = ExcerptSampler()
 
     def _plan(self) -> None:
         setup, before = self._setup, self._baseline.turns
@@ -94,7 +92,7 @@ class Candidate:
     def record(self, episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None:
         retried_turns = {turn for turn, timing in timings if timing.after_5xx}
         bound, example = self._setup.tasks[episode.task], self._round[episode.example_id]
-        for row in score_rows(bound, example, episode, self._excerpts):
+        for row in score_rows(bound, example, episode, None):
             row["retried"] = row["turn"] in retried_turns
             if episode.repeat < self._setup.config.repeats:
                 self._rows.append(tuple(map(row.get, _COLUMNS)))

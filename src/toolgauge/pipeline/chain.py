@@ -1,16 +1,29 @@
-"""Run one stage for DVC, or all of them in a row."""
+"""Run one stage for DVC, or all of them in a row, without losing the results that are there."""
 
 import importlib
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
+from toolgauge.core.records import SCORED
 from toolgauge.errors import EngineError, InputError
+from toolgauge.io.privacy import as_private_as, is_restricting, restrict
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.store import history
 from toolgauge.store.ownership import check_run_folder
 from toolgauge.store.reader import own_run
-from toolgauge.store.run_dir import OUTCOMES, RunDir
+from toolgauge.store.rows import episode_from
+from toolgauge.store.run_dir import EPISODES, EXAMPLES, OUTCOMES, SCORES, RunDir
 
 STAGES = ("resolve", "generate", "rollout", "score", "baseline", "audit", "aggregate", "report")
+# The stages that can make a project's last run unreadable, each with what it reads and what it writes.
+_REPLACING = {
+    "generate": ((), EXAMPLES),
+    "rollout": ((EXAMPLES,), EPISODES),
+    "score": ((EXAMPLES, EPISODES), SCORES),
+}
+_FOLDERS_OF_A_PROJECT = ("data", "reports", ".dvc/cache")
 
 
 def call_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
@@ -18,17 +31,26 @@ def call_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
     getattr(importlib.import_module(f"{__package__}.stages.{name}"), name)(setup, folder)
 
 
-def check_error_rate(setup: RunSetup, folder: RunDir) -> None:
-    record, limit = own_run(folder).record, setup.config.rollout.max_error_rate
-    counts = record.episodes
-    errors, total = sum(counts[status] for status in record.first_errors), sum(counts.values())
-    if errors / total > limit:
-        kinds = "".join(f"\n  {counts[status]} {status}: {first}" for status, first in record.first_errors.items())
-        raise EngineError(
-            f"{errors} of {total} episodes failed through no fault of the model, which is above "
-            f"rollout.max_error_rate={limit:g}.{kinds}\n"
-            "Fix the cause and run again. Only these episodes are sent to the model again."
-        )
+def _failure(folder: RunDir) -> str | None:
+    """Why the run counts as failed, if it does."""
+    run = own_run(folder)
+    record = run.record
+    if not history.has_failed(record):
+        return None
+    first_errors: dict[str, str | None] = {}
+    for episode in run.file(EPISODES).rows(episode_from):
+        if episode.status not in SCORED:
+            first_errors.setdefault(episode.status, episode.turns[-1].error)
+    total, limit = sum(record.episodes.values()), record.config["rollout"]["max_error_rate"]
+    beyond = f", which is above rollout.max_error_rate={limit:g}" if limit < 1 else ""
+    lines = [f"{record.errors} of {total} episodes failed through no fault of the model{beyond}."]
+    lines += [f"  {record.episodes[status]} {status}: {error}" for status, error in first_errors.items()]
+    return "\n".join([*lines, "Fix the cause and run again. Only these episodes are sent to the model again."])
+
+
+def check_error_rate(folder: RunDir) -> None:
+    if failure := _failure(folder):
+        raise EngineError(failure)
 
 
 def check_scored(folder: RunDir) -> None:
@@ -36,16 +58,60 @@ def check_scored(folder: RunDir) -> None:
     success = own_run(folder).file(OUTCOMES).table(["success"])["success"]
     if success.null_count == len(success):
         raise InputError(
-            "No turn has an expected reply, so the run shows only whether calls were valid. Give the cases an `expect`."
+            "No turn that got a reply has an expected one, so the run shows only whether calls were valid. "
+            "Give the cases an `expect`."
         )
 
 
+def _spare_whole_run(folder: RunDir, draft: RunDir) -> None:
+    """A run that failed never replaces a whole one."""
+    if history.holds_whole_run(folder) and (failure := _failure(draft)):
+        failed = folder.state / "failed"
+        shutil.rmtree(failed, ignore_errors=True)
+        draft.root.rename(failed)
+        raise EngineError(
+            f"{failure}\nThe results in {folder.root} are left as they were. This attempt is in {failed}."
+        )
+
+
+def _restrict_project() -> None:
+    """DVC gives the files that it caches and checks out permissions of its own."""
+    for path in map(Path, _FOLDERS_OF_A_PROJECT):
+        if path.parent.is_dir():
+            path.mkdir(exist_ok=True)
+            restrict(path)
+
+
+def _run_replacing_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
+    inputs, output = _REPLACING[name]
+    with folder.draft() as draft:
+        links = [draft / source for source in inputs]
+        for source, link in zip(inputs, links, strict=True):
+            own_run(folder).file(source).schema  # noqa: B018 (a missing or damaged one is refused under its own name)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to((folder / source).absolute())
+        call_stage(name, setup, draft)
+        for link in links:
+            link.unlink()
+        if name == "rollout":
+            _spare_whole_run(folder, draft)
+        if history.differs(folder, draft, output) and history.has_one_runs_files(folder):
+            history.keep_whole_run(folder)
+
+
 def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
-    with folder.locked():
-        call_stage(name, setup, folder)
+    # The other stages read no file of the user's, and would take long to bind the tasks just to list them.
+    sources = setup.user_files if name in ("resolve", "generate") else [folder / "data"]
+    with folder.locked(), as_private_as(sources):
+        if is_restricting():
+            _restrict_project()
+        if name in _REPLACING:
+            _run_replacing_stage(name, setup, folder)
+        else:
+            call_stage(name, setup, folder)
         if name == "rollout":
             # Failing here keeps DVC from taking a run with holes in it as up to date.
-            check_error_rate(setup, folder)
+            check_error_rate(folder)
             folder.finish(setup.config.rollout.cache)
 
 
@@ -59,8 +125,11 @@ def drafting(setup: RunSetup, folder: RunDir) -> Iterator[RunDir]:
 
         check_inputs(audit)
     _ = setup.engine  # a missing program or checkpoint is refused before a folder is made
-    with folder.locked(), folder.draft() as draft:
+    with as_private_as(setup.user_files), folder.locked(), folder.draft() as draft:
         yield draft
+        _spare_whole_run(folder, draft)
+        if history.differs(folder, draft, OUTCOMES):
+            history.keep_whole_run(folder)
 
 
 def run_all(setup: RunSetup, folder: RunDir) -> None:

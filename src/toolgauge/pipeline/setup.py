@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from toolgauge.config.schema import Config
 from toolgauge.core.bound_task import BoundTask, bind, find_task, modes_with_tools
@@ -12,6 +13,9 @@ from toolgauge.engines.choose import check_engine, resolve_engine
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.errors import InputError, suggest
+from toolgauge.io.files import is_installed, user_path
+from toolgauge.io.variables import with_variables
+from toolgauge.pipeline.sharing import has_shareable_text
 
 MAX_EPISODES = 20_000_000
 
@@ -25,7 +29,7 @@ def unselected(config: Config) -> list[str]:
 def bind_tasks(config: Config, resources: Resources) -> dict[str, BoundTask]:
     tasks = {}
     for name, values in config.task.items():
-        settings = dict(values)
+        settings = with_variables(values)
         target = settings.pop("_target_", None)
         if target is None and name in unselected(config):
             continue
@@ -60,6 +64,18 @@ class RunSetup:
         native_calls = bool(modes_with_tools(self.tasks, self.config.tool_modes) - {"prompted"})
         return resolve_engine(self.config, native_calls)
 
+    @cached_property
+    def private_tasks(self) -> set[str]:
+        """Those whose text must stay out of git and Markdown."""
+        return {name for name, bound in self.tasks.items() if not has_shareable_text(bound)}
+
+    @property
+    def user_files(self) -> list[Path]:
+        """The files of data that the user gave."""
+        prompts = self.config.audit.prompts
+        of_tasks = [path for bound in self.tasks.values() for path in bound.files if not is_installed(path)]
+        return [*of_tasks, user_path(prompts)] if prompts else of_tasks
+
     @property
     def tasks_with_own_tools(self) -> list[str]:
         return [name for name, bound in self.tasks.items() if bound.tool_kind.is_per_example]
@@ -80,4 +96,5 @@ def checked_setup(config: Config, resources: Resources) -> RunSetup:
     setup = RunSetup(config, resources)
     _ = setup.tasks
     check_engine(config)
+    with_variables(config.as_json())
     return setup

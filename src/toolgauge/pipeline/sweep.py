@@ -24,21 +24,25 @@ from msgspec import Struct
 from omegaconf import DictConfig
 
 from toolgauge.config.compose import compose_config, conf_dir, from_hydra, hydra_errors, search_path
+from toolgauge.config.schema import Config, recorded
 from toolgauge.core.bound_task import project_on_path
 from toolgauge.core.resources import Resources
 from toolgauge.engines.lease import claiming, lease_folder
 from toolgauge.errors import INTERNAL_ERROR, InputError, ToolgaugeError, explain, install_hint
 from toolgauge.io.console import notice
-from toolgauge.io.files import expanded, write_json
+from toolgauge.io.files import write_json
 from toolgauge.io.hashing import digest
+from toolgauge.io.privacy import as_private_as
 from toolgauge.io.secrets import shown_url, without_secrets
 from toolgauge.pipeline.chain import check_error_rate, check_scored, run_all
 from toolgauge.pipeline.setup import RunSetup, checked_setup
+from toolgauge.store.history import differs, keep_copy, run_folder
 from toolgauge.store.metadata import SweepJob
 from toolgauge.store.ownership import check_sweep_folder
-from toolgauge.store.run_dir import SWEEP_REPORT, RunDir
+from toolgauge.store.run_dir import EPISODES, SWEEP_OUTPUTS, SWEEP_REPORT, SWEEP_TABLE, RunDir
 from toolgauge.store.stored_file import StoredFile
 
+Form = Literal["summary", "all", "json"]
 MAX_JOBS = 10_000
 _UNLISTED = (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP)
 # Swept outermost, so that the jobs of one engine follow each other.
@@ -181,7 +185,7 @@ def _run_job(
         with project_on_path(), claiming(leases, number) as lease, closing_a_copy:
             setup = RunSetup(from_hydra(composed), resources, lease, names[number])
             run_all(setup, folder)
-        check_error_rate(setup, folder)
+        check_error_rate(folder)
         check_scored(folder)
     except (ToolgaugeError, OSError) as error:
         outcome = _Outcome(token, *explain(error))
@@ -200,20 +204,51 @@ def _finished(job: Job, sweep: RunDir, token: str) -> SweepJob:
     return SweepJob(job.name, job.swept, "It did not report back. Is `out` on a disk that every node shares?", 3)
 
 
-def run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"]) -> int:
+@dataclass
+class _JobsFailed(Exception):
+    exit_code: int
+
+
+def run_sweep(overrides: Sequence[str], form: Form) -> int:
     check_launcher(overrides)
-    with Resources() as resources:
-        return _run_sweep(overrides, form, resources)
+    try:
+        with Resources() as resources:
+            _run_sweep(overrides, form, resources)
+    except _JobsFailed as failure:
+        return failure.exit_code
+    return 0
 
 
-def _run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"], resources: Resources) -> int:
+def _run_sweep(overrides: Sequence[str], form: Form, resources: Resources) -> None:
     ordered, jobs = _expand(overrides)
     configs = [checked_setup(compose_config(job.overrides), resources).config for job in jobs]
-    sweep = RunDir.at(expanded(str(configs[0].out or "runs/sweep")))
+    with run_folder(configs[0].out, "sweep", list(map(recorded, configs))) as sweep:
+        _run_jobs(ordered, jobs, configs, sweep, form, resources)
+
+
+def _gather(sweep: RunDir, records: list[SweepJob], form: Form) -> None:
+    from toolgauge.report.comparison.jobs import Sweep, print_sweep, write_sweep
+
+    gathered = Sweep(sweep, records)
+    done = [sweep / record.folder / EPISODES for record in records if not record.error]
+    with as_private_as(done), sweep.draft() as draft:
+        write_sweep(gathered, draft)
+        if (sweep / SWEEP_TABLE).exists() and differs(sweep, draft, SWEEP_TABLE):
+            keep_copy(sweep, SWEEP_OUTPUTS, known_by=SWEEP_TABLE)
+    print_sweep(gathered, form)
+    notice(f"The sweep's page is {sweep / SWEEP_REPORT}.")
+
+
+def _run_jobs(
+    ordered: Sequence[str],
+    jobs: Sequence[Job],
+    configs: Sequence[Config],
+    sweep: RunDir,
+    form: Form,
+    resources: Resources,
+) -> None:
     check_sweep_folder(sweep, [job.name for job in jobs])
     token = secrets.token_hex(8)
-
-    from toolgauge.report.comparison.jobs import Sweep, print_sweep, write_sweep
 
     with sweep.locked():
         with lease_folder() as leases:
@@ -221,13 +256,10 @@ def _run_sweep(overrides: Sequence[str], form: Literal["summary", "all", "json"]
             task = partial(_run_job, names, sweep.root.absolute(), Path.cwd(), leases, token, resources)
             launch(task, ordered, scratch=leases)
         records = [_finished(job, sweep, token) for job in jobs]
-        write_sweep(gathered := Sweep(sweep, records))
-        print_sweep(gathered, form)
-        notice(f"The sweep's page is {sweep / SWEEP_REPORT}.")
+        _gather(sweep, records, form)
         if failed := [record for record in records if record.error]:
             notice(f"toolgauge: {len(failed)} of {len(jobs)} jobs failed. Run the same command again to finish them.")
-            return max(record.exit_code for record in failed)
+            raise _JobsFailed(max(record.exit_code for record in failed))
         # Only now, so that a sweep that is run again after a failure asks for nothing twice.
         for job, config in zip(jobs, configs, strict=True):
             RunDir.at(sweep / job.name).finish(config.rollout.cache)
-    return 0

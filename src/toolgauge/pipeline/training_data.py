@@ -1,6 +1,6 @@
 """A run's transcripts as rows to train on: chats for supervised fine-tuning, and preference pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -16,6 +16,21 @@ from toolgauge.pipeline.setup import bind_tasks
 from toolgauge.store.reader import StoredRun
 
 Rows = Iterator[tuple[Example, Json]]
+
+
+class EvaluatedExamples:
+    """Known by what the user says in them, and by their cluster, which a case shares with its variants."""
+
+    def __init__(self, examples: Iterable[Example]) -> None:
+        self._keys = {key for example in examples for key in self._keys_of(example)}
+
+    @staticmethod
+    def _keys_of(example: Example) -> tuple[str, str]:
+        said = [message.get("content") for message in example.history if message["role"] == "user"]
+        return example.cluster_id, digest(said, example.turns)
+
+    def __contains__(self, example: Example) -> bool:
+        return not self._keys.isdisjoint(self._keys_of(example))
 
 
 def _chat(run: StoredRun, example: Example, episode: Episode) -> Json | None:
@@ -49,6 +64,8 @@ def successes(run: StoredRun) -> Rows:
 
 def _in_todays_words(bound: BoundTask, stored: Example) -> Example:
     """An oracle reads the prompt, and knows only today's wording of it."""
+    if bound.task.finite and stored.index >= (bound.natural_size or 0):  # a case has been deleted since
+        return stored
     redrawn = bound.example(stored.seed, stored.index)
     return redrawn if redrawn.example_id == stored.example_id else stored
 

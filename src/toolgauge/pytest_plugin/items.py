@@ -14,6 +14,8 @@ from toolgauge.io.files import expanded
 from toolgauge.pytest_plugin.outcomes import Outcome
 from toolgauge.pytest_plugin.suite import Suite
 from toolgauge.report.comparison.words import cause, reasons
+from toolgauge.store.history import run_folder
+from toolgauge.store.run_dir import RunDir
 
 
 class CaseItem(pytest.Item):
@@ -99,10 +101,10 @@ class CasesPlugin:
                 items += session.genitems(self._file_of(suite, session, suite.path))
         return (yield)
 
-    def _run(self, suite: Suite, items: list[CaseItem]) -> None:
+    def _run(self, suite: Suite, items: list[CaseItem], out: RunDir) -> None:
         cases = {item.case for item in items}
         try:
-            outcomes = suite.run(cases)
+            outcomes = suite.run(cases, out)
         except (ToolgaugeError, OSError) as error:
             outcomes = dict.fromkeys(cases, Outcome("error", explain(error)[0]))
         for item in items:
@@ -117,9 +119,13 @@ class CasesPlugin:
         is_stopped = session.testsfailed and not option.continue_on_collection_errors
         if is_stopped or option.collectonly or option.setuponly:
             return
-        for suite in self._suites:
-            if items := [item for item in session.items if isinstance(item, CaseItem) and item.suite is suite]:
-                self._run(suite, items)
+        selected = [item for item in session.items if isinstance(item, CaseItem)]
+        if not selected:
+            return
+        with run_folder(self._suites[0].out, "pytest") as out:
+            for suite in self._suites:
+                if items := [item for item in selected if item.suite is suite]:
+                    self._run(suite, items, out)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         lines = []

@@ -64,12 +64,13 @@ class Suite:
         assert isinstance(bound.source, CaseSource)
         self.cases = bound.source.planned_cases(bound.families, bound.size)
         self.test_names = _test_names(self.cases)
-        self.folder = RunDir.at(expanded(str(self._config.out or "runs/pytest")) / subfolder)
+        self.out = self._config.out
+        self._subfolder = subfolder
         self._baseline = None
         if baseline is not None:
             self._baseline = Baseline(f"{baseline}/{subfolder}" if subfolder else baseline)
-            if self._baseline.lies_in(self.folder):
-                raise InputError(f"This run would replace its baseline, {baseline}. Add --toolgauge-set out=FOLDER.")
+            if self.out and self._baseline.lies_in(RunDir.at(expanded(str(self.out)) / subfolder)):
+                raise InputError(f"This run would replace its baseline, {baseline}. Choose another `out`.")
         self.comparison: Comparison | None = None  # with the baseline, once it has run
 
     def _setup(self, **settings: object) -> RunSetup:
@@ -100,7 +101,8 @@ class Suite:
             transcripts[case_of[transcript.example_id]].append(transcript)
         return {name: PlayedCase(own, made_forbidden_call=name in forbidden) for name, own in transcripts.items()}
 
-    def run(self, names: Collection[str]) -> dict[str, Outcome]:
+    def run(self, names: Collection[str], out: RunDir) -> dict[str, Outcome]:
+        self.folder = RunDir.at(out / self._subfolder)
         chosen = [case.name for case in self.cases if case.name in names]
         is_selection = len(chosen) < len(self.cases)
         setup = self._setup(ids=chosen) if is_selection else self._setup()

@@ -21,6 +21,7 @@ from toolgauge.core.records import Json
 from toolgauge.errors import EngineError
 from toolgauge.io.proxy import proxy_for
 from toolgauge.io.secrets import HIDDEN, pattern_for, secrets_in, shown_url
+from toolgauge.io.variables import with_variables
 from toolgauge.rollout.request import RequestFormat
 from toolgauge.rollout.wire import MAX_REPLY_BYTES, ReplyTooLargeError, read_body
 
@@ -59,11 +60,11 @@ def may_pass(status: int) -> bool:
 
 class Client:
     def __init__(self, base_url: str, key: str | None, config: Config, context: int | None) -> None:
-        self._base_url = base_url.rstrip("/")
-        self.shown_url = shown_url(self._base_url, key)
+        self._base_url = with_variables(base_url.rstrip("/"))
+        self.shown_url = shown_url(base_url.rstrip("/"), key)
         self.requests = self.retries = 0
         self._chat = URL(f"{self._base_url}/chat/completions")
-        self._rules, self._max_tokens, self._context = config.rollout, config.sampling.max_tokens, context
+        self._rules, self._max_tokens, self._context = config.rollout, config.token_limit(None), context
         secrets = [*secrets_in(self._base_url, key), *config.secrets]
         self._in_errors = pattern_for(secrets)
         self._in_replies = pattern_for(each for each in secrets if len(each) >= _NEVER_A_WORD)

@@ -86,8 +86,7 @@ class Grid:
         return fields | ({} if thinking is None else {"chat_template_kwargs": {"enable_thinking": thinking}})
 
     def token_limit(self, task: str) -> int:
-        limit = self.config.sampling.max_tokens
-        return int(min(limit, self.tasks[task].settings.max_tokens or limit))
+        return self.config.token_limit(self.tasks[task].settings.max_tokens)
 
     def options(self, example: Example, repeat: int) -> Json:
         """What a request holds beside its messages and tools."""

@@ -10,6 +10,7 @@ from toolgauge.conversation.history import AS_WRITTEN, calls_as_text, round_of_c
 from toolgauge.conversation.reply import REASONING_FIELDS
 from toolgauge.core.records import Call, Json, Step
 from toolgauge.io.hashing import digest
+from toolgauge.io.variables import with_variables
 
 Test = Callable[[list[Json]], bool]
 Change = Callable[[list[Json]], list[Json]]
@@ -179,7 +180,7 @@ class RequestFormat:
             fields["return_token_ids"] = True
         if self.stream:
             fields["stream_options"] = {"include_usage": True}
-        for name, value in self.extra.items():
+        for name, value in with_variables(self.extra).items():
             own = fields.get(name)
             fields[name] = own | value if isinstance(own, dict) and isinstance(value, dict) else value
             if name in ("max_tokens", _NEWER_LIMIT) and isinstance(value, int):

@@ -15,6 +15,7 @@ from toolgauge.router.audit_result import AuditInput, Failure, Measurements, Par
 from toolgauge.router.catalog import Catalog
 from toolgauge.router.decide import KINDS, Router
 from toolgauge.router.labelled import NO_FAMILY, Prompts, normalise
+from toolgauge.stats.figure import rounded
 from toolgauge.stats.intervals import estimate
 
 PROTOCOLS = ("trigger", "clean", "typo")
@@ -80,7 +81,7 @@ def _rates(routed: Routed) -> Rates:
     return Rates(
         n=len(routed),
         n_tool_free=int(free.sum()),
-        intervals={name: (round(each.low, 4), round(each.high, 4)) for name, each in found.items() if each},
+        intervals={name: (rounded(each.low), rounded(each.high)) for name, each in found.items() if each},
         **{name: each and round(each.mean, 6) for name, each in found.items()},  # type: ignore[arg-type]
     )
 
@@ -117,7 +118,7 @@ def measure(
             trials = list(_trials(name, labelled, routers["exact"]))
             if name == "trigger":
                 needing = sum(label != NO_FAMILY for label in labelled.values())
-                coverage[split] = round(len({trial.prompt for trial in trials}) / needing, 4) if needing else None
+                coverage[split] = rounded(len({trial.prompt for trial in trials}) / needing) if needing else None
             for kind, router in routers.items():
                 routed = [(trial, router.route(trial.text).families) for trial in trials]
                 results[kind][name][split] = _summary(routed)

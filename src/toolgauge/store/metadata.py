@@ -21,6 +21,11 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     scorer_version: str | None = None  # the task's own number, which counts in place of `scorer`
     recorded_results: bool = False  # its tools are the user's, so an error from one need not be the model's mistake
     leaderboard: Leaderboard | None = None
+    shareable: bool | None = None  # whether its text may go into git and Markdown. An older run does not say
+
+    @property
+    def has_private_text(self) -> bool:
+        return self.recorded_results and not self.leaderboard if self.shareable is None else not self.shareable
 
     @property
     def own_verdict(self) -> str | None:
@@ -144,7 +149,7 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     traffic: Traffic
     timings: Timings
     episodes: dict[str, int]  # by status
-    first_errors: dict[str, str | None]  # by status
+    first_errors: dict[str, str | None]  # by status. None where it might quote text that must stay out of git
     tokens: dict[str, int]
     warnings: tuple[str, ...] = ()
     prompt: PromptCheck | None = None
@@ -159,6 +164,11 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     wordings: tuple[Wording, ...] = ()
     conf: Json | None = None  # what the conf/ of the current folder said, so that a later edit of it is noticed
     rechecks: tuple[Recheck, ...] = ()
+
+    @property
+    def errors(self) -> int:
+        """How many episodes failed through no fault of the model."""
+        return sum(self.episodes[status] for status in self.first_errors)
 
 
 class SummaryRow(Struct, frozen=True):

@@ -1,6 +1,7 @@
 """The one reader of runs: a folder, a git revision or a DVC experiment, of any released version."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -12,11 +13,13 @@ import pyarrow as pa
 from toolgauge.core.records import Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.io.files import expanded
-from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow
+from toolgauge.store.excerpts import wordings_of
+from toolgauge.store.metadata import RunMetadata, RunRecord, SummaryRow, Wording
 from toolgauge.store.rows import ExampleReader, episode_from
 from toolgauge.store.run_dir import EPISODES, EXAMPLES, METRICS_TABLE, OUTCOMES, RUN, SCORES, SWEEP, TIMINGS, RunDir
 from toolgauge.store.stored_file import StoredFile
 
+_FIRST_EXAMPLES = 500
 T = TypeVar("T")
 Check = Callable[[str, StoredFile, StoredFile], None]  # takes a name, its file, and outcomes.parquet
 
@@ -68,6 +71,33 @@ class StoredRun:
         if not (self.has(RUN) and self.has(TIMINGS)):
             return None
         return self.file(TIMINGS) if self.file(TIMINGS).content_hash == self.record.timings_hash else None
+
+    @property
+    def private_parts(self) -> list[Path]:
+        """What shows who may read the run's text. A project guards its folder, and any other run its files."""
+        folder = find_folder(self.name)
+        if not folder.newest(OUTCOMES).exists():
+            folder = RunDir.at(Path())  # a revision's transcripts are as private as the project's
+        return [folder / "data", folder / EPISODES]
+
+    def wordings(self) -> tuple[Wording, ...]:
+        """Those of a task with private text are not in run.json, and are read from data/ if that is here."""
+        tasks = self.metadata.tasks
+        private = [name for name, task in tasks.items() if task.recorded_results and task.shareable is False]
+        if private and self.has(EXAMPLES):
+            with suppress(InputError):  # data/ may be from another revision
+                return (*self.record.wordings, *wordings_of(self.first_examples_of(private)))
+        return self.record.wordings
+
+    def first_examples_of(self, tasks: Collection[str]) -> Iterator[Example]:
+        """As they were written, without their variants."""
+        if not tasks:
+            return iter(())
+        batches = self.file(EXAMPLES).batches(["example_id", "task", "variant_of"])
+        rows = (row for batch in batches for row in batch.to_pylist())
+        ids = (row["example_id"] for row in rows if row["task"] in tasks and not row["variant_of"])
+        first = list(islice(ids, _FIRST_EXAMPLES))
+        return islice(self.examples(first), len(first))
 
     def example_names(self) -> dict[str, str]:
         """By id, of the examples that their author named."""

@@ -27,6 +27,12 @@ def belongs_in_git(path: Path) -> bool:
     return _git("check-ignore", "--quiet", "--", str(path), code=1) is not None
 
 
+def is_tracked(path: Path) -> bool:
+    """Whether git tracks the file, or every file of the folder, in the repository of the current folder."""
+    wanted = ("--", f":(literal){path.resolve()}")
+    return bool(_git("ls-files", *wanted)) and _git("ls-files", "--others", *wanted) == b""
+
+
 def _commit(name: str) -> str | None:
     found = _git("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
     return found.decode().strip() if found else None

@@ -73,7 +73,8 @@ class RunDir:
         shutil.rmtree(work.root, ignore_errors=True)
         try:
             yield work
-            (self / RECHECKS).unlink(missing_ok=True)  # the only file that the next run may lack
+            if (work / EPISODES).exists():
+                (self / RECHECKS).unlink(missing_ok=True)  # the only file that the next run may lack
             # One rename finishes the run, so a crash leaves the old run or the new one, and never a mixture.
             work.root.rename(self.state / "finished")
             self._publish()
@@ -82,7 +83,7 @@ class RunDir:
 
     def _publish(self) -> None:
         finished = self.state / "finished"
-        for name in OUTPUTS:
+        for name in (*OUTPUTS, *SWEEP_OUTPUTS):
             if (finished / name).exists():
                 (self / name).parent.mkdir(exist_ok=True)
                 shutil.move(finished / name, self / name)  # a copy, if data/ is a link to another disk

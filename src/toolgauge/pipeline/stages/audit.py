@@ -12,6 +12,7 @@ from toolgauge.io.hashing import digest
 from toolgauge.logs.prompts import load_prompts
 from toolgauge.pipeline.fingerprint import code_hash, file_hash
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.pipeline.sharing import are_shareable
 from toolgauge.router import audit as router_audit
 from toolgauge.router.audit_result import Acceptance, Measurements, judge
 from toolgauge.router.catalog import DEFAULT_CATALOG, load_catalog
@@ -57,4 +58,7 @@ def audit(setup: RunSetup, folder: RunDir) -> None:
         write_json(folder / AUDIT, {})
         return
     rule = Acceptance(settings.protocol, "blind", settings.min_exact, settings.max_wrong_family)
-    write_json(folder / AUDIT, judge(_measured(settings, setup.config.rollout.cache), rule), levels=4)
+    result = judge(_measured(settings, setup.config.rollout.cache), rule)
+    if settings.prompts and not are_shareable([user_path(settings.prompts)]):
+        result = msgspec.structs.replace(result, failures=())  # which quote them. `toolgauge audit` lists those
+    write_json(folder / AUDIT, result, levels=4)

@@ -9,6 +9,7 @@ from toolgauge.core.records import SCORED, ToolMode
 from toolgauge.io.console import notice
 from toolgauge.io.files import write_json
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.stats.figure import rounded
 from toolgauge.store.metadata import Baselines, BaselineScore
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import BASELINES, RunDir
@@ -46,7 +47,7 @@ def baseline(setup: RunSetup, folder: RunDir) -> None:
         for (task, mode, agent), total in _totals(setup, folder).items():
             bound = setup.tasks[task]
             uses_key = agent == "oracle" and bound.oracle_uses_key
-            means = round(total.success / total.n, 4), round(total.reward / total.n, 4)
+            means = rounded(total.success / total.n), rounded(total.reward / total.n)
             solver = agent in bound.task.solvers.get(mode, ())
             report.setdefault(task, {}).setdefault(mode, {})[agent] = BaselineScore(total.n, *means, uses_key, solver)
     write_json(folder / BASELINES, report, levels=3)

@@ -1,6 +1,7 @@
 """Draw every task's examples."""
 
 from toolgauge.io.console import notice
+from toolgauge.pipeline.oracle_check import check_oracle
 from toolgauge.pipeline.setup import RunSetup, unselected
 from toolgauge.store.rows import write_examples
 from toolgauge.store.run_dir import EXAMPLES, RunDir
@@ -16,4 +17,5 @@ def generate(setup: RunSetup, folder: RunDir) -> None:
             notice(
                 f"{name}: each seed takes every case again, and adds none; task.{name}.every_seed=false asks them once."
             )
+        check_oracle(bound, setup.config.seeds[0], setup.config.tool_modes)
     write_examples(folder / EXAMPLES, setup.examples(), setup.tasks_with_own_tools)

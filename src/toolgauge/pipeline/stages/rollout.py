@@ -3,12 +3,11 @@
 import importlib.metadata
 import os
 import platform
-import sys
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Protocol
 
@@ -24,7 +23,8 @@ from toolgauge.engines.checkpoint import files_revision
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import notice
-from toolgauge.io.files import write_json
+from toolgauge.io.files import is_installed, write_json
+from toolgauge.io.privacy import is_restricting, restrict
 from toolgauge.io.waiting import run_to_end
 from toolgauge.pipeline.fingerprint import file_hash, input_files
 from toolgauge.pipeline.setup import RunSetup
@@ -67,7 +67,7 @@ def _announce(grid: Grid, engine: ResolvedEngine) -> None:
         notice(note)
     if not engine.agent:
         limits = ", ".join(f"{task} {grid.token_limit(task)}" for task in grid.tasks)
-        notice(f"Maximum tokens per reply (the lower of sampling.max_tokens and task.NAME.max_tokens): {limits}.")
+        notice(f"Maximum tokens per reply (sampling.max_tokens): {limits}.")
     for task, bound in grid.tasks.items():
         if grid.config.shots and not bound.task.takes_shots:
             notice(f"{task}: shots does not apply, as this task takes no worked examples.")
@@ -79,20 +79,14 @@ def _beside(folder: RunDir, paths: Iterable[Path]) -> dict[str, Path]:
     """The user's files by their paths from the project, if that is the run folder. Any other run is a snapshot."""
     if (project := Path.cwd().resolve()) != folder.state.parent.resolve():
         return {}
-    installed = Path(__file__).parents[2].resolve(), Path(sys.prefix).resolve() / "lib"
-    own = (path for path in map(Path.resolve, paths) if not any(map(path.is_relative_to, installed)))
+    own = (path.resolve() for path in paths if not is_installed(path))
     return {os.path.relpath(path, project): path for path in own}
 
 
-def _of_the_users(setup: RunSetup, run: StoredRun) -> Iterator[Example]:
-    """The first examples with the user's own tools, as written. A leaderboard's data is not ours to keep."""
-    own = [setup.tasks[name] for name in setup.tasks_with_own_tools]
-    names = {bound.name for bound in own if not bound.leaderboard}
-    rows = (
-        row for batch in run.file(EXAMPLES).batches(["example_id", "task", "variant_of"]) for row in batch.to_pylist()
-    )
-    ids = (row["example_id"] for row in rows if row["task"] in names and not row["variant_of"])
-    return islice(run.examples(first), len(first)) if names and (first := list(islice(ids, 500))) else iter(())
+def _tasks_with_wordings(setup: RunSetup) -> list[str]:
+    """Those with the user's own tools, if their text may go into git. A leaderboard's data is not ours to keep."""
+    own = (name for name in setup.tasks_with_own_tools if not setup.tasks[name].leaderboard)
+    return [name for name in own if name not in setup.private_tasks]
 
 
 def _play(
@@ -106,6 +100,10 @@ def _play(
     engine, cache = setup.engine, setup.config.rollout.cache
     if not engine.agent:
         journal = engine.journal(cache) if engine.pinned else folder.attempt_journal(cache)
+        if is_restricting():
+            journal.parent.mkdir(parents=True, exist_ok=True)
+            journal.touch()
+            restrict(journal)  # SQLite gives its other files the same permissions
         return run_to_end(roll_out(grid, rounds, engine, journal, setup.lease, progress, emit))
     for example, mode, repeat in chain.from_iterable(rounds):
         episode = play(grid.tasks[example.task], example, mode, engine.agent).episode(repeat)
@@ -147,7 +145,8 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         tokens["completion"] += row["completion_tokens"]
         statuses[row["status"]] += 1
         if row["status"] not in SCORED:
-            first_errors.setdefault(row["status"], episode.turns[-1].error)
+            is_private = episode.task in setup.private_tasks  # a server may quote the request
+            first_errors.setdefault(row["status"], None if is_private else episode.turns[-1].error)
 
     with (
         row_writer(folder / EPISODES, EPISODE_SCHEMA, RunMetadata(engine.subject, engine.agent)) as add,
@@ -196,7 +195,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         input_files=input_hashes,
         model_files=model_hashes,
         params_hash=settings_hash,
-        wordings=wordings_of(_of_the_users(setup, run)),
+        wordings=wordings_of(run.first_examples_of(_tasks_with_wordings(setup))),
         conf=conf,
         rechecks=rounds.rechecks if rounds else (),
     )

@@ -8,12 +8,13 @@ from msgspec.structs import replace
 
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.calls import call_metrics
-from toolgauge.core.causes import causes_of
+from toolgauge.core.causes import causes_of, tallies_of
 from toolgauge.core.records import SCORED, Episode, Example, Json
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.pipeline.sharing import without_free_text
 from toolgauge.store.excerpts import ExcerptSampler
 from toolgauge.store.formats import SCORE_SCHEMA, extend
 from toolgauge.store.metadata import TaskMetadata
@@ -23,7 +24,8 @@ from toolgauge.store.run_dir import EPISODES, SCORES, RunDir
 from toolgauge.store.stored_file import write_rows
 
 
-def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: ExcerptSampler) -> Iterator[Json]:
+def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: ExcerptSampler | None) -> Iterator[Json]:
+    """With no `excerpts`, the example's text is private, and stays out of the columns that go into reports/."""
     for turn in episode.turns:
         row: Json = {
             "example_id": example.example_id,
@@ -49,26 +51,31 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
             metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
             if example.judged:
                 row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
+            counted = score.diagnosis
+            if counted and not excerpts:
+                counted = tuple(without_free_text(mistake, example) for mistake in counted)
+                score = replace(score, mistakes=tallies_of(counted))
             if score.labels or score.mistakes or score.right_labels:
                 row.update(turn_labels=strictjson.dumps(score.labels), turn_mistakes=strictjson.dumps(score.mistakes))
             if score.diagnosis and score.failed_at:
-                row["turn_causes"] = strictjson.dumps(causes_of(score.diagnosis, has_called=bool(turn.calls)))
+                row["turn_causes"] = strictjson.dumps(causes_of(counted, has_called=bool(turn.calls)))
                 row["turn_diagnosis"] = msgspec.json.encode(score.diagnosis).decode()
             if score.right_labels:
                 row["turn_right_labels"] = strictjson.dumps(score.right_labels)
-            row.update(
-                reason=score.reason, turn_excerpt=excerpts.stored_text(example, turn, score.failed_at, score.reason)
-            )
+            row["reason"] = score.reason
+            if excerpts:
+                row["turn_excerpt"] = excerpts.stored_text(example, turn, score.failed_at, score.reason)
             row.update({name: float(value) for name, value in metrics.items() if value is not None})
             row["prompt_tokens"] = sum(step.prompt_tokens for step in turn.steps) or None
             row["completion_tokens"] = sum(step.completion_tokens for step in turn.steps) or None
         yield row
 
 
-def _rows(tasks: dict[str, BoundTask], run: StoredRun, subject: str) -> Iterator[Json]:
+def _rows(setup: RunSetup, run: StoredRun, subject: str) -> Iterator[Json]:
     excerpts = ExcerptSampler()
     for example, episode in run.transcripts():
-        for row in score_rows(tasks[example.task], example, episode, excerpts):
+        is_private = example.task in setup.private_tasks
+        for row in score_rows(setup.tasks[example.task], example, episode, None if is_private else excerpts):
             row["subject"] = subject
             yield row
 
@@ -92,9 +99,11 @@ def describe(bound: BoundTask) -> TaskMetadata:
 def score(setup: RunSetup, folder: RunDir) -> None:
     run = own_run(folder)
     episodes = run.file(EPISODES)
-    described = {name: describe(bound) for name, bound in setup.tasks.items()}
+    described = {
+        name: replace(describe(bound), shareable=name not in setup.private_tasks) for name, bound in setup.tasks.items()
+    }
     metadata = replace(episodes.metadata, tasks=described, transcripts_hash=transcripts_hash(episodes))
     if taken := set(metadata.metric_names) & set(SCORE_SCHEMA.names):
         raise InputError(f"A task names a metric {min(taken)}, which is a column of every score. Rename it.")
     columns = extend(SCORE_SCHEMA, dict.fromkeys(metadata.metric_names, float))
-    write_rows(folder / SCORES, columns, metadata, _rows(setup.tasks, run, metadata.subject))
+    write_rows(folder / SCORES, columns, metadata, _rows(setup, run, metadata.subject))

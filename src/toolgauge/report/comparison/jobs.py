@@ -117,10 +117,11 @@ def print_sweep(sweep: Sweep, form: Form) -> None:
         print_summary(sweep.title, table, [*notes, excerpt(subjects, 200)], shlex.join(["toolgauge", *words]))
 
 
-def write_sweep(sweep: Sweep) -> None:
-    folder, (runs, results) = sweep.folder, sweep.compared
+def write_sweep(sweep: Sweep, folder: RunDir) -> None:
+    """Write its files into `folder`, a draft of the sweep's own."""
+    runs, results = sweep.compared
     records = tuple(_with_result(job, results.get(job.folder)) for job in sweep.jobs)
-    write_json(folder / SWEEP, SweepRecord(format_version(SWEEP), records))  # first, since it marks the folder as ours
+    write_json(folder / SWEEP, SweepRecord(format_version(SWEEP), records))
     columns = extend(SUMMARY_SCHEMA, {"job": str} | {f"swept.{key}": str for key in sweep.jobs[0].swept})
     rows = (
         structs.asdict(row) | {"job": job.folder} | {f"swept.{key}": value for key, value in job.swept.items()}
@@ -128,4 +129,5 @@ def write_sweep(sweep: Sweep) -> None:
         for row in sweep.run(job.folder).summary()
     )
     write_rows(folder / SWEEP_TABLE, columns, None, rows)
-    write_comparison_page(folder / SWEEP_REPORT, sweep.title, runs, [*results.values()], sweep.run, _job_tables(sweep))
+    page, tables = folder / SWEEP_REPORT, _job_tables(sweep)
+    write_comparison_page(page, sweep.folder.root, sweep.title, runs, [*results.values()], sweep.run, tables)

@@ -6,7 +6,6 @@ from pathlib import Path
 from urllib.parse import quote
 
 from toolgauge.comparison.result import ComparedRun, Comparison
-from toolgauge.errors import InputError
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.plots import change_plot, scatters, turns_address
 from toolgauge.report.comparison.ranking import ranked, ranking_table
@@ -17,37 +16,27 @@ from toolgauge.report.render.tables import Table, has_too_few
 from toolgauge.store.reader import StoredRun, find_folder
 from toolgauge.store.run_dir import REPORT
 
-_START = b"<!doctype html"
 
-
-def check_page_path(path: Path) -> None:
-    """An earlier page is replaced, but a mistyped name must not cost the user another file."""
-    if path.is_dir() or not path.name:
-        raise InputError(f"--html: {path} is a folder. Name a file, such as {path / 'comparison.html'}.")
-    if path.exists() and not path.is_file():
-        raise InputError(f"--html: {path} is not an ordinary file. Name one, such as comparison.html.")
-    if path.exists():
-        with path.open("rb") as file:
-            if not _START.startswith(file.read(len(_START)).lower()):
-                raise InputError(f"--html: {path} exists and is not a page. Choose another name, or remove it.")
-
-
-def _link(page: Path, run: StoredRun) -> str:
+def _link(home: Path, run: StoredRun) -> str:
     """Relative, so that it holds when the folders move together. A git revision has no page to link to."""
-    own = find_folder(run.name) / REPORT
-    return f"./{quote(os.fsencode(os.path.relpath(own, page.parent)))}" if own.exists() else ""
+    own = (find_folder(run.name) / REPORT).resolve()  # runs/latest will lead elsewhere later
+    return f"./{quote(os.fsencode(os.path.relpath(own, home.resolve())))}" if own.exists() else ""
 
 
 def write_comparison_page(
     path: Path,
+    home: Path,
     title: str,
     runs: Sequence[ComparedRun],
     results: Sequence[Comparison],
     open_named: Callable[[str], StoredRun],
     tables: Sequence[Table] = (),
 ) -> None:
-    """`open_named` takes the name that a run has in `runs` and `results`."""
-    links = {run.name: _link(path, open_named(run.name)) for run in runs}
+    """`home` is the folder in which the page will lie.
+
+    `open_named` takes the name that a run has in `runs` and `results`.
+    """
+    links = {run.name: _link(home, open_named(run.name)) for run in runs}
     in_order = ranked(runs, {result.b.name: result for result in results})
     ranking = ranking_table(in_order, links)
     parts = [

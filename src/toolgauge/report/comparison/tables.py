@@ -193,6 +193,21 @@ def edits_table(result: Comparison) -> Table:
     return Table("Edits to the system prompt and the tools", ("edit", "A", "B"), rows, note)
 
 
-def detail_tables(result: Comparison) -> list[Table]:
+def examples_without_text(result: Comparison) -> Table:
+    def outcome(attempt: Attempt | None) -> str:
+        if attempt is None:
+            return "not asked"
+        return f"failed at {attempt.failed_at}" if attempt.failed_at else "did not fail"
+
+    rows = [
+        cells(excerpt(example.name) or example.example_id, example.part, outcome(example.a), outcome(example.b))
+        for example in result.examples
+    ]
+    note = "Their text is left out, since git does not track the files that it came from."
+    return Table("", ("example", "in", "A", "B"), rows, note)
+
+
+def detail_tables(result: Comparison, *, with_text: bool = True) -> list[Table]:
     makers = (_changes, _shifts, _costs, _flips, edits_table, _settings, _prompts)
-    return [table for make in makers if (table := make(result)).rows]
+    tables = (make(result) for make in makers if with_text or make is not edits_table)
+    return [table for table in tables if table.rows]

@@ -6,7 +6,13 @@ from toolgauge.comparison.result import Comparison
 from toolgauge.core.metric import counted
 from toolgauge.io.console import excerpt
 from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ranking_table
-from toolgauge.report.comparison.tables import brief_table, detail_tables, edits_table, example_tables
+from toolgauge.report.comparison.tables import (
+    brief_table,
+    detail_tables,
+    edits_table,
+    example_tables,
+    examples_without_text,
+)
 from toolgauge.report.comparison.words import cause, reasons, summary, warnings
 from toolgauge.report.render import markdown
 from toolgauge.report.render.tables import Table, cells
@@ -57,12 +63,16 @@ def print_all(result: Comparison) -> None:
 def comment(result: Comparison) -> str:
     """The result, one small table, and the rest folded."""
     notes = [f"- {markdown.sentence(note)}" for note in warnings(result)]
+    examples = example_tables(result)
+    if result.has_private_text and result.examples:
+        examples = [examples_without_text(result)]
+    details = detail_tables(result, with_text=not result.has_private_text)
     blocks = [
         f"### {markdown.sentence(cause(result).text)}",
         *map(markdown.sentence, (*reasons(result), *summary(result))),
         markdown.table(brief_table(result)),
-        markdown.folded("Examples that broke", list(map(markdown.table, example_tables(result)))),
+        markdown.folded("Examples that broke", list(map(markdown.table, examples))),
         markdown.folded(counted(len(notes), "note"), ["\n".join(notes)] * bool(notes)),
-        markdown.folded("Steps, cost and settings", list(map(markdown.table, detail_tables(result)))),
+        markdown.folded("Steps, cost and settings", list(map(markdown.table, details))),
     ]
     return "\n\n".join(filter(None, blocks))

@@ -1,5 +1,6 @@
 """What a reader needs first of a run, and what to try next. `toolgauge show --json` prints it with these keys."""
 
+import math
 import shlex
 from collections.abc import Iterator
 from typing import Literal
@@ -15,7 +16,7 @@ from toolgauge.metrics.leaderboard import Standing
 from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
 from toolgauge.report.render.transcripts import BROKEN_CALL, CALLED_WRONGLY, TRIED_TO_WRITE
 from toolgauge.report.run.overview import Figures, Overview, failure_share
-from toolgauge.stats.figure import Figure
+from toolgauge.stats.figure import Figure, rounded
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import EPISODES, OUTCOMES, RUN
 
@@ -47,7 +48,11 @@ def _first_failed_example(run: StoredRun, **values: str) -> str | None:
 def _limit_key(run: StoredRun, task: str) -> str:
     config = run.record.config
     own = config["task"].get(task, {}).get("max_tokens")
-    return f"task.{task}.max_tokens" if own and own < config["sampling"]["max_tokens"] else "sampling.max_tokens"
+    return (
+        f"task.{task}.max_tokens"
+        if own and own < (config["sampling"]["max_tokens"] or math.inf)
+        else "sampling.max_tokens"
+    )
 
 
 def _token_limit_notes(run: StoredRun, view: Overview) -> list[str]:
@@ -126,8 +131,7 @@ class RunSummary(Struct, frozen=True, kw_only=True):
 
 
 def _beats(success: Figure, floor: float) -> Literal["yes", "no", "unclear"]:
-    # A baseline's success is stored to four places.
-    return "no" if round(success.mean, 4) <= floor else "yes" if success.low > floor else "unclear"
+    return "no" if rounded(success.mean) <= floor else "yes" if success.low > floor else "unclear"
 
 
 def _figure(figures: Figures, metric: str) -> Figure | None:

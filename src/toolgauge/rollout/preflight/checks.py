@@ -19,7 +19,8 @@ from toolgauge.rollout.preflight.prompt import check_prompt
 from toolgauge.rollout.preflight.tools import check_forcing, check_prompted, check_schemas, check_tools
 
 _PADDING = "\n" + " ".join(["more words"] * 20)
-_FIX = "Raise model.max_model_len or the server's own limit, or lower shots or max_tokens."
+_FIX = "Raise model.max_model_len or the server's own limit, or lower shots or sampling.max_tokens."
+_LEAST_ROOM = 1024  # tokens
 _OPEN_QUESTION = "Write a long story about anything you like. Begin with an unusual name."
 
 
@@ -69,9 +70,14 @@ async def check_context(probe: Probe, listing: object) -> bool:
             problem = outcome.message
         else:
             lengths[task] = prompt = probe.accept(outcome, f"the longest {task} prompt").step.prompt_tokens
-            if limit is None or prompt + request["max_tokens"] <= limit:
+            config = probe.needs.config
+            is_the_default = not (config.sampling.max_tokens or config.task[task].get("max_tokens"))
+            # vLLM refuses a request whose limit does not fit. Elsewhere, a reply may take what room there is.
+            is_flexible = is_the_default and "n_ctx" in str(listing)
+            for_the_reply = min(request["max_tokens"], _LEAST_ROOM) if is_flexible else request["max_tokens"]
+            if limit is None or prompt + for_the_reply <= limit:
                 continue
-            problem = f"{prompt} tokens and {request['max_tokens']} for the reply, in a context of {limit}"
+            problem = f"{prompt} tokens and {for_the_reply} for the reply, in a context of {limit}"
         slots = " On llama.cpp, each of rollout.concurrency's slots has only its share." * ("n_ctx" in str(listing))
         stop(f"The context is too short for the longest {task} prompt ({problem}). {_FIX}{slots}")
     counts_prompts = False

@@ -29,6 +29,7 @@ EXAMPLE = Path(__file__).with_name("example")
 _LIVE_IS_OFF = (
     "this file starts programs and runs their tools, with your rights. If you trust it, add task.cases.live=true."
 )
+_TOOLS_WITHOUT_A_FILE = "task.cases.tools replaces the tools of a case file. Name yours in task.cases.file."
 _WORKED_IS_LIVE = "worked examples are recorded ones. Remove `live`."
 
 
@@ -66,7 +67,12 @@ class CaseSource(Source):
             system=user_path(settings.system).absolute() if settings.system else None,
             tools=user_path(settings.tools).absolute() if settings.tools else None,
         )
-        self._file = self._read(self._path, None if settings.live else _LIVE_IS_OFF, replacements)
+        try:
+            self._file = self._read(self._path, None if settings.live else _LIVE_IS_OFF, replacements)
+        except InputError as error:
+            if settings.file or not settings.tools:
+                raise
+            raise InputError(f"{_TOOLS_WITHOUT_A_FILE} Without one, it is tried on our example: {error}") from None
         self.cases = _select(self._file.cases, settings)
         self._distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         # Each example asks for these again.

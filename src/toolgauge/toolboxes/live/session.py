@@ -11,7 +11,7 @@ from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.files import default_cache, try_lock
 from toolgauge.io.schema import with_texts
-from toolgauge.io.secrets import HIDDEN
+from toolgauge.io.secrets import HIDDEN, data_without_keys
 from toolgauge.toolboxes.live.config import LiveCall, LiveConfig
 from toolgauge.toolboxes.live.connection import Connection, Listing, PythonConnection, ToolResult
 from toolgauge.toolboxes.live.scratch import clear_away, servers_in
@@ -56,9 +56,9 @@ class Session:
     def _hide(self, text: str) -> str:
         """The text without secrets, and with the copy at /workspace, so that paths are the same in every episode."""
         text = text.replace(f"{self._folder}/", "/").replace(str(self._folder), "/")
-        if self.config.secrets is None:
-            return text
-        return self.config.secrets.sub(HIDDEN.encode(), text.encode(errors="replace")).decode()
+        if self.config.secrets:
+            text = self.config.secrets.sub(HIDDEN.encode(), text.encode(errors="replace")).decode()
+        return data_without_keys(text)
 
     async def _wait_for_turn(self) -> None:
         """The locks are files, since the jobs of a sweep may be processes of their own."""
