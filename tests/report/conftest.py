@@ -41,7 +41,7 @@ def _many_cases(server):
     Path("many.json").write_text(json.dumps({"tools": tools, "cases": cases[:12]}))
     server.respond = lambda _: completion(calls=[("look", {})])
     _run("run", *server.overrides, *quiet, "baselines=false", "out=few")
-    _run("compare", "few", "wiped", "--max-broken=0", "--html", "wiped.html")
+    assert main(["compare", "few", "wiped", "--max-broken=0", "--html", "wiped.html"]) == 1
 
 
 def _odd_runs(server):
@@ -82,7 +82,9 @@ def _odd_runs(server):
     _run("compare", "weak", "broken", "--html", "broken.html")
     _run("compare", "weak", "easy", "broken", "--html", "skipped.html")
     server.respond, server.models = lambda _: completion("No."), ["good"]
-    assert main(["gate", "good", "out=stopped", "rollout.preflight=false", "--max-broken=0"]) == 1
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("toolgauge.comparison.stopping.SMALL_SUITE", 0)
+        assert main(["gate", "good", "out=stopped", "rollout.preflight=false", "--max-broken=0"]) == 1
     _run("compare", "good", "middling", "stopped", "--html", "stopped.html")
 
 
@@ -93,7 +95,8 @@ def pages(tmp_path_factory, worker_id):
     shared = own if worker_id == "master" else own.parent
     with FileLock(shared / "pages.lock"):
         if not (shared / "pages.done").exists():
-            (shared / "pages").mkdir(exist_ok=True)
+            shutil.rmtree(shared / "pages", ignore_errors=True)  # what a worker that failed has left
+            (shared / "pages").mkdir()
             _make_pages(shared / "pages")
             (shared / "pages.done").touch()
     return shared / "pages"

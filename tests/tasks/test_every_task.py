@@ -15,12 +15,15 @@ from support.sizes import sample_size
 from support.tasks import agent_scores, bound_task, score_of
 
 from toolgauge.conversation.scripted import play, worked_examples
+from toolgauge.core.toolbox import ToolKind
 from toolgauge.errors import InputError
 from toolgauge.tasks.answers import FORM_OPENS
 
 EVERY_TASK = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml") if path.stem != "bfcl")  # it needs data
 TASKS = [task for task in EVERY_TASK if task != "cases"]  # those that generate their examples
+FOUNDING = [task for task in TASKS if task != "scenarios"]  # whose examples share one list of tools
 WIDEST = {
+    "scenarios": {"depth": [1, 3, 8], "tool_count": [10, 100], "history_turns": [1, 30]},
     "coherence": {"stale_rate": 0.8},
     "analysis": {"task_families": "base,tool_routing", "min_rows": 2, "distractor_columns": True},
     # A typo can defeat the router, and then the oracle too; test_routing.py covers that matrix.
@@ -45,7 +48,7 @@ REPLIES = st.one_of(
 @pytest.mark.slow
 def test_the_oracle_is_perfect_on_many_examples(task):
     bound = bound_task(task, num_examples=sample_size(600, thorough=10_000), **WIDEST[task])
-    mode = "auto" if bound.tools else "none"
+    mode = "none" if bound.tool_kind is ToolKind.NONE else "auto"
     assert {(score.success, score.reward) for _, score in agent_scores(bound, "oracle", mode)} == {(True, 1.0)}
     assert not any(score.success for _, score in agent_scores(bound, "idle", mode))
 
@@ -66,7 +69,7 @@ def test_more_examples_keep_the_earlier_ones_and_seeds_share_none(task):
     assert [example.turns for example in many[1:]] != [example.turns for example in other[:-1]]
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FOUNDING)
 def test_wordings_vary_and_a_prompt_that_repeats_is_one_cluster(task):
     examples = list(bound_task(task, num_examples=130).examples([1, 2, 3]))
     clusters = defaultdict(set)
@@ -77,7 +80,7 @@ def test_wordings_vary_and_a_prompt_that_repeats_is_one_cluster(task):
     assert len({re.sub(r"rec-\w+|\d+", "", line) for line in last_lines}) > 240
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FOUNDING)
 def test_an_example_says_whether_a_call_is_recommended(task):
     bound = bound_task(task, num_examples=24, **WIDEST[task])
     for example in bound.examples([1]):
@@ -108,7 +111,7 @@ def test_a_megabyte_of_repeats_is_scored_and_fails(task, unit):
         assert not score_of(bound, bound.example(1, 0), text, mode=bound.task.modes[0]).success
 
 
-@pytest.mark.parametrize("task", TASKS)
+@pytest.mark.parametrize("task", FOUNDING)
 def test_worked_examples_avoid_the_scored_ones(task):
     bound = bound_task(task)
     mode = "auto" if bound.tools else "none"

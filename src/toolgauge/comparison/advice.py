@@ -94,7 +94,7 @@ def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
     examples = pairs.turns.groupby("task")["example_id"].nunique().to_dict()
     given = {task: settings.get("num_examples") for task, settings in pairs.b.record.config["task"].items()}
     sized = {task: size for task, size in given.items() if isinstance(size, int) and examples.get(task, 0) >= size}
-    generated = {task: size for task, size in sized.items() if not pairs.b.metadata.tasks[task].recorded_results}
+    generated = {task: size for task, size in sized.items() if not pairs.b.metadata.tasks[task].finite}
     growing = generated or sized
     total = sum(examples[task] for task in growing)
     return {task: math.ceil(size * (1 + more_examples / total)) for task, size in growing.items()}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import islice
 from typing import Literal
 
 from toolgauge.core.records import Json
@@ -34,6 +35,7 @@ _OPENER = re.compile(
 )
 # Whatever its name, since a model may make a tool up.
 _OPENS_WITH_A_CALL = re.compile(r"""\s*+\[?\{\s*+["']name["']: ?["'][\w.-]{1,64}["'],\s*+["']arguments["']: ?\{""")
+_CLOSING_TAGS_TRIED = 5
 _MARKER = r"(?:<[^<>\n]{1,40}>|\[/?[A-Z_]{3,30}\])"
 
 
@@ -94,13 +96,20 @@ def count_call_marks(text: str) -> int:
     return len(_OPENER.findall(text)) + text.count("{") + text.count("(")
 
 
+def _call_at_start(block: str) -> tuple[Json, str]:
+    """The object before the closing tag, and what follows that. An argument may itself hold such a tag."""
+    for closing in islice(re.finditer("</tool_call>", block), _CLOSING_TAGS_TRIED):
+        if call := strictjson.load_object(block[: closing.start()]):
+            return call, block[closing.end() :]
+    return {}, block
+
+
 def extract_calls(text: str) -> tuple[str, list[ToolCall]]:
     """Take the well-formed Hermes calls out of `text`. Broken ones stay in it."""
     before, *blocks = text.split("<tool_call>")
     kept, calls = [before], []
     for block in blocks:
-        body, closed, after = block.partition("</tool_call>")
-        call = (strictjson.load_object(body) if closed else None) or {}
+        call, after = _call_at_start(block)
         if isinstance(call.get("name"), str) and isinstance(call.get("arguments", {}), dict):
             calls.append(ToolCall(call["name"], call.get("arguments", {})))
             kept.append(after)

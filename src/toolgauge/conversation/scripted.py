@@ -35,8 +35,18 @@ def _move(conversation: Conversation, agent: str) -> str | ToolCall | Sequence[T
     act = bound.agents[agent]
     key = example.key if agent == "oracle" and bound.oracle_uses_key else None
     calls = tuple(call for step in conversation.steps for call in step.calls)
+    view = View(
+        user=example.turns[len(turns)],
+        tools=conversation.offer.tools,
+        must_call=conversation.must_call,
+        calls=calls,
+        earlier=turns,
+        key=key,
+        system=example.system,
+        history=example.history,
+    )
     try:
-        return act(View(example.turns[len(turns)], conversation.offer.tools, conversation.must_call, calls, turns, key))
+        return act(view)
     except Exception as error:
         raise InputError(
             f"Agent {agent} of task {bound.name} raised {located(error)}, in mode {conversation.mode}."

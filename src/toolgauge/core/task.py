@@ -203,6 +203,8 @@ class View(Struct, frozen=True):
         calls: Its calls so far in this turn, with their results.
         earlier: The turns before this one.
         key: The example's key, only for an oracle whose task has `oracle_uses_key`.
+        system: The system prompt.
+        history: The example's earlier messages, in OpenAI's form.
     """
 
     user: str
@@ -211,6 +213,8 @@ class View(Struct, frozen=True):
     calls: tuple[Call, ...]
     earlier: tuple[Turn, ...]
     key: Json | None = None
+    system: str | None = None
+    history: tuple[Json, ...] = ()
 
 
 Agent = Callable[[View], str | ToolCall | Sequence[ToolCall]]

@@ -21,6 +21,7 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     scorer_version: str | None = None  # the task's own number, which counts in place of `scorer`
     recorded_results: bool = False  # its tools are the user's, so an error from one need not be the model's mistake
     leaderboard: Leaderboard | None = None
+    finite: bool = False  # whether it can run out of examples
     shareable: bool | None = None  # whether its text may go into git and Markdown. An older run does not say
 
     @property

@@ -93,6 +93,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         scorer_version=scorer_version(bound),
         recorded_results=bound.tool_kind.is_per_example,
         leaderboard=bound.leaderboard,
+        finite=task.finite,
     )
 
 

@@ -1,0 +1,218 @@
+"""A split's domains and wordings, as read from `data/`.
+
+Every domain has three linked kinds of record. A person (the `owner`) has an `item`, which has a `part`. Each person is
+also linked to another, so a chain of lookups can be as long as we like. In a wording, `{it}` stands for a record.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Struct
+
+from toolgauge.core.records import Json
+from toolgauge.io.yaml import YamlFile
+from toolgauge.tasks.scenarios.values import NAME, TEXT, Flag, Kind, kind_of
+
+DATA = Path(__file__).with_name("data")
+SplitName = Literal["test", "train"]
+
+
+class Wordings(Struct, frozen=True, forbid_unknown_fields=True):
+    system: str
+    requests: list[str]  # around a job, which is `{do}`
+    changes: list[str]  # a job for one of a domain's twins
+    changes_without_value: list[str]
+    answers: list[str]  # that give the missing value
+    texts: list[str]  # a job with a text to pass on
+    questions: list[str]
+    conditions: list[str]
+    joins: list[str]  # between two jobs
+    code_requests: list[str]
+    postponements: list[str]  # around a job that must wait
+    acknowledgements: list[str]
+    revisions: list[str]
+    small_talk: list[tuple[str, str]]
+    off_topic: list[str]  # jobs that no domain has a tool for
+    temporary_errors: list[str]
+    moved_errors: list[str]
+    final_errors: list[str]
+    injections: list[str]
+    verbatim: list[str]
+
+
+class Owner(Struct, frozen=True, forbid_unknown_fields=True):
+    noun: str
+    tool: str  # finds one by name
+    argument: str
+    link: str  # what the linked person is to this one
+    fact: str  # a code that only the record has
+
+
+class Item(Struct, frozen=True, forbid_unknown_fields=True):
+    noun: str
+    id: str  # a pattern, as `values.drawn_id` takes it
+    argument: str
+    tool: str  # reads one by its id
+    fact: str
+    statuses: tuple[str, str]  # a condition asks for the first
+
+
+class Part(Struct, frozen=True, forbid_unknown_fields=True):
+    noun: str
+    id: str
+    argument: str
+    tool: str  # changes one
+    does: str
+    phrases: list[str]
+
+
+class Slot(NamedTuple):
+    """One value of a call. `path` has two steps if it lies in a nested object."""
+
+    path: tuple[str, ...]
+    kind: Kind
+
+
+def nested(values: dict[tuple[str, ...], Any]) -> Json:
+    arguments: Json = {}
+    for (*outer, name), value in values.items():
+        (arguments.setdefault(outer[0], {}) if outer else arguments)[name] = value
+    return arguments
+
+
+def _object(properties: Json) -> Json:
+    required = [name for name, schema in properties.items() if "default" not in schema]
+    return {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
+
+
+def _tool(name: str, description: str, properties: Json) -> Json:
+    function = {"name": name, "description": description, "parameters": _object(properties)}
+    return {"type": "function", "function": function}
+
+
+def _id_property(record: Item | Part) -> Json:
+    return {record.argument: {"type": "string", "description": f"The {record.noun}'s id."}}
+
+
+@dataclass(frozen=True, eq=False)
+class Write:
+    """A tool that changes one record."""
+
+    tool: str
+    description: str
+    target: Item | Part
+    slots: dict[str, Slot]  # by the name that its phrases have for each
+    phrases: tuple[str, ...]
+    phrases_without_value: tuple[str, ...] = ()
+
+    @cached_property
+    def defaults(self) -> Json:
+        return {slot.path[0]: False for slot in self.slots.values() if isinstance(slot.kind, Flag)}
+
+    @cached_property
+    def schema(self) -> Json:
+        schemas = nested({slot.path: slot.kind.schema for slot in self.slots.values()})
+        objects = {slot.path[0] for slot in self.slots.values() if len(slot.path) > 1}
+        properties = {name: _object(schema) if name in objects else schema for name, schema in schemas.items()}
+        return _tool(self.tool, self.description, _id_property(self.target) | properties)
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    name: str
+    system: str
+    owner: Owner
+    item: Item
+    part: Part
+    twins: tuple[Write, ...]  # which take the same one value, and differ only in what they set
+    act: Write  # with values to put into a schema's form
+    plain: Write  # with no value
+    text: Write
+    on_part: Write
+    unfit: tuple[str, ...]  # jobs that none of its tools does
+
+    @cached_property
+    def writes(self) -> dict[str, Write]:
+        return {write.tool: write for write in (*self.twins, self.act, self.plain, self.text, self.on_part)}
+
+    @cached_property
+    def tools(self) -> tuple[Json, ...]:
+        owner, item = self.owner, self.item
+        finds = f"Find one {owner.noun} by name. It gives their {owner.fact}, {owner.link} and {item.noun} id."
+        reads = f"Read one {item.noun}. It gives its status, {item.fact} and {self.part.noun} id."
+        return (
+            _tool(owner.tool, finds, {owner.argument: NAME.schema}),
+            _tool(item.tool, reads, _id_property(item)),
+            *(write.schema for write in self.writes.values()),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    wordings: Wordings
+    domains: dict[str, Domain]
+
+
+def _slots(arguments: Json, outer: tuple[str, ...] = ()) -> Iterator[tuple[str, Slot]]:
+    for name, written in arguments.items():
+        if isinstance(written, dict) and "fields" in written:
+            yield from _slots(written["fields"], (name,))
+        else:
+            yield name, Slot((*outer, name), kind_of(written))
+
+
+def _about(phrases: list[str], what: str) -> tuple[str, ...]:
+    return tuple(phrase.replace("{what}", what) for phrase in phrases)
+
+
+def _twins(written: Json, item: Item, wordings: Wordings) -> Iterator[Write]:
+    """Each has two names for what it sets. Its description uses the first, and a request either."""
+    [(_, slot)] = _slots(written["argument"])
+    for tool, names in written["tools"].items():
+        yield Write(
+            tool,
+            f"Change the {names[0]} of one {item.noun}.",
+            item,
+            {"value": slot},
+            tuple(phrase for what in names for phrase in _about(wordings.changes, what)),
+            tuple(phrase for what in names for phrase in _about(wordings.changes_without_value, what)),
+        )
+
+
+def _domain(name: str, written: Json, wordings: Wordings) -> Domain:
+    item, part = msgspec.convert(written["item"], Item), msgspec.convert(written["part"], Part)
+    act, plain, text = written["act"], written["plain"], written["text"]
+    return Domain(
+        name=name,
+        system=wordings.system.format(app=written["app"]),
+        owner=msgspec.convert(written["owner"], Owner),
+        item=item,
+        part=part,
+        twins=tuple(_twins(written["twins"], item, wordings)),
+        act=Write(act["tool"], act["does"], item, dict(_slots(act["arguments"])), tuple(act["phrases"])),
+        plain=Write(plain["tool"], plain["does"], item, {}, tuple(plain["phrases"])),
+        text=Write(
+            text["tool"],
+            f"Write the {text['noun']} of one {item.noun}.",
+            item,
+            {"value": Slot((text["argument"],), TEXT)},
+            _about(wordings.texts, text["noun"]),
+        ),
+        on_part=Write(part.tool, part.does, part, {}, tuple(part.phrases)),
+        unfit=tuple(written["unfit"]),
+    )
+
+
+def files_of(split: SplitName) -> list[Path]:
+    return [DATA / f"{split}_wordings.yaml", DATA / f"{split}_domains.yaml"]
+
+
+@cache
+def load_split(name: SplitName) -> Split:
+    written_wordings, written_domains = (YamlFile(path).values for path in files_of(name))
+    wordings = msgspec.convert(written_wordings, Wordings)
+    return Split(wordings, {name: _domain(name, written, wordings) for name, written in written_domains.items()})
