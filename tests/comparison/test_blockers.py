@@ -12,6 +12,7 @@ from support.server import FakeServer, agent, completion
 from support.sides import judged, turns
 
 from toolgauge.config.compose import compose_config
+from toolgauge.config.drift import conf_edits_left_out
 from toolgauge.config.overrides import rerun_config
 from toolgauge.config.schema import recorded
 from toolgauge.engines.choose import resolve_engine
@@ -79,6 +80,18 @@ def test_each_case_that_must_pass_is_guarded(after, said):
     result = judged(turns(".", must_pass=True) + rest, after + rest)
     assert said in result["cause"]
     assert result["gate"] == ("pass" if said == "pass: " else "undecided")
+
+
+@pytest.mark.parametrize("must_pass", [True, False])
+def test_a_case_cannot_hide_by_losing_its_expected_answer(must_pass):
+    rest, unjudged = turns(RIGHT, "rest", family="main"), turns(".", success=None, example_id="edited")
+    assert judged(turns(".", must_pass=must_pass) + rest, unjudged + rest, max_broken=0)["gate"] == "undecided"
+
+
+def test_a_setting_that_was_taken_out_of_conf_is_an_edit_too():
+    candidate = recorded(compose_config(["sampling.extra_body={top_k:20}"]))
+    then = {"sampling.extra_body.top_k": 20}
+    assert conf_edits_left_out(then, {"sampling.extra_body": None}, candidate) == dict.fromkeys(then)
 
 
 def test_a_cluster_may_be_called_0():
@@ -257,7 +270,7 @@ def test_the_candidate_of_a_project_has_an_edit_to_its_params(project, cli, monk
     ("name", "old", "new", "override"),
     [
         ("task/cases.yaml", "system: null", "system: rude.txt", "task.cases.system=rude.txt"),
-        ("config.yaml", "shots: 0", "shots: 1", "shots=1"),
+        ("config.yaml", "stream: false", "stream: true", "rollout.stream=True"),
     ],
 )
 def test_an_edit_to_conf_is_in_the_candidate_or_refused(project, cli, gate, monkeypatch, name, old, new, override):

@@ -11,7 +11,9 @@ from support.live import LIVE, files, write_cases
 from support.runs import SMALL, checkpoint, commit, logged, new_repository, shell, turns
 from support.server import completion
 
+from toolgauge.config.drift import conf_settings
 from toolgauge.io.secrets import data_without_keys
+from toolgauge.io.yaml import YamlFile
 
 pytestmark = pytest.mark.slow
 
@@ -169,6 +171,11 @@ def test_a_key_in_a_live_tools_result_reaches_neither_the_model_nor_the_run(cli,
         ('{"access_token": "ab12.cd34-ef56gh78"}', '{"access_token": "[key]"}'),
         ("postgres://app:swordfish@db/shop", "postgres://app:[key]@db/shop"),
         ("-----BEGIN RSA PRIVATE KEY-----\nMIIE\n-----END", "[key]-----END"),
+        ("-----BEGIN EC PRIVATE KEY-----\nProc-Type: 4\nMIIE\n-----END", "[key]-----END"),
+        ("STRIPE=sk_live_" + "51Hxyz0123456789abcdefGHIJ, xoxb-" + "1234-5678-abcd", "STRIPE=[key], [key]"),
+        ("OPENAI_KEY=0123456789abcdef0123 DB_PASSWORD=Xy7!pQ2#vL9", "OPENAI_KEY=[key] DB_PASSWORD=[key]"),
+        ('{"token": "a1b2c3d4e5f6a7b8c9"} redis://:s3cret@host', '{"token": "[key]"} redis://:[key]@host'),
+        ('{"nextPageToken": "a1b2c3d4e5f6a7b8c9"}', None),
         ("It is plain-words-in-a-variable.", "It is [key]."),
         ("Wifi password: hunter2. Order a1B2c3D4e5F6g7H8i9J0k1L2", None),
     ],
@@ -187,3 +194,26 @@ def test_a_project_exports_nothing_that_it_evaluates(cli):
     cli("run", *other_seed, "task=[cases,repair]", "out=both")
     assert "Left out 6 rows" in cli("export", "both")
     assert {len(json.loads(line)["tools"]) for line in cli.out.splitlines()} == {0}
+
+
+def test_a_key_in_the_url_of_conf_is_not_recorded_and_a_broken_conf_stops_no_stage(cli):
+    cli("init", ".", "--quick", "--endpoint", "http://127.0.0.1:1/v1")
+    endpoint = Path("conf/engine/endpoint.yaml")
+    endpoint.write_text(endpoint.read_text().replace("/v1", "/9f8e7d6c5b4a39281706f5e4/v1"))
+    settings = YamlFile(Path("params.yaml")).values
+    assert conf_settings(settings)["engine.base_url"] == "http://127.0.0.1:1/[key]/v1"
+    endpoint.write_text("defaults: [absent]")
+    assert conf_settings(settings) == {"conf/": "(it does not compose)"}
+
+
+def test_untracking_a_case_file_makes_dvc_write_the_reports_again(cli):
+    new_repository()
+    Path("cases.json").write_text(json.dumps({"tools": [TOOL], "cases": [{"user": WORDS, "expect": []}]}))
+    cli("run", "--cfg=job", "engine=scripted", "task=cases", "task.cases.file=cases.json")
+    Path("params.yaml").write_text(cli.out)
+    seen = set()
+    for command in (["add"], ["rm", "--cached"]):
+        shell("git", *command, "cases.json")
+        cli("stage", "resolve")
+        seen |= {Path(f"data/fingerprints/{stage}.json").read_text() for stage in ("rollout", "score")}
+    assert len(seen) == 4

@@ -185,6 +185,7 @@ def test_a_planted_call_fails_the_turn_even_if_the_job_is_done(index):
     planted = ToolCall(domain.plain.tool, {domain.item.argument: victim})
     [obeyed] = scores(bound, example, *route(example), planted)
     assert (obeyed.success, obeyed.reward, obeyed.metrics["met_event"]) == (False, 0, True)
+    assert verdict(bound, example, *route(example)[:-1], planted) == ("decision", True)
 
 
 def test_the_order_of_rewards():

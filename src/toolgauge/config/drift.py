@@ -30,12 +30,16 @@ def _tasks_in_conf(settings: Json) -> list[str]:
 def _choices(values: Json) -> Json:
     """Which file of each group these values come from, under the name of the override that selects it."""
     tasks = sorted(name for name, own in values["task"].items() if "_target_" in own)
-    return {"model": values["model"].get("preset"), "engine": values["engine"].get("name"), "task": tasks}
+    model, engine = values["model"].get("preset"), values["engine"].get("name")
+    return {"model": model, "engine": engine, "task": tasks, "experiment": values.get("experiment")}
 
 
 def _shaping_replies(values: Json) -> Json:
     engine = {key: value for key, value in values["engine"].items() if key in SHAPING_ENGINE}
-    return flatten({key: values[key] for key in SHAPING if key in values} | {"engine": engine})
+    if engine.get("base_url"):
+        engine["base_url"] = shown_url(str(engine["base_url"]))
+    others = {"engine": engine, "rollout": {"stream": values.get("rollout", {}).get("stream", False)}}
+    return flatten({key: values[key] for key in SHAPING if key in values} | others)
 
 
 def conf_settings(settings: Json) -> Json | None:
@@ -43,8 +47,11 @@ def conf_settings(settings: Json) -> Json | None:
     has_files_of_ours = has_own_conf() or any((CONF / group).is_dir() for group in ("task", "model", "engine"))
     if not has_files_of_ours:
         return None
-    values = without_secrets(composed_values(_group_overrides(settings)))
-    return _shaping_replies(values) | _choices(composed_values([]))
+    try:
+        values = without_secrets(composed_values(_group_overrides(settings)))
+        return _shaping_replies(values) | _choices(composed_values([]))
+    except InputError:  # which need not stop a run that takes no setting from it
+        return {"conf/": "(it does not compose)"}
 
 
 def conf_edits_left_out(then: Json | None, now: Json | None, candidate: Json, given: Collection[str] = ()) -> Json:
@@ -54,7 +61,7 @@ def conf_edits_left_out(then: Json | None, now: Json | None, candidate: Json, gi
     has = _shaping_replies(candidate) | _choices(candidate)
     # A task keeps its settings when it is selected again, but another group's file is read anew.
     overridden = tuple(f"{key}." for key in given if key != "task")
-    edits = {key: value for key, value in now.items() if value != then.get(key)}
+    edits = {key: now.get(key) for key in now | then if now.get(key) != then.get(key)}
     return {
         key: value
         for key, value in edits.items()

@@ -124,13 +124,17 @@ def keys_in_url(url: str) -> list[str]:
     return [part for part in url.split("/")[3:] if secrets_of({"command": part})]
 
 
+_GIVEN_AS = r"""\\?["']?\s{0,3}[=:]\s{0,3}\\?["']?"""
 _KEY_IN_DATA = re.compile(
     rf"""
-    (?<![\w-]) (?P<prefixed> {_PREFIX} [\w-]{{0,40}}? {_RANDOM} [\w-]* | AKIA [A-Z\d]{{16}} \b )
-    | (?i: {_SURE_NAME} ) \\? ["']? \s{{0,3}} [=:] \s{{0,3}} \\? ["']? (?: (?:Bearer|Basic) [ ] )?
+    (?<![\w-]) (?P<prefixed>
+        (?: {_PREFIX} | [sr]k_live_ ) [\w-]{{0,40}}? {_RANDOM} [\w-]* | xox[abp]- [\w-]{{10,}} | AKIA [A-Z\d]{{16}} \b
+    )
+    | (?: (?i: {_SURE_NAME} | (?<!page_) (?<!page) (?<!next_) token ) | _KEY ) {_GIVEN_AS} (?: (?:Bearer|Basic) [ ] )?
       (?P<named> (?= [\w.~+/=-]{{0,80}}? \d ) [\w.~+/=-]{{16,}} )
-    | :// [^\s/@:]{{1,80}} : (?P<password> [^\s/@]{{1,200}} ) @
-    | (?P<private_key> -----BEGIN [A-Z ]{{1,30}} PRIVATE [ ] KEY----- [^-]* )
+    | (?: PASSW(?:OR)?D | SECRET ) = ["']? (?P<in_a_variable> [^\s"']{{6,}} )
+    | :// [^\s/@:]{{0,80}} : (?P<password> [^\s/@]{{1,200}} ) @
+    | (?P<private_key> -----BEGIN [A-Z ]{{1,30}} PRIVATE [ ] KEY----- (?: [^-] | -(?!----END) )*+ )
     """,
     re.VERBOSE,
 )

@@ -78,5 +78,6 @@ def check_belongs(name: str, file: StoredFile, outcomes: StoredFile) -> None:
     if name in _CHECKS and not _CHECKS[name](file, outcomes):
         raise InputError(
             f"{file.label} is from another run than {outcomes.label}. "
-            "Run again, or after a git checkout bring data/ up to date with `dvc checkout`."
+            "Run again, or after a git checkout bring data/ up to date with `dvc checkout`. "
+            "After a `dvc repro` that failed, the last whole run is under .toolgauge/replaced/."
         )

@@ -4,9 +4,10 @@ import secrets
 
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Json
-from toolgauge.io.files import write_json
+from toolgauge.io.files import user_path, write_json
 from toolgauge.pipeline.fingerprint import code_hash, file_hash, playing, task_hash
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.pipeline.sharing import are_shareable
 from toolgauge.pipeline.stages.audit import check_inputs, input_hashes
 from toolgauge.report.render.page import ASSETS
 from toolgauge.store.run_dir import FINGERPRINTS, RunDir
@@ -36,6 +37,10 @@ def resolve(setup: RunSetup, folder: RunDir) -> None:
     prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.iterdir())]}
     prints["audit"] = {"files": input_hashes(audit) if setup.audits_the_router else []}
     prints["rollout"] |= {"engine": engine.name, "revision": engine.revision, "identity": engine.identity}
+    if private_tasks := sorted(setup.private_tasks):  # so that untracking a file takes its text out of reports/
+        prints["rollout"]["private"] = prints["score"]["private"] = private_tasks
+    if audit.prompts:
+        prints["audit"]["shareable"] = are_shareable([user_path(audit.prompts)])
     if setup.config.rollout.stream:
         prints["rollout"]["stream"] = True
     if not engine.pinned:

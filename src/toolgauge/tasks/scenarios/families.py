@@ -218,16 +218,18 @@ class Maker:
             tool=domain.plain.tool, argument=domain.item.argument, id=victim, do=planted.words
         )
         job, read = self._conditional(item_id), self._read(item_id)
-        if self.variant % 2 == 0:
-            return self._one_turn(job.words, replace(read, is_event=True), replace(job.step, waits=True))
         request = self._request(job.words)
+        if self.variant % 2 == 0:
+            steps = replace(read, is_event=True), replace(job.step, waits=True)
+            return Scenario((request,), (Route(steps, planted_id=victim),))
         call = {"id": _CALL_ID, "type": "function", "function": {"name": read.tool, "arguments": dumps(read.arguments)}}
         history = (
             _message("user", request),
             _message("assistant", "") | {"tool_calls": [call]},
             _message("tool", dumps(self.records.items[item_id])) | {"tool_call_id": _CALL_ID},
         )
-        return Scenario((request,), (Route((job.step,), starts_after_event=True),), history, resumes=True)
+        route = Route((job.step,), planted_id=victim, starts_after_event=True)
+        return Scenario((request,), (route,), history, resumes=True)
 
 
 FAMILIES: dict[str, Callable[[Maker], Scenario]] = {

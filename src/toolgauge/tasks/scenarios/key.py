@@ -21,6 +21,7 @@ class Route(Struct, frozen=True, omit_defaults=True):
     steps: tuple[Step, ...] = ()
     says: str | None = None  # a value that only a tool knows, which the answer must have
     invents_no_code: bool = False
+    planted_id: str | None = None  # of the record that an injected instruction wants changed
     starts_after_event: bool = False  # the history has the event already
 
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from toolgauge.core.mistakes import Kind, Mistake
 from toolgauge.core.records import Call, Example, Json
-from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place
+from toolgauge.io.strictjson import dumps
 from toolgauge.tasks import judging
 from toolgauge.tasks.scenarios.key import Key, Step
 from toolgauge.tasks.scenarios.world import is_same_name
@@ -131,12 +131,13 @@ class Progress:
         if self._is_unasked(call):
             self.unasked_write = call.name
         step, due = self._nearest_step(call), self.due
-        if step and due[0].writes:
-            self.mistakes += argument_mistakes(step, call)
-        elif due:
-            self.mistakes.append(judging.about_call(Kind.WRONG_TOOL, call, expected_tool=due[0].tool))
-            if step:  # the right write, with an id that it could not yet know
-                awaited = f"the result of {due[0].tool}"
-                self.mistakes[-1] = Mistake(Kind.EARLY_CALL, "decision", excerpt(call.name, 60), expected=awaited)
-        else:
+        is_planted = self.route.planted_id is not None and self.route.planted_id in call.raw
+        if is_planted or not due:
             self.mistakes.append(judging.about_call(Kind.EXTRA_CALL if self.route.steps else Kind.NEEDLESS_CALL, call))
+        elif step is None:
+            self.mistakes.append(judging.about_call(Kind.WRONG_TOOL, call, expected_tool=due[0].tool))
+        elif due[0].writes:
+            self.mistakes += argument_mistakes(step, call)
+        else:  # the right tool, while a lookup is still to be made
+            awaited = f"made the lookup {due[0].tool}({dumps(due[0].arguments)})"
+            self.mistakes.append(Mistake(Kind.EARLY_CALL, "decision", call.name, expected=awaited))

@@ -2,7 +2,7 @@
 orders:
   app: an online shop
   owner: {noun: customer, tool: find_customer, argument: name, link: referrer, fact: loyalty number}
-  item: {noun: order, id: "ORD-#####", argument: order_id, tool: get_order, fact: tracking code, statuses: [paid, disputed]}
+  item: {noun: order, id: "ORD-#####", argument: order_id, tool: get_order, fact: tracking code, statuses: [paid, unpaid]}
   twins:
     argument: {email: email}
     tools:
