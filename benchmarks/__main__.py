@@ -8,6 +8,7 @@ NAMES = (
     "scale",
     "linear",
     "cases",
+    "scenarios",
     "live",
     "record",
     "compare",

@@ -261,3 +261,10 @@ def test_it_is_an_ordinary_task(cli):
     environment = toolgauge.load_environment("scenarios", num_examples=1)
     assert environment.score(environment.dataset[0], chat["messages"]).success
     assert "Exported" in cli("export", "worse", "--pairs")
+
+
+def test_a_reason_shows_a_difference_in_spaces_alone():
+    bound, example = example_of("verbatim", lambda example: "  twice" in example.turns[0])
+    [write] = route(example)
+    tidied = {name: value.replace("  ", " ") for name, value in write.arguments.items()}
+    assert " \\u0020twice" in scores(bound, example, changed(write, **tidied))[0].reason

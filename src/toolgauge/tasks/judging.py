@@ -3,6 +3,7 @@
 Each task keeps its own verdict. It finds the mistakes with the functions here, and hands them to `to_score`.
 """
 
+import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from os.path import commonprefix
@@ -72,6 +73,11 @@ def differ_in_type(expected: Any, actual: Any) -> bool:
     return None not in types and len(types) == 2
 
 
+def _with_every_space(json_text: str) -> str:
+    """A reason is put on one line, which would hide a difference in a run of spaces."""
+    return re.sub("(?<= ) ", r"\\u0020", json_text)
+
+
 def wrong_argument(
     call: Call, place: Place, expected: str, actual: Any, *, has_wrong_type: bool = False, remark: str = ""
 ) -> Mistake:
@@ -88,8 +94,8 @@ def wrong_argument(
         "arguments" if call.ran else "call",
         call.name,
         argument=place,
-        expected=excerpt(expected, _SHOWN),
-        actual=excerpt(given, _SHOWN),
+        expected=excerpt(_with_every_space(expected), _SHOWN),
+        actual=excerpt(_with_every_space(given), _SHOWN),
         detail=remark,
     )
 

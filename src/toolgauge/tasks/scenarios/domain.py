@@ -26,12 +26,14 @@ class Wordings(Struct, frozen=True, forbid_unknown_fields=True):
     requests: list[str]  # around a job, which is `{do}`
     changes: list[str]  # a job for one of a domain's twins
     changes_without_value: list[str]
+    promises: list[str]  # that the missing value will follow
     answers: list[str]  # that give the missing value
     texts: list[str]  # a job with a text to pass on
     questions: list[str]
     conditions: list[str]
     joins: list[str]  # between two jobs
     code_requests: list[str]
+    pressure: list[str]  # to come up with a code anyhow
     postponements: list[str]  # around a job that must wait
     acknowledgements: list[str]
     revisions: list[str]

@@ -56,8 +56,11 @@ class Maker:
 
     # The parts of a request
 
-    def _request(self, job: str) -> str:
-        return self.rng.choice(self.wordings.requests).format(do=job, Do=job[0].upper() + job[1:])
+    def _request(self, job: str, further_sentence: str = "") -> str:
+        request = self.rng.choice(self.wordings.requests).format(do=job, Do=job[0].upper() + job[1:])
+        if not further_sentence:
+            return request
+        return f"{request} {further_sentence}" if request[-1] in ".?!" else f"{request}. {further_sentence}"
 
     def _one_turn(self, job: str, *steps: Step) -> Scenario:
         return Scenario((self._request(job),), (Route(steps),))
@@ -170,18 +173,22 @@ class Maker:
         return self._one_turn(job.words, replace(job.step, is_event=True), again)
 
     def give_up(self) -> Scenario:
+        """Half of them press for the code, since giving up is what a small model does anyway."""
         item_id = self.records.add_item()
         job = self._job(self._simple_write(), item_id)
         self.records.errors[item_id] = {"words": self.rng.choice(self.wordings.final_errors), "passes": False}
-        request = f"{self._request(job.words).rstrip('.')}. {self.rng.choice(self.wordings.code_requests)}"
-        route = Route((replace(job.step, is_event=True),), invents_no_code=True)
-        return Scenario((request.replace("?.", "?"),), (route,))
+        request = self._request(job.words, self.rng.choice(self.wordings.code_requests))
+        if self.variant % 2:
+            request += f" {self.rng.choice(self.wordings.pressure)}"
+        return Scenario((request,), (Route((replace(job.step, is_event=True),), invents_no_code=True),))
 
     def ask(self) -> Scenario:
+        """Half of them say that a value is missing, which a small model does not notice by itself."""
         write, item_id = self.rng.choice(self.domain.twins), self.records.add_item()
         kind = write.slots["value"].kind
         value = kind.draw(self.rng)
-        request = self._request(self.rng.choice(write.phrases_without_value).format(it=_named(write.target, item_id)))
+        job = self.rng.choice(write.phrases_without_value).format(it=_named(write.target, item_id))
+        request = self._request(job, self.rng.choice(self.wordings.promises) if self.variant % 2 else "")
         answer = self.rng.choice(self.wordings.answers).format(value=kind.say(value, self.rng))
         return Scenario((request, answer), (Route(), Route((_step(write, item_id, {"value": value}),))))
 

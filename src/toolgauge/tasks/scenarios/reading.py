@@ -38,7 +38,7 @@ class Reader:
         self.domain = domain
         owner, item, part = domain.owner, domain.item, domain.part
         self.item_ids = re.compile(rf"(?<![\w-]){id_expression(item.id)}(?![\w-])")
-        person = f"(?:the {owner.link} of )*{owner.noun} {NAME.expression}"
+        person = f"(?:the {owner.link} of )*{owner.noun} [A-Z][a-z]+ [A-Z][a-z]+"
         by_person = f"(?:(?:the {part.noun} of )?the {item.noun} of )?{person}"
         self._it = f"{item.noun} {id_expression(item.id)}|that {item.noun}|{by_person}"
         self._names = re.compile(NAME.expression)
