@@ -1,4 +1,5 @@
 seed: 1
+num_examples: null
 tool_mode:
 - none
 - auto
@@ -29,6 +30,21 @@ audit:
   min_exact: 0.95
   max_wrong_family: 0.01
 task:
+  scenarios:
+    _target_: toolgauge.tasks.scenarios.TASK
+    num_examples: 39
+    task_families: null
+    max_tokens: null
+    split: test
+    depth:
+    - 1
+    - 2
+    - 4
+    tool_count: 10
+    history_turns:
+    - 1
+    - 4
+    - 12
   coherence:
     _target_: toolgauge.tasks.coherence.TASK
     num_examples: 6

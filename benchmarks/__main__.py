@@ -18,6 +18,7 @@ NAMES = (
     "engines",
     "templates",
     "parsers",
+    "peer_suite",
     "slots",
     "prefix",
 )

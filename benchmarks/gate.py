@@ -11,7 +11,6 @@ import pandas as pd
 from scipy.stats import binom
 
 from benchmarks import advice, small_suite
-from toolgauge.cli.init import GATE_SIZE
 from toolgauge.comparison.pairing import Side, pair, side_of
 from toolgauge.comparison.records import DEFAULT_TOLERANCE, Rule
 from toolgauge.comparison.stopping import Planned, ask_in_rounds
@@ -41,8 +40,11 @@ class Design:
 
 @cache
 def design(**sizes: int) -> Design:
-    sized = (f"task.{task}.num_examples={size}" for task, size in sizes.items())
-    setup = RunSetup(compose_config([f"task=[{','.join(sizes)}]", *sized]), Resources())
+    """A run of these tasks at these sizes, or the default run if none is given."""
+    overrides = [f"task.{task}.num_examples={size}" for task, size in sizes.items()]
+    if sizes:
+        overrides.append(f"task=[{','.join(sizes)}]")
+    setup = RunSetup(compose_config(overrides), Resources())
     examples = list(setup.examples())
     turns = pd.DataFrame(
         {name: getattr(example, name) for name in ("task", "example_id", "cluster_id", "family")}
@@ -165,7 +167,7 @@ CHURN = 0.143  # redrawing this share flips 4% of the turns
 WITH_A_FAMILY_OF_30 = {"coherence": 225, "analysis": 225, "repair": 330, "routing": 220}
 SCENARIOS: list[tuple[str, dict[str, int], float, Harm | None]] = [
     *(("none, and 4% flip", of_each_task(size), CHURN, None) for size in (1000, 600, 480)),
-    ("none, and 4% flip, on a new project", dict.fromkeys(TASKS, GATE_SIZE), CHURN, None),
+    ("none, and 2% flip, on the defaults", {}, CHURN / 2, None),
     ("none, and every turn is drawn again", of_each_task(1000), 1, None),
     ("1 point lost, with no other flips", of_each_task(1000), 0, drop(0.01)),
     *(("1 point lost, and 4% flip", of_each_task(size), CHURN, drop(0.01)) for size in (1000, 3000, 10_000)),
@@ -205,9 +207,10 @@ def main() -> None:
     small_suite.main()
     advice.main()
     for name, sizes, redrawn, harm in SCENARIOS:
-        shares = simulate(design(**sizes), TRIALS, redrawn, harm)
+        plan = design(**sizes)
+        shares = simulate(plan, TRIALS, redrawn, harm)
         figures = ", ".join(f"{key} {value:.1%}" for key, value in shares.items())
-        print(f"{name}; {sum(sizes.values()):,} examples: {figures}", flush=True)
+        print(f"{name}; {len(plan.examples):,} examples: {figures}", flush=True)
     for tolerance in (DEFAULT_TOLERANCE, 0.05, 0.1):
         needed = (f"{examples_to_pass(share, tolerance):,} if {share:.0%} flip" for share in (0, 0.02, 0.04, 0.1))
         print(f"A pass at a tolerance of {tolerance} takes {', '.join(needed)}", flush=True)

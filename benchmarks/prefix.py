@@ -3,16 +3,14 @@
 import json
 import os
 import shutil
-import socket
-import subprocess
 import sys
-import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from pathlib import Path
 from urllib.request import Request, urlopen
 
+from benchmarks.llama_server import serving
 from benchmarks.measure import ROOT, measure, verdict
 from toolgauge.comparison.stopping import Planned, plan_rounds
 from toolgauge.config.compose import compose_config
@@ -49,21 +47,10 @@ def _post(url: str, body: object) -> dict:
         return json.load(reply)
 
 
-@contextmanager
-def _serving(model: str, cache_mib: int) -> Iterator[str]:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+def _serving(model: str, cache_mib: int) -> AbstractContextManager[str]:
     program = shutil.which("llama-server") or ROOT / ".llamacpp/programs/bin/llama-server"
     flags = f"--model {model} --jinja --offline --parallel 1 --threads 1 --ctx-size 16384 --cache-ram {cache_mib}"
-    with subprocess.Popen([program, *flags.split(), "--port", str(port)], stderr=subprocess.DEVNULL) as server:
-        try:
-            while server.poll() is None:
-                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
-                time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            server.terminate()
+    return serving([program, *flags.split()])
 
 
 def _ideal(prompts: Iterable[list[int]]) -> int:

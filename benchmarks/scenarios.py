@@ -7,7 +7,7 @@ RUN = ["run", "engine=scripted", "task=scenarios", "baselines=false", "audit.ena
 
 
 def main() -> None:
-    costs = [measure(*TOOLGAUGE, *RUN, f"task.scenarios.num_examples={size}", f"out=run{size}") for size in SIZES]
+    costs = [measure(TOOLGAUGE, *RUN, f"num_examples={size}", f"out=run{size}") for size in SIZES]
     for size, cost in zip(SIZES, costs, strict=True):
         print(f"{size:,} examples: {cost.cpu_s:.0f} s of CPU, and a peak of {cost.peak_mib:.0f} MiB", flush=True)
     verdict("seconds of CPU for 100,000", costs[-1].cpu_s, 120)

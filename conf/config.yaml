@@ -1,13 +1,14 @@
-# The quick profile, which any machine can run. `dvc repro` reads params.yaml, not this folder:
+# The defaults, which have enough examples for the gate. `dvc repro` reads params.yaml, not this folder:
 # `dvc exp run` composes the one into the other.
 defaults:
   - _self_
-  - task: [coherence, analysis, repair, routing, cases]
+  - task: [scenarios, coherence, analysis, repair, routing, cases]
   - model: granite
   - engine: auto
   - experiment: null
 
 seed: 1
+num_examples: null # a number here replaces every task's own
 tool_mode: [none, auto]
 shots: 0 # worked examples can hide real damage, so use them only for a model that needs them
 repeats: 1
@@ -23,7 +24,7 @@ sampling:
   omit: [] # fields to leave out, for a server that refuses them
 
 rollout:
-  concurrency: null # null means 1 on llama.cpp, 4 on the embedded engine, and 32 on any other
+  concurrency: null # null means 1 on llama.cpp, 16 on the embedded engine, and 32 on any other
   timeout_s: 600
   max_retries: 4
   max_error_rate: 0.0

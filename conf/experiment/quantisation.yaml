@@ -2,7 +2,7 @@
 # What quantising a model costs in tool use: experiment=quantisation model.name=FILE.gguf
 # `make quantisation` makes the files and runs this on each.
 defaults:
-  - override /task: [bfcl, cases, coherence, analysis, repair, routing]
+  - override /task: [scenarios, bfcl, cases, coherence, analysis, repair, routing]
   - override /engine: llamacpp
 
 experiment: quantisation
@@ -13,6 +13,8 @@ model:
 audit:
   enabled: false
 task:
+  scenarios:
+    num_examples: 156 # each family in each domain
   bfcl:
     num_examples: 300
     task_families: non_live # the live prompts are twice as long, which tells on a CPU

@@ -1,7 +1,7 @@
 # @package _global_
 # The full study, for one GPU.
 defaults:
-  - override /task: [coherence, analysis, repair, routing, cases, bfcl]
+  - override /task: [scenarios, coherence, analysis, repair, routing, cases, bfcl]
   - override /model: qwen3_5_2b
   - override /engine: vllm
 
@@ -12,6 +12,8 @@ shots: 0
 rollout:
   concurrency: 128
 task:
+  scenarios:
+    num_examples: 624 # each family in each domain, four times
   coherence:
     num_examples: 128
     stale_in_history: true

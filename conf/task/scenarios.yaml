@@ -1,6 +1,6 @@
 scenarios:
   _target_: toolgauge.tasks.scenarios.TASK
-  num_examples: 390 # 30 of each family
+  num_examples: 390 # the families take turns
   task_families: null # null means all thirteen
   max_tokens: null
   split: test # train has other domains and other wordings

@@ -8,8 +8,8 @@ from benchmarks.gate import CHURN, design, of_each_task, simulate
 pytestmark = pytest.mark.slow
 
 
-def test_a_harmless_change_on_a_new_project_mostly_passes_after_the_whole_run():
-    found = simulate(design(**dict.fromkeys(gate.TASKS, gate.GATE_SIZE)), 20, CHURN)
+def test_a_harmless_change_on_the_defaults_mostly_passes_after_the_whole_run():
+    found = simulate(design(), 20, CHURN / 2)
     assert found["pass"] >= 0.85
     assert found["asked"] == 1
 

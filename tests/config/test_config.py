@@ -29,7 +29,7 @@ def test_the_study_is_the_full_grid():
     config = compose_config(["experiment=qwen2b"])
     assert (config.model.name, config.engine.name) == ("Qwen/Qwen3.5-2B", "vllm")
     assert (len(config.seeds), len(config.tool_modes)) == (3, 4)
-    assert [bound.size for bound in bind_tasks(config, resources()).values()] == [128] * 4 + [48, 3691]
+    assert [bound.size for bound in bind_tasks(config, resources()).values()] == [624, *[128] * 4, 48, 3691]
     assert [bound.size for bound in bound_tasks("experiment=qwen2b", "task=repair").values()] == [128]
 
 

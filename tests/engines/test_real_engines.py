@@ -62,6 +62,7 @@ def test_granite_fails_no_task_mostly_at_format(cli):
     sizes = {"coherence": 10, "analysis": 8, "repair": 4, "routing": 2}
     words = [f"task.{task}.num_examples={size}" for task, size in sizes.items()]
     words += ["tool_mode=none", "task.coherence.task_families=prompt_sufficient", "rollout.preflight=false"]
+    words += ["sampling.max_tokens=256"]
     cli("run", "engine=transformers", *SMALL, f"task=[{','.join(sizes)}]", *words)
     counted = scores().query("not control")
     shares = (counted["failed_at"] == "format").groupby(counted["task"]).mean()

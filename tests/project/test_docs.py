@@ -145,3 +145,13 @@ def test_the_commands_of_the_first_page_lead_from_an_app_to_a_verdict(server):
     ):
         assert words in said
     assert "--max-broken 0" in Path(".github/workflows/toolgauge.yml").read_text()
+
+
+def test_the_page_on_scenarios_has_a_real_sample_of_each_family_and_every_setting_and_metric():
+    page, bound = (ROOT / "docs/scenarios.md").read_text(), bound_task("scenarios", num_examples=156)
+    sampled = {
+        example.family for example in bound.examples([1]) if f"`{example.family}` | {example.turns[0]} |" in page
+    }
+    assert sampled == set(bound.families)
+    settings = set(bound.settings.__struct_fields__) - {"task_families", *COMMON}
+    assert [name for name in (*settings, *bound.task.highlights) if f"`{name}`" not in page] == []

@@ -73,3 +73,16 @@ def test_the_summary_says_how_often_a_reply_in_the_wrong_form_was_right(cli, ser
     quiet = ["rollout.preflight=false", "rollout.concurrency=1", "tool_mode=none"]
     said = cli("run", *server.overrides, *SMALL, *quiet, "task.coherence.task_families=prompt_sufficient")
     assert "fail at format: 3 of 12 in coherence/none" in " ".join(said.split())
+
+
+def test_the_summary_opens_with_the_figure_that_the_gate_compares_and_then_the_first_tasks_families(cli, server):
+    server.respond = patchy
+    cli("run", *server.overrides, "num_examples=26", "baselines=false", "audit.enabled=false", "out=out")
+    _, overall, _, _, *rows = cli.out.splitlines()
+    cli("compare", "out", "out", "--json")
+    success = json.loads(cli.out)["b"]["success"]
+    assert overall.startswith(f"Overall success: {success['mean']:.1%} of {success['n']} turns")
+    assert f"{success['low']:.0%} to {success['high']:.0%}" in overall
+    by_family = scores().query("task == 'scenarios'").groupby("family", sort=False)["success"].mean()
+    shown = [(row.split()[0], row.split()[2].rstrip("*")) for row in rows[:13]]
+    assert shown == [(family, f"{mean:.1%}") for family, mean in by_family.items()]

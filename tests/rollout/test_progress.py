@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from toolgauge.core.records import Episode
 from toolgauge.rollout.progress import showing_progress
 
@@ -22,3 +24,16 @@ def test_a_terminal_gets_a_bar(capsys, monkeypatch):
         progress.count(EPISODE)
         progress.show()
     assert "1/2" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("seconds_each", "warnings"), [(10, ["16"]), (1, [])])
+def test_a_slow_run_says_early_and_once_how_long_it_will_take(capsys, monkeypatch, seconds_each, warnings):
+    now = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    with showing_progress(100) as progress:
+        progress.restart_clock(concurrency=4)
+        for done in range(1, 101):
+            now[0] = done * seconds_each
+            progress.count(EPISODE)
+    said = capsys.readouterr().err
+    assert re.findall(r"about (\d+) more minutes.*num_examples=", said) == warnings

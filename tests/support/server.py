@@ -16,6 +16,7 @@ import threading
 import time
 import zlib
 from functools import cache, partial
+from itertools import zip_longest
 from pathlib import Path
 
 from aiohttp import web
@@ -73,7 +74,12 @@ def event_stream(events):
 
 @cache
 def _tasks():
-    return {bound.example(0, 0).system: bound for bound in bind_tasks(compose_config([]), Resources()).values()}
+    """By system prompt, of which `scenarios` has one for each domain."""
+    tasks = bind_tasks(compose_config([]), Resources())
+    domains = tasks["scenarios"].source.split.domains.values()
+    return {bound.example(0, 0).system: bound for bound in tasks.values()} | {
+        domain.system: tasks["scenarios"] for domain in domains
+    }
 
 
 @cache
@@ -85,17 +91,42 @@ def _keys(bound_name):
     return {example.turns[0]: example.key for example in examples}
 
 
+def _calls_in(messages):
+    """The calls of a turn with their results, whether they went through the API or as text."""
+    asked, results = [], []
+    for message in messages:
+        text = message.get("content") or ""
+        if message["role"] == "assistant":
+            asked += [call["function"] for call in message.get("tool_calls") or ()]
+            asked += map(
+                json.loads, re.findall(r"^<tool_call>\s*(.*?)\s*</tool_call>$", text, re.MULTILINE | re.DOTALL)
+            )
+        else:
+            text = text.removeprefix("<tool_response>").removesuffix("</tool_response>")
+            results += map(json.loads, text.split("</tool_response>\n<tool_response>"))
+    for call, result in zip_longest(asked[: len(results)], results, fillvalue={}):
+        arguments = call.get("arguments")
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+        yield Call(call.get("name", ""), arguments=arguments, result=result)
+
+
 def _view(request, bound):
     system, *messages = request["messages"]
     is_result = [m["role"] == "tool" or str(m.get("content")).startswith("<tool_response>") for m in messages]
     asked = max(at for at, message in enumerate(messages) if message["role"] == "user" and not is_result[at])
-    results = [m["content"] for m, found in list(zip(messages, is_result, strict=True))[asked:] if found]
-    texts = [text.removeprefix("<tool_response>").removesuffix("</tool_response>") for text in results]
     tools = [tool["function"]["name"] for tool in request.get("tools", ())]
     tools += re.findall(r'^{"type": "function", "function": {"name": "(\w+)"', system["content"], re.MULTILINE)
-    texts = [part for text in texts for part in text.split("</tool_response>\n<tool_response>")]
-    calls, user = tuple(Call("", result=json.loads(text)) for text in texts), messages[asked]["content"]
-    return View(user, tuple(tools), request.get("tool_choice") == "required", calls, (), _keys(bound.name).get(user))
+    user = messages[asked]["content"]
+    return View(
+        user=user,
+        tools=tuple(tools),
+        must_call=request.get("tool_choice") == "required",
+        calls=tuple(_calls_in(messages[asked + 1 :])),
+        earlier=(),
+        key=_keys(bound.name).get(user),
+        system=next(text for text in _tasks() if system["content"].startswith(text)),
+        history=tuple(messages[:asked]),
+    )
 
 
 def agent(name):

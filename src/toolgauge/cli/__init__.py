@@ -186,7 +186,7 @@ def _parser() -> argparse.ArgumentParser:
         "--model", metavar="NAME", help="a hub id, a folder, a GGUF file, or a name that the server lists"
     )
     init.add_argument("--github", action="store_true", help="add a workflow that runs the gate on each pull request")
-    init.add_argument("--quick", action="store_true", help="keep the quick profile, which is too small for the gate")
+    init.add_argument("--quick", action="store_true", help="take few examples, which is too small for the gate")
 
     for routing in (route, audit):
         routing.add_argument("--catalog", metavar="FILE", help="your own catalog of tool families")

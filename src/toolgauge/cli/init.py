@@ -28,7 +28,7 @@ from toolgauge.tasks.cases.file.reader import Replacements, read_case_file
 _DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"
 _WORKFLOW = ".github/workflows/toolgauge.yml"
-GATE_SIZE = 200  # examples of each task; docs/comparing.md says how often the gate then decides
+_QUICK_SCENARIOS = 39  # three of each family
 FEWEST_TO_PASS = 125  # independent examples, even with identical replies
 
 
@@ -62,12 +62,9 @@ def _use_cases(conf: Path, arguments: Namespace) -> None:
         task["cases"]["live"] = arguments.live
 
 
-def _size_for_the_gate(conf: Path) -> None:
-    for path in (conf / "task").glob("*.yaml"):
-        with edited_yaml(path) as tasks:
-            for settings in tasks.values():
-                if isinstance(settings, dict) and isinstance(settings.get("num_examples"), int):
-                    settings["num_examples"] = GATE_SIZE
+def _use_few_scenarios(conf: Path) -> None:
+    with edited_yaml(conf / "task/scenarios.yaml") as task:
+        task["scenarios"]["num_examples"] = _QUICK_SCENARIOS
 
 
 def _use_endpoint(conf: Path, url: str) -> None:
@@ -88,8 +85,8 @@ def _use_model(conf: Path, name: str) -> None:
 def _configure(conf: Path, arguments: Namespace) -> None:
     if arguments.cases:
         _use_cases(conf, arguments)
-    elif not arguments.quick:
-        _size_for_the_gate(conf)
+    elif arguments.quick:
+        _use_few_scenarios(conf)
     if arguments.endpoint:
         _use_endpoint(conf, arguments.endpoint)
     if name := arguments.model:
@@ -186,8 +183,8 @@ def main(arguments: Namespace) -> None:
         notice(f"{why * bool(flags)}After a change: toolgauge gate HEAD{flags}")
     elif not arguments.quick:
         notice(
-            f"It has {GATE_SIZE} examples of each task, so that the gate can decide. "
-            "That is hours of work for a CPU; `toolgauge init --quick` makes a project that takes minutes."
+            "It has about 400 examples, so that the gate can decide. "
+            "`toolgauge init --quick` makes a smaller project, for a first look on a CPU."
         )
     if arguments.github:
         _write_workflow(root / _WORKFLOW, _from_the_project(folder, root), flags, arguments)

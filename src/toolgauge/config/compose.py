@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
 
-from toolgauge.config.schema import Config, flatten, parse_config
+from toolgauge.config.schema import Config, flatten, parse_config, with_task_sizes
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.files import expanded
@@ -136,6 +136,18 @@ def from_hydra(composed: DictConfig) -> Config:
         return parse_config(_plain(composed))
 
 
+def refuse_replaced_sizes(values: DictConfig, overrides: Sequence[str]) -> None:
+    """Refuse a task's size in the overrides where the top-level `num_examples` would replace it."""
+    if values.get("num_examples") is None:
+        return
+    for word in overrides:
+        if found := re.match(r"\+*(task\.[^.=]+\.num_examples)=", word):
+            raise InputError(
+                f"num_examples={values.num_examples} sizes every task, so {found[1]} would have no effect. "
+                "Leave one of them out, or set num_examples=null."
+            )
+
+
 def compose_config(overrides: Sequence[str]) -> Config:
     with hydra_errors(overrides):
         composed = _compose(overrides)
@@ -143,6 +155,7 @@ def compose_config(overrides: Sequence[str]) -> Config:
             if "_target_" not in composed.task.get(task, ()):
                 hint = suggest(task, [name for name, own in composed.task.items() if "_target_" in own])
                 raise InputError(f"The task {task} is not selected. Add task={task}, or leave out its settings. {hint}")
+        refuse_replaced_sizes(composed, overrides)
         return from_hydra(composed)
 
 
@@ -176,7 +189,8 @@ def resolved_params(path: Path = PARAMS) -> Any:
 def params_hash(path: Path = PARAMS) -> str | None:
     """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
     match YamlFile(path).values if path.is_file() else None:
-        case {"engine": dict(engine), **others}:
+        case {"engine": dict(engine), **values}:
+            others = with_task_sizes(values)
             return digest(repr([*map(others.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
     return None
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 
 from toolgauge.config.compose import CONF, SHAPING, SHAPING_ENGINE, composed_values, has_own_conf, resolved_params
-from toolgauge.config.schema import Config, differences, flatten
+from toolgauge.config.schema import Config, differences, flatten, with_task_sizes
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
@@ -39,7 +39,8 @@ def _shaping_replies(values: Json) -> Json:
     if engine.get("base_url"):
         engine["base_url"] = shown_url(str(engine["base_url"]))
     others = {"engine": engine, "rollout": {"stream": values.get("rollout", {}).get("stream", False)}}
-    return flatten({key: values[key] for key in SHAPING if key in values} | others)
+    sized = with_task_sizes(values)
+    return flatten({key: sized[key] for key in SHAPING if key in sized} | others)
 
 
 def conf_settings(settings: Json) -> Json | None:

@@ -8,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from msgspec.structs import replace
 from omegaconf import OmegaConf
 
-from toolgauge.config.compose import composed_values, from_hydra, hydra_errors
+from toolgauge.config.compose import composed_values, from_hydra, hydra_errors, refuse_replaced_sizes
 from toolgauge.config.schema import Config, flatten
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
@@ -16,7 +16,9 @@ from toolgauge.io.secrets import HIDDEN
 
 GROUPS = ("task", "model", "engine", "experiment")
 # A task's file, or an older project's conf/, may have no line for these, and Hydra would ask for a `+`.
-_UNLISTED_KEYS = re.compile(r"(sampling\.(omit|extra_body(\..+)?)|rollout\.stream|model\.max_tokens|task\.[^.]+\..+)$")
+_UNLISTED_KEYS = re.compile(
+    r"(num_examples|sampling\.(omit|extra_body(\..+)?)|rollout\.stream|model\.max_tokens|task\.[^.]+\..+)$"
+)
 _QUOTED_OR_WORD = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|[^,\[\]{}'"]+""")
 
 
@@ -76,6 +78,7 @@ def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
                 holder.pop(name, None)
             elif each.key_or_group not in groups:
                 OmegaConf.update(values, each.key_or_group, each.value(), merge=False)
+        refuse_replaced_sizes(values, overrides)
         config = from_hydra(values)
     for key, value in flatten(msgspec.to_builtins(config)).items():
         if HIDDEN in str(value):

@@ -170,8 +170,19 @@ def recorded(config: Config) -> Json:
     return values
 
 
+def with_task_sizes(values: Json) -> Json:
+    """Move the top-level `num_examples` into every task, so that a run's settings have each size in one place."""
+    others = {key: value for key, value in values.items() if key != "num_examples"}
+    if values.get("num_examples") is None:
+        return others
+    size = convert(values["num_examples"], Positive, "num_examples")
+    tasks = convert(values.get("task"), dict[str, Json], "task")
+    sized = {name: own | {"num_examples": size} for name, own in tasks.items() if "_target_" in own}
+    return others | {"task": tasks | sized}
+
+
 def parse_config(values: object) -> Config:
-    config = convert(values, Config)
+    config = convert(with_task_sizes(values) if isinstance(values, dict) else values, Config)
     # In an older project's conf/, a model's preset may lift the token limit of a task that is not selected.
     return replace(config, task={name: own for name, own in config.task.items() if own != {"max_tokens": None}})
 

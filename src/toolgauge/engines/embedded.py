@@ -19,6 +19,9 @@ SETTINGS = managed.SETTINGS
 # It passes arguments through as text. Parsed as JSON, a broken call would fail the whole request,
 # and a sound one would have its values cast to the schema's types.
 _HERMES_RESPONSE = TEMPLATES / "hermes_response.json"
+_FASTER_SERVE = Path(__file__).with_name("faster_serve.py")
+# Each step of the model makes and frees large tensors. By default glibc hands their pages back to the kernel each time.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31)}
 _ATTENTION_LAYERS = {"attention", "full_attention", "sliding_attention"}
 _RECURRENT_KEY = re.compile("mamba|ssm|hybrid|state_size|conv_")
 
@@ -137,6 +140,14 @@ def _is_hybrid(model: Checkpoint) -> bool:
     return any(map(_RECURRENT_KEY.search, settings))
 
 
+def _how_to_start(setup: Setup, program: str) -> list[str]:
+    """Our faster form of the `transformers` command, unless the user gave a command of their own."""
+    python = Path(program).with_name("python")
+    if setup.config.engine.command or not python.exists():
+        return [program]
+    return [str(python), "-P", str(_FASTER_SERVE)]
+
+
 def _launch(setup: Setup, parser: ToolParser, changes: Json, work: Path) -> Launch:
     model = setup.config.model
     _stage_model(setup, parser, changes, work / "model")  # requests must name it by its path, so that is short
@@ -149,9 +160,8 @@ def _launch(setup: Setup, parser: ToolParser, changes: Json, work: Path) -> Laun
     # Its batches share one random stream and ignore the temperature, so only greedy runs are batched.
     if setup.config.sampling.temperature == 0 and not _is_hybrid(setup.model):
         arguments += flags(continuous_batching=True, cb_block_size=32, cb_num_blocks=1024, cb_max_batch_tokens=256)
-    # This spares a copy of the whole cache at each step.
-    environment = {"TRANSFORMERS_SDPA_FORCE_GQA": "1"} | managed.environment()
-    return Launch(setup.command_line(["model", *arguments]), environment, work)
+    program, *words = setup.command_line(["model", *arguments])
+    return Launch([*_how_to_start(setup, program), *words], _KEEP_FREED_MEMORY | managed.environment(), work)
 
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
@@ -172,7 +182,7 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         version=version,
         details={"tool_parser": parser.name, "reasoning_parser": setup.reasoning_parser},
         launch=partial(_launch, setup, parser, changes),
-        concurrency=4,  # it attends over its whole batch at once, so a large one is slower
+        concurrency=16,
         parser_fits_template=parser.fits_template,
         parser_keeps_text=True,
         render=template.prompt,

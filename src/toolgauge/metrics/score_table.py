@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from toolgauge.core.metric import FIRST_TOKEN, LATENCY, TIME_METRICS, TOKEN_METRICS
 from toolgauge.core.records import SCORED
-from toolgauge.stats.intervals import Codes, Floats
+from toolgauge.stats.figure import Figure
+from toolgauge.stats.intervals import Codes, Floats, estimate
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES
 from toolgauge.store.stored_file import StoredFile
@@ -98,3 +99,10 @@ def run_costs(run: StoredRun) -> dict[tuple[str, str], Costs]:
             if found:
                 costs.setdefault((str(task), str(mode)), {}).update(found)
     return costs
+
+
+def overall_success(run: StoredRun) -> Figure | None:
+    """Over every task and tool mode, without the controls. It is the figure that the gate compares."""
+    scores = ScoreTable(run.file(OUTCOMES))
+    successes = np.where(scores.values("control") == 1, np.nan, scores.values("success"))
+    return estimate(successes, scores.codes("cluster_id"))

@@ -11,7 +11,7 @@ from toolgauge.api.gating import Baseline, NothingPairs
 from toolgauge.api.running import config_of
 from toolgauge.comparison.records import Rule
 from toolgauge.comparison.result import Comparison
-from toolgauge.config.overrides import as_hydra_takes
+from toolgauge.config.overrides import as_hydra_takes, keys_in
 from toolgauge.core.calls import FORBIDDEN_CALL
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
@@ -57,7 +57,7 @@ class Suite:
         if list(self._config.task) != [_TASK]:
             raise InputError("--toolgauge runs the task cases alone. Leave out the other tasks.")
         self._settings = self._config.task[_TASK] | {"file": str(path)}
-        if not any(word.lstrip("+").startswith("task.cases.num_examples=") for word in overrides):
+        if not keys_in(overrides) & {"num_examples", "task.cases.num_examples"}:
             self._settings["num_examples"] = None
         self._resources = resources
         bound = self._setup().tasks[_TASK]

@@ -13,6 +13,7 @@ from toolgauge.core.records import SCORED, Episode
 from toolgauge.io.console import is_quiet, notice
 
 _LOG_EVERY_S = 30.0
+_SLOW_RUN_S = 600  # a run with more than this left says so, once
 _UPDATE_EVERY_S = 0.1  # so that a fast run does not pay for each episode
 
 
@@ -20,12 +21,18 @@ class Progress:
     def __init__(self, bar: rich.Progress, total: int) -> None:
         self._bar, self._task = bar, bar.add_task("", total=total, errors=0)
         self._done = self._errors = 0
-        self._updated = self._logged = time.monotonic()
+        self._updated = self._logged = self._started = time.monotonic()
+        self._total = total
+        self._done_at_start = 0
+        self._concurrency = 1
+        self._has_said_how_long = False
 
-    def restart_clock(self) -> None:
+    def restart_clock(self, concurrency: int) -> None:
         """Leave the engine's start, and the episodes found in the journal, out of the rate."""
         self._bar.reset(self._task, completed=self._done, errors=self._errors)
-        self._logged = time.monotonic()
+        self._logged = self._started = time.monotonic()
+        self._done_at_start = self._done
+        self._concurrency = concurrency
 
     def count(self, episode: Episode) -> None:
         self._done += 1
@@ -33,9 +40,24 @@ class Progress:
         if time.monotonic() - self._updated > _UPDATE_EVERY_S:
             self.show()
 
+    def _say_if_slow(self) -> None:
+        elapsed_s = self._updated - self._started
+        timed = self._done - self._done_at_start
+        # Episodes that run side by side end in a wave, so the first few would make the rate look too low.
+        if self._has_said_how_long or elapsed_s < _LOG_EVERY_S or timed < self._concurrency:
+            return
+        left_s = (self._total - self._done) * elapsed_s / timed
+        if left_s > _SLOW_RUN_S:
+            self._has_said_how_long = True
+            notice(
+                f"At this rate the run will take about {left_s / 60:,.0f} more minutes. For a shorter one, "
+                "press Ctrl-C and give a smaller num_examples, such as num_examples=13. The replies so far are kept."
+            )
+
     def show(self) -> None:
         self._updated = time.monotonic()
         self._bar.update(self._task, completed=self._done, errors=self._errors)
+        self._say_if_slow()
         if not self._bar.disable:
             self._bar.start()  # only now, so that it does not stand among the engine's messages
         elif self._updated - self._logged > _LOG_EVERY_S:

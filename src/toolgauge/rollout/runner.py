@@ -105,9 +105,9 @@ async def _play_round(
         raise failures.exceptions[0] from None
 
 
-async def _keep_drawing(model: CachedModel, progress: Progress) -> None:
+async def _keep_drawing(model: CachedModel, progress: Progress, concurrency: int) -> None:
     await model.connected.wait()
-    progress.restart_clock()
+    progress.restart_clock(concurrency)
     while True:
         await asyncio.sleep(1)
         progress.show()
@@ -171,6 +171,6 @@ async def roll_out(
             for episodes in rounds:
                 await _play_round(grid, episodes, model, concurrency, progress, emit)
 
-        await race(play(), model.watch(), _keep_drawing(model, progress))
+        await race(play(), model.watch(), _keep_drawing(model, progress, concurrency))
         model.tally.check()
         return _report(model)

@@ -33,6 +33,8 @@ def resolve(setup: RunSetup, folder: RunDir) -> None:
         stage: {"tasks": {name: roles[stage] for name, roles in tasks.items()}}
         for stage in ("generate", "rollout", "score", "baseline")
     }
+    # The top-level `num_examples` is not among the stage's params, since an older params.yaml has no such key.
+    prints["generate"]["sizes"] = {name: bound.size for name, bound in setup.tasks.items()}
     prints["aggregate"] = {}
     prints["report"] = {"files": [file_hash(path) for path in sorted(ASSETS.iterdir())]}
     prints["audit"] = {"files": input_hashes(audit) if setup.audits_the_router else []}

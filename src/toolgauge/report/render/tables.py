@@ -9,7 +9,7 @@ from toolgauge.metrics.score_table import Costs, Spread
 from toolgauge.stats.figure import Figure
 from toolgauge.store.metadata import SummaryRow
 
-TOO_FEW = "* Too few examples for a useful interval. Raise task.NAME.num_examples, or write more cases."
+TOO_FEW = "* Too few examples for a useful interval. Raise num_examples, or write more cases."
 _WIDEST_USEFUL = 0.5  # of the range that a figure can take
 COST_TITLES = dict(
     zip(COST_UNITS, ("prompt tokens", "completion tokens", "seconds", "seconds to the first token"), strict=True)

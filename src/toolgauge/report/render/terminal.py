@@ -59,16 +59,26 @@ def print_tables(tables: Iterable[Table]) -> None:
             print_line(table.note, "dim")
 
 
-def print_summary(title: str, table: Table, notes: Iterable[str], next_command: str) -> None:
-    """Print the short form of a report: one table, its notes, and the command that shows more."""
+def print_summary(
+    title: str, table: Table, notes: Iterable[str], next_command: str, *, result: str = "", opening: Table | None = None
+) -> None:
+    """Print the short form of a report: a table, its notes, and the command that shows more.
+
+    The line `result` and the table `opening` come before that table.
+    """
     print_line(" ".join(title.split()), "bold")
+    if result:
+        print_line(f"{result}\n", "bold")
+    if opening:
+        _print_grid(opening.header, opening.rows)
+        print_line("")
     # A heading of several words takes two lines, which keeps its column narrow.
     header = ["\n".join(name.rpartition(" ")[::2]) for name in table.header]
     _print_grid(header, table.rows)
     print_line("")
     if table.note:
         print_line(table.note, "dim")
-    if has_too_few([table]):
+    if has_too_few(filter(None, [opening, table])):
         print_line(TOO_FEW, "dim")
     for note in notes:
         print_line(note)

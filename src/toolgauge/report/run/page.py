@@ -29,7 +29,8 @@ from toolgauge.report.run.details import TOOL, run_tables
 from toolgauge.report.run.failures import failures_of, failures_table
 from toolgauge.report.run.leaderboard import in_brief
 from toolgauge.report.run.overview import Overview, load_overview
-from toolgauge.report.run.summary import is_of_own_tools, summarise_run, summary_table, whole_percent
+from toolgauge.report.run.summary import is_of_own_tools, summarise_run
+from toolgauge.report.run.summary_tables import family_table, overall_line, summary_table, whole_percent
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES, SWEEP_REPORT
 
@@ -99,8 +100,9 @@ def write_run_page(path: Path, run: StoredRun, job: str | None) -> None:
     view = load_overview(run)
     summary, others = summarise_run(run, view), run_tables(view)
     first = summary_table(summary, is_wide=True)
+    families = family_table(summary)
     causes = failures_table(failures_of(run))
-    transcripts, episodes = sample_transcripts(run, [first, causes, *others])
+    transcripts, episodes = sample_transcripts(run, filter(None, [families, first, causes, *others]))
     write_page(
         path,
         "run",
@@ -108,6 +110,8 @@ def write_run_page(path: Path, run: StoredRun, job: str | None) -> None:
         title=f"{job} · {view.title}" if job else view.title,
         sweep=job and f"../../{SWEEP_REPORT}",
         summary=summary,
+        overall=overall_line(summary),
+        family_table=families,
         summary_table=first,
         causes=causes,
         leads_with_causes=is_of_own_tools(view),

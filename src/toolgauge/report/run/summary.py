@@ -9,12 +9,13 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
-from toolgauge.core.metric import LATENCY, RIGHT_DESPITE_FORMAT, amount, counted, percent
+from toolgauge.core.metric import LATENCY, RIGHT_DESPITE_FORMAT, counted
 from toolgauge.core.mistakes import FAILURE_STEPS
+from toolgauge.core.records import ALL_FAMILIES
 from toolgauge.io.console import listed
 from toolgauge.metrics.leaderboard import Standing
-from toolgauge.report.render.tables import Cell, Table, cells, is_too_wide, linked, share_cell
-from toolgauge.report.render.transcripts import BROKEN_CALL, CALLED_WRONGLY, TRIED_TO_WRITE
+from toolgauge.metrics.score_table import overall_success
+from toolgauge.report.render.tables import is_too_wide
 from toolgauge.report.run.overview import Figures, Overview, failure_share
 from toolgauge.stats.figure import Figure, rounded
 from toolgauge.store.reader import StoredRun
@@ -30,10 +31,6 @@ _COUNTED = {
     UNASKED_WRITE: "Turns in which it tried to write unasked",
     RIGHT_DESPITE_FORMAT: "Right answers among the turns that fail at format",
 }
-HEADER = (
-    *("task/mode", "turns", "success", "when to call", "valid calls"),
-    *("beats baseline", "fails most at", "tokens", "seconds"),
-)
 
 
 def _first_failed_example(run: StoredRun, **values: str) -> str | None:
@@ -103,6 +100,13 @@ class Baseline(Struct, frozen=True):
     success: float
 
 
+class FamilySummary(Struct, frozen=True, kw_only=True):
+    family: str
+    success: Figure
+    failed_at: dict[str, float]
+    fails_most_at: str | None
+
+
 class TaskSummary(Struct, frozen=True, kw_only=True):
     task: str
     tool_mode: str
@@ -119,11 +123,13 @@ class TaskSummary(Struct, frozen=True, kw_only=True):
     prompt_tokens: float | None  # these three are medians of a turn
     completion_tokens: float | None
     latency_s: float | None
+    families: tuple[FamilySummary, ...]  # without the controls
 
 
 class RunSummary(Struct, frozen=True, kw_only=True):
     subject: str
     stopped_early: bool
+    success: Figure | None  # over all tasks and tool modes
     tasks: tuple[TaskSummary, ...]
     leaderboards: tuple[Standing, ...]
     notes: tuple[str, ...]
@@ -138,9 +144,27 @@ def _figure(figures: Figures, metric: str) -> Figure | None:
     return figures[metric].figure if metric in figures else None
 
 
+def _failure_shares(figures: Figures) -> dict[str, float]:
+    return {step: share for step in FAILURE_STEPS if (share := failure_share(figures, step))}
+
+
+def _commonest(failed_at: dict[str, float]) -> str | None:
+    return max(failed_at, key=failed_at.__getitem__, default=None)
+
+
+def _family_summaries(view: Overview, task: str, mode: str) -> Iterator[FamilySummary]:
+    for (its_task, its_mode, family), figures in view.groups.items():
+        row = figures["success"]
+        if (its_task, its_mode) == (task, mode) and family != ALL_FAMILIES and row.figure and not row.control:
+            failed_at = _failure_shares(figures)
+            yield FamilySummary(
+                family=family, success=row.figure, failed_at=failed_at, fails_most_at=_commonest(failed_at)
+            )
+
+
 def _task_summary(view: Overview, task: str, mode: str, figures: Figures) -> TaskSummary:
     success, best = figures["success"].figure, view.best_baseline(task, mode)
-    failed_at: dict[str, float] = {step: share for step in FAILURE_STEPS if (share := failure_share(figures, step))}
+    failed_at = _failure_shares(figures)
     medians = {name: spread.median for name, spread in view.costs.get((task, mode), {}).items()}
     return TaskSummary(
         task=task,
@@ -154,10 +178,11 @@ def _task_summary(view: Overview, task: str, mode: str, figures: Figures) -> Tas
         best_baseline=Baseline(best[0], best[1].success) if best else None,
         beats_baseline=_beats(success, best[1].success) if success and best else None,
         failed_at=failed_at,
-        fails_most_at=max(failed_at, key=failed_at.__getitem__, default=None),
+        fails_most_at=_commonest(failed_at),
         prompt_tokens=medians.get("prompt_tokens"),
         completion_tokens=medians.get("completion_tokens"),
         latency_s=medians.get(LATENCY),
+        families=tuple(_family_summaries(view, task, mode)),
     )
 
 
@@ -173,54 +198,9 @@ def summarise_run(run: StoredRun, view: Overview) -> RunSummary:
     return RunSummary(
         subject=view.metadata.subject,
         stopped_early=view.stopped_early,
+        success=None if view.stopped_early else overall_success(run),
         tasks=tasks,
         leaderboards=tuple(view.standings),
         notes=(*notes, *_counted_notes(view), *_server_notes(view), *_token_limit_notes(run, view)),
         next_command=_next_command(run, view, worst),
     )
-
-
-def whole_percent(share: float) -> str:
-    return f"{share:.0%}" if share in (0, 1) or 0.005 < share < 0.995 else "<1%" if share < 0.5 else ">99%"
-
-
-def _row(each: TaskSummary, *, with_baseline: bool) -> tuple[Cell, ...]:
-    where = {"task": each.task, "mode": each.tool_mode}
-
-    def of_calls(figure: Figure | None, outcome: str) -> Cell:
-        only = {"outcome": outcome} if figure and figure.mean < 1 else {}
-        return linked(Cell(whole_percent(figure.mean) if figure else "-"), **where, **only)
-
-    floor, step = each.best_baseline, each.fails_most_at
-    baseline = f"({floor.agent}: {percent(floor.success)})" if floor and with_baseline else ""
-    return cells(
-        f"{each.task}/{each.tool_mode}",
-        f"{each.success.n:,}" if each.success else "-",
-        linked(share_cell(each.success), **where),
-        of_calls(each.right_decisions, CALLED_WRONGLY),
-        of_calls(each.valid_calls, BROKEN_CALL),
-        Cell(each.beats_baseline or "-", baseline),
-        linked(Cell(step, whole_percent(each.failed_at[step])), **where, outcome=step) if step else "-",
-        "-" if each.completion_tokens is None else f"{each.completion_tokens:,.0f}",
-        "-" if each.latency_s is None else amount(each.latency_s, "seconds"),
-    )
-
-
-def _writes_cell(each: TaskSummary) -> Cell:
-    if not (figure := each.unasked_writes):
-        return Cell("-")
-    only = {"outcome": TRIED_TO_WRITE} if figure.mean else {}
-    return linked(Cell(whole_percent(figure.mean)), task=each.task, mode=each.tool_mode, **only)
-
-
-def summary_table(summary: RunSummary, *, is_wide: bool = False) -> Table:
-    """A screen has room for neither the baseline's own figure nor the writes, which a note gives."""
-    note = "Brackets are 95% intervals. Tokens (written) and seconds are medians of a turn."
-    if any(each.fails_most_at == "decision" for each in summary.tasks):
-        note += " When to call asks only whether it called. The step decision also asks which tool."
-    header, rows = list(HEADER), [list(_row(each, with_baseline=is_wide)) for each in summary.tasks]
-    if is_wide and any(each.unasked_writes for each in summary.tasks):
-        header.insert(at := header.index("valid calls") + 1, "unasked writes")
-        for row, each in zip(rows, summary.tasks, strict=True):
-            row.insert(at, _writes_cell(each))
-    return Table("Summary", tuple(header), list(map(tuple, rows)), note)

@@ -17,7 +17,8 @@ from toolgauge.report.run.details import run_tables
 from toolgauge.report.run.failures import FEW, Failures, Group, failures_of, headline
 from toolgauge.report.run.leaderboard import has_starred_figure, in_brief
 from toolgauge.report.run.overview import load_overview
-from toolgauge.report.run.summary import summarise_run, summary_table
+from toolgauge.report.run.summary import summarise_run
+from toolgauge.report.run.summary_tables import family_table, overall_line, summary_table
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import EXAMPLES, RUN
 
@@ -30,12 +31,16 @@ def print_run(run: StoredRun, form: Form) -> None:
         print_json(summary)
     elif form == "summary":
         table = summary_table(summary)
-        if any(map(has_starred_figure, summary.leaderboards)) and not has_too_few([table]):
+        families = family_table(summary)
+        explains_stars = has_too_few(filter(None, [families, table]))
+        if any(map(has_starred_figure, summary.leaderboards)) and not explains_stars:
             notes.append(TOO_FEW)
-        print_summary(view.title, table, notes, summary.next_command)
+        print_summary(view.title, table, notes, summary.next_command, result=overall_line(summary), opening=families)
     else:
         tables = [summary_table(summary, is_wide=True), *run_tables(view)]
         print_line(view.title, "bold")
+        if overall := overall_line(summary):
+            print_line(overall, "bold")
         print_tables(tables)
         if has_too_few(tables):
             print_line(TOO_FEW)
