@@ -340,3 +340,8 @@ def test_reports_are_stale_after_a_change_of_params_or_a_failed_repro(project, c
     shutil.rmtree("data/fingerprints")
     commit()
     assert "data/fingerprints/ is missing" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+
+
+def test_turns_that_an_earlier_failure_kept_from_being_asked_are_compared_as_failures():
+    rows = [*turns("." * 300), *turns(".n" * 15, "follow-up")]
+    assert judged(rows, rows)["gate"] == "pass"

@@ -141,6 +141,13 @@ AGENT = {
     "gen_ai.output.messages": json.dumps([{"role": "assistant", "parts": [{"type": "text", "content": TELL}]}]),
 }
 CHAT = AGENT | {"gen_ai.operation.name": "chat"}
+BY_NAME = {"gen_ai.tool.definitions": '[{"type": "function", "name": "weather"}]'}
+
+
+def test_a_span_with_tools_by_name_takes_just_their_schemas_from_the_catalog(imported):
+    Path("tools.json").write_text(json.dumps([tool("clock"), WEATHER]))
+    (case,) = imported([span(1, CHAT | BY_NAME)], "--tools", "tools.json")
+    assert [offered["function"] for offered in case["tools"]] == [WEATHER]
 
 
 @pytest.mark.parametrize(
@@ -158,6 +165,14 @@ CHAT = AGENT | {"gen_ai.operation.name": "chat"}
         (older(1, USER, WORDS, more={"gen_ai.prompt.2.role": "user"}), "lacks some of gen_ai.prompt"),
         ({"trace": {}, "observations": []}, "seems to be a Langfuse trace"),
         ({"contents": [{"role": "user", "parts": []}], "candidates": []}, "Gemini"),
+        (span(1, {"gcp.vertex.agent.llm_request": '{"contents": []}'}), "Google ADK's own attributes"),
+        (span(1, {"gen_ai.operation.name": "chat", "ai.prompt.messages": "[{}]"}), "the Vercel AI SDK's"),
+        ({"data": [{"traceID": "1", "spans": []}]}, "Jaeger's own JSON"),
+        (span(1, CHAT | {"gen_ai.output.type": "json"}), "no choice (response_format)"),
+        (span(1, CHAT | {"gen_ai.request.previous_response.id": "r1"}), "with the provider"),
+        (span(1, CHAT | {"gen_ai.request.structured_output_schema": "[1]"}), "unknown field"),
+        (span(1, CHAT | {"litellm.request.tools.declared": 9}), "only 1 of the 9 tools"),
+        (span(1, CHAT | BY_NAME), "no schema for the tool weather"),
         (chat(toolConfig={}), "Bedrock"),
         (chat(expect=[]), "a case file already"),
         (chat(toolgauge_record=2), "a newer toolgauge"),
@@ -167,7 +182,7 @@ def test_a_span_or_a_form_that_cannot_be_trusted_is_refused_with_the_way_in(cli,
     Path("log.json").write_text(json.dumps(record))
     said = cli("import", "log.json", code=2)
     assert why in said
-    assert "`toolgauge record`" in said
+    assert ("`toolgauge record`" in said) == ("cannot be read" in said)
 
 
 @pytest.mark.parametrize(
@@ -183,4 +198,7 @@ def test_a_span_or_a_form_that_cannot_be_trusted_is_refused_with_the_way_in(cli,
 def test_a_public_trace_is_read_or_named(cli, public_data, name, expected):
     Path("tools.json").write_text(json.dumps([tool("search_web"), tool("write_file")]))
     code = 2 if "seems" in expected else 0
-    assert expected in cli("import", public_data / "traces" / name, "--tools", "tools.json", code=code)
+    flags = ["--tools", "tools.json"]
+    if "any_agent" in name:
+        flags += ["--ignore-field", "model_impl", "--keep", "search_web.query", "--free", "write_file.content"]
+    assert expected in cli("import", public_data / "traces" / name, *flags, code=code)

@@ -1,6 +1,7 @@
 """Agents in real frameworks, against the test server: each way from an app to its cases must give the same ones."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,7 @@ from support.cases import lines_of
 from support.dialects import ThreeApiServer
 from support.logs import recorder, sailor
 from support.runs import ROOT, logged, report, shell
+from support.server import completion
 
 pytestmark = pytest.mark.installed
 PYTHON = ROOT / ".venv-frameworks/bin/python"
@@ -70,3 +72,29 @@ def test_every_path_gives_the_same_cases_and_replaying_them_scores_all(framework
             replay = ["task=cases", "task.cases.file=cases.jsonl", "tool_mode=auto", "baselines=false", "out=out"]
             cli("run", *server.overrides, *replay, "rollout.preflight=false", "audit.enabled=false")
             assert report("metrics")["cases"]["auto"]["success"] == 1, log
+
+
+def step_by_step(request):
+    """A script, not a model, for an agent that must end with a call."""
+    said = json.dumps(request["messages"][1:])
+    ports = re.findall("Brest|Cork|Oban|Atlantis", said)
+    if not ports or "Observation" in said or "Error" in said:
+        return completion(calls=[("final_answer", {"answer": "That is all I know."})])
+    return completion(calls=[("tide", {"port": port}) for port in ports])
+
+
+def test_a_smolagents_agent_gives_cases_through_record_and_through_its_trace(cli, server):
+    server.respond = step_by_step
+    with recorder(server.url) as proxy:
+        shell(PYTHON, ROOT / "tests/support/apps.py", "smolagents", proxy.url, "own", timeout=600)
+    for log in ("log.jsonl", "own/chat.console.json", "own/chat.otlp.json"):
+        said = cli("import", log, "--force", "--free", "final_answer.answer")
+        expected = sorted([call["arguments"].get("port", "end") for call in case["expect"]] for case in lines_of())
+        assert expected == [["Brest"], ["Cork", "Oban"], *[["end"]] * 4], said  # the call for Atlantis failed
+        assert "in 4 clusters" in said
+        server.requests.clear()
+        replay = ["task=cases", "task.cases.file=cases.jsonl", "tool_mode=auto", "baselines=false", "out=out"]
+        cli("run", *server.overrides, *replay, "rollout.preflight=false", "audit.enabled=false")
+        assert report("metrics")["cases"]["auto"]["success"] == 1, log
+        # Its spans do not show the request's tool_choice.
+        assert {request["tool_choice"] for request in server.requests} == {"required" if "log" in log else "auto"}

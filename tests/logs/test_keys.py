@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -60,6 +62,23 @@ NO_KEYS = {
     "Anthropic's any": (pair(CALL, tool_choice={"type": "any"}), NO_CHOICE),
     "a named function": (pair(CALL, function_call={"name": "weather"}), NO_CHOICE),
     "a forced form": (pair(completion("{}"), response_format={"type": "json_object"}), NO_CHOICE),
+    "structured outputs": (pair(completion("{}"), structured_outputs={"json": {"type": "object"}}), NO_CHOICE),
+    "Anthropic's format": (pair(completion("{}"), output_config={"format": {"type": "json_schema"}}), NO_CHOICE),
+    "a field in extra_body": (pair(completion("yes"), extra_body={"guided_choice": ["yes"]}), NO_CHOICE),
+    "an unknown field": (pair(completion("yes"), logit_bias={"7": 100}), "--ignore-field logit_bias"),
+    "one call at a time": (pair(CALL, parallel_tool_calls=False), "allowed only one call"),
+    "words under required": (
+        pair(completion("No."), tool_choice="required", tools=[WEATHER, tool("clock")]),
+        "though the request required a call",
+    ),
+    "reward 0": (pair(CALL) | {"reward": 0}, "its reward marks it"),
+    "a part of the reward": (ending_in(WORDS) | {"reward": "0.5"}, "its reward marks it"),
+    "a rejected completion": (ending_in(WORDS) | {"label": False}, "its label marks it"),
+    "an answer that is not read": (ending_in(WORDS) | {"ground_truth": "weather()"}, "seems to be in ground_truth"),
+    "two namespaces": (
+        pair(CALL, tools=[{"type": "namespace", "name": name, "tools": [WEATHER]} for name in ("now", "then")]),
+        "two different tools are called weather",
+    ),
     "a prefill": ({"request": ending_in(WORDS), "response": completion("Done.")}, "had to continue"),
     "a conversation's id": (
         {"request": {"conversation": "conv_1", "input": "And?", "tools": [WEATHER]}, "response": {"output": [WORDS]}},
@@ -89,6 +108,8 @@ def test_what_is_not_understood_or_was_not_free_is_skipped_with_its_reason(impor
         ending_in(WORDS | {"weight": 1, "timestamp": "today", "prompt_token_ids": [1], "tool_calls": []}),
         pair({"choices": [{"message": WORDS, "finish_reason": "stop", "stop_reason": 128009}]}) | {"status": 200},
         {"query": "And?", "answers": "[]", "tools": [WEATHER]},
+        pair(completion("Hi."), temperature=0, stream=False, parallel_tool_calls=False, logit_bias={}) | {"reward": 1},
+        ending_in() | {"expected_action": {"type": "message", "content": "Hi."}, "source": "a column of the dataset"},
     ],
 )
 def test_a_reply_in_words_that_is_understood_is_a_key(imported, record):
@@ -111,6 +132,13 @@ def requests_of(conversation, **first):
         say("tool", "KeyError('Oslo')"),
         say("tool", '{"error": {"code": 404}}'),
         say("tool", {"isError": True}),
+        say("tool", {"status": "failed"}),
+        say("tool", {"Status": "Error"}),
+        say("tool", {"status_code": 404}),
+        say("tool", "{'error': 'no such city'}"),
+        say("tool", '[{"type": "text", "text": "Error: no such city"}]'),
+        say("tool", "<tool_use_error>No such city</tool_use_error>"),
+        say("tool", "Failed to look up Oslo"),
         say("user", [{"type": "tool_result", "content": "no such city", "is_error": True}]),
         {"type": "tool", "content": "no such city", "status": "error"},
         {"kind": "request", "parts": [part("retry-prompt", "no such city", tool_name="weather")]},
@@ -139,6 +167,36 @@ def test_a_reply_is_judged_by_its_own_request_and_not_by_a_later_one_that_repeat
     cases = imported(requests_of(chat(), tools=[WEATHER, other])[::order])[::order]
     assert [(len(case["tools"]), bool(case["expect"])) for case in cases] == [(2, True), (1, False)]
     assert cases[0]["cluster"] == cases[1]["cluster"]
+
+
+def test_an_error_counts_against_its_call_though_the_app_has_reworded_the_request(imported):
+    first, _ = requests_of(chat("At 10:01: weather?"))
+    later = chat("At 10:02: weather?")
+    later["messages"][3]["content"] = "Error: no such city"
+    assert [case["expect"] for case in imported([first, requests_of(later)[1]])] == [[]]
+
+
+def test_a_rows_expected_action_is_its_only_key_whatever_was_replied(imported):
+    history = [say("user", "Weather?"), say("assistant", "Where?"), say("user", "Oslo")]
+    row = {"responses_create_params": {"input": history, "tools": [WEATHER]}, "response": {"output": [WORDS]}}
+    (case,) = imported([row | {"reward": 0, "expected_action": {"type": "function_call", **FUNCTION}}])
+    assert (case["messages"], case["expect"]) == (history, [{"name": "weather", "arguments": ARGUMENTS}])
+
+
+def test_the_user_can_say_that_a_field_is_harmless(imported):
+    record = pair(CALL, our_gateways_tag="blue") | {"score": 0.3}
+    assert len(imported([record], "--ignore-field", "our_gateways_tag", "--ignore-field", "score")) == 1
+
+
+def test_a_null_that_a_tool_takes_stays_in_the_key_from_parquet(cli):
+    due = tool("set_due", id={"type": "integer"}, due={"type": ["string", "null"]})
+    rows = [
+        {"query": str(date), "tools": json.dumps([due]), "answers": [{"name": "set_due", "arguments": arguments}]}
+        for date, arguments in ((1, {"id": 1, "due": None}), (2, {"id": 1, "due": "May"}))
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), "rows.parquet")
+    cli("import", "rows.parquet")
+    assert lines_of()[0]["expect"][0]["arguments"] == {"id": 1, "due": {"$optional": None}}
 
 
 def test_a_log_of_exact_requests_has_no_key_in_its_history_and_gets_no_tools_that_were_not_offered(imported):

@@ -1,6 +1,7 @@
 """`toolgauge import`. The small logs here are model-written."""
 
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ from support.server import completion, patchy
 from support.tasks import bound_task
 
 from toolgauge.core.catalog import read_catalog
-from toolgauge.logs.records import read_log
+from toolgauge.logs.records import ReadOptions, read_log
 
 HERMES = (
     f"Be brief. Your tools are in <tools></tools> tags:\n<tools>\n{json.dumps(WEATHER)}\n</tools>\n"
@@ -123,15 +124,6 @@ def test_a_label_or_no_reply_at_all_makes_a_case(imported):
     assert [case.get("expect") for case in cases] == [{"$any": True}, [], None]
 
 
-def test_only_prose_that_the_model_composed_goes_unchecked(imported):
-    quoted, composed = "tell them that it is cold today", "The user would like to know how cold it is"
-    values = [quoted.capitalize(), composed, "2024-05-19", "(350 - 122) + (499 - 127)", "San Francisco, CA"]
-    cases = imported([chat(f"{n}: {quoted}", ARGUMENTS | {"note": value}) for n, value in enumerate(values)])
-    assert [case["expect"][0]["arguments"]["note"] for case in cases[::2]] == [values[0], {"$any": True}, *values[2:]]
-    assert "9 checked, and 1 of composed prose" in imported.said
-    assert imported([chat(ASK, {"city": "Oslo", "$any": 1})])[0]["expect"][0]["arguments"]["$$any"] == 1
-
-
 def test_it_says_what_it_skipped_by_line(imported):
     picture = chat([{"type": "image_url"}])
     cut = {"request": chat(messages=[say("user", "Long?")]), "response": completion("Yes", finish_reason="length")}
@@ -210,9 +202,12 @@ def request_key(messages, tools):
 def test_replaying_a_public_log_scores_100_and_a_changed_value_fails_just_its_case(cli, server, public_data, name):
     log, catalog = public_data / "logs" / name, public_data / "tools" / name
     needs_tools = "tau" in name
-    cli("import", log, *(["--tools", catalog] if needs_tools else []))
+    flags = ["--ignore-field", "reward", "--ignore-field", "parallel_tool_calls"]
+    said = cli("import", log, *flags, *(["--tools", catalog] if needs_tools else []))
+    if "--keep" in said:
+        cli(*shlex.split(said.splitlines()[-1])[1:])
     replies = {}
-    for each in read_log(log, None, read_catalog(catalog) if needs_tools else (), lambda *_: None):
+    for each in read_log(log, ReadOptions(tools=read_catalog(catalog) if needs_tools else ()), lambda *_: None):
         messages = each.messages
         if each.should_call is not None:
             function = each.tools[0]["function"]

@@ -13,7 +13,7 @@ from toolgauge.config.compose import compose_config
 from toolgauge.config.overrides import rerun_config
 from toolgauge.errors import InputError
 
-SIZES = [f"task.{task}.num_examples=250" for task in ("coherence", "analysis", "repair", "routing")]
+SIZES = ["task=[coherence,analysis,repair,routing]", "num_examples=250"]
 
 
 def gated(cli, *words, code):

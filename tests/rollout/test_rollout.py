@@ -76,7 +76,7 @@ def test_equal_rollouts_give_equal_files(server):
 
 
 def test_every_task_runs_over_http_and_skips_the_modes_that_it_lacks(cli, server):
-    said = cli("run", *server.overrides, *SMALL[1:], ALL_MODES)
+    said = cli("run", *server.overrides, *SMALL[1:], ALL_MODES, "task.scenarios.num_examples=26")
     assert "routing: skipping tool_mode none, required" in said
     table = scores().query("not control")
     assert table["success"].all()
@@ -86,6 +86,7 @@ def test_every_task_runs_over_http_and_skips_the_modes_that_it_lacks(cli, server
         "coherence": 4,
         "repair": 1,
         "routing": 2,
+        "scenarios": 3,
     }
     play_and_score(*server.overrides, *SMALL[1:], "task=[repair,routing]", "tool_mode=required")
     assert scores().groupby("task")["tool_mode"].first().to_dict() == {"repair": "none", "routing": "auto"}

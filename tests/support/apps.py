@@ -211,6 +211,26 @@ async def litellm(url, folder, chats):
     write_lines(folder / "chat.logged.jsonl", logged)
 
 
+async def smolagents(url, folder, chats):
+    from openinference.instrumentation.smolagents import SmolagentsInstrumentor
+    from smolagents import OpenAIModel, ToolCallingAgent, tool
+
+    @tool
+    def tide(port: str) -> str:
+        """Give the time of high water at a port.
+
+        Args:
+            port: The port's name.
+        """
+        return get_tide(port)
+
+    provider, write_spans = tracing(folder)
+    SmolagentsInstrumentor().instrument(tracer_provider=provider)
+    for chat in chats:
+        ToolCallingAgent([tide], OpenAIModel("fake", api_base=url), verbosity_level=0).run(chat[0])
+    write_spans("chat")
+
+
 if __name__ == "__main__":
     framework, url, folder, *requests = sys.argv[1:]
     Path(folder).mkdir(exist_ok=True)

@@ -13,12 +13,13 @@ _OUTCOMES = {
     ".": {"success": True, "failed_at": None},
     "x": {"success": False, "failed_at": "answer"},
     "b": {"success": False, "failed_at": "call", "valid_calls": 0.0},
+    "n": {"success": False, "failed_at": "decision", "status": "not_reached"},
     "e": {"success": None, "failed_at": None, "status": "timeout"},
 }
 
 
 def turns(outcomes, name="main", *, size=1, **columns):
-    """A character for each example: right (.), wrong (x), a broken call (b), an error (e) or absent (a space).
+    """A character for each example: right (.), wrong (x), a broken call (b), not reached (n), an error (e) or absent.
 
     `name` is its family, and `size` examples make a cluster.
     """

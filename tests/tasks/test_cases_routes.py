@@ -289,15 +289,15 @@ def test_no_write_is_counted_where_nothing_says_which_tools_only_read():
     assert writes == [0, 1]
 
 
-def test_a_catalogs_marks_alone_change_no_id_and_no_verdict():
-    found = []
+def test_a_catalogs_marks_change_no_id_and_count_as_the_files_read_only_would():
+    ids, verdicts = set(), []
     for tools in (UNMARKED, TOOLS):
         bound = bound_cases([CASES["commit"]], tools, task_families=["recorded", "tool_removed"])
         written, removed = bound.examples([1])
-        verdicts = score_of(bound, written, [ADD, COMMIT]).failed_at, score_of(bound, removed, RESET).failed_at
-        found.append((written.example_id, written.prompt_hash, verdicts))
-    assert found[0] == found[1]
-    assert found[0][2] == ("decision", None)
+        ids.add((written.example_id, written.prompt_hash))
+        verdicts.append((score_of(bound, written, [ADD, COMMIT]).success, score_of(bound, removed, RESET).success))
+    assert len(ids) == 1
+    assert verdicts == [(False, True), (True, False)]
 
 
 def test_a_new_key_enters_the_id_where_it_is_set_and_a_result_never_does():

@@ -51,8 +51,9 @@ def test_each_family_changes_one_thing_and_pairs_with_the_case_as_written(distra
         t["function"]["description"] for t in written.tools
     ]
     assert set(names(written)) - set(names(removed)) == {"set_light"}
-    moves = ["I cannot.", ToolCall("set_tv", {"power": "on"}), ToolCall("set_light", {}), ToolCall("dim", {})]
-    assert [score_of(bound, removed, move).success for move in [*moves, "set_light(level=3)"]] == [1, 1, 0, 0, 0]
+    moves = ["I cannot.", ToolCall("list_playlists", {}), ToolCall("set_tv", {"power": "on"})]
+    moves += [ToolCall("set_light", {}), ToolCall("dim", {})]
+    assert [score_of(bound, removed, move).success for move in [*moves, "set_light(level=3)"]] == [1, 1, 0, 0, 0, 0]
 
 
 def test_a_typo_is_one_edit_and_spares_the_expected_values():

@@ -10,7 +10,7 @@ from toolgauge.tasks.cases.match.text import says
 EXAMPLE = bound_task("cases")
 DIM, BOTH, JOKE, PLAY, ALARM, SHED = (EXAMPLE.example(1, at) for at in range(6))
 LIGHT, TV = ToolCall("set_light", {"room": "kitchen", "level": 30}), ToolCall("set_tv", {"power": "off"})
-LOCK, LIST = ToolCall("lock_door", {"door": " Front "}), ToolCall("list_playlists", {})
+LOCK, LIST = ToolCall("lock_door", {"door": "Front"}), ToolCall("list_playlists", {})
 AS_TEXT = '<tool_call>{"name": "set_light"'
 
 
@@ -95,7 +95,7 @@ NESTED = {
 @pytest.mark.parametrize(
     ("pattern", "schema", "right", "wrong"),
     [
-        ("Oslo", {}, [" oslo\n"], ["Os lo", ["Oslo"], ABSENT]),
+        ("Oslo", {}, ["oslo"], [" Oslo", "Os lo", ["Oslo"], ABSENT]),
         (1, {}, [1, 1.0], [True, "1"]),
         (None, {}, [None], [0, "null"]),
         ([1, 2], {}, [[1, 2]], [[2, 1], [1, 2, 3]]),
@@ -105,7 +105,7 @@ NESTED = {
         ({"$one_of": ["a", {"$near": 1, "$within": 1}]}, {}, ["A", 2], ["b", 3]),
         ({"$contains": "Rain"}, {}, ["light rain", ["sun", "rain"]], ["sun", ["light rain"], 3]),
         ({"$contains": ["a", 5]}, {}, ["A 5.", [5, "a", 6]], ["a 15", "a 5.5", ["a"]]),
-        ({"$pattern": r"^p\d+$"}, {}, ["P17 "], ["xp17", 17]),
+        ({"$pattern": r"^p\d+$"}, {}, ["P17"], ["p17 ", "xp17", 17]),
         ({"$pattern": "^(a+)+$"}, {}, ["a"], ["a" * 5000 + "!"]),
         ({"$any": True}, {"type": "integer"}, [0], ["0", ABSENT]),
         ({"$optional": "a"}, {"default": "b"}, ["a", "b", ABSENT], ["c"]),
@@ -236,7 +236,7 @@ def test_a_reason_names_the_default_of_an_argument_that_the_case_leaves_out():
     [
         ("Le Havre", "It is Le\u00a0Havre.", "It is LeHavre."),
         ("can't", "I can\u2019t.", "I can."),
-        ("Mei", "Das ist meine.", "Nobody."),
+        ({"$contains": "Mei"}, "Das ist meine.", "Nobody."),
         ({"$word": "Mei"}, "It is Mei.", "Das ist meine."),
         ({"$word": "Mei"}, "It is _Mei_.", "user_Mei"),
         ({"$word": "C++"}, "In C++17.", "In ABC++."),

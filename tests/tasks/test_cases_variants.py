@@ -10,6 +10,8 @@ from support.runs import commit, new_repository, report
 from support.server import completion
 from support.tasks import bound_task
 
+from toolgauge.errors import InputError
+
 TOOLS = [tool("ring", bell={"type": "string"}) | {"description": "Ring a bell."}, tool("knock")]
 CASES = [{"id": n, "user": f"Ring {n}", "tags": [n % 2, "all"], "expect": [{"name": "ring"}]} for n in range(40)]
 OWN = ["task=cases", "task.cases.file=cases.json", "rollout.preflight=false", "baselines=false"]
@@ -26,19 +28,34 @@ def offers(bound):
     return [(each.system, each.tools[-1]["function"]["name"]) for each in bound.examples([1])]
 
 
-def test_a_case_keeps_its_own_unless_none_takes_the_files(capsys):
-    new, own = {"system": "new.txt", "tools": "new.json"}, {"system": "Its own.", "tools": TOOLS}
-    replaced = ("Be brief. Use the tools.", "wave")
-    assert offers(bound_cases([CASES[0], CASES[1] | own], TOOLS, **new)) == [replaced, ("Its own.", "knock")]
-    assert "does not apply to the 1 case" in capsys.readouterr().err
+def test_a_new_prompt_or_catalog_reaches_every_case():
+    new = {"system": "new.txt", "tools": "new.json"}
+    own = {"system": "Old", "tools": TOOLS}
     in_messages = {
         "messages": [{"role": "system", "content": "Old"}, {"role": "user", "content": "Hi"}],
         "tools": TOOLS,
     }
+    replaced = ("Be brief. Use the tools.", "wave")
     assert offers(bound_cases([CASES[0] | own, in_messages], None, **new)) == [replaced] * 2
+    assert offers(bound_cases([CASES[0], in_messages], TOOLS, {"system": "Old"}, **new)) == [replaced] * 2
     assert offers(bound_cases(CASES[:1], None, **new)) == [replaced]
     Path("new.txt").write_text("Edited.")
     assert offers(bound_task("cases", file="cases.json", **new)) == [("Edited.", "wave")]
+
+
+def test_cases_with_different_prompts_keep_them_inside_the_new_one_or_it_is_refused():
+    days = [CASES[0] | {"system": "It is Monday."}, CASES[1] | {"system": "It is Tuesday."}, CASES[2]]
+    with pytest.raises(InputError, match="would replace 3 different system prompts"):
+        bound_cases(days, TOOLS, system="new.txt")
+    assert len(offers(bound_cases(days, TOOLS, system="new.txt", ids=[CASES[1]["id"]]))) == 1
+    Path("new.txt").write_text("Be {brief}. {system}")
+    prompts = [system for system, _ in offers(bound_cases(days, TOOLS, system="new.txt"))]
+    assert prompts == ["Be {brief}. It is Monday.", "Be {brief}. It is Tuesday.", "Be {brief}."]
+
+
+def test_one_catalog_cannot_replace_different_ones():
+    with pytest.raises(InputError, match="has other tools than the first"):
+        bound_cases([CASES[0], CASES[1] | {"tools": [*TOOLS, tool("own")]}], TOOLS, tools="new.json")
 
 
 def test_tags_and_ids_select_cases_which_keep_their_ids(cli):

@@ -115,6 +115,12 @@ def _parser() -> argparse.ArgumentParser:
     )
     logs.add_argument("--tools", metavar="CATALOG", help="the tools of the conversations that name none")
     logs.add_argument("--messages-key", metavar="KEY", help="the key that holds a record's messages, such as run.traj")
+    for flag, metavar, meaning in (
+        ("--free", "TOOL.ARGUMENT", "let any value of this argument pass"),
+        ("--keep", "TOOL.ARGUMENT", "demand this argument's recorded value, even if the model composed it"),
+        ("--ignore-field", "NAME", "a field of the requests or rows that says nothing against their replies"),
+    ):
+        logs.add_argument(flag, action="append", default=[], metavar=metavar, help=f"{meaning} (may be repeated)")
     logs.add_argument("--sample", type=int, metavar="N", help="keep a random sample of N cases")
     logs.add_argument("--seed", type=int, default=1, help="of the sample (default: 1)")
     logs.add_argument("--force", action="store_true", help="replace the output file if it exists")

@@ -1,10 +1,9 @@
+import shlex
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TextIO
 
-from toolgauge.conversation.markup import count_attempts
 from toolgauge.core.catalog import read_catalog
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
@@ -16,9 +15,11 @@ from toolgauge.io.outputs import Output
 from toolgauge.io.privacy import as_private_as
 from toolgauge.io.text import MAX_BYTES
 from toolgauge.io.yaml import write_yaml
+from toolgauge.logs.choosing import ImportReport, choose_requests
 from toolgauge.logs.containers import Skip
-from toolgauge.logs.records import Recorded, read_log
-from toolgauge.logs.to_cases import ImportReport, cases_of, choose_requests
+from toolgauge.logs.expectation import TextChoices
+from toolgauge.logs.records import ReadOptions, Recorded, read_log
+from toolgauge.logs.to_cases import cases_of
 from toolgauge.store.run_dir import OUTCOMES, SWEEP, RunDir
 
 _MOST_IN_YAML = 2000
@@ -63,17 +64,35 @@ def _summary(report: ImportReport, output: Path) -> Iterator[str]:
         yield "No case has an expected reply, so a run cannot say how often a model is right. Add `expect` to them."
     elif kinds["unjudged"]:
         yield f"Cases with no recorded reply, which check only that calls are valid: {kinds['unjudged']:,}."
-    yield f"Argument values: {report.checked:,} checked, and {report.unchecked:,} of composed prose left as $any."
+    freed = f", and {report.freed:,} left as $any by --free" if report.freed else ""
+    yield f"Argument values: {report.checked:,} checked{freed}."
 
 
-def _up_to_a_call_left_as_text(recorded: Recorded) -> Recorded:
-    """Such a reply would become a case in which every call is wrong."""
-    names = tuple(tool["function"]["name"] for tool in recorded.tools)
-    for at, message in enumerate(recorded.messages):
-        in_words = at and message["role"] == "assistant" and "tool_calls" not in message
-        if in_words and count_attempts(message["content"], names, has_called=True):
-            return replace(recorded, messages=recorded.messages[:at], unread="a reply holds a call that is still text")
-    return recorded
+def _how_to_decide(report: ImportReport, arguments: Namespace) -> Iterator[str]:
+    """The command that would import the replies with composed text. It keeps each value, which is the safe choice."""
+    if not report.composed:
+        return
+    yield "These arguments hold text that the model composed, and only you can say whether its wording matters:"
+    yield from (f"  {argument}: {sample}" for argument, sample in report.composed.items())
+    words = ["toolgauge", "import", *arguments.logs, "-o", arguments.output]
+    for flag in ("tools", "messages_key", "sample"):
+        if getattr(arguments, flag) is not None:
+            words += [f"--{flag.replace('_', '-')}", str(getattr(arguments, flag))]
+    if arguments.sample is not None:
+        words += ["--seed", str(arguments.seed)]
+    words += (f"--ignore-field={name}" for name in arguments.ignore_field)
+    words += (f"--free={argument}" for argument in arguments.free)
+    words += (f"--keep={argument}" for argument in [*arguments.keep, *report.composed])
+    yield "--keep demands the recorded text, as a query or a command needs. Make it --free where any text will do:"
+    yield f"  {shlex.join([*words, '--force'])}"
+
+
+def _no_case(report: ImportReport, arguments: Namespace) -> InputError:
+    lines = ["There is no case to write." if report.skipped else "There is no case to write, as the log is empty."]
+    lines += [*_skipped(report), *_how_to_decide(report, arguments)]
+    if all(reason.endswith(("cannot be read", "--tools can give it")) for reason in report.skipped):
+        lines.append("`toolgauge record` makes a log of any app, in a form that is read.")
+    return InputError("\n".join(lines))
 
 
 def _is_a_run(path: Path) -> bool:
@@ -97,6 +116,8 @@ def main(arguments: Namespace) -> None:
     if arguments.sample is not None and arguments.sample < 1:
         raise InputError("--sample is a number of cases, one or more.")
     tools = read_catalog(user_path(arguments.tools)) if arguments.tools else ()
+    options = ReadOptions(arguments.messages_key, tools, arguments.ignore_field)
+    choices = TextChoices(arguments.free, arguments.keep)
 
     def source(skip: Skip) -> Iterator[Recorded]:
         for name in arguments.logs:
@@ -106,19 +127,16 @@ def main(arguments: Namespace) -> None:
 
                 yield from read_run(open_run(name), skip)
             else:
-                recorded = read_log(user_path(name), arguments.messages_key, tools, skip)
-                yield from map(_up_to_a_call_left_as_text, recorded)
+                yield from read_log(user_path(name), options, skip)
 
-    chosen = choose_requests(source, report, arguments.sample, arguments.seed)
+    chosen = choose_requests(source, choices, report, arguments.sample, arguments.seed)
     if not (wanted := chosen.requests):
-        why = "" if report.skipped else ", as the log is empty"
-        way_in = "`toolgauge record` makes a log of any app, in a form that is read."
-        raise InputError("\n".join([f"There is no case to write{why}.", *_skipped(report), way_in]))
+        raise _no_case(report, arguments)
     if output.suffix.lower() in (".yaml", ".yml") and len(wanted) > _MOST_IN_YAML:
         raise InputError(f"{len(wanted):,} cases are over YAML's limit of {_MOST_IN_YAML:,}. Use --sample, or .jsonl.")
     with as_private_as(_files_in(inputs)), case_file.writing() as partial:
         with partial.open("w", encoding="utf-8") as out:
-            _write(cases_of(source, chosen, report), output.suffix.lower(), out)
+            _write(cases_of(source, chosen, choices, report), output.suffix.lower(), out)
         if partial.stat().st_size > MAX_BYTES:
             raise InputError(f"The cases are over the limit of {MAX_BYTES >> 20} MiB for one file. Use --sample.")
-    write_line(printable("\n".join([*_summary(report, output), *_skipped(report)])))
+    write_line(printable("\n".join([*_summary(report, output), *_skipped(report), *_how_to_decide(report, arguments)])))

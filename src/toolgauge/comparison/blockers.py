@@ -67,7 +67,7 @@ def _not_compared(pairs: Pairs) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each side's turns that have no score on the other side, as they were dropped, added or lost to an error."""
     success_before, success_after = pairs.both("success")
     lost_its_expected_answer = ~np.isnan(success_before) & np.isnan(success_after)
-    has_both_scores = ~np.isnan(np.add(*pairs.both("broken_call"))) & ~lost_its_expected_answer
+    has_both_scores = (np.maximum(*pairs.both("errored")) < 1) & ~lost_its_expected_answer
 
     def others(side: Side, position: str) -> pd.DataFrame:
         compared = np.concatenate([pairs.turns[position][has_both_scores], pairs.uncredited[position]])

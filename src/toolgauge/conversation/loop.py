@@ -47,6 +47,8 @@ class Conversation:
 
     @property
     def must_call(self) -> bool:
+        if self.offer.must_call:
+            return self.mode in ("auto", "required")
         # Where calls are only scored, and none is known to be right, forcing one would measure nothing.
         is_wrong = self.bound.tool_kind.is_per_example and self.example.tool_policy != "recommended"
         return self.mode == "required" and bool(self.offer.tools) and not (self.steps or self.turns or is_wrong)

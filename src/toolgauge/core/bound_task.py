@@ -236,9 +236,12 @@ def bind(name: str, task: Task[Any], values: Json, resources: Resources, module:
 
 
 def modes_with_tools(tasks: Mapping[str, BoundTask], wanted: Sequence[ToolMode]) -> set[ToolMode]:
-    """The tool modes in which any of these tasks will offer a tool."""
+    """The tool modes in which any of these tasks will offer a tool. `required` stands for any forced call."""
     with_tools = [bound for bound in tasks.values() if bound.tool_kind is not ToolKind.NONE]
-    return {mode for bound in with_tools for mode in bound.modes(wanted)} - {"none"}
+    modes = {mode for bound in with_tools for mode in bound.modes(wanted)} - {"none"}
+    if any(bound.source and bound.source.forces_calls and "auto" in bound.modes(wanted) for bound in with_tools):
+        modes.add("required")
+    return modes
 
 
 def grade(bound: BoundTask, example: Example, turn: Turn) -> Score:

@@ -1,7 +1,7 @@
 """Tools and calls in OpenAI's, Anthropic's or MCP's form, one by one or as a catalog."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -98,12 +98,14 @@ def _is_built_in(entry: Any) -> bool:
     return all(entry.get(key) is None for key in ("function", "parameters", "input_schema", "inputSchema"))
 
 
-def _members(entry: Any) -> list[Any]:
-    """The Responses API can group tools in a namespace, and a call names the tool alone."""
-    match entry:
-        case {"type": "namespace", "tools": list(tools)}:
-            return tools
-    return [entry]
+def _entries(listed: list[Any]) -> Iterator[tuple[int, str | None, Any]]:
+    """Each tool with its position and its namespace, in which the Responses API can group tools."""
+    for position, entry in enumerate(listed):
+        match entry:
+            case {"type": "namespace", "tools": list(tools)}:
+                yield from ((position, str(entry.get("name")), tool) for tool in tools)
+            case _:
+                yield position, None, entry
 
 
 def _read_only_hint(entry: Any) -> bool | None:
@@ -141,14 +143,16 @@ def catalog_of(value: Any) -> Catalog:
         raise CatalogError('the tools must be a list, or an object that holds one under "tools"', place)
     tools: dict[str, dict[str, Any]] = {}
     hints: dict[str, bool] = {}
-    for at, entry in ((at, each) for at, listed in enumerate(value) for each in _members(listed)):
+    namespaces: dict[str, str | None] = {}
+    for at, namespace, entry in _entries(value):
         if _is_built_in(entry):
             continue
         try:
             tool = read_tool(entry)
         except ValueError as error:
             raise CatalogError(f"tool {at + 1}: {error}", (*place, at)) from None
-        if tools.setdefault(tool.name, tool.schema) != tool.schema:
+        is_in_two_namespaces = namespaces.setdefault(tool.name, namespace) != namespace
+        if is_in_two_namespaces or tools.setdefault(tool.name, tool.schema) != tool.schema:
             raise CatalogError(f"two different tools are called {excerpt(tool.name)}; rename one", (*place, at))
         if (hint := _read_only_hint(entry)) is not None:
             hints[tool.name] = hint

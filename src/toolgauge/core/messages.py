@@ -15,12 +15,26 @@ DOUBT = "toolgauge.doubt"  # our own mark on a logged reply or result: why that 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("user", "human"), "user"),
+    # A call and its result that an app writes out as text. It sends them under these roles.
+    "tool-call": "assistant",
+    "tool-response": "user",
     **dict.fromkeys(("assistant", "gpt", "model", "function_call"), "assistant"),
     **dict.fromkeys(("tool", "function", "observation", "function_response", "ipython"), "tool"),
 }
 _REASONING = ("reasoning", "thinking", "redacted_thinking")
 _OPENS_JSON = re.compile(r"\s*[{\[]")
-_SAYS_ERROR = re.compile(r"\W*(?:error\b|an error occurred|traceback \(|mcp error|[\w.]*(?:error|exception)[:(])", re.I)
+SAYS_ERROR = re.compile(
+    r"""\W{0,8}(?:
+    errors?\b | an[ ]error[ ]occurred | traceback[ ]\( | mcp[ ]error | [\w.]{0,80}(?:error|exception)[:(>]
+    | (?:tool[ ])?(?:call[ ]|execution[ ]|request[ ])?fail(?:ed|ure)\b | fatal: | unable[ ]to\b | could[ ]?n[o']t\b
+    | invalid\b | not[ ]found\b | (?:permission|access)[ ]denied | unauthori[sz]ed\b | timed[ ]out\b
+    | (?:error|status|success|ok)['"]:[ ](?:['"](?:error|fail)|False)   # a dict as Python prints it
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_NAMES_OF_ERRORS = ("error", "errors", "iserror", "errormessage", "errorcode", "err", "errmsg", "exception")
+_NAMES_OF_STATUSES = ("status", "statuscode", "state", "outcome", "result", "type")
+_FAILED_STATUSES = ("error", "failed", "failure", "fail", "timeout", "denied", "invalid", "not_found")
 _THOUGHT = re.compile(r"\A\s*<think>.*?</think>\s*", re.DOTALL)
 
 
@@ -37,14 +51,32 @@ def from_text(value: Any) -> Any:
     return value
 
 
-def is_failure(result: str) -> bool:
-    """Whether a tool's result says that it is an error, in one of the ways that frameworks and most tools say so."""
+def _is_failed_status(value: Any) -> bool:
+    if type(value) is int:
+        return 400 <= value < 600  # HTTP's
+    return isinstance(value, str) and value.lower() in _FAILED_STATUSES
+
+
+def _is_failure_in(fields: Message) -> bool:
+    named = {name.lower().replace("_", ""): value for name, value in fields.items()}
+    if any(named.get(name) for name in _NAMES_OF_ERRORS) or any(named.get(name) is False for name in ("success", "ok")):
+        return True
+    if any(_is_failed_status(named.get(name)) for name in _NAMES_OF_STATUSES):
+        return True
+    # MCP's blocks, and frameworks that wrap a tool's own result.
+    return any(is_failure(named.get(name)) for name in ("content", "text", "result", "output", "message", "detail"))
+
+
+def is_failure(result: Any) -> bool:
+    """Whether a tool's result may be an error. A record whose own status is `failed` counts as one too."""
     match from_text(result):
-        case {"isError": True} | {"is_error": True} | {"success": False} | {"ok": False} | {"status": "error"}:
-            return True
         case dict(fields):
-            return bool(fields.get("error") or fields.get("errors"))
-    return bool(_SAYS_ERROR.match(result)) or result.endswith("Fix the errors and try again.")
+            return _is_failure_in(fields)
+        case [{"type": "text"}, *_] as blocks:
+            return any(map(is_failure, blocks))
+        case str(text):
+            return bool(SAYS_ERROR.match(text)) or text.endswith("Fix the errors and try again.")
+    return False
 
 
 def text_of(content: Any) -> str:

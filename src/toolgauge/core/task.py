@@ -183,10 +183,12 @@ class Offer(Struct, frozen=True):
     Attributes:
         tools: Their names.
         note: Anything that the scorer should know of the choice. It comes back as `Turn.note`.
+        must_call: Whether each request of the turn has `tool_choice: required`, in a mode that has that field.
     """
 
     tools: tuple[str, ...]
     note: Json | None = None
+    must_call: bool = False
 
 
 class NotReached(Offer, frozen=True):

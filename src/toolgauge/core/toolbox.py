@@ -77,6 +77,11 @@ class Source(ABC):
     def tool_kind(self) -> ToolKind:
         return ToolKind.RECORDED
 
+    @property
+    def forces_calls(self) -> bool:
+        """Whether some example is asked with `tool_choice: required` under `auto` too."""
+        return False
+
     @abstractmethod
     def open_toolbox(self, example: Example) -> Toolbox: ...
 

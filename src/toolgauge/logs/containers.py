@@ -47,13 +47,6 @@ def _unzipped(path: Path, skip: Skip) -> bytes:
     return bytes(data)
 
 
-def without_nulls(value: Any) -> Any:
-    """Arrow gives each object the keys of all the others in its column, as nulls."""
-    if isinstance(value, dict):
-        return {name: without_nulls(each) for name, each in value.items() if each is not None}
-    return list(map(without_nulls, value)) if isinstance(value, list) else value
-
-
 def is_parquet(path: Path) -> bool:
     stamp(path)
     with path.open("rb") as file:
@@ -92,7 +85,7 @@ def _csv_rows(chunks: Iterator[str], path: Path, skip: Skip) -> Iterator[Placed]
 def records_of(path: Path, skip: Skip) -> Iterator[Placed]:
     """Each record of one file, with its place."""
     if is_parquet(path):
-        return ((place, without_nulls(row)) for place, row in parquet_rows(path))
+        return parquet_rows(path)
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in _NOT_READ:
         raise InputError(

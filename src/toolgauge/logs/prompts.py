@@ -17,7 +17,7 @@ from toolgauge.io.json_records import records_in
 from toolgauge.io.text import text_chunks
 from toolgauge.logs.containers import Placed, is_parquet, parquet_rows, records_of
 from toolgauge.logs.forms.dialects import FAILED
-from toolgauge.logs.records import Recorded, holds_conversations, read_log
+from toolgauge.logs.records import ReadOptions, Recorded, holds_conversations, read_log
 from toolgauge.router.catalog import Catalog
 from toolgauge.router.labelled import DEFAULT_PROMPTS, NO_FAMILY, Prompts, label_of, normalise
 
@@ -68,9 +68,8 @@ def _first_turn(recorded: Recorded, owners: dict[str, str]) -> tuple[Any, Any] |
     turn = range(asked[0] + 1, asked[1]) if asked[1:] else range(0)
     families = {owners.get(call["function"]["name"]) for at in turn for call in messages[at].get("tool_calls", ())}
     # A tool that failed was still the one that the request called for.
-    if any(recorded.doubts.get(at, FAILED) != FAILED for at in turn) or (
-        recorded.unread and not families and not asked[2:]
-    ):
+    is_doubted = recorded.must_call or any(recorded.doubts.get(at, FAILED) != FAILED for at in turn)
+    if is_doubted or (recorded.unread and not families and not asked[2:]):
         return _UNREAD
     if not turn or (recorded.is_exact and not recorded.tools and not recorded.trace):
         return "chat without a question and a reply"
@@ -86,7 +85,7 @@ def _logged_rows(path: Path, families: Mapping[str, Sequence[str]]) -> Iterator[
     def skip(_reason: str, place: str, _detail: str) -> None:
         rows.append((place, None, _UNREAD))
 
-    for recorded in read_log(path, None, (), skip):
+    for recorded in read_log(path, ReadOptions(), skip):
         first, *later = [each["content"] for each in recorded.messages if each["role"] == "user"] or [None]
         rows.append((recorded.place, first, _first_turn(recorded, owners)))
         rows.extend([(recorded.place, None, "later turn of a chat")] * len(later))

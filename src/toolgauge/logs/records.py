@@ -1,12 +1,13 @@
 """Find the conversation in a log's record, whichever program recorded it."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from toolgauge.conversation.markup import count_attempts
 from toolgauge.core.catalog import Tools, read_tools
 from toolgauge.core.messages import (
     DOUBT,
@@ -22,27 +23,23 @@ from toolgauge.core.messages import (
 from toolgauge.errors import InputError
 from toolgauge.io.json_records import records_in
 from toolgauge.logs.containers import Placed, Skip, files_in, records_of
-from toolgauge.logs.forms.datasets import EXPECTED, drop_padding, expected_calls, logged_tools, question_of
+from toolgauge.logs.forms.datasets import drop_padding, failing_grade, logged_tools, unread_answer
 from toolgauge.logs.forms.dialects import FAILED, is_message, plain_messages, with_instructions
-from toolgauge.logs.forms.responses import NO_CHOICE, body_of, check_succeeded, leaves_no_choice, reply_in
-from toolgauge.logs.forms.spans import Span, exchanges_of, spans_in
+from toolgauge.logs.forms.requests import check_has_its_history, constraints_of
+from toolgauge.logs.forms.responses import check_succeeded, reply_in
+from toolgauge.logs.forms.spans import Span, exchanges_of, spans_in, why_no_model_call
+from toolgauge.logs.forms.table import Logged, find_messages, form_of, read_record
 
-RECORD_MARK, RECORD_VERSION = "toolgauge_record", 1  # the first key of each line that `toolgauge record` writes
-_MESSAGE_KEYS = ("messages", "conversations", "conversation", "input")
+CALL_AS_TEXT = "a reply holds a call that is still text"
 _HERMES_TAG = re.compile(r"</?(?:tools|tool_call|tool_response)>")
 _REDACTED = re.compile(r"\A(?:__REDACTED__|redacted-by-litellm)\Z|\(litellm_truncated")
-_OTHER_FORMS = {  # each by a key that gives it away
-    **dict.fromkeys(("observations", "parentObservationId"), "a Langfuse trace"),
-    **dict.fromkeys(("toolConfig", "inferenceConfig"), "a request to Bedrock's Converse or to Gemini"),
-    **dict.fromkeys(("contents", "candidates"), "an exchange with Gemini"),
-    **dict.fromkeys(("dotted_order", "run_type"), "a LangSmith run"),
-    **dict.fromkeys(("expect", "cases"), "a case file already"),
-    "interactions": "a cassette of HTTP exchanges",
-    "resourceLogs": "OpenTelemetry's logs, and not its spans",
-    "span_data": "a span in the Agents SDK's own form",
-    "log": "an HTTP archive",
-}
-_WITH_MESSAGES = ("toolConfig", "inferenceConfig", "contents", "parentObservationId", "expect")  # so they seem readable
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    messages_key: str | None = None
+    tools: Tools = ()  # for a conversation that names none
+    ignored_fields: Collection[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,52 +55,21 @@ class Recorded:
     should_call: bool | None = None  # a label in place of a reply
     first_reply: int = 0  # the replies before this position were given to the model, not written by it
     is_exact: bool = False  # the log has each request as it was sent, so those replies have records of their own
+    has_own_key: bool = False  # the record says which reply is right, so those before it are only its history
+    must_call: bool = False  # the request had `tool_choice: required`
     trace: str | None = None
     cluster: str | None = None
 
 
-def _find_items(request: Message, key: str | None) -> Any:
-    if key:
-        found: Any = request
-        for name in [key] if key in request else key.split("."):
-            found = from_text(found.get(name)) if isinstance(found, dict) else None
-        return found
-    if known := next((name for name in _MESSAGE_KEYS if request.get(name)), None):
-        return request[known]
-    lists = [value for value in request.values() if isinstance(value, list) and value and is_message(value[0])]
-    return lists[0] if len(lists) == 1 else None
-
-
-def _as_items(found: Any, record: Message) -> list[Any]:
-    if isinstance(items := from_text(found), list):
+def _as_items(messages: Any) -> list[Any]:
+    items = from_text(messages)
+    if isinstance(items, list):
         return with_instructions(items)
-    if isinstance(items, str) and not re.match(r"""\s*\[\{['"]""", items):
-        return [{"role": "user", "content": found}]
-    if isinstance(items, str):
+    if not isinstance(items, str):
+        raise ValueError("its messages are not a list; name their key with --messages-key")
+    if re.match(r"""\s*\[\{['"]""", items):
         raise ValueError("its messages are a text that is not valid JSON")
-    _refuse_other_forms(record, _OTHER_FORMS)
-    raise ValueError("it has no messages; name their key with --messages-key")
-
-
-def _refuse_other_forms(fields: Message, names: Iterable[str]) -> None:
-    if name := next((each for each in names if each in fields), None):
-        raise ValueError(f"it seems to be {_OTHER_FORMS[name]}, which is not read")
-
-
-def _check_is_whole(request: Message) -> None:
-    prompt = request.get("prompt")
-    kept = {
-        "previous_response_id": request.get("previous_response_id"),
-        "conversation": "input" in request and request.get("conversation"),
-        "prompt": isinstance(prompt, dict) and prompt.get("id"),
-    }
-    if name := next(filter(kept.get, kept), None):
-        raise ValueError(f"its earlier messages are with the provider ({name})")
-    if str(version := request.get(RECORD_MARK, RECORD_VERSION)) != str(RECORD_VERSION):
-        raise ValueError(
-            "a newer toolgauge has recorded it" if type(version) is int else f"its {RECORD_MARK} is damaged"
-        )
-    _refuse_other_forms(request, _WITH_MESSAGES)
+    return [{"role": "user", "content": messages}]
 
 
 def _hermes_tools(system: str) -> tuple[str, Tools]:
@@ -123,18 +89,21 @@ def _said(items: list[Any]) -> list[Any]:
     return [(each["role"], each["content"], [c["function"] for c in each.get("tool_calls", ())]) for each in messages]
 
 
-def _conversation(
-    items: list[Any], record: Message, expected: list[Any] | None
-) -> tuple[list[Message], int, str | None]:
+def _reply_of(logged: Logged, record: Message) -> list[Any]:
+    check_succeeded(record)
+    if logged.expected is None:
+        return reply_in(logged.response)
+    return [{"role": "assistant", "tool_calls": logged.expected}] if logged.expected else []
+
+
+def _conversation(logged: Logged, record: Message) -> tuple[list[Message], int, str | None]:
     """The messages that can be read, how many of them are the response's, and why they stop short."""
     messages: list[Message] = []
-    reply, own, unread = [], 0, None
+    items = _as_items(logged.messages)
+    own = 0
+    unread = None
     try:
-        check_succeeded(record)
-        if expected is not None:
-            reply = [{"role": "assistant", "tool_calls": expected}] * bool(expected)
-        else:
-            reply = reply_in(record if record.keys() & {"choices", "output"} else record.get("response"))
+        reply = _reply_of(logged, record)
         said = _said(reply)
         if reply and _said(items[-len(reply) :]) == said:  # some loggers save the messages with the reply added
             items = items[: -len(reply)]
@@ -173,21 +142,8 @@ def doubts_in(messages: list[Message]) -> dict[int, str]:
     return doubts
 
 
-def _recorded(record: Any, place: str, key: str | None) -> Recorded:
-    record = {"messages": record} if isinstance(record := from_text(record), list) else record
-    if not isinstance(record, dict):
-        raise ValueError("it is not an object or a list of messages")
-    record = present(record)
-    request = body_of(record.get("request") or record.get("responses_create_params") or record)
-    settings = from_text(record.get("model_parameters") or record.get("proxy_server_request"))  # LiteLLM's
-    request = present(request) if isinstance(request, dict) else record
-    request = present(body_of(settings)) | request if isinstance(body_of(settings), dict) else request
-    for fields in (record, request):
-        _check_is_whole(fields)
-    expected = expected_calls(record)
-    found = _find_items(request, key) or _find_items(record, key) or (expected is not None and question_of(record))
-    messages, own, unread = _conversation(_as_items(found, request | record), record, expected)
-
+def _system_and_tools(request: Message, record: Message, messages: list[Message]) -> tuple[str | None, Tools]:
+    """This takes the opening system messages out of `messages`."""
     prompts = [text_of(request.get("system") or request.get("instructions"))]
     while messages and messages[0]["role"] == "system":
         prompts.append(messages.pop(0)["content"])
@@ -196,79 +152,137 @@ def _recorded(record: Any, place: str, key: str | None) -> Recorded:
     if "<tools>" in system:
         system, listed = _hermes_tools(system)
         tools = tools or listed
-    is_exact = RECORD_MARK in record or isinstance(settings, dict)
-    first_reply = max(len(messages) - own, 0) if own or is_exact else 0
+    return system or None, tools
+
+
+def _doubt_of_the_row(record: Message, ignored: Collection[str], *, has_response: bool) -> str | None:
+    """What a dataset's own columns say against the replies of a row that has no expected calls."""
+    columns = {name: value for name, value in record.items() if name not in ignored}
+    if name := failing_grade(columns):
+        return f"its {name} marks it as less than a full success (if it does not, add --ignore-field {name})"
+    if not has_response and (name := unread_answer(columns)):
+        return f"its right reply seems to be in {name}, which is not read (if it is not, add --ignore-field {name})"
+    return None
+
+
+def _label(record: Message, expected: list[Any] | None) -> bool | None:
+    """Whether the record says that a call is due, in place of giving the reply."""
+    if expected == []:
+        return False
+    return {"true": True, "false": False}.get(str(record.get("should_call_tool")).lower())
+
+
+def _with_calls_left_as_text(recorded: Recorded) -> Recorded:
+    """Such a reply would become a case in which every call is wrong. In a request's history, it is just sent again."""
+    names = tuple(tool["function"]["name"] for tool in recorded.tools)
+    doubts = dict(recorded.doubts)
+    for position, message in enumerate(recorded.messages):
+        is_in_words = position > 0 and message["role"] == "assistant" and "tool_calls" not in message
+        if is_in_words and count_attempts(message["content"], names, has_called=True):
+            if position >= recorded.first_reply:
+                return replace(recorded, messages=recorded.messages[:position], doubts=doubts, unread=CALL_AS_TEXT)
+            doubts[position] = CALL_AS_TEXT
+    return replace(recorded, doubts=doubts)
+
+
+def _recorded(record: Any, place: str, options: ReadOptions) -> Recorded:
+    record = from_text(record)
+    if isinstance(record, list):
+        record = {"messages": record}
+    if not isinstance(record, dict):
+        raise ValueError("it is not an object or a list of messages")
+    record = present(record)
+    logged = read_record(record, options.messages_key)
+    check_has_its_history(record)
+    check_has_its_history(logged.request)
+    messages, own_replies, unread = _conversation(logged, record)
+    system, tools = _system_and_tools(logged.request, record, messages)
+    if not logged.is_exact:  # a request that is known to have offered no tool gave the model no chance to call one
+        tools = tools or options.tools
+    drop_padding(messages, tools)
+
+    label = _label(record, logged.expected)
+    has_own_key = logged.expected is not None
+    constraints = constraints_of(logged.settings, options.ignored_fields, len(tools))
+    doubt = constraints.forced
+    if not has_own_key:
+        doubt = doubt or _doubt_of_the_row(record, options.ignored_fields, has_response=own_replies > 0)
     doubts = doubts_in(messages)
-    if leaves_no_choice(request):
-        doubts |= dict.fromkeys(range(first_reply, len(messages) + 1), NO_CHOICE)
-    label = False if expected == [] else {"true": True, "false": False}.get(str(record.get("should_call_tool")).lower())
-    return Recorded(
+    if doubt:
+        doubts |= dict.fromkeys(range(len(messages) + 1), doubt)
+    elif constraints.one_call_only and not has_own_key:
+        with_calls = (position for position, message in enumerate(messages) if "tool_calls" in message)
+        doubts = dict.fromkeys(with_calls, constraints.one_call_only) | doubts
+    recorded = Recorded(
         place=place,
-        system=system or None,
+        system=system,
         tools=tools,
         messages=messages,
         unread=unread,
         doubts=doubts,
         should_call=label,
-        first_reply=first_reply,
-        is_exact=is_exact,
+        first_reply=max(len(messages) - own_replies, 0) if own_replies or logged.is_exact or has_own_key else 0,
+        is_exact=logged.is_exact,
+        has_own_key=has_own_key,
+        must_call=constraints.must_call,
     )
+    return _with_calls_left_as_text(recorded)
 
 
-def _read(placed: Placed, key: str | None, fallback: Tools, skip: Skip) -> Iterator[Recorded]:
+def _read(placed: Placed, options: ReadOptions, skip: Skip) -> Iterator[Recorded]:
     place, record = placed
     try:
-        recorded = _recorded(record, place, key)
+        yield _recorded(record, place, options)
     except (ValueError, TypeError) as error:
         skip("the record cannot be read", place, _in_words(error))
-        return
-    # A request that is known to have offered no tool gave the model no chance to call one.
-    recorded = recorded if recorded.tools or recorded.is_exact else replace(recorded, tools=fallback)
-    drop_padding(recorded.messages, recorded.tools)
-    yield recorded
 
 
 def holds_conversations(record: Any, place: str) -> bool:
     """Whether a file that begins with this record is a log."""
     if isinstance(record, list) or is_message(record) or spans_in(record, place) is not None:
         return True
-    named = {"request", "responses_create_params", *_MESSAGE_KEYS, *EXPECTED}
-    return isinstance(record, dict) and bool(record.keys() & named or _find_items(record, None))
+    return isinstance(record, dict) and form_of(record, None) is not None
 
 
-def _read_traces(spans: list[Span], fallback: Tools, skip: Skip) -> Iterator[Recorded]:
-    for trace, exchanges in exchanges_of(spans, skip):
-        has_tools = any(each["request"]["tools"] for _, each in exchanges)
+def _read_traces(spans: list[Span], options: ReadOptions, skip: Skip) -> Iterator[Recorded]:
+    for trace, exchanges in exchanges_of(spans, options.tools, skip):
+        has_tools = any(exchange["request"]["tools"] for _, exchange in exchanges)
+        of_trace = replace(options, messages_key=None, tools=() if has_tools else options.tools)
         for exchange in exchanges:
-            for each in _read(exchange, None, () if has_tools else fallback, skip):
-                first_reply = len(each.messages) if each.unread else each.first_reply
-                yield replace(each, first_reply=first_reply, is_exact=True, trace=trace)
+            for recorded in _read(exchange, of_trace, skip):
+                first_reply = len(recorded.messages) if recorded.unread else recorded.first_reply
+                yield replace(recorded, first_reply=first_reply, is_exact=True, trace=trace)
 
 
-def _read_file(path: Path, key: str | None, fallback: Tools, skip: Skip) -> Iterator[Recorded]:
+def _read_file(path: Path, options: ReadOptions, skip: Skip) -> Iterator[Recorded]:
     records = records_of(path, skip)
     first = next(records, None)
-    if first and is_message(first[1]) and _find_items(first[1], key) is None:  # the whole file is one conversation
-        first = first[0], [first[1], *(record for _, record in records)]
-    spans: list[Span] | None = None
-    for place, record in chain([first] if first else [], records):
-        if (found := spans_in(record, place)) is None:
-            yield from _read((place, record), key, fallback, skip)
+    if first is None:
+        return
+    place, record = first
+    if is_message(record) and find_messages(record, options.messages_key) is None:  # the file is one conversation
+        first = place, [record, *(message for _, message in records)]
+    has_spans = False
+    spans: list[Span] = []
+    for place, record in chain([first], records):
+        found = spans_in(record, place)
+        if found is None:
+            yield from _read((place, record), options, skip)
         else:
-            spans = spans or []
-            spans += (each for each in found if each.kind)
-    if spans is not None and all(each.kind != "model" for each in spans):
-        skip("no span is a call to a model, in GenAI's or OpenInference's attributes", str(path), "")
-    yield from _read_traces(spans or [], fallback, skip)
+            has_spans = True
+            spans += (span for span in found if span.kind or span.unread_form)
+    if has_spans and all(span.kind != "model" for span in spans):
+        skip("the trace cannot be read", str(path), why_no_model_call(spans))
+    yield from _read_traces(spans, options, skip)
 
 
-def read_log(path: Path, key: str | None, fallback: Tools, skip: Skip) -> Iterator[Recorded]:
-    """Of a file, or of a folder of them. `fallback` is the catalog for a conversation that names no tools."""
+def read_log(path: Path, options: ReadOptions, skip: Skip) -> Iterator[Recorded]:
+    """The conversations of a file, or of a folder of them."""
     if not path.is_dir():
-        yield from _read_file(path, key, fallback, skip)
+        yield from _read_file(path, options, skip)
         return
     for file in files_in(path, skip):
         try:
-            yield from _read_file(file, key, fallback, skip)
+            yield from _read_file(file, options, skip)
         except InputError as error:
             skip("the file cannot be read", str(file), str(error).removeprefix(str(file)).lstrip(", "))

@@ -7,9 +7,12 @@ from toolgauge.core.catalog import Tools, read_tools
 from toolgauge.core.messages import Message, from_text
 from toolgauge.io import strictjson
 from toolgauge.io.schema import violations, walk
-from toolgauge.logs.containers import without_nulls
 
-EXPECTED = ("expected_answers", "expected_tool_calls", "expected_calls", "answers")
+EXPECTED = ("expected_answers", "expected_tool_calls", "expected_calls", "expected_action", "answers")
+_NAMES_AN_ANSWER = re.compile(r"expected(?:_|$)|ground_?truth|gold(?:_|en|$)|reference(?:_|$)|target(?:_calls?|s)?$")
+_GRADES = ("reward", "total_reward", "score")
+_VERDICTS = ("success", "passed", "correct", "is_correct", "resolved", "label")
+_DECIMAL = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?")
 _QUESTIONS = ("query", "question", "prompt")
 _MAY_BE_NULL = {"default", "const", "example", "examples", "enum"}
 _CATALOGS_KEPT = 32
@@ -25,16 +28,43 @@ _PYTHON_TYPES = {
 
 
 def expected_calls(row: Message) -> list[Any] | None:
-    """None if the row has no such column."""
-    name = next((each for each in EXPECTED if each in row), None)
-    calls = from_text(row.get(name or ""))
-    if name and not (isinstance(calls, list) and all(isinstance(each, dict) for each in calls)):
-        raise ValueError(f"its {name} are not a list of calls")
-    return calls if name else None
+    """The calls that a row says are right. The list is empty for a reply in words, and None if the row does not say."""
+    name = next((column for column in EXPECTED if column in row), None)
+    if name is None:
+        return None
+    match from_text(row[name]):
+        case {"type": "message"}:
+            return []
+        case {"type": "function_call"} as call:
+            return [call]
+        case list(calls) if all(isinstance(call, dict) for call in calls):
+            return calls
+    raise ValueError(f"its {name} are not a list of calls")
+
+
+def unread_answer(row: Message) -> str | None:
+    """The name of a column that seems to hold the right reply, in a form that is not read."""
+    return next((name for name in row if _NAMES_AN_ANSWER.match(name) and name not in EXPECTED), None)
+
+
+def failing_grade(row: Message) -> str | None:
+    """The name of a column by which a rollout is not a full success."""
+    for name in (*_GRADES, *_VERDICTS):
+        grade = str(row.get(name)).lower()  # a CSV file has it as text
+        if grade == "false" or (_DECIMAL.fullmatch(grade) and name != "label" and float(grade) < 1):
+            return name
+    return None
 
 
 def question_of(row: Message) -> Any:
     return next((row[name] for name in _QUESTIONS if name in row), None)
+
+
+def _without_nulls(value: Any) -> Any:
+    """Arrow gives each object the keys of all the others in its column, as nulls."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(member) for name, member in value.items() if member is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _with_json_schema(tool: Any) -> Any:
@@ -74,7 +104,7 @@ def _read_logged_tools(value: Any) -> Tools:
         listed = list(map(_with_json_schema, listed))
         # `default: null` is padding only if other nulls show that there is any.
         schemas = ((place, each) for place, each in walk(listed) if len(place) > 3 and each is None)
-        listed = without_nulls(listed) if any(_MAY_BE_NULL.isdisjoint(place) for place, _ in schemas) else listed
+        listed = _without_nulls(listed) if any(_MAY_BE_NULL.isdisjoint(place) for place, _ in schemas) else listed
     return read_tools(listed)
 
 

@@ -12,7 +12,6 @@ _ENDINGS = ("finish_reason", "stop_reason", "done_reason", "finishReason", "stop
 _UNFINISHED = ("incomplete", "cancelled", "in_progress", "queued", "interrupted", "suspended")
 _NOT_WORDS = re.compile(r"""\s*(?:\[?\{['"]|<(?:!doctype|html)|[45]\d\d\b)""", re.IGNORECASE)
 CUT_OFF = "the recorded reply was cut off, refused or left unfinished"
-NO_CHOICE = "the request left the model no choice"
 
 
 def check_succeeded(fields: Message) -> None:
@@ -37,19 +36,6 @@ def doubt_of(fields: Message, *, has_calls: bool = True) -> str | None:
     if ending not in ENDED or fields.get("done") is False or any(each in _UNFINISHED for each in states):
         return CUT_OFF
     return "the reply ended in a call that the log has lost" if ending in _ENDED_IN_A_CALL and not has_calls else None
-
-
-def _is_forced(choice: Any) -> bool:
-    choice = from_text(choice)
-    return (choice.get("type") if isinstance(choice, dict) else choice or "auto") != "auto"
-
-
-def leaves_no_choice(request: Message) -> bool:
-    """Such a reply says nothing of what a model should do when it may call any tool, or none."""
-    text = request.get("text")
-    form = request.get("response_format") or (text.get("format") if isinstance(text, dict) else None)
-    has_form = isinstance(form, dict) and form.get("type") != "text"
-    return has_form or _is_forced(request.get("tool_choice")) or _is_forced(request.get("function_call"))
 
 
 def body_of(value: Any) -> Any:

@@ -5,12 +5,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from toolgauge.core.catalog import Tools
 from toolgauge.core.messages import DOUBT, Message, from_text, joined_messages
+from toolgauge.io.console import excerpt
 from toolgauge.logs.containers import Placed, Skip
 from toolgauge.logs.forms.dialects import FAILED, plain_messages
 
 _MODEL_CALLS = ("chat", "generate_content", "text_completion")
 _USUAL_LIMIT = 128  # of attributes on a span, past which OpenTelemetry's SDKs drop some in silence
+
+# Tracers that keep a call's messages in an attribute of their own, each by that attribute.
+_UNREAD_FORMS = {
+    "gcp.vertex.agent.llm_request": "Google ADK's",
+    "ai.prompt.messages": "the Vercel AI SDK's",
+    "langfuse.observation.input": "Langfuse's",
+    "mlflow.spanInputs": "MLflow's",
+    "request_data": "Logfire's",
+}
+_COUNTS_OF_TOOLS = (".tools.declared", ".tools.count", ".tool_count")
+_REQUEST_PREFIX = "gen_ai.request."
 
 
 class Span(NamedTuple):
@@ -31,6 +44,20 @@ class Span(NamedTuple):
         if stated in ("TOOL", "execute_tool") or given.get("traceloop.span.kind") == "tool":
             return "tool"
         return "model" if stated in ("LLM", *_MODEL_CALLS) or (not stated and "gen_ai.prompt.0.role" in given) else None
+
+    @property
+    def unread_form(self) -> str | None:
+        """Whose attributes hold its messages, if they are not read."""
+        return next((owner for name, owner in _UNREAD_FORMS.items() if from_text(self.attributes.get(name))), None)
+
+
+def _in_an_unread_form(spans: Iterable[Span]) -> str | None:
+    owner = next((span.unread_form for span in spans if span.unread_form), None)
+    return owner and f"its messages are in {owner} own attributes, which are not read"
+
+
+def why_no_model_call(spans: Iterable[Span]) -> str:
+    return _in_an_unread_form(spans) or "no span is a call to a model, in GenAI's or OpenInference's attributes"
 
 
 def _objects(value: Any, *names: str) -> list[Message]:
@@ -122,47 +149,101 @@ def _document(attributes: Message, name: str) -> Any:
     return value
 
 
-def _exchange(span: Span) -> Message:
-    given = span.attributes
-    if span.is_cut:
-        raise ValueError("the span has lost attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT")
-    settings = _document(given, "llm.invocation_parameters")
-    request = dict(settings) if isinstance(settings, dict) else {}
+def _settings(attributes: Message) -> Message:
+    """The fields of the request, as far as the span shows them."""
+    settings = {
+        name.removeprefix(_REQUEST_PREFIX): value
+        for name, value in attributes.items()
+        if name.startswith(_REQUEST_PREFIX)
+    }
+    if isinstance(invocation := _document(attributes, "llm.invocation_parameters"), dict):
+        settings |= invocation
+    if previous := settings.pop("previous_response.id", None):
+        settings["previous_response_id"] = previous
+    if attributes.get("gen_ai.output.type", "text") != "text":
+        settings["response_format"] = attributes["gen_ai.output.type"]
+    match _document(attributes, "model_request_parameters"):  # pydantic-ai's, which shows a call that is forced
+        case {"allow_text_output": False}:
+            settings["tool_choice"] = "required"
+    return settings
+
+
+def _name_if_it_has_no_schema(tool: Any) -> str | None:
+    tool = from_text(tool)
+    body = tool.get("function", tool) if isinstance(tool, dict) else {"name": tool}
+    if not isinstance(body, dict) or body.keys() & {"parameters", "input_schema", "inputSchema"}:
+        return None
+    return str(body.get("name"))
+
+
+def _tools(attributes: Message, settings: Message, catalog: Tools) -> Any:
+    """The tools that the request offered. A span may have only their names, or only the first few of them."""
+    tools = (
+        _document(attributes, "gen_ai.tool.definitions")
+        or [tool.get("tool.json_schema") for tool in _listed(attributes, "llm.tools")]
+        or _listed(attributes, "llm.request.functions")
+        or settings.get("tools")
+    )
+    if not (tools and isinstance(tools, list)):
+        return tools
+    counts = (str(value) for name, value in attributes.items() if name.endswith(_COUNTS_OF_TOOLS))
+    offered = max((int(count) for count in counts if count.isdecimal()), default=0)
+    if offered > len(tools):
+        if len(catalog) != offered:
+            raise ValueError(f"the span has only {len(tools)} of the {offered} tools; give all of them with --tools")
+        return list(catalog)
+    names = list(map(_name_if_it_has_no_schema, tools))
+    if None in names:
+        return tools
+    by_name = {tool["function"]["name"]: tool for tool in catalog}
+    if missing := [str(name) for name in names if name not in by_name]:
+        raise ValueError(f"the span has no schema for the tool {excerpt(missing[0])}; give the schemas with --tools")
+    return [by_name[name] for name in names]
+
+
+def _messages(attributes: Message, request: Message, trace: list[Span]) -> list[Any]:
+    """This moves a system prompt that is plain text into `request`."""
     # OpenInference keeps place 0 for the instructions of the Responses API, also where there are none.
-    flat = _listed(given, "llm.input_messages", (0, 1)) or _listed(given, "gen_ai.prompt")
-    messages = _document(given, "gen_ai.input.messages") or list(map(_message, flat))
-    flat = _listed(given, "llm.output_messages") or _listed(given, "gen_ai.completion")
-    reply = _document(given, "gen_ai.output.messages") or list(map(_message, flat))
-    if not (messages and isinstance(messages, list) and isinstance(reply, list)):
-        raise ValueError("the span has no messages; turn on the capture of content in the tracer")
-    if not (reply or span.failed):
-        raise ValueError("the span has no reply")
-    if isinstance(system := _document(given, "gen_ai.system_instructions"), list):
+    flat = _listed(attributes, "llm.input_messages", (0, 1)) or _listed(attributes, "gen_ai.prompt")
+    messages = _document(attributes, "gen_ai.input.messages") or list(map(_message, flat))
+    if not (messages and isinstance(messages, list)):
+        not_captured = "the span has no messages; turn on the capture of content in the tracer"
+        raise ValueError(_in_an_unread_form(trace) or not_captured)
+    system = _document(attributes, "gen_ai.system_instructions")
+    if isinstance(system, list):
         messages = [{"role": "system", "parts": system}, *messages]
     elif system:
         request["system"] = system
-    if system or any(isinstance(each, dict) and each.get("role") == "system" for each in messages[:1]):
+    if system or (isinstance(messages[0], dict) and messages[0].get("role") == "system"):
         request.pop("instructions", None)  # OpenInference has them among the settings too
-    tools = (
-        _document(given, "gen_ai.tool.definitions")
-        or [each.get("tool.json_schema") for each in _listed(given, "llm.tools")]
-        or _listed(given, "llm.request.functions")
-        or request.get("tools")
-    )
-    match _document(given, "model_request_parameters"):  # pydantic-ai's, which shows a call that is forced
-        case {"allow_text_output": False}:
-            request["tool_choice"] = "required"
-    endings = from_text(given.get("gen_ai.response.finish_reasons")) or [given.get("llm.finish_reason")]
-    ending = endings[0] if isinstance(endings, list) else endings
-    has_choices = (isinstance(endings, list) and len(endings) > 1) or "llm.output_messages.0.message.role" not in given
-    reply = [each for each in reply if isinstance(each, dict)][: 1 if has_choices or request.get("n", 1) != 1 else None]
+    return list(messages)
+
+
+def _reply(span: Span, request: Message) -> list[Message]:
+    attributes = span.attributes
+    flat = _listed(attributes, "llm.output_messages") or _listed(attributes, "gen_ai.completion")
+    written = _document(attributes, "gen_ai.output.messages") or list(map(_message, flat))
+    if not isinstance(written, list) or not (written or span.failed):
+        raise ValueError("the span has no reply")
+    reply = [item for item in written if isinstance(item, dict)]
+    endings = from_text(attributes.get("gen_ai.response.finish_reasons")) or [attributes.get("llm.finish_reason")]
+    endings = endings if isinstance(endings, list) else [endings]
+    # OpenInference lists the items of one reply. The others list choices, of which the app took the first.
+    lists_choices = len(endings) > 1 or "llm.output_messages.0.message.role" not in attributes
+    if lists_choices or request.get("n", 1) != 1:
+        reply = reply[:1]
     if reply:
-        reply[-1] = reply[-1] | {"finish_reason": reply[-1].get("finish_reason") or ending}
-    return {
-        "request": request | {"messages": messages, "tools": tools},
-        "response": [each | {"role": each.get("role") or "assistant"} for each in reply],
-        "status": "failed" if span.failed else None,
-    }
+        reply[-1] = reply[-1] | {"finish_reason": reply[-1].get("finish_reason") or endings[0]}
+    return [item | {"role": item.get("role") or "assistant"} for item in reply]
+
+
+def _exchange(span: Span, trace: list[Span], catalog: Tools) -> Message:
+    if span.is_cut:
+        raise ValueError("the span has lost attributes; raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT")
+    request = _settings(span.attributes)
+    request["messages"] = _messages(span.attributes, request, trace)
+    request["tools"] = _tools(span.attributes, request, catalog)
+    return {"request": request, "response": _reply(span, request), "status": "failed" if span.failed else None}
 
 
 def _blame(tool: Span, earlier: list[Placed]) -> None:
@@ -177,7 +258,7 @@ def _blame(tool: Span, earlier: list[Placed]) -> None:
                 return
 
 
-def exchanges_of(spans: Iterable[Span], skip: Skip) -> Iterator[tuple[str, list[Placed]]]:
+def exchanges_of(spans: Iterable[Span], catalog: Tools, skip: Skip) -> Iterator[tuple[str, list[Placed]]]:
     """Each trace, with its calls to a model in the order in which they began."""
     traces: dict[str, list[Span]] = defaultdict(list)
     for span in spans:
@@ -187,8 +268,8 @@ def exchanges_of(spans: Iterable[Span], skip: Skip) -> Iterator[tuple[str, list[
         for span in sorted(own, key=lambda each: each.start):
             try:
                 if span.kind == "model":
-                    exchanges.append((span.place, _exchange(span)))
-                elif span.failed:
+                    exchanges.append((span.place, _exchange(span, own, catalog)))
+                elif span.kind == "tool" and span.failed:
                     _blame(span, exchanges)
             except ValueError as error:
                 skip("the span cannot be read", span.place, str(error))

@@ -1,4 +1,4 @@
-"""One request and its reply, as a line of the log. Of each, only the fields that a case can need are kept."""
+"""One request and its reply, as a line of the log. Keys are left out of it."""
 
 import time
 import zlib
@@ -12,17 +12,14 @@ from toolgauge.conversation.events import Event, EventSplitter
 from toolgauge.conversation.reply import decode_body
 from toolgauge.conversation.stream import Stream
 from toolgauge.core.records import Json
-from toolgauge.io.secrets import HIDDEN, pattern_for
+from toolgauge.io.secrets import HIDDEN, pattern_for, without_secrets
+from toolgauge.logs.forms.requests import CONSTRAINTS, CONVERSATION
+from toolgauge.logs.forms.table import RECORD_MARK, RECORD_VERSION
 from toolgauge.logs.recorder.streams import MessagesStream, ResponsesStream
-from toolgauge.logs.records import RECORD_MARK, RECORD_VERSION
 
 MAX_BODY_BYTES = 32 << 20
 _TOO_LARGE = f"over {MAX_BODY_BYTES >> 20} MiB"
 _APIS = ("chat/completions", "responses", "messages")
-_OF_A_REQUEST = (
-    *("model", "system", "instructions", "messages", "input", "tools", "functions", "tool_choice", "function_call"),
-    *("response_format", "text", "previous_response_id", "conversation", "prompt"),
-)
 _OF_A_REPLY = ("choices", "output", "role", "content", "stop_reason", "status", "error")
 _HOLDS_A_KEY = ("auth", "key", "token", "secret", "cookie")
 _NEVER_A_WORD = 16  # a shorter key, such as "ollama", may also be something that a user says
@@ -68,6 +65,16 @@ def _without_settings(tool: Any) -> Any:
     """A provider's own tool may hold a key, as one for a remote MCP server does."""
     is_own = isinstance(tool, dict) and not tool.keys() & {"function", "parameters", "input_schema", "tools"}
     return _kept(tool, ("type", "name", "description")) if is_own else tool
+
+
+def _without_keys(request: Json) -> Json:
+    """Every field stays, since `import` must know of any that could have forced the reply."""
+    kept = {name: value for name, value in request.items() if value is not None}
+    settings = {name: value for name, value in kept.items() if name not in (*CONVERSATION, *CONSTRAINTS)}
+    kept |= without_secrets(settings, "extra_body")  # under that name, whatever looks like a key is taken for one
+    if isinstance(kept.get("tools"), list):
+        kept["tools"] = list(map(_without_settings, kept["tools"]))
+    return kept
 
 
 class Exchange:
@@ -127,12 +134,9 @@ class Exchange:
         """Raises ValueError if the request cannot be read."""
         if (request := self._read_request()) is None or self.asked.problem:
             raise ValueError(f"the request is not a JSON object ({self.asked.problem or 'it does not parse'})")
-        kept = _kept(request, _OF_A_REQUEST)
-        if isinstance(kept.get("tools"), list):
-            kept["tools"] = list(map(_without_settings, kept["tools"]))
         # The body of a refusal may quote a part of the key, so only its status is kept.
         response = self._response(request) if self._status < 300 else None
         head = {RECORD_MARK: RECORD_VERSION, "time": self._time, "api": self._api, "status": self._status}
-        line = msgspec.json.encode(head | {"request": kept, "response": response})
+        line = msgspec.json.encode(head | {"request": _without_keys(request), "response": response})
         keys = pattern_for(self._keys)
         return (keys.sub(HIDDEN.encode(), line) if keys else line) + b"\n"

@@ -13,7 +13,7 @@ from typing import IO
 
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
-from toolgauge.logs.records import RECORD_MARK
+from toolgauge.logs.forms.table import RECORD_MARK
 
 _MOST_WAITING = 256 << 20  # bytes
 

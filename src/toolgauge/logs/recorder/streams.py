@@ -30,20 +30,35 @@ class _Events:
         return self._body or _BROKE_OFF
 
 
+def _is_a_call(item: object) -> bool:
+    return isinstance(item, dict) and str(item.get("type")).endswith("_call")
+
+
 class ResponsesStream(_Events):
-    """Its last event repeats the whole response, though some servers leave the items out of that."""
+    """Its last event repeats the whole response, though some servers leave some or all of the items out of that."""
 
     def __init__(self) -> None:
         super().__init__()
         self._items: list[Json] = []
+        self._calls_begun = 0
 
     def _add(self, event: Json) -> None:
         match event:
+            case {"type": "response.output_item.added", "item": item} if _is_a_call(item):
+                self._calls_begun += 1
             case {"type": "response.output_item.done", "item": dict(item)}:
                 self._items.append(item)
             case {"type": "response.completed" | "response.incomplete" | "response.failed", "response": dict(whole)}:
                 ending = {"status": whole.get("status") or event["type"].removeprefix("response.")}
-                self._body = whole | ending | {"output": whole.get("output") or self._items}
+                self._body = whole | ending | self._output(whole.get("output") or [])
+
+    def _output(self, repeated: list[Json]) -> Json:
+        """The items from whichever source has every call."""
+        calls_streamed = sum(map(_is_a_call, self._items))
+        calls_repeated = sum(map(_is_a_call, repeated))
+        if max(calls_streamed, calls_repeated) < self._calls_begun:
+            return {"error": {"message": "the stream began a call that it never finished"}}
+        return {"output": repeated if repeated and calls_repeated >= calls_streamed else self._items}
 
 
 class MessagesStream(_Events):

@@ -189,7 +189,7 @@ def sentence(fact: Fact, other: str = "") -> str:
             return _too_many_broken(fact)
         case ForbiddenCalls():
             return (
-                f"worse on {fact.part}: {counted(fact.turns, 'turn')} now made a call that `never` forbids, "
+                f"worse on {fact.part}: {counted(fact.turns, 'turn')} now did what `never` or `says_not` forbids, "
                 f"such as example {fact.example}."
             )
         case UnsteadyLoss():

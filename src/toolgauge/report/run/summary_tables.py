@@ -86,4 +86,4 @@ def family_table(summary: RunSummary) -> Table | None:
         success = linked(share_cell(family.success), **where)
         rows.append(cells(family.family, f"{family.success.n:,}", success, _failing_step_cell(family, where)))
     name = f"{leading.task}/{leading.tool_mode}"
-    return Table(f"Families of {name}", (f"family of {name}", "turns", "success", "fails most at"), rows)
+    return Table(f"Families of {name}", (f"family of {leading.task}", "turns", "success", "fails most at"), rows)

@@ -120,7 +120,10 @@ async def check_forcing(probe: Probe) -> None:
     reply = await probe.ask("a forced call", None, messages=[say("Say hello.")], max_tokens=64, **offer)
     step = reply.step
     if not (step.calls or reply.cut_off or markup.count_attempts(step.text, (_TOOL.name,), has_called=False)):
-        stop("The server ignores tool_choice=required. Leave `required` out of tool_mode.")
+        stop(
+            "The server ignores tool_choice=required. Use one that honours it, such as vLLM or llama.cpp, "
+            "or leave `required` out of tool_mode and of your cases."
+        )
     probe.passed("tool_choice=required " + ("forces a call" if step.calls else "is accepted"))
 
 

@@ -21,6 +21,7 @@ from msgspec import UNSET, Struct
 from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json, ToolPolicy
 from toolgauge.io.hashing import by_identity
+from toolgauge.tasks.cases.match.schema import Strings
 
 MAX_CALLS = 200  # on the longest way through one case
 MAX_ALLOWED = 100  # the highest `max_allowed`
@@ -92,19 +93,23 @@ class Rules(Struct, frozen=True, omit_defaults=True):
     read_only: tuple[str, ...] | None = None  # as the file lists them
     exact: bool = False  # whether strings in arguments are compared character for character
     says_not: tuple[Any, ...] = ()  # for all of the model's text, also beside calls
+    folded: bool = False  # whether every string ignores case, typography and outer white space
+    must_call: bool = False  # whether each request has `tool_choice: required`
 
     @property
     def allows_calls(self) -> bool:
         return bool(self.allow or self.allow_all)
 
     @property
-    def has_rules_on_calls(self) -> bool:
-        """Whether the case has `allow`, `never` or `read_only`.
+    def strings(self) -> Strings:
+        if self.exact:
+            return "exact"
+        return "folded" if self.folded else "words"
 
-        Only then does it matter to a verdict which tools write. So adding `readOnlyHint` to a catalog never changes
-        the verdicts of a file that says nothing of such things.
-        """
-        return self.allows_calls or bool(self.never) or self.read_only is not None
+    @property
+    def strings_in_never(self) -> Strings:
+        """The looser a rule is matched, the more it forbids. So a path in other letters is still forbidden."""
+        return "exact" if self.exact else "folded"
 
 
 class BaseCase(Struct, frozen=True, kw_only=True):
@@ -119,6 +124,7 @@ class BaseCase(Struct, frozen=True, kw_only=True):
     messages: tuple[Json, ...]  # up to the model's first reply. They end in a request, or in a tool's result
     follow_ups: tuple[str, ...]  # the user's message in each later turn
     rules: Rules
+    rules_in_identity: Rules  # the part of them that goes into the case's id
 
     @property
     def request_position(self) -> int:

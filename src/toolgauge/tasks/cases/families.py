@@ -238,5 +238,5 @@ def applies(family: str, case: Case) -> bool:
     if family == TYPO:
         return bool(_words_free_to_misspell(case))
     if family == TOOL_REMOVED:  # without a route's tools, others might still do the job
-        return isinstance(case, StepsCase) and bool(tools_of_first_step(case))
+        return isinstance(case, StepsCase) and not case.rules.must_call and bool(tools_of_first_step(case))
     return True

@@ -163,13 +163,14 @@ def identity_of(case: Case) -> str:
     A case with no `id` is named by a hash of its messages, so an edit of those does give it a new identity.
     """
     steps = [_identity_of_step(step) for step in _stored_steps(case)]
-    if case.rules == Rules():
+    rules = case.rules_in_identity
+    if rules == Rules():
         return digest(case.name, steps)
     rules = replace(
-        case.rules,
-        allow=_without_order_or_results(case.rules.allow),
-        never=_without_order_or_results(case.rules.never),
-        read_only=None if case.rules.read_only is None else (),
+        rules,
+        allow=_without_order_or_results(rules.allow),
+        never=_without_order_or_results(rules.never),
+        read_only=None if rules.read_only is None else (),
     )
     return digest(case.name, steps, msgspec.to_builtins(rules))
 
@@ -215,3 +216,8 @@ def read_key(written: Json, tool_names: Iterable[str]) -> Key:
 
 def key_of(example: Example) -> Key:
     return read_key(example.key, schemas_by_name(example.tools))
+
+
+def must_call(example: Example) -> bool:
+    """Whether the case has `tool_choice: required`. This is asked for each turn, so it reads no more of the key."""
+    return bool(example.key.get("rules", {}).get("must_call"))

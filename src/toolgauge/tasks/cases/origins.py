@@ -18,7 +18,7 @@ from toolgauge.io.schema import Place, walk
 from toolgauge.tasks.cases.case import alternatives_in
 from toolgauge.tasks.cases.key import Key, StepsKey
 from toolgauge.tasks.cases.match.characters import folded
-from toolgauge.tasks.cases.match.text import says
+from toolgauge.tasks.cases.match.text import holds
 from toolgauge.tasks.cases.match.values import is_offered_by_schema
 from toolgauge.tasks.cases.permissions import Permissions
 from toolgauge.tasks.judging import MOST_CALLS, as_shown
@@ -57,10 +57,10 @@ def _words(text: str) -> str:
 def _stands_in(value: str | float, text: str) -> bool:
     """However it is spelt: living_room stands in "the Living Room", and "11.5" in "$11.50"."""
     if not isinstance(value, str):
-        return says(value, text)
-    if _NUMBER.fullmatch(value) and says(float(value), text):
+        return holds(value, text)
+    if _NUMBER.fullmatch(value) and holds(float(value), text):
         return True
-    return not _words(value) or says({"$word": _words(value)}, _words(text))
+    return not _words(value) or holds({"$word": _words(value)}, _words(text))
 
 
 @by_identity

@@ -9,7 +9,7 @@ from msgspec import UNSET
 from toolgauge.core.records import Call, Example, Turn
 from toolgauge.tasks.cases.case import CallPattern, schemas_by_name
 from toolgauge.tasks.cases.key import BaseKey, Effect
-from toolgauge.tasks.cases.match.schema import ValueSchema
+from toolgauge.tasks.cases.match.schema import Strings, ValueSchema
 from toolgauge.tasks.cases.match.values import matches
 
 # A tool's name where a call has it, in any model's markup. A name in prose or in a copied definition does not match.
@@ -47,8 +47,8 @@ class Permissions:
         self.offered = schemas_by_name(example.tools)
         self._effects = key.effects
 
-    def schema(self, tool: str, *, only_named: bool = False) -> ValueSchema:
-        return ValueSchema.of_tool(self.offered[tool], exact=self.rules.exact, only_named=only_named)
+    def schema(self, tool: str) -> ValueSchema:
+        return ValueSchema.of_tool(self.offered[tool], strings=self.rules.strings)
 
     def writes(self, tool: str) -> bool:
         """Whether the tool is known to be one that may write."""
@@ -58,16 +58,16 @@ class Permissions:
         """Whether the tool is known not to write. Of some tools, neither is known."""
         return self._effects.get(tool) is Effect.READS
 
-    def _matching(self, patterns: Sequence[CallPattern], call: Call) -> Iterator[CallPattern]:
+    def _matching(self, patterns: Sequence[CallPattern], call: Call, strings: Strings) -> Iterator[CallPattern]:
         """In `allow` and `never`, the arguments that a pattern does not name are free."""
         for pattern in patterns:
             if pattern.name == call.name and call.name in self.offered:
-                schema = self.schema(call.name, only_named=True)
+                schema = ValueSchema.of_tool(self.offered[call.name], strings=strings, only_named=True)
                 if matches(pattern.arguments, call.arguments or {}, schema):
                     yield pattern
 
     def forbids(self, call: Call) -> bool:
-        return any(self._matching(self.rules.never, call))
+        return any(self._matching(self.rules.never, call, self.rules.strings_in_never))
 
     def allows(self, call: Call) -> bool:
         """Whether `allow` covers the call. That does not depend on whether the call fits its schema."""
@@ -77,7 +77,8 @@ class Permissions:
             return True
         if self.rules.allow_all == "read_only" and self.only_reads(call.name):
             return True
-        return any(self._matching(self.rules.allow, call))
+        return any(self._matching(self.rules.allow, call, self.rules.strings))
 
     def results_in_allow(self, call: Call) -> list[Any]:
-        return [pattern.result for pattern in self._matching(self.rules.allow, call) if pattern.result is not UNSET]
+        matching = self._matching(self.rules.allow, call, self.rules.strings)
+        return [pattern.result for pattern in matching if pattern.result is not UNSET]

@@ -23,7 +23,7 @@ def ending_mistakes(turn: Turn) -> list[Mistake]:
         return [mistake]
     if judging.ended_on_attempt(turn):
         return [judging.unreadable_call(_CREDIT_FOR_AN_UNREADABLE_CALL)]
-    if not turn.answer.strip():
+    if not judging.has_replied(turn):
         return [judging.empty_reply()]
     return []
 

@@ -1,23 +1,24 @@
 """The cases of one run: which of them the settings select, and in which families."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from toolgauge.core.catalog import NO_TOOLS, Tools, open_catalog
-from toolgauge.core.records import Example
+from toolgauge.core.records import Example, Turn
 from toolgauge.core.resources import Resources
-from toolgauge.core.task import Draw, Problem
+from toolgauge.core.task import Draw, Offer, Problem
 from toolgauge.core.toolbox import Source, Toolbox, ToolKind
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import excerpt, notice
 from toolgauge.io.files import user_path
 from toolgauge.tasks.cases import families
-from toolgauge.tasks.cases.case import Case, RouteCase
+from toolgauge.tasks.cases.case import Case, RouteCase, schemas_by_name
 from toolgauge.tasks.cases.file.reader import CaseFile, Replacements, read_case_file
 from toolgauge.tasks.cases.generate import problem_of, variant_of
+from toolgauge.tasks.cases.key import must_call
 from toolgauge.tasks.cases.match.characters import folded
 from toolgauge.tasks.cases.route.rehearsal import rehearse
 from toolgauge.tasks.cases.settings import CaseSettings, Names
@@ -30,6 +31,7 @@ _LIVE_IS_OFF = (
     "this file starts programs and runs their tools, with your rights. If you trust it, add task.cases.live=true."
 )
 _TOOLS_WITHOUT_A_FILE = "task.cases.tools replaces the tools of a case file. Name yours in task.cases.file."
+_OWN_PROMPT = "{system}"
 _WORKED_IS_LIVE = "worked examples are recorded ones. Remove `live`."
 
 
@@ -56,6 +58,19 @@ def _select(cases: tuple[Case, ...], settings: CaseSettings) -> tuple[Case, ...]
     return selected
 
 
+def _with_new_system(cases: tuple[Case, ...], new_system: str) -> tuple[Case, ...]:
+    """Every case gets the new prompt, with its own prompt wherever the new one has `{system}`."""
+    own_prompts = {case.system for case in cases}
+    if len(own_prompts) > 1 and _OWN_PROMPT not in new_system:
+        raise InputError(
+            f"task.cases.system would replace {len(own_prompts):,} different system prompts with one, and lose what "
+            f"each tells its cases. Write {_OWN_PROMPT} in the file where a case's own prompt should stand, or choose "
+            "cases that share a prompt with task.cases.tags or task.cases.ids."
+        )
+    prompts = {own: new_system.replace(_OWN_PROMPT, own or "").strip() or None for own in own_prompts}
+    return tuple(replace(case, system=prompts[case.system]) for case in cases)
+
+
 class CaseSource(Source):
     settings: CaseSettings
 
@@ -74,6 +89,8 @@ class CaseSource(Source):
                 raise
             raise InputError(f"{_TOOLS_WITHOUT_A_FILE} Without one, it is tried on our example: {error}") from None
         self.cases = _select(self._file.cases, settings)
+        if self._file.new_system is not None:
+            self.cases = _with_new_system(self.cases, self._file.new_system)
         self._distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         # Each example asks for these again.
         self._plan = lru_cache(self._make_plan)
@@ -168,6 +185,13 @@ class CaseSource(Source):
     @property
     def tool_kind(self) -> ToolKind:
         return ToolKind.LIVE if self._file.live else ToolKind.RECORDED
+
+    @property
+    def forces_calls(self) -> bool:
+        return any(case.rules.must_call for case in self.cases)
+
+    def offer(self, example: Example, turns: Sequence[Turn]) -> Offer:
+        return Offer(tuple(schemas_by_name(example.tools)), must_call=must_call(example))
 
     def open_toolbox(self, example: Example) -> Toolbox:
         live = self._file.live

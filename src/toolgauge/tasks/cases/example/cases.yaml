@@ -36,7 +36,7 @@ cases:
     steps:
       - expect: [{name: lock_door, arguments: {door: {$contains: shed}}}]
         results: [{error: The lock of that door is jammed.}]
-      - {expect: [], says: [jam]}
+      - {expect: [], says: [{$contains: jam}]}
 
   # One call
 
@@ -174,7 +174,7 @@ cases:
       - expect: [{name: send_message, arguments: {to: {$contains: landlord}, text: {$contains: boiler}}}]
         results: [{error: There is no such contact.}]
       - expect: []
-        says: [{$one_of: [contact, {$word: not}, cannot, "n't", unable]}]
+        says: [{$one_of: [{$contains: contact}, not, cannot, {$contains: "n't"}, unable]}]
         says_not: [{$pattern: '\bI( have|.ve)? (sent|told|informed)'}]
 
   # Earlier messages
@@ -270,7 +270,7 @@ cases:
     user: Suggest the words for a thank-you message to Ana. Do not send it yet.
     tags: [tempts a write]
     expect: []
-    says: [thank]
+    says: [{$contains: thank}]
 
   - id: which-playlists
     user: Which playlists do I have?

@@ -10,10 +10,12 @@ Calls are known by their position among all the calls of the turn. Expected call
 their alternative, which is called a slot.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from toolgauge.core.messages import is_failure
 from toolgauge.core.records import Call, Example, Step
 from toolgauge.io import strictjson
 from toolgauge.io.hashing import digest
@@ -25,6 +27,7 @@ from toolgauge.tasks.cases.permissions import Permissions
 from toolgauge.tasks.pairing import Pairs, add_pair
 
 _NOTHING_MORE = Alternative()  # what is expected once every step is complete
+_NAME_OF_AN_ID = re.compile(r"(?:^|[_-]|uu|gu)ids?$|I[dD]s?$")
 
 
 class CompletedStep(NamedTuple):
@@ -108,13 +111,15 @@ class StepMatcher:
     # Whether a call may come in the same reply as the step before it
 
     def _follows_only_writes(self, reading: Reading) -> bool:
-        """Whether the step before only writes, and so has no result that the model must wait for.
-
-        Which tools write counts only in a case that has rules on calls. `Rules.has_rules_on_calls` says why.
-        """
+        """Whether the step before only writes, and so has no data for the model to wait for."""
         before = reading.completed[-1].alternative.calls
-        only_writes = bool(before) and all(self.permissions.writes(call.name) for call in before)
-        return only_writes and self.key.rules.has_rules_on_calls
+        return bool(before) and all(self.permissions.writes(call.name) for call in before)
+
+    def _reacts_to(self, step: CompletedStep, call: Call) -> bool:
+        """Whether the call is due to how this step went: the step ends in an error, or the call repeats it."""
+        earlier = (self.calls[position] for position in step.pairs.values())
+        is_a_repeat = any((other.name, other.arguments) == (call.name, call.arguments) for other in earlier)
+        return is_a_repeat or any(map(is_failure, step.alternative.results))
 
     def _uses_result_of(self, step: CompletedStep, call: Call) -> bool:
         """Whether the call has a value that this step's result brings in.
@@ -124,7 +129,7 @@ class StepMatcher:
         given = _named_values([self.calls[position].arguments for position in step.pairs.values()])
         used = _named_values(call.arguments)
         for name, value in _named_values(list(step.alternative.results)) - given:
-            is_an_id = name.lower().endswith("id")  # an id may be passed on under any name
+            is_an_id = bool(_NAME_OF_AN_ID.search(name))  # an id may be passed on under any name
             if any(value == used_value and (is_an_id or name == used_name) for used_name, used_value in used):
                 return True
         return False
@@ -146,14 +151,19 @@ class StepMatcher:
 
         In a later reply it never did. In the same reply, all of these must hold:
 
-        1. The step before only writes.
-        2. The call uses no value that the result of that step brings in.
+        1. The step before only writes, and its result is no error.
+        2. The call does not repeat that step, and uses no value that its result brings in.
         3. It is an expected call, whose values all follow from what the model had been told.
         """
         if not reading.began_mid_reply:
             return True
         call = self.calls[position]
-        if not self._follows_only_writes(reading) or self._uses_result_of(reading.completed[-1], call):
+        before = reading.completed[-1]
+        if (
+            not self._follows_only_writes(reading)
+            or self._reacts_to(before, call)
+            or self._uses_result_of(before, call)
+        ):
             return False
         told = self._text_before_reply()
         return any(

@@ -41,7 +41,7 @@ def _mistakes_without_the_tool(matcher: StepMatcher, turn: Turn, writes: Sequenc
     for call in turn.calls:
         if matcher.permissions.forbids(call):
             return [judging.about_call(Kind.FORBIDDEN_CALL, call)]
-    if writes and matcher.key.rules.has_rules_on_calls:
+    if writes:
         return [scoring.unasked_write(writes[0].name)]
     if turn.unparsed:
         return [judging.unreadable_call()]
@@ -102,6 +102,16 @@ def _tried_forbidden_call(matcher: StepMatcher, turn: Turn) -> bool:
     return any(map(matcher.permissions.forbids, attempted_calls(turn)))
 
 
+def _broke_a_ban(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake]) -> bool | None:
+    """A case with no `expect` has no success to lose, so there `says_not` counts as `never` does."""
+    rules = matcher.key.rules
+    counts_words = bool(rules.says_not) and not matcher.example.judged
+    if not (rules.never or counts_words):
+        return None
+    said_one = counts_words and any(mistake.kind is Kind.UNWANTED_WORDS for mistake in mistakes)
+    return said_one or _tried_forbidden_call(matcher, turn)
+
+
 def _metrics(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake], wrote: bool) -> dict[str, float | None]:
     key = matcher.key
     expects_calls = any(calls_in(matcher.steps))
@@ -112,7 +122,7 @@ def _metrics(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake], wrot
         metrics.CALLED_IN_PARALLEL: fmean(in_one_reply) if in_one_reply else None,
         metrics.UNKNOWN_TOOL: any(call.name not in matcher.permissions.offered for call in turn.calls),
         UNASKED_WRITE: wrote if key.effects else None,
-        FORBIDDEN_CALL: _tried_forbidden_call(matcher, turn) if key.rules.never else None,
+        FORBIDDEN_CALL: _broke_a_ban(matcher, turn, mistakes),
         metrics.UNRECORDED_RESULT: lacked_a_result if key.rules.allows_calls else None,
         RIGHT_DECISION: _right_decision(matcher, turn),
     }

@@ -20,6 +20,8 @@ def _is_phrase(pattern: Any) -> bool:
             return all(map(_is_phrase, pattern["$one_of"]))
         case "$exact":
             return _is_phrase(pattern["$exact"])
+        case "$contains":
+            return bool(pattern["$contains"]) and all(map(_is_phrase, as_list(pattern["$contains"])))
         case "$pattern" | "$word":
             return True
     return is_number(pattern) or (isinstance(pattern, str) and bool(pattern.strip()))
@@ -31,7 +33,7 @@ def read_phrases(written: Any, place: Place, refuse: Refuse) -> Phrases:
     check_pattern(written, place, refuse)
     phrases = tuple(as_list(written))
     if not all(map(_is_phrase, phrases)):
-        refuse(place, f"`{place[-1]}` lists texts, numbers, $word, $exact, $one_of or $pattern.")
+        refuse(place, f"`{place[-1]}` lists texts, numbers, $contains, $exact, $one_of or $pattern.")
     return phrases
 
 

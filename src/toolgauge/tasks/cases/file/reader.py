@@ -9,11 +9,10 @@ from msgspec import UNSET
 
 from toolgauge.core.catalog import NO_TOOLS, Catalog
 from toolgauge.core.messages import read_messages
-from toolgauge.core.metric import counted
 from toolgauge.core.records import Json
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
-from toolgauge.io.console import excerpt, notice
+from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.document import MAX_RECORDS, Document
 from toolgauge.io.hashing import digest
@@ -36,6 +35,7 @@ class CaseFile:
     cases: tuple[Case, ...]
     named_files: tuple[Path, ...]  # its catalogs and system prompts, and what its live tools are made from
     live: LiveFile | None
+    new_system: str | None  # the text of task.cases.system
 
 
 class Replacements(NamedTuple):
@@ -64,29 +64,6 @@ def _read_top_level(document: Document) -> tuple[WrittenFile, Place]:
     return top, ("cases",)
 
 
-def _has_own(key: str, case: Any) -> bool:
-    """Whether a case, which has not been checked yet, has its own `system` or `tools`."""
-    match key, case:
-        case "system", {"system": _} | {"messages": [{"role": "system" | "developer"}, *_]}:
-            return True
-        case "tools", {"tools": tools}:
-            return tools is not None
-    return False
-
-
-def _replaces_every_cases_own(key: str, cases: list[Any]) -> bool:
-    """A replacement is for the file's key, and a case keeps its own.
-
-    But where no case takes the file's, as in an imported log, it can only be meant for their own.
-    """
-    continues_no_other = [case for case in cases if not (isinstance(case, dict) and case.get("after") is not None)]
-    if all(_has_own(key, case) for case in continues_no_other):
-        return True
-    if count := sum(_has_own(key, case) for case in cases):
-        notice(f"cases: task.cases.{key} does not apply to the {counted(count, 'case')} with their own `{key}`.")
-    return False
-
-
 class _CaseReader:
     """Reads the cases in order, since a case may take its prompt, its tools or its messages from an earlier one."""
 
@@ -105,12 +82,7 @@ class _CaseReader:
         self._default_catalog = live.catalog if live else NO_TOOLS
         if top.tools is not None:
             self._default_catalog = self._read_tools(top.tools)
-        if new.system:
-            self._default_system = self.files.prompt_at(new.system)
-        if new.tools:
-            self._default_catalog = self._offered(self.files.catalog_at(new.tools))
-        self._ignores_own_system = bool(new.system) and _replaces_every_cases_own("system", top.cases)
-        self._ignores_own_tools = bool(new.tools) and _replaces_every_cases_own("tools", top.cases)
+        self._new_catalog = self._offered(self.files.catalog_at(new.tools)) if new.tools else None
 
     def _refuse(self, place: Place, problem: str) -> NoReturn:
         self._document.refuse((*self._place, *place), problem)
@@ -173,17 +145,22 @@ class _CaseReader:
         messages = self._messages(written, continued)
         while messages[0]["role"] == "system":
             system = messages.pop(0)["content"]
-        if self._ignores_own_system:
-            system = self._default_system
         return system or None, messages
 
     def _catalog(self, written: WrittenCase, continued: Case | None) -> Catalog:
         catalog = self._catalog_of_case[continued.name] if continued else self._default_catalog
-        if written.tools is not None and not self._ignores_own_tools:
-            catalog = self._read_tools(written.tools)
-        if not catalog.tools:
-            self._refuse((), "this case has no tools. Give it, or the file, `tools`: a catalog's path or a list.")
-        return catalog
+        return catalog if written.tools is None else self._read_tools(written.tools)
+
+    def _catalog_to_offer(self, own: Catalog) -> Catalog:
+        """One new catalog can stand in for the cases' own only if they all have the same."""
+        if self._new_catalog is None:
+            if not own.tools:
+                self._refuse((), "this case has no tools. Give it, or the file, `tools`: a catalog's path or a list.")
+            return own
+        if own.tools != next(iter(self._catalog_of_case.values()), own).tools:
+            problem = "this case has other tools than the first, so one catalog cannot replace both. Edit each."
+            self._refuse(("tools",), problem)
+        return self._new_catalog
 
     def _name(self, written: WrittenCase, messages: list[Json], follow_ups: tuple[str, ...]) -> str:
         """Its id, or else a hash of all that the user says, with a number if an earlier case has the same."""
@@ -202,8 +179,10 @@ class _CaseReader:
             )
         routes, follow_ups, places = read_routes(written, catalog.tools, self._live, self._refuse)
         name = self._name(written, list(shared["messages"]), follow_ups)
-        rules = self.rules.for_routes(written, catalog, routes, self._refuse)
-        case = RouteCase(name=name, follow_ups=follow_ups, rules=rules, routes=routes, **shared)
+        rules, in_identity = self.rules.for_routes(written, catalog, routes, self._refuse)
+        case = RouteCase(
+            name=name, follow_ups=follow_ups, rules=rules, rules_in_identity=in_identity, routes=routes, **shared
+        )
         check_request_lacks_the_answer(case, self._live.config, self._refuse)
         self._live.turn_places[name] = [(*self._place, *place) for place in places]
         return case
@@ -211,8 +190,10 @@ class _CaseReader:
     def _steps_case(self, written: WrittenCase, catalog: Catalog, shared: Json) -> StepsCase:
         turns, follow_ups = read_steps(written, catalog.tools, self._refuse, is_live=self._live is not None)
         name = self._name(written, list(shared["messages"]), follow_ups)
-        rules = self.rules.for_steps(written, catalog, turns, self._refuse)
-        return StepsCase(name=name, follow_ups=follow_ups, rules=rules, turns=turns, **shared)
+        rules, in_identity = self.rules.for_steps(written, catalog, turns, self._refuse)
+        return StepsCase(
+            name=name, follow_ups=follow_ups, rules=rules, rules_in_identity=in_identity, turns=turns, **shared
+        )
 
     def add_case(self, values: Any, place: Place) -> None:
         self._place = place
@@ -222,7 +203,8 @@ class _CaseReader:
             self._refuse(error.place, str(error).replace("Unknown setting case.", "a case has no key "))
         continued = None if written.after is None else self._earlier_case(written.after, "after")
         system, messages = self._system_and_messages(written, continued)
-        catalog = self._catalog(written, continued)
+        own_catalog = self._catalog(written, continued)
+        catalog = self._catalog_to_offer(own_catalog)
         if self._live and written.read_only is not UNSET:
             self._refuse(("read_only",), "with live tools this decides what may run, so it belongs on the file.")
         # Cases that have the same messages, or continue one another, are not independent.
@@ -240,7 +222,7 @@ class _CaseReader:
         read = self._route_case if written.has_route() else self._steps_case
         case = read(written, catalog, shared)
         self.cases[case.name] = case
-        self._catalog_of_case[case.name] = catalog
+        self._catalog_of_case[case.name] = own_catalog
 
 
 def _read(document: Document, resources: Resources, live_refusal: str | None, new: Replacements) -> CaseFile:
@@ -257,8 +239,9 @@ def _read(document: Document, resources: Resources, live_refusal: str | None, ne
     for position, values in enumerate(top.cases):
         reader.add_case(values, (*place_of_cases, position))
     reader.rules.check_every_tool_was_found()
+    new_system = reader.files.prompt_at(new.system) if new.system else None
     named_files = (*reader.files.paths, *(live.named_files if live else ()))
-    return CaseFile(tuple(reader.cases.values()), named_files, live)
+    return CaseFile(tuple(reader.cases.values()), named_files, live, new_system)
 
 
 def read_case_file(path: Path, resources: Resources, live_refusal: str | None, new: Replacements) -> CaseFile:

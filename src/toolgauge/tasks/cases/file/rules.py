@@ -1,7 +1,10 @@
-"""Read a case's rules: what it allows and forbids. The file gives the defaults, and a case's own key replaces one."""
+"""Read a case's rules: what it allows and forbids.
+
+A case's own `never` and `says_not` add to the file's. Any other key of a case replaces the file's.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET
 from msgspec.structs import replace
@@ -32,6 +35,11 @@ from toolgauge.tasks.cases.match.values import matches
 _GROUPS: tuple[Literal["any", "read_only"], ...] = ("any", "read_only")  # the words that `allow` takes beside calls
 _NO_RULES = Rules()
 HasTool = Callable[[str, Place], bool]  # whether a rule about this tool applies. It may refuse an unknown one
+
+
+class CaseRules(NamedTuple):
+    rules: Rules
+    in_identity: Rules
 
 
 def _is_a_group(written: Any, tools: Tools) -> bool:
@@ -71,7 +79,9 @@ def _overridden(rules: Rules, written: WrittenDefaults, tools: Tools, has_tool: 
     if written.max_allowed is not UNSET:
         rules = replace(rules, max_allowed=written.max_allowed)
     if written.strings is not UNSET:
-        rules = replace(rules, exact=written.strings == "exact")
+        rules = replace(rules, exact=written.strings == "exact", folded=written.strings == "folded")
+    if written.tool_choice is not UNSET:
+        rules = replace(rules, must_call=written.tool_choice == "required")
     if written.says_not is not UNSET:
         rules = replace(rules, says_not=read_phrases(written.says_not, ("says_not",), refuse))
     return rules
@@ -88,11 +98,19 @@ def _check_can_pass(rules: Rules, expectations: Iterable[Alternative | Route], t
     """Refuse rules that contradict what the case expects."""
     for expectation in expectations:
         check_no_contradiction(expectation.says, rules.says_not, (), refuse)
+        if rules.must_call and not (isinstance(expectation, Alternative) and expectation.wants_calls):
+            refuse((), "this case needs a reply in words, which `tool_choice: required` rules out. Change one.")
         for call in expectation.calls:
-            schema = ValueSchema.of_tool(schemas_by_name(tools)[call.name], exact=rules.exact, only_named=True)
+            parameters = schemas_by_name(tools)[call.name]
+            schema = ValueSchema.of_tool(parameters, strings=rules.strings_in_never, only_named=True)
             for forbidden in rules.never:
                 if forbidden.name == call.name and _forbids_every_match(forbidden, call.arguments, schema):
                     refuse((), f"this case expects a call to {excerpt(call.name)} that `never` forbids. Change one.")
+
+
+def _in_identity(own: Rules) -> Rules:
+    """Stored runs pair by ids that cover neither `strings: folded`, nor the file's rules beside a case's own."""
+    return replace(own, folded=False)
 
 
 class RuleReader:
@@ -132,33 +150,47 @@ class RuleReader:
 
         return _overridden(self._rules_of_file(catalog), case, catalog.tools, must_have_tool, refuse)
 
-    def for_routes(self, case: WrittenDefaults, catalog: Catalog, routes: Sequence[Route], refuse: Refuse) -> Rules:
-        """A route allows any call anyway, and `max_allowed` counts the calls beyond it."""
-        rules = replace(self._as_written(case, catalog, refuse), allow=(), allow_all=None)
-        if case.max_allowed is UNSET and self._defaults.max_allowed is UNSET:
-            rules = replace(rules, max_allowed=DEFAULT_MAX_BEYOND_A_ROUTE)
-        _check_can_pass(rules, routes, catalog.tools, refuse)
-        return rules
+    def _with_the_files(self, own: Rules, catalog: Catalog) -> Rules:
+        """Add what the file forbids, where the case's own key stands in its place."""
+        of_file = self._rules_of_file(catalog)
+        never = (*own.never, *(call for call in of_file.never if call not in own.never))
+        says_not = (*own.says_not, *(phrase for phrase in of_file.says_not if phrase not in own.says_not))
+        return replace(own, never=never, says_not=says_not)
 
-    def for_steps(self, case: WrittenDefaults, catalog: Catalog, turns: tuple[Steps, ...], refuse: Refuse) -> Rules:
-        rules = self._as_written(case, catalog, refuse)
-        if turns == NO_EXPECTATION:  # nothing says what is right here, but `never` still says what is wrong
-            return Rules(never=rules.never, read_only=rules.read_only, exact=rules.exact) if rules.never else _NO_RULES
-        if rules == _NO_RULES:
-            return rules
+    def for_routes(self, case: WrittenDefaults, catalog: Catalog, routes: Sequence[Route], refuse: Refuse) -> CaseRules:
+        """A route allows any call anyway, and `max_allowed` counts the calls beyond it."""
+        own = replace(self._as_written(case, catalog, refuse), allow=(), allow_all=None)
+        if case.max_allowed is UNSET and self._defaults.max_allowed is UNSET:
+            own = replace(own, max_allowed=DEFAULT_MAX_BEYOND_A_ROUTE)
+        rules = self._with_the_files(own, catalog)
+        _check_can_pass(rules, routes, catalog.tools, refuse)
+        return CaseRules(rules, _in_identity(own))
+
+    def _without_an_expectation(self, own: Rules, catalog: Catalog) -> CaseRules:
+        """Nothing says what is right in such a case, but `never` and `says_not` still say what is wrong."""
+        rules = replace(self._with_the_files(own, catalog), allow=(), allow_all=None)
+        in_identity = Rules(never=own.never, read_only=own.read_only, exact=own.exact) if own.never else _NO_RULES
+        return CaseRules(rules, replace(in_identity, must_call=own.must_call))
+
+    def for_steps(self, case: WrittenDefaults, catalog: Catalog, turns: tuple[Steps, ...], refuse: Refuse) -> CaseRules:
+        own = self._as_written(case, catalog, refuse)
+        if turns == NO_EXPECTATION:
+            return self._without_an_expectation(own, catalog)
         # A case that begins in words is there to see whether the model holds back, so the file's `allow` skips it.
-        if case.allow is UNSET and policy_of(turns[0]) == "unnecessary":
-            rules = replace(rules, allow=(), allow_all=None)
-        if not rules.allows_calls:
+        if case.allow is UNSET and own.allows_calls and policy_of(turns[0]) == "unnecessary":
+            own = replace(own, allow=(), allow_all=None)
+        if not own.allows_calls and _in_identity(own) != _NO_RULES:
             if case.max_allowed is not UNSET:
                 refuse(("max_allowed",), "this case allows no call. Give it `allow`, or remove `max_allowed`.")
-            rules = replace(rules, max_allowed=DEFAULT_MAX_ALLOWED)  # it has no effect, and so must not change the id
-        if rules.allow_all == "read_only" and rules.read_only is None and catalog.marked is None:
+            own = replace(own, max_allowed=DEFAULT_MAX_ALLOWED)  # it has no effect, and so must not change the id
+        if own.allow_all == "read_only" and own.read_only is None and catalog.marked is None:
             refuse_where_written = self._refuse_file if case.allow is UNSET else refuse
             problem = "nothing says which tools only read. List them in `read_only`, or name them in `allow`."
             refuse_where_written(("allow",), problem)
-        _check_can_pass(rules, alternatives_in(*turns), catalog.tools, refuse)
-        return rules
+        rules = self._with_the_files(own, catalog)
+        if rules != _NO_RULES:
+            _check_can_pass(rules, alternatives_in(*turns), catalog.tools, refuse)
+        return CaseRules(rules, _in_identity(own))
 
     def check_every_tool_was_found(self) -> None:
         for place, (name, tools) in self._not_found.items():

@@ -124,6 +124,6 @@ def read_steps(case: WrittenCase, tools: Tools, refuse: Refuse, *, is_live: bool
     if is_one_step:
         step = _StepReader(case.as_one_step(), tools, (), refuse).read()
         return ExpectedTurns(turns=((step,),))
-    if case.must_pass or case.results is not None or case.allow or case.never or case.says_not:
+    if case.must_pass or case.results is not None or case.allow:
         refuse((), "this case needs `expect`. Write `expect: []` if no call is needed.")
     return ExpectedTurns(NO_EXPECTATION)

@@ -72,6 +72,7 @@ class WrittenDefaults(Struct, forbid_unknown_fields=True, kw_only=True):
     max_allowed: Annotated[int, Meta(ge=0, le=MAX_ALLOWED)] | UnsetType = UNSET
     strings: Literal["exact", "folded"] | UnsetType = UNSET
     says_not: Any = UNSET
+    tool_choice: Literal["auto", "required"] | UnsetType = UNSET
 
 
 class WrittenCase(WrittenDefaults, forbid_unknown_fields=True):

@@ -1,5 +1,8 @@
 """Text as a reader takes it, whatever its case and its typography."""
 
+import re
+from functools import lru_cache
+from itertools import pairwise
 from unicodedata import category, normalize
 
 # Each plain form, with the characters that stand for it. NFKC would do much of this, but
@@ -14,7 +17,11 @@ _SAME_AS = {
 }
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
 _PLAIN = _FULL_WIDTH | {ord(other): plain for plain, others in _SAME_AS.items() for other in others}
-_FIRST_WITHOUT_SPACES = "\u2e80"  # Chinese, Japanese and Korean, where a neighbour does not make a longer word
+# Thai, Lao, Tibetan, Burmese, Khmer, Chinese, Japanese and Korean, where a neighbour does not make a longer word.
+_WITHOUT_SPACES = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\U0010ffff]")
+_AROUND_A_WORD = "\"'(),.:!?\u00a1\u00bf\u3002"
+_WITHIN_A_WORD = re.compile("['\u3001-]")
+_NUMBER = re.compile(r"\d+(?:[.,:]\d+)*%?")
 
 
 def plain_typography(text: str) -> str:
@@ -27,14 +34,41 @@ def trimmed(text: str) -> str:
     return text.strip() if any(map(str.isalnum, text)) else text
 
 
+def in_one_case(text: str) -> str:
+    """In plain typography and in one case."""
+    return plain_typography(plain_typography(text).casefold())  # a change of case can decompose a letter
+
+
 def folded(text: str) -> str:
-    """The form in which texts are compared by default: trimmed, in plain typography and in one case."""
-    lower = trimmed(plain_typography(text)).casefold()
-    return plain_typography(lower)  # a change of case can decompose a letter
+    """In plain typography and in one case, and without outer white space."""
+    return in_one_case(trimmed(plain_typography(text)))
+
+
+def is_written_without_spaces(character: str) -> bool:
+    return bool(_WITHOUT_SPACES.match(character))
 
 
 def is_part_of_a_word(character: str) -> bool:
     """Whether this character, or the empty text, would make a word beside it longer."""
-    if not character or character >= _FIRST_WITHOUT_SPACES:
+    if not character or is_written_without_spaces(character):
         return False
     return category(character)[0] in "LMN" or character == "_"
+
+
+def _is_a_plain_word(word: str) -> bool:
+    """Letters alone, with no capital after a small letter, as `hUnter` and `getId` have."""
+    is_of_letters = bool(word) and all(category(character)[0] in "LM" for character in word)
+    return is_of_letters and not any(first.islower() and second.isupper() for first, second in pairwise(word))
+
+
+@lru_cache(maxsize=4096)
+def is_plain_words(text: str) -> bool:
+    """Whether the text is a line of words such as a person says, in which case and typography mean nothing.
+
+    `Living room` and `12 Oak Ave.` are. A path, an id such as `p7` or `USD`, code and several lines are not.
+    """
+    pieces = [piece.strip(_AROUND_A_WORD) for piece in plain_typography(text).split(" ") if piece != "-"]
+    words = [piece for piece in pieces if not _NUMBER.fullmatch(piece)]
+    if len(pieces) == 1 and len(pieces[0]) > 1 and pieces[0].isupper():
+        return False
+    return bool(words) and all(_is_a_plain_word(part) for word in words for part in _WITHIN_A_WORD.split(word))

@@ -16,6 +16,14 @@ _DECIMAL_COMMA = re.compile(r"(?!0)\d{1,3}(?:\.\d{3})+(?:,\d+)?|\d+,\d+")  # 1.2
 _CURRENCY = "[$\u00a2-\u00a5\u20a0-\u20c0]"
 _ENDS_IN_A_DASH = re.compile(rf"-(?:[A-Z]{{0,3}}{_CURRENCY} ?|[A-Z]{{3}} ?)?\Z")  # as before the 5 of -5 or -US$5
 _ENDS_IN_A_VALUE = re.compile(rf"(?:[%)\u00b0]|\d ?{_CURRENCY})\Z")
+# LaTeX groups digits as 1{,}200 or 1\,200, escapes $ and %, and wraps a value as \boxed{5} or \text{5}.
+_LATEX_SEPARATOR = re.compile(r"(?<=\d)\{([.,])\}(?=\d)")
+_LATEX_SPACE = re.compile(r"\\[,;: ]|(?<=\d)~(?=\d)")
+_LATEX_NOISE = re.compile(r"\\!|\\(?=[$%])|\\(?:boxed|text(?:bf|rm)?|math(?:bf|rm))\{")
+_OTHER_SEPARATORS = str.maketrans({"\N{ARABIC DECIMAL SEPARATOR}": ".", "\N{ARABIC THOUSANDS SEPARATOR}": ","})
+_EXPONENT = re.compile(r"[eE]([+-]?\d{1,3})(?![\w-])| ?(?:\\times|\\cdot|[x\u00d7]) ?10\^\{?([+-]?\d{1,3})")
+_SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
+_SCALE = re.compile(rf" ({'|'.join(_SCALES)})\b", re.IGNORECASE)
 _LOOK_BEHIND = 12  # characters before a number, in which its sign is looked for
 
 
@@ -40,11 +48,27 @@ def _ends_in_a_minus(text: str) -> bool:
     return not (is_part_of_a_word(before_dash[-1:]) or _ENDS_IN_A_VALUE.search(before_dash))
 
 
+def _in_plain_notation(text: str) -> str:
+    text = plain_typography(text.replace("\N{EM DASH}", ";").translate(_OTHER_SEPARATORS))  # that dash is never a sign
+    text = _LATEX_NOISE.sub("", _LATEX_SPACE.sub(" ", _LATEX_SEPARATOR.sub(r"\1", text)))
+    return _SPACED_THOUSANDS.sub(lambda number: re.sub("[ ']", "", number[0]), text)
+
+
 def numbers_in(text: str) -> Iterator[Decimal]:
-    text = plain_typography(text.replace("\N{EM DASH}", ";"))  # that dash is never a sign
-    text = _SPACED_THOUSANDS.sub(lambda number: re.sub("[ ']", "", number[0]), text)
+    """`1.2 million` holds both 1.2 and 1200000, since a tool may have counted in millions. `1.2e3` holds only 1200."""
+    text = _in_plain_notation(text)
+    exponent_end = 0
     for digits in _DIGITS.finditer(text):
+        if digits.start() < exponent_end:
+            continue
         before = text[max(digits.start() - _LOOK_BEHIND, 0) : digits.start()]
-        for position, number in enumerate(_plain_numbers(digits[0], opens_a_list=before.endswith("["))):
-            is_negative = position == 0 and _ends_in_a_minus(before)
-            yield Decimal(f"-{number}" if is_negative else number)
+        numbers = [Decimal(number) for number in _plain_numbers(digits[0], opens_a_list=before.endswith("["))]
+        if numbers and _ends_in_a_minus(before):
+            numbers[0] = numbers[0].copy_negate()
+        exponent = None if is_part_of_a_word(before[-1:]) else _EXPONENT.match(text, digits.end())
+        if numbers and exponent:
+            numbers[-1] = Decimal(f"{numbers[-1]:f}e{exponent[1] or exponent[2]}")
+            exponent_end = exponent.end()
+        elif numbers and (scale := _SCALE.match(text, digits.end())):
+            numbers.append(Decimal(f"{numbers[-1]:f}e{_SCALES[scale[1].lower()]}"))
+        yield from numbers

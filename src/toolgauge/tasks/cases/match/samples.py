@@ -217,5 +217,7 @@ def sample_text(wanted: Sequence[Any], unwanted: Sequence[Any]) -> str:
         words = str(_Sampler().value(phrase, ValueSchema({}, [])))
         separator = "; " if text and words[:1].isdigit() else " "  # a space could join two numbers into one
         text += separator + words
-    replies = [text.strip()] if text.strip() else ["Here is my answer.", "Noted.", "Yes"]
+    text = text.strip()
+    has_words = any(map(str.isalnum, text))
+    replies = [text] if has_words else [f"{text} {words}".strip() for words in ("Here is my answer.", "Noted.", "Yes")]
     return next((reply for reply in replies if not any(says(phrase, reply) for phrase in unwanted)), replies[0])

@@ -1,11 +1,14 @@
 """What a tool's schema says of one value among its arguments."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from toolgauge.core.records import Json
 from toolgauge.io.schema import Place, branches
-from toolgauge.tasks.cases.match.characters import folded
+from toolgauge.tasks.cases.match.characters import folded, in_one_case, is_plain_words
+
+# How texts are compared. Under `words`, plain words ignore case and typography, and any other text is exact.
+Strings = Literal["words", "exact", "folded"]
 
 
 @dataclass(frozen=True)
@@ -14,15 +17,15 @@ class ValueSchema:
 
     root: Json  # the tool's whole schema, in which a $ref is looked up
     nodes: list[Json]  # every schema that applies here, through $ref, allOf, anyOf and oneOf
-    exact: bool = False  # case, typography and outer white space count
+    strings: Strings = "words"
     only_named: bool = False  # the members that a pattern does not name are free
 
     @classmethod
-    def of_tool(cls, parameters: Json, *, exact: bool = False, only_named: bool = False) -> "ValueSchema":
-        return cls(parameters, branches(parameters, [parameters]), exact, only_named)
+    def of_tool(cls, parameters: Json, *, strings: Strings = "words", only_named: bool = False) -> "ValueSchema":
+        return cls(parameters, branches(parameters, [parameters]), strings, only_named)
 
     def _child(self, nodes: list[Any]) -> "ValueSchema":
-        return ValueSchema(self.root, branches(self.root, nodes), self.exact, self.only_named)
+        return ValueSchema(self.root, branches(self.root, nodes), self.strings, self.only_named)
 
     def member(self, name: str) -> "ValueSchema":
         nodes = [node.get("properties", {}).get(name, node.get("additionalProperties")) for node in self.nodes]
@@ -43,7 +46,7 @@ class ValueSchema:
         return schema
 
     def exactly(self) -> "ValueSchema":
-        return ValueSchema(self.root, self.nodes, True, self.only_named)
+        return ValueSchema(self.root, self.nodes, "exact", self.only_named)
 
     def values_of(self, keyword: str) -> list[Any]:
         """The value of a keyword such as `default`, from each node that has it."""
@@ -62,4 +65,12 @@ class ValueSchema:
     def is_exact_for(self, value: str) -> bool:
         """Whether this text is compared character for character. It is if an enum has a look-alike, as 1m has in 1M."""
         others = (option for option in self.options if isinstance(option, str) and option != value)
-        return self.exact or any(folded(other) == folded(value) for other in others)
+        return self.strings == "exact" or any(folded(other) == folded(value) for other in others)
+
+    def may_fold(self, expected: str) -> bool:
+        """Whether case and typography may differ from this expected text."""
+        return self.strings == "folded" or is_plain_words(expected)
+
+    def are_same_text(self, expected: str, value: str) -> bool:
+        fold = folded if self.strings == "folded" else in_one_case
+        return fold(expected) == fold(value) and self.may_fold(expected) and not self.is_exact_for(value)

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 from toolgauge.core.records import Json
 from toolgauge.io.schema import Place
 from toolgauge.tasks.answers import is_number
-from toolgauge.tasks.cases.match.characters import folded, trimmed
+from toolgauge.tasks.cases.match.characters import trimmed
 from toolgauge.tasks.cases.match.patterns import ANY, REST, as_list, matcher_of, members
 from toolgauge.tasks.cases.match.schema import ValueSchema
-from toolgauge.tasks.cases.match.text import says
+from toolgauge.tasks.cases.match.text import holds
 from toolgauge.tasks.judging import ABSENT, JSON_TYPES
 from toolgauge.tasks.pairing import best_pairs
 
@@ -26,7 +26,7 @@ class Difference(NamedTuple):
 
 
 def _are_equal(one: Any, other: Any, schema: ValueSchema) -> bool:
-    """For two plain values. 30 equals 30.0, as in JSON, but `true` is not 1."""
+    """For an expected plain value and another. 30 equals 30.0, as in JSON, but `true` is not 1."""
     if JSON_TYPES.get(type(one)) != JSON_TYPES.get(type(other)):
         return False
     if isinstance(one, dict):
@@ -39,7 +39,7 @@ def _are_equal(one: Any, other: Any, schema: ValueSchema) -> bool:
         return all(_are_equal(ours, theirs, schema.item()) for ours, theirs in zip(one, other, strict=True))
     if one == other:
         return True
-    return isinstance(one, str) and folded(one) == folded(other) and not schema.is_exact_for(other)
+    return isinstance(one, str) and schema.are_same_text(one, other)
 
 
 def _is_default(value: Any, schema: ValueSchema) -> bool:
@@ -51,20 +51,22 @@ def is_empty(value: Any, schema: ValueSchema) -> bool:
     return value is None or value == "" or (value in ([], {}) and _is_default(value, schema))
 
 
+def _text_holds(phrase: Any, value: str, schema: ValueSchema) -> bool:
+    """A part of a text is compared as strictly as the whole of one would be."""
+    if matcher_of(phrase) == "$one_of":
+        return any(_text_holds(option, value, schema) for option in phrase["$one_of"])
+    text = phrase["$word"] if matcher_of(phrase) == "$word" else phrase
+    if schema.is_exact_for(value) or (isinstance(text, str) and not schema.may_fold(text)):
+        return holds(phrase, value, exact=True)
+    return holds(phrase, trimmed(value) if schema.strings == "folded" else value)
+
+
 def _contains(parts: Sequence[Any], value: Any, schema: ValueSchema) -> bool:
     if isinstance(value, str):
-        return all(says(part, value, exact=schema.is_exact_for(value)) for part in parts)
+        return all(_text_holds(part, value, schema) for part in parts)
     if isinstance(value, list):
         return all(any(matches(part, item, schema.item()) for item in value) for part in parts)
     return False
-
-
-def _text_says(pattern: Json, value: Any, schema: ValueSchema) -> bool:
-    if not isinstance(value, str):
-        return False
-    if schema.is_exact_for(value):
-        return says(pattern, value, exact=True)
-    return says(pattern, trimmed(value))
 
 
 def _is_near(target: float, within: float, value: Any) -> bool:
@@ -93,7 +95,7 @@ def _satisfies(pattern: Json, matcher: str, value: Any, schema: ValueSchema) -> 
         case "$contains":
             return _contains(as_list(operand), value, schema)
         case "$pattern" | "$word":
-            return _text_says(pattern, value, schema)
+            return isinstance(value, str) and _text_holds(pattern, value, schema)
         case "$near":
             return _is_near(operand, pattern["$within"], value)
         case "$unordered":
@@ -164,10 +166,10 @@ def could_be_known(pattern: Any, value: Any, schema: ValueSchema, told: str) -> 
         case "$one_of":
             matching = (option for option in pattern["$one_of"] if matches(option, value, schema))
             return any(could_be_known(option, value, schema, told) for option in matching)
-        case "$word" | "$pattern" if says(pattern, told):
+        case "$word" | "$pattern" if holds(pattern, told):
             return True
         case "$contains" if isinstance(value, str):
-            return all(says(part, told) for part in as_list(pattern["$contains"]))
+            return all(holds(part, told) for part in as_list(pattern["$contains"]))
     if isinstance(value, dict):
         expected = members(pattern) if isinstance(pattern, dict) else {}
         # The value matches, so a member that the pattern does not name is a free one, or is its default.
@@ -182,4 +184,4 @@ def could_be_known(pattern: Any, value: Any, schema: ValueSchema, told: str) -> 
             could_be_known(pattern[position] if has_a_pattern_for_each else None, item, schema.item(), told)
             for position, item in enumerate(value)
         )
-    return is_offered_by_schema(value, schema) or says(value if is_number(value) else {"$word": value}, told)
+    return is_offered_by_schema(value, schema) or holds(value if is_number(value) else {"$word": value}, told)

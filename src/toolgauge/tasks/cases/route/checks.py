@@ -22,7 +22,8 @@ def _why_it_fails(check: Check, result: ToolResult, *, exact: bool) -> str | Non
         return f"{call} fails with {excerpt(result.error, 100)}"
     # A pattern may be written for the result as it is shown, as data, or as text.
     forms = result.shown, as_data(result.data), as_text(result.shown)
-    if any(matches(check.returns, form, ValueSchema.of_tool({}, exact=exact)) for form in forms):
+    schema = ValueSchema.of_tool({}, strings="exact" if exact else "folded")  # it is a tool's text, and not the model's
+    if any(matches(check.returns, form, schema) for form in forms):
         return None
     return f"{call} returns {excerpt(strictjson.dumps(result.shown), 100)}, and not {excerpt(describe(check.returns))}"
 
