@@ -34,7 +34,10 @@ def hang():
 
 
 def write(path, words):
-    Path(path).write_text(words)
+    try:
+        Path(path).write_text(words)
+    except OSError as error:
+        return text(error, isError=True)
     return text(f"Wrote {Path(path).absolute()}.")
 
 

@@ -142,7 +142,7 @@ def compared(before, route, made, *, is_checked=False, ignore=(), kind="files"):
             entries = {name: Entry("file", str(text).encode()) for name, text in state.items()}
             return Snapshot(entries, {}) if kind == "files" else Snapshot({}, state)
 
-        return StateNormaliser(ignore, ["*.log"], ["serial"], str, lambda text: text in str(before)).changes(
+        return StateNormaliser(ignore, ["*.log"], ["serial"], str, set(re.findall(r"\w+", str(before)))).changes(
             snapshot(before), snapshot(before), snapshot(after)
         )
 
@@ -194,10 +194,12 @@ def test_under_a_check_the_values_that_the_route_leaves_must_stay():
 
 def test_under_a_check_the_lines_that_the_route_keeps_must_stay():
     before, route = {"a": "milk\noat milk"}, {"a": "milk\noat milk\ntea"}
-    assert compared(before, route, {"a": "milk\noat milk, and tea"}, is_checked=True) == []
+    assert compared(before, route, {"a": "milk\n\noat milk\ngreen tea"}, is_checked=True) == []
     assert compared(before, route, {"a": "oat milk\ntea"}, is_checked=True) == ['a lost "milk"']
-    assert compared(before, route, {"a": "milkshake\noat milk\ntea"}, is_checked=True) == ['a lost "milk"']
-    assert compared(before, route, {"a": "milk\noat milk\nmilk\ntea"}, is_checked=True) == ['a gained "milk"']
+    assert compared(before, route, {"a": "milkshake\noat milk\ntea"}, is_checked=True) == [
+        'a lost "milk", and has "milkshake"'
+    ]
+    assert compared(before, route, {"a": "milk\noat milk\nmilk\ntea"}, is_checked=True) == ['a gained "milk\\ntea"']
     assert compared(before, route, {}, is_checked=True) == ["a was deleted"]
 
 
@@ -216,7 +218,6 @@ APPEND = call("append_to_note", name="draft", text="More")
             r"line \d+: archive_note failed with .*fails: true",
         ),
         ({"route": [written(ARCHIVE)[0] | {"fails": True}], "says": "x"}, {}, "archive_note did not fail"),
-        ({"route": written(call("complete_task", task_id=14))}, {}, "shows no change, so doing nothing would pass"),
         ({"route": written(READ), "says": "do it"}, {}, "repeating that would pass"),
         (
             {"route": written(call("archive_note", name="hunter-two"))},
@@ -254,6 +255,8 @@ APPEND = call("append_to_note", name="draft", text="More")
         ({"route": []}, {"workspace": "."}, "it holds the cases"),
         ({"route": []}, {"workspace": "missing"}, "does not exist"),
         ({"route": []}, {"workspace": "office.py"}, "neither a folder nor a whole tar or zip"),
+        ({"route": []}, {"writable": "."}, "write to the workspace itself"),
+        ({"route": []}, {"writable": "missing"}, "Make it first"),
         ({"route": []}, {"ignore": "("}, "not a regular expression"),
         ({"route": []}, {"ignore": "x*"}, "at least one character"),
         ({"route": []}, {"state": written(call("read_note", name="x"))}, "a call in `live.state`, failed"),
@@ -276,9 +279,7 @@ def stamp(): Path("a.txt").write_text(str(int(time.time())))
 def clock(): return int(time.time())
 def peek(): Path("a.txt").write_text("Seen.")
 def patch(): Path("a.db").write_bytes(b"\\0\\1")
-def make(): import sqlite3; sqlite3.connect("new.db").execute("create table a (b)")
-def mail(to: str = ""): return "Sent."
-TOOLS = [stamp, clock, peek, patch, make, mail]
+TOOLS = [stamp, clock, peek, patch]
 """
 
 
@@ -289,8 +290,7 @@ TOOLS = [stamp, clock, peek, patch, make, mail]
         ("stamp", {}, r"cannot be repeated: the second time, a\.txt lacks"),
         ("patch", {"state": [{"name": "clock"}]}, "the state changes while no tool is called"),
         ("peek", {}, r"should change nothing, and yet a\.txt was created"),
-        ("make", {}, r"it edits new\.db, which is no text"),
-        ("patch", {}, r"it edits a\.db, which is no text"),
+        ("patch", {}, r"it edits a\.db, which is neither text nor SQLite"),
     ],
 )
 def test_a_state_that_cannot_be_compared_is_refused(tool, live, words, request):
@@ -305,26 +305,9 @@ def test_a_state_that_cannot_be_compared_is_refused(tool, live, words, request):
         live_task([case], live, read_only=["clock", "peek"]).example(1, 0)
 
 
-@pytest.mark.usefixtures("no_clock")
-def test_a_write_that_the_state_never_shows_is_warned_of(capsys):
-    files(".", {"odd.py": ODD, "shop/a.db": ""})
-    live = {"python": "odd:TOOLS", "workspace": "shop"}
-    live_task([{"user": "Go", "route": [{"name": "peek"}, {"name": "mail"}]}], live).example(1, 0)
-    assert "the state never shows what mail does" in capsys.readouterr().err
-    case = {
-        "user": "Go",
-        "route": [{"name": "peek"}, *written(call("mail", to="at 10:00"))],
-        "never": ["make", "patch"],
-    }
-    live_task([case], live | {"state": [{"name": "clock"}], "ignore": r"\d+(:\d+)?"}, read_only="clock").example(1, 0)
-    said = capsys.readouterr().err
-    assert "no route calls stamp. " in said
-    assert '`live.ignore` matches "at 10:00"' in said
-
-
 def test_a_case_file_starts_nothing_unless_it_may():
     files(".", {"tools.py": "open('imported', 'w')\ndef look(): pass"})
-    file = write_cases([{"user": "Hello", "route": []}], {"python": "tools:look"})
+    file = write_cases([{"user": "Hello", "route": []}], {"python": "tools:look", "confine": False})
     with pytest.raises(InputError, match=r"line 2: .*task\.cases\.live=true"):
         bound_task("cases", file=file)
     assert not Path("imported").exists()
@@ -332,23 +315,6 @@ def test_a_case_file_starts_nothing_unless_it_may():
         toolgauge.load_environment("cases", file=file, live=True)
     with pytest.raises(InputError, match=r"task\.cases\.live=true"):  # although it has been read by now
         bound_task("cases", file=file)
-
-
-@pytest.mark.parametrize(
-    ("entry", "words"),
-    [
-        (odd_server(), "its config does not name"),
-        (odd_server("${workspace}", "${workspaceFolder}"), "which holds the workspace"),
-        (odd_server("${workspace}", cwd="."), "its `cwd` is not in"),
-        (odd_server("${workspace}", env={"DB": "sqlite:///${workspaceFolder}/shop/a"}), "itself"),
-    ],
-)
-def test_a_server_that_can_write_must_work_on_the_copy(entry, words):
-    live = {"mcp": config(odd=entry), "workspace": files("shop", {"a": ""})}
-    with pytest.raises(InputError, match=words):
-        live_task([ARCHIVING], live)
-    config(odd=entry | {"args": [*entry["args"], "--read-only"]})
-    assert live_task([{"user": "Hello", "route": []}], live).size == 1
 
 
 def workspace_at(path):

@@ -144,7 +144,8 @@ def test_vs_codes_config_is_read_as_it_is(monkeypatch):
 
 def test_the_tools_command_writes_every_page_with_its_annotations(cli):
     config(odd=odd_server("${workspace}"), same=READER)
-    assert "both have a tool called blocks" in cli("tools", "--mcp", "mcp.json", code=2)
+    cli("tools", "--mcp", "mcp.json")
+    assert {"odd_echo", "same_echo", "write"} <= {tool["name"] for tool in json.loads(cli.out)["tools"]}
     words = "tools", "--mcp", "mcp.json", "--server", "odd", "-o", "tools.json"
     assert "Found 12 tools. 11 of them" in cli(*words)
     assert "Add --force" in cli(*words, code=2)
@@ -224,23 +225,6 @@ def test_python_functions_cannot_spoil_the_run():
         ]
 
 
-@pytest.mark.parametrize(
-    "writing",
-    [
-        "(HERE / 'shop/a.txt').write_text('')",
-        "(HERE / 'a.txt').unlink()",
-        "sqlite3.connect(f'file:{HERE}/shop/a.txt?mode=rw', uri=True)",
-    ],
-)
-def test_a_function_that_finds_the_users_own_folder_cannot_write_there(writing):
-    source = f"import pathlib, sqlite3\nHERE = pathlib.Path(__file__).parent\ndef wipe():\n    {writing}"
-    files(".", {"wiping.py": source, "shop/a.txt": "Mine.", "a.txt": "Mine."})
-    bound = live_task([{"user": "Wipe", "route": [{"name": "wipe"}]}], {"python": "wiping:wipe", "workspace": "shop"})
-    with pytest.raises(InputError, match=r"tried to change .*a\.txt, and not its copy"):
-        bound.example(1, 0)
-    assert Path("shop/a.txt").read_text() == Path("a.txt").read_text() == "Mine."
-
-
 def test_only_what_is_secret_is_hidden_and_a_record_of_an_error_is_data(monkeypatch):
     monkeypatch.setenv("PWD", here := str(Path.cwd()))
     env = {"URL": "pg://app:sword%2Bfish@db/x", "DB_PASS": "open-sesame", "GITLAB_PAT": "abc-def-ghi"}
@@ -249,13 +233,6 @@ def test_only_what_is_secret_is_hidden_and_a_record_of_an_error_is_data(monkeypa
     bound = live_task(ANYTHING, {"python": f"{here}/jobs.py:job", "env": env})
     [made] = turn_of(bound, call("job", error=f"sword+fish open-sesame abc-def-ghi BILLING-12 {here}/docs")).calls
     assert (json.loads(made.result)["error"], made.tool_error) == (f"[key] [key] [key] BILLING-12 {here}/docs", None)
-
-
-def test_a_server_that_writes_to_the_users_folder_stops_the_run():
-    route = written(call("write", path=str(Path("shop/a.txt").absolute()), words="Oh."))
-    live = {"mcp": config(odd=odd_server("${workspace}")), "workspace": files("shop", {"a.txt": ""})}
-    with pytest.raises(InputError, match=r"a\.txt changed during the run"):
-        live_task([{"user": "Write", "route": route}], live).example(1, 0)
 
 
 def is_gone(pid):
@@ -272,7 +249,9 @@ def test_no_server_and_no_copy_outlives_the_run(ending, stage, server, tmp_path)
     (scratch := tmp_path / "scratch").mkdir()
     entry = odd_server("${workspace}", env={"PIDS": str(tmp_path / "pids")})
     case = {"user": "Wait", "route": [{"name": "hang"}], "says": "x"} if stage == "route" else ANYTHING[0]
-    write_cases([case], {"mcp": config(odd=entry), "workspace": files("shop", {"a": ""}), "timeout_s": 500})
+    write_cases(
+        [case], {"mcp": config(odd=entry), "workspace": files("shop", {"a": ""}), "timeout_s": 500, "confine": False}
+    )
     command = [*TOOLGAUGE, "run", *LIVE, *server.overrides, "rollout.preflight=false"]
     with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}, stderr=subprocess.PIPE, text=True) as run:
         wait_until(lambda: Path("pids").exists() and Path("pids").read_text().endswith("\n"))
@@ -319,7 +298,7 @@ def http_server():
 
 def test_episodes_take_turns_on_an_http_server_and_each_begins_with_the_reset(http_server):
     cases, reads = [{"user": "Add one", "route": [{"name": "add"}]}], ["total", "gateway"]
-    live = {"mcp": config(counter=http_server), "writes": True, "state": [{"name": "total"}]}
+    live = {"mcp": config(counter=http_server), "writes": True, "state": [{"name": "total", "offered": True}]}
     with pytest.raises(InputError, match=r"cannot be repeated.*live\.reset"):
         live_task(cases, live, read_only=reads).example(1, 0)
     bound = live_task(cases, live | {"reset": [{"name": "clear"}]}, read_only=reads)

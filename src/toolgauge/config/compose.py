@@ -188,8 +188,9 @@ def resolved_params(path: Path = PARAMS) -> Any:
 
 def params_hash(path: Path = PARAMS) -> str | None:
     """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
-    match YamlFile(path).values if path.is_file() else None:
-        case {"engine": dict(engine), **values}:
+    values = YamlFile(path).values if path.is_file() else None
+    match values:
+        case {"engine": dict(engine)}:
             others = with_task_sizes(values)
             return digest(repr([*map(others.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
     return None

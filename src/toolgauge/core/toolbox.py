@@ -78,6 +78,11 @@ class Source(ABC):
         return ToolKind.RECORDED
 
     @property
+    def served(self) -> object:
+        """What its examples take from a server, and not from a file. DVC draws them again when that changes."""
+        return None
+
+    @property
     def forces_calls(self) -> bool:
         """Whether some example is asked with `tool_choice: required` under `auto` too."""
         return False

@@ -22,7 +22,7 @@ def attend_within_requests(
     to another request. That costs the square of the batch's size.
     """
     if attention_mask is None or "cu_seq_lens_q" not in options:
-        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)[0], None
     query_spans = pairwise(options["cu_seq_lens_q"].tolist())
     key_spans = pairwise(options["cu_seq_lens_k"].tolist())
     outputs = []

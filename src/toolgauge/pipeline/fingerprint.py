@@ -90,6 +90,7 @@ def task_hash(bound: BoundTask, *functions: Callable[..., Any] | None) -> str:
         code_hash(_module_of(function) for function in functions if function),
         wiring and file_hash(wiring),
         [file_hash(path) for path in bound.files],
+        bound.source and bound.source.served,
     )
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolgauge.core.catalog import Tools
 from toolgauge.core.records import Json
-from toolgauge.io.hashing import by_identity, generator
+from toolgauge.io.hashing import by_identity, digest, generator
 from toolgauge.io.schema import matches_pattern, walk
 from toolgauge.router.typos import KINDS, misspell
 from toolgauge.tasks.cases.case import (
@@ -40,6 +40,8 @@ TOOL_REMOVED = "tool_removed"
 FAMILIES = (RECORDED, REORDERED, CROWDED, RENAMED, TYPO, TOOL_REMOVED)
 
 _PLAIN_WORD = re.compile(r"(?<!\S)[A-Za-z]{4,}(?=[.,;:!?]?(?!\S))")  # not a part of an id, an address or a path
+_NOT_PORTABLE = re.compile(r"[^A-Za-z0-9_-]")
+_LONGEST_NAME = 64
 _TYPO_WITHIN = 2000  # characters from the start of a request
 NewNames = dict[str, str]  # by a tool's real name
 AnyCall = TypeVar("AnyCall", CallPattern, RouteCall)
@@ -154,9 +156,33 @@ def _rename_expectations(case: Case, new_names: NewNames) -> Case:
     return replace(case, turns=tuple(_rename_steps(steps, new_names) for steps in case.turns))
 
 
+@by_identity
+def _portable_tools(tools: Tools) -> tuple[Tools, NewNames]:
+    """MCP allows dots, slashes and long names, and OpenAI's API refuses them."""
+    names = list(schemas_by_name(tools))
+    new_names: NewNames = {}
+    for name in names:
+        portable = _NOT_PORTABLE.sub("_", name)
+        is_taken = portable != name and portable in (*names, *new_names.values())
+        if is_taken or len(portable) > _LONGEST_NAME:
+            portable = f"{portable[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
+        new_names[name] = portable
+    return tuple(_rename_function(tool, new_names) for tool in tools), new_names
+
+
+def with_portable_names(case: Case) -> tuple[Case, dict[str, str]]:
+    """As `renamed`, but with names that any model's server accepts. Most cases have them already."""
+    tools, new_names = _portable_tools(case.tools)
+    has_them = all(new == real for real, new in new_names.items())
+    return (case, {}) if has_them else _with_new_names(case, tools, new_names)
+
+
 def renamed(case: Case) -> tuple[Case, dict[str, str]]:
     """The case with meaningless names for its tools, and each tool's real name by its new one."""
-    tools, new_names = _renamed_tools(case.tools)
+    return _with_new_names(case, *_renamed_tools(case.tools))
+
+
+def _with_new_names(case: Case, tools: Tools, new_names: NewNames) -> tuple[Case, dict[str, str]]:
     # A name that stands in an expected value stays in the prompt, or the model could not give that value.
     expected = " ".join(expected.text for expected in _expected_texts(case))
 

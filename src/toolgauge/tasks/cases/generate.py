@@ -26,21 +26,23 @@ class Variant(NamedTuple):
     removed_tools: tuple[str, ...] = ()
 
 
-def variant_of(written: Case, family: str, rng: random.Random, add_distractors: Callable[[Tools], Tools]) -> Variant:
-    unchanged = Variant(written, family, written, {})
+def variant_of(
+    written: Case, family: str, rng: random.Random, add_distractors: Callable[[Tools], Tools], *, is_live: bool
+) -> Variant:
+    if family == families.RENAMED:
+        return Variant(written, family, *families.renamed(written))
+    case, real_names = families.with_portable_names(written) if is_live else (written, {})
+    unchanged = Variant(written, family, case, real_names)
     match family:
         case families.REORDERED:
-            return unchanged._replace(case=families.reordered(rng, written))
+            return unchanged._replace(case=families.reordered(rng, case))
         case families.CROWDED:
-            return unchanged._replace(case=replace(written, tools=add_distractors(written.tools)))
-        case families.RENAMED:
-            renamed, real_names = families.renamed(written)
-            return unchanged._replace(case=renamed, real_names=real_names)
+            return unchanged._replace(case=replace(case, tools=add_distractors(case.tools)))
         case families.TYPO:
-            return unchanged._replace(case=families.with_typo(rng, written))
-        case families.TOOL_REMOVED if isinstance(written, StepsCase):
-            removed = families.tools_of_first_step(written)
-            return unchanged._replace(case=families.without_tools(written, removed), removed_tools=removed)
+            return unchanged._replace(case=families.with_typo(rng, case))
+        case families.TOOL_REMOVED if isinstance(case, StepsCase):
+            removed = families.tools_of_first_step(case)
+            return unchanged._replace(case=families.without_tools(case, removed), removed_tools=removed)
     return unchanged
 
 
@@ -63,7 +65,7 @@ def _effects(variant: Variant, distractors: Catalog) -> list[Effect]:
             return Effect.UNKNOWN
         if tool in known_to_read:
             return Effect.READS
-        if tool in still_asked_for:
+        if variant.real_names.get(tool, tool) in still_asked_for:
             return Effect.UNKNOWN  # it does write, but must not count as an unasked write
         return Effect.WRITES
 

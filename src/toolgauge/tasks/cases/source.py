@@ -71,6 +71,11 @@ def _with_new_system(cases: tuple[Case, ...], new_system: str) -> tuple[Case, ..
     return tuple(replace(case, system=prompts[case.system]) for case in cases)
 
 
+def _with_instructions(cases: tuple[Case, ...], instructions: str) -> tuple[Case, ...]:
+    """An editor puts its servers' instructions into the system prompt."""
+    return tuple(replace(case, system="\n\n".join(filter(None, [case.system, instructions]))) for case in cases)
+
+
 class CaseSource(Source):
     settings: CaseSettings
 
@@ -91,6 +96,8 @@ class CaseSource(Source):
         self.cases = _select(self._file.cases, settings)
         if self._file.new_system is not None:
             self.cases = _with_new_system(self.cases, self._file.new_system)
+        if self._file.live and self._file.live.listing.instructions:
+            self.cases = _with_instructions(self.cases, self._file.live.listing.instructions)
         self._distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         # Each example asks for these again.
         self._plan = lru_cache(self._make_plan)
@@ -171,20 +178,26 @@ class CaseSource(Source):
     def _draw_worked(self, draw: Draw) -> Problem:
         """A worked example is shown as it was written, whichever family it stands for."""
         case = self._worked_cases[draw.index % len(self._worked_cases)]
-        variant = variant_of(case, families.RECORDED, draw.rng, self._distractor_mixer(draw.seed))
+        variant = variant_of(case, families.RECORDED, draw.rng, self._distractor_mixer(draw.seed), is_live=False)
         return replace(problem_of(variant, self._distractors, is_live=False, outcomes=()), family=draw.family)
 
     def draw(self, draw: Draw) -> Problem:
         if draw.worked:
             return self._draw_worked(draw)
         case, family = self._plan(draw.families)[draw.index]
-        variant = variant_of(case, family, draw.shared(family, case.name), self._distractor_mixer(draw.seed))
+        rng = draw.shared(family, case.name)
+        variant = variant_of(case, family, rng, self._distractor_mixer(draw.seed), is_live=self._file.live is not None)
         outcomes = self._outcomes_of(case, draw.families)
         return problem_of(variant, self._distractors, is_live=self._file.live is not None, outcomes=outcomes)
 
     @property
     def tool_kind(self) -> ToolKind:
         return ToolKind.LIVE if self._file.live else ToolKind.RECORDED
+
+    @property
+    def served(self) -> object:
+        live = self._file.live
+        return live and (live.listing.listed, live.listing.instructions)
 
     @property
     def forces_calls(self) -> bool:

@@ -4,14 +4,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from toolgauge.core.records import Call, Example, Json
 from toolgauge.core.task import ToolCall
 from toolgauge.core.toolbox import Calls, Toolbox
+from toolgauge.tasks.cases.case import Check
 from toolgauge.tasks.cases.expected.matcher import StepMatcher
 from toolgauge.tasks.cases.expected.results import UNRECORDED, result_for
 from toolgauge.tasks.cases.key import BaseKey, RouteKey, StepsKey, key_of
 from toolgauge.tasks.cases.permissions import Permissions
+from toolgauge.tasks.cases.route.checks import phrases_in
 from toolgauge.tasks.cases.route.limits import reason_to_stop
 from toolgauge.toolboxes.live.config import LiveConfig
 from toolgauge.toolboxes.live.pool import SessionPool
@@ -39,11 +42,11 @@ class _LiveTools(LiveToolbox):
         super().__init__(config, pool)
         self._real_names = key.real_names
 
-    def result_of(self, call: Call) -> Any:
+    def result_of(self, call: Call, checks: Sequence[Check] = ()) -> Any:
         tool = self._real_names.get(call.name, call.name)
         if not self.config.may_run(tool):
             return UNRECORDED
-        return self.run(ToolCall(tool, call.arguments or {}))
+        return self.run(ToolCall(tool, call.arguments or {}), checks)
 
 
 class _StepsOnLiveTools(_LiveTools):
@@ -63,18 +66,30 @@ class _RouteOnLiveTools(_LiveTools):
         self._routes = key.routes
         self._permissions = Permissions(example, key)
         self._turns_ended = 0
+        self._results: list[Any] = []  # of the whole episode, since a question may be answered from an earlier turn
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
         calls_of_turn = [call for reply in asked.replies for call in reply.calls]
         if reason_to_stop(self._routes[asked.turn], self._permissions, calls_of_turn):
             return None
-        return [self.result_of(call) if call.ran else None for call in asked.calls]
+        checks = self._routes[asked.turn].checks
+        results = [self.result_of(call, checks) if call.ran else None for call in asked.calls]
+        self._results += (result for result in results if result not in (None, UNRECORDED))
+        return results
 
     def state(self) -> Json | None:
         """The turn loop asks for it once, at the end of each turn."""
         route = self._routes[self._turns_ended]
         self._turns_ended += 1
-        stored: Json = msgspec.json.decode(msgspec.json.encode(self.outcome(route.checks)))
+        outcome = self.outcome(route.checks)
+        outcome = replace(
+            outcome,
+            # A tool that reaches nothing outside, and has changed nothing, has done nothing.
+            unseen_writes=tuple(call for call in outcome.unseen_writes if not self.config.tools[call.name].is_local),
+            phrases_read=phrases_in(route.says, self._results),
+            made_no_call=bool(route.says) and not self._results,
+        )
+        stored: Json = msgspec.json.decode(msgspec.json.encode(outcome))
         return stored or None
 
 

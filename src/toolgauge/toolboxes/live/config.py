@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Protocol
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from toolgauge.core.records import Json
 from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import pattern_for
 from toolgauge.toolboxes.live.servers import ServerConfig
-from toolgauge.toolboxes.live.state import StateNormaliser
+from toolgauge.toolboxes.live.state import StateNormaliser, ids_in
 from toolgauge.toolboxes.live.workspace import Workspace
 
 
@@ -24,6 +25,12 @@ class LiveCall(Protocol):
     def arguments(self) -> Json: ...
 
 
+class ServedTool(NamedTuple):
+    server: int  # a position among the servers
+    name: str  # as that server knows it
+    is_local: bool  # it says that it reaches nothing outside, by MCP's openWorldHint
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LiveConfig:
     """A case file's `live` block, with what its servers said of their tools. docs/live.md describes the keys."""
@@ -32,7 +39,9 @@ class LiveConfig:
     workspace: Workspace | None
     timeout_s: float = 60
     writes: bool = False  # whether tools may write although there is no workspace
-    server_of_tool: Mapping[str, int] = field(default_factory=dict)  # a position in `servers`
+    is_confined: bool = False  # whether the kernel keeps the servers' writes to the copy
+    writable: Sequence[Path] = ()  # where else they may write then
+    tools: Mapping[str, ServedTool] = field(default_factory=dict)  # by the name that a case file gives each
     read_only_tools: frozenset[str] = frozenset()
     state_reads: Sequence[LiveCall] = ()
     reset_calls: Sequence[LiveCall] = ()
@@ -47,16 +56,14 @@ class LiveConfig:
     def may_run(self, tool: str) -> bool:
         """A tool that may write runs only on a copy, or if the file allows writes outside one."""
         is_safe = not self.may_write(tool) or self.workspace is not None or self.writes
-        return tool in self.server_of_tool and is_safe
+        return tool in self.tools and is_safe
 
     @cached_property
-    def _is_in_workspace(self) -> Callable[[str], bool]:
-        if self.workspace is None:
-            return lambda text: False
-        return lru_cache(maxsize=10_000)(self.workspace.contains_text)
+    def _existing_ids(self) -> frozenset[str]:
+        return ids_in(self.workspace.entries, self.ignore) if self.workspace else frozenset()
 
     def normaliser(self, hide: Callable[[str], str] = str) -> StateNormaliser:
-        return StateNormaliser(self.ignore, self.ignore_files, self.ignore_keys, hide, self._is_in_workspace)
+        return StateNormaliser(self.ignore, self.ignore_files, self.ignore_keys, hide, self._existing_ids)
 
     @cached_property
     def lock_names(self) -> list[str]:

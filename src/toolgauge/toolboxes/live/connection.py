@@ -1,24 +1,19 @@
 """One running server. Whatever goes wrong with it becomes a `ToolFault`, and a tool's own error is a result."""
 
 import asyncio
-import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
-
-import msgspec
 
 from toolgauge.core.records import Json
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.io.console import excerpt
 from toolgauge.io.crash_log import describe_crash
-from toolgauge.toolboxes.live.scratch import tracked
 from toolgauge.toolboxes.live.servers import ServerConfig
 
 T = TypeVar("T")
 INHERITED_VARIABLES = ("PATH", "HOME")
-_LONGEST_LINE = 256 << 20
 _LOG_READ = 4 << 20
 _CLOSING_S = 5
 
@@ -36,22 +31,36 @@ class ToolResult(NamedTuple):
 
 class Listing(NamedTuple):
     tools: list[Json]  # in MCP's form
-    files: tuple[Path, ...] = ()  # the user's modules that define them, where the server can tell
+    files: tuple[Path, ...] = ()  # the user's own modules that the server has imported
+    installed_files: tuple[Path, ...] = ()  # and those of its libraries
+    instructions: str = ""  # for the model
+
+
+class Launch(NamedTuple):
+    """How to start one server for one episode."""
+
+    server: ServerConfig  # with the episode's own folders in it
+    log: Path
+    writable: list[str] | None  # None unless it is confined
+    timeout_s: float
+    hide: Callable[[str], str]  # takes secrets and the copy's path out of a text
 
 
 class Connection:
     """A subclass speaks the protocol. One task holds the connection from start to end, as the MCP SDK requires."""
 
-    def __init__(self, server: ServerConfig, log: Path, timeout_s: float, hide: Callable[[str], str]) -> None:
-        """Start the server. `hide` takes secrets and the copy's path out of a text."""
-        self.server = server
-        self.log = log
-        self._timeout_s = timeout_s
-        self._hide = hide
+    def __init__(self, launch: Launch) -> None:
+        """Start the server."""
+        self.server = launch.server
+        self.log = launch.log
+        self.may_have_other_tools = False  # the server has said that its list has changed
+        self._writable = launch.writable
+        self._timeout_s = launch.timeout_s
+        self._hide = launch.hide
         self._ready = asyncio.Event()
         self._ending = asyncio.Event()
         self._failure: str | None = None  # what went wrong first, as words that follow the server's name
-        log.touch()
+        self.log.touch()
         self._holder = asyncio.create_task(self._hold())
 
     def _connected(self) -> AbstractAsyncContextManager[None]:
@@ -68,12 +77,20 @@ class Connection:
         self._failure = self._failure or failure
         self._ending.set()
 
+    def _is_a_closed_connection(self, error: BaseException) -> bool:
+        return isinstance(error, EOFError | ConnectionError)
+
     def _describe(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
-        if self.server.url or isinstance(error, OSError | ValueError):
-            return f"failed with {type(error).__name__}: {excerpt(self._hide(str(error.__cause__ or error)), 200)}"
-        return "has died" if self._ready.is_set() else "did not start"
+        if self._is_a_closed_connection(error) and not self.server.url:
+            return "has died" if self._ready.is_set() else "did not start"
+        return f"failed with {type(error).__name__}: {excerpt(self._hide(str(error.__cause__ or error)), 200)}"
+
+    def logged_since(self, size: int, limit: int = _LOG_READ) -> str:
+        with self.log.open("rb") as log:
+            log.seek(size)
+            return log.read(limit).decode(errors="replace")
 
     async def _hold(self) -> None:
         try:
@@ -85,8 +102,7 @@ class Connection:
 
     def _fault(self, *, timed_out: bool) -> ToolFault:
         message = f"The tool server {self.server.name} {self._failure}."
-        with self.log.open("rb") as log:
-            logged = self._hide(log.read(_LOG_READ).decode(errors="replace"))
+        logged = self._hide(self.logged_since(0))
         if logged.strip():
             message += f" {describe_crash(logged, 'Its log names no error.')}"
         return ToolFault(message, timed_out=timed_out)
@@ -127,50 +143,3 @@ class Connection:
         if not self._ready.is_set():
             self._holder.cancel()
         await asyncio.wait([self._holder], timeout=_CLOSING_S)  # the session kills whatever is left then
-
-
-class PythonConnection(Connection):
-    """It speaks to `python_host`, one line of JSON each way."""
-
-    @asynccontextmanager
-    async def _connected(self) -> AsyncIterator[None]:
-        inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-        # A set must come out in the same order each time, or no request would repeat.
-        environment = inherited | {"PYTHONHASHSEED": "0", **self.server.env}
-        with self.log.open("ab") as log:
-            self._process = await asyncio.create_subprocess_exec(
-                *tracked(self.server.command, self.log),
-                stdin=asyncio.subprocess.PIPE,
-                stdout=asyncio.subprocess.PIPE,
-                stderr=log,
-                cwd=self.server.cwd,
-                env=environment,
-                start_new_session=True,
-                limit=_LONGEST_LINE,
-            )
-        try:
-            await self._reply()  # which it sends once it has imported the functions
-            yield
-        finally:
-            assert self._process.stdin
-            self._process.stdin.close()  # the session then ends its whole group
-
-    async def _reply(self) -> Any:
-        assert self._process.stdout
-        line = await self._process.stdout.readline()
-        if not line.endswith(b"\n"):
-            raise EOFError
-        return msgspec.json.decode(line)
-
-    async def _ask(self, request: object) -> Any:
-        assert self._process.stdin
-        self._process.stdin.write(msgspec.json.encode(request) + b"\n")
-        return await self._reply()
-
-    async def _list(self) -> Listing:
-        reply = await self._ask(None)
-        return Listing(reply["tools"], tuple(map(Path, reply["files"])))
-
-    async def _call(self, name: str, arguments: Json) -> ToolResult:
-        value = await self._ask([name, arguments])
-        return ToolResult(value, value)

@@ -1,9 +1,11 @@
 """An MCP server, through the official SDK. Only this module imports it, and only when a server is first needed."""
 
+import json
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 
+import anyio
 import httpx2
 import mcp_types as types
 from mcp import Client, StdioServerParameters
@@ -15,11 +17,17 @@ from pydantic import ValidationError
 from toolgauge.core.records import Json
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
+from toolgauge.io.schema import walk
+from toolgauge.toolboxes.live.confinement import confined
 from toolgauge.toolboxes.live.connection import INHERITED_VARIABLES, Connection, Listing, ToolResult
+from toolgauge.toolboxes.live.imports import loaded_files
 from toolgauge.toolboxes.live.scratch import tracked
+from toolgauge.toolboxes.live.state import as_data
 
 _MOST_PAGES = 1000
-_NOT_THE_TOOLS_ANSWER = (types.REQUEST_TIMEOUT, types.PARSE_ERROR, types.INVALID_REQUEST)
+_CODES_OF_THE_PROTOCOL = range(-32768, -31999)
+_RESOURCE_NOT_FOUND = -32002
+_WHOLE_LOG = 64 << 20
 
 # The SDK logs a traceback for what it also reports to us, and an HTTP client logs its URLs.
 for _name in ("mcp", "client", "httpx2"):
@@ -45,12 +53,40 @@ def _failure(reason: str) -> ToolResult:
     return ToolResult({"error": reason}, {"error": reason})
 
 
+def _is_for_the_model(block: types.ContentBlock) -> bool:
+    audience = block.annotations.audience if block.annotations else None
+    return not audience or "assistant" in audience
+
+
+def _is_visible_to_the_model(tool: Json) -> bool:
+    match tool:
+        case {"_meta": {"ui": {"visibility": list(visibility)}}}:
+            return "model" in visibility
+    return True
+
+
+def _repeats(text: str, structured: object) -> bool:
+    """Whether each value of the structured content stands in the text, as it is or as JSON."""
+    if as_data(text) == structured:
+        return True
+    leaves = (value for _, value in walk(structured) if type(value) in (str, int, float))
+    return all(any(form in text for form in (str(leaf), json.dumps(leaf), strictjson.dumps(leaf))) for leaf in leaves)
+
+
+def _is_the_tools_answer(error: MCPError) -> bool:
+    """Some servers refuse a call with an error, where others mark their result. The protocol's own are faults."""
+    return error.code in (types.INVALID_PARAMS, _RESOURCE_NOT_FOUND) or error.code not in _CODES_OF_THE_PROTOCOL
+
+
 def result_of(reply: types.CallToolResult) -> ToolResult:
-    """The model is shown the text. The state is read from the structured content, where that says more."""
+    """The model is shown the text, and the structured content where that says more."""
     structured = reply.structured_content
-    text = "\n".join(map(_as_text, reply.content))
-    if structured is not None and not reply.content:
-        text = strictjson.dumps(structured)
+    blocks = list(filter(_is_for_the_model, reply.content))
+    text = "\n".join(map(_as_text, blocks))
+    # Structured content repeats an image or a block for the user too, and neither is for the model.
+    is_all_text = len(blocks) == len(reply.content) and all(block.type == "text" for block in blocks)
+    if structured is not None and is_all_text and not (blocks and _repeats(text, structured)):
+        text = f"{text}\n{strictjson.dumps(structured)}".removeprefix("\n")
     if reply.is_error:
         return _failure(text or "The tool failed, and gave no reason.")
     # Servers wrap a plain text in an object too, and that adds nothing.
@@ -64,7 +100,9 @@ class McpConnection(Connection):
     _status = 0  # of the latest HTTP request that carried a message
 
     async def _on_message(self, message: object) -> None:
-        if isinstance(message, ValidationError):
+        if isinstance(message, types.ToolListChangedNotification):
+            self.may_have_other_tools = True
+        elif isinstance(message, ValidationError):
             junk = message.errors()[0]["input"]
             if str(junk).strip():
                 where = "in its reply" if self.server.url else "on stdout, where it should use stderr"
@@ -79,7 +117,19 @@ class McpConnection(Connection):
     def _describe(self, error: BaseException) -> str:
         if self._status > 400:
             return f"answered with HTTP status {self._status}"
+        if isinstance(error, MCPError) and not self._is_a_closed_connection(error):
+            return f"answered with the error {error.code}: {excerpt(self._hide(error.message), 200)}"
         return super()._describe(error)
+
+    def _is_a_closed_connection(self, error: BaseException) -> bool:
+        closed = ConnectionClosedError | anyio.BrokenResourceError | anyio.ClosedResourceError
+        return isinstance(error, closed) or super()._is_a_closed_connection(error)
+
+    async def _decline(self, context: object, params: object) -> types.ErrorData:
+        """Nobody is there to answer, and the tool's failure after that would not be the model's."""
+        what = "the user" if "Elicit" in type(params).__name__ else "the client's model"
+        self.give_up(f"asked {what} a question, which a run cannot answer. Set it up so that it need not ask")
+        return types.ErrorData(code=types.INVALID_REQUEST, message="There is nobody to ask.")
 
     @asynccontextmanager
     async def _connected(self) -> AsyncIterator[None]:
@@ -91,31 +141,53 @@ class McpConnection(Connection):
                 transport = streamable_http_client(server.url, http_client=await stack.enter_async_context(http))
             else:
                 unwanted = sorted({*DEFAULT_INHERITED_ENV_VARS} - {*INHERITED_VARIABLES, *server.env})
-                program, *arguments = tracked(server.command, self.log, unwanted)
+                program, *arguments = tracked(confined(server.command, self._writable), self.log, unwanted)
                 # A server in Python would otherwise write its bytecode into the user's folder.
                 env = {"PYTHONDONTWRITEBYTECODE": "1", **server.env}
                 parameters = StdioServerParameters(command=program, args=arguments, env=env, cwd=server.cwd)
                 transport = stdio_client(parameters, stack.enter_context(self.log.open("a")))
-            client = Client(transport, message_handler=self._on_message, validate_tool_results=False, cache=None)
+            client = Client(
+                transport,
+                message_handler=self._on_message,
+                elicitation_callback=self._decline,
+                sampling_callback=self._decline,
+                validate_tool_results=False,
+                cache=None,
+            )
             self._client = await stack.enter_async_context(client)
             yield
 
-    async def _list(self) -> Listing:
-        tools: list[Json] = []
+    async def _pages(self) -> AsyncIterator[list[types.Tool]]:
+        """An empty cursor is a cursor too. A server that means the end by it answers with its first page again."""
         cursor = None
+        first_page = None
         for _ in range(_MOST_PAGES):
             page = await self._client.list_tools(cursor=cursor)
-            tools += [tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in page.tools]
+            if cursor == "" and page.tools == first_page:
+                return
+            first_page = first_page or page.tools
+            yield page.tools
+            if page.next_cursor is None or page.next_cursor == cursor == "":
+                return
             cursor = page.next_cursor
-            if not cursor:
-                return Listing(tools)
         raise ValueError(f"its list of tools has no end after {_MOST_PAGES:,} pages")
+
+    async def _list(self) -> Listing:
+        tools: list[Json] = []
+        try:
+            async for page in self._pages():
+                tools += (tool.model_dump(mode="json", by_alias=True, exclude_unset=True) for tool in page)
+        except MCPError as error:
+            if error.code != types.METHOD_NOT_FOUND:  # which is what a server without tools says
+                raise
+        files, installed_files = loaded_files(self.logged_since(0, _WHOLE_LOG))
+        visible = list(filter(_is_visible_to_the_model, tools))
+        return Listing(visible, files, installed_files, self._client.instructions or "")
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
         try:
             return result_of(await self._client.call_tool(name, arguments))
         except MCPError as error:
-            if isinstance(error, ConnectionClosedError) or error.code in _NOT_THE_TOOLS_ANSWER or self._status > 400:
+            if self._status > 400 or not _is_the_tools_answer(error):
                 raise
-            # Some servers refuse a call with an error of the protocol, where others mark their result.
             return _failure(error.message)

@@ -3,11 +3,16 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 
 from toolgauge.core.resources import Resources
+from toolgauge.io.hashing import digest
 from toolgauge.toolboxes.background import wait_for
 from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.connection import Connection, Launch
+from toolgauge.toolboxes.live.python_connection import PythonConnection, PythonHost
 from toolgauge.toolboxes.live.scratch import Scratch
+from toolgauge.toolboxes.live.servers import ServerConfig
 from toolgauge.toolboxes.live.session import Session
 
 
@@ -22,9 +27,24 @@ class SessionPool:
         self._open: set[Session] = set()
         self._ending: set[asyncio.Task[None]] = set()
         self._spare: Session | None = None
+        self._hosts: dict[str, PythonHost] = {}
+
+    def _host(self, config: LiveConfig, server: ServerConfig) -> PythonHost:
+        writable = [self.scratch.root, *config.writable] if config.is_confined else None
+        key = digest(server.name, server.functions, server.env, str(writable))
+        if key not in self._hosts:
+            self._hosts[key] = PythonHost(server, self.scratch.new_folder(), writable)
+        return self._hosts[key]
+
+    def _connect(self, config: LiveConfig, position: int, launch: Launch) -> Connection:
+        if launch.server.functions:
+            return PythonConnection(launch, self._host(config, config.servers[position]))
+        from toolgauge.toolboxes.live.mcp_connection import McpConnection  # the SDK is slow to import, and optional
+
+        return McpConnection(launch)
 
     def _start(self, config: LiveConfig) -> Session:
-        session = Session(config, self.scratch.new_folder())
+        session = Session(config, self.scratch.new_folder(), partial(self._connect, config))
         self._open.add(session)
         return session
 
@@ -79,6 +99,8 @@ class SessionPool:
             wait_for(self._end_all())
         finally:
             self.scratch.close()
+            for host in self._hosts.values():
+                host.close()
 
 
 def pool_of(resources: Resources) -> SessionPool:

@@ -19,16 +19,16 @@ from toolgauge.io.processes import ProcessTree
 
 class Scratch:
     def __init__(self) -> None:
-        self._root = Path(tempfile.mkdtemp(prefix="toolgauge-live-")).resolve()
+        self.root = Path(tempfile.mkdtemp(prefix="toolgauge-live-")).resolve()
         self._janitor = processes.start(
-            [sys.executable, "-P", __file__, str(self._root)],
+            [sys.executable, "-P", __file__, str(self.root)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
 
     def new_folder(self) -> Path:
-        return Path(tempfile.mkdtemp(dir=self._root))
+        return Path(tempfile.mkdtemp(dir=self.root))
 
     def close(self) -> None:
         """Have the janitor clear everything away, and wait until it has."""

@@ -8,12 +8,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from toolgauge.errors import InputError, install_hint, suggest
-from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.files import expanded, is_file
@@ -26,8 +25,13 @@ from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE
 WrittenVariables = dict[str, str | int | float | bool | None]
 _EDITORS_FOLDERS = (".cursor", ".vscode")  # a config in one of these belongs to the folder above
 _HEADERS_WITHOUT_SECRETS = ("accept", "content-type", "user-agent")
-_SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
+SCRIPT_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".jar")
 _LARGEST_CONFIG = 1 << 20  # characters; the JSON5 reader is slow
+
+
+class PythonFunctions(NamedTuple):
+    target: str  # MODULE:NAME
+    import_folders: tuple[str, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,17 +42,11 @@ class ServerConfig:
     command: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     cwd: str = ""
-    written_cwd: str = ""  # empty unless its config has one
     url: str | None = field(default=None, repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    is_python: bool = False  # it is our own host for the user's functions, and does not speak MCP
+    functions: PythonFunctions | None = None  # if so, it is our own host for them, and does not speak MCP
     secrets: tuple[str, ...] = field(default=(), repr=False)
     files: tuple[Path, ...] = ()  # the user's scripts, whose change may change its tools
-
-    @property
-    def settings(self) -> tuple[str, ...]:
-        """Every text by which its config could tell it where to work."""
-        return (*self.command[1:], *self.env.values(), self.written_cwd)
 
 
 class _WrittenServer(Struct, rename="camel"):
@@ -129,10 +127,9 @@ def _stdio_server(
         command=(program, *arguments),
         env=env,
         cwd=cwd,
-        written_cwd=written_cwd,
         secrets=variables.secrets(arguments, env),
         # Any other file among its arguments may be its database, which changes.
-        files=tuple(path for path in paths if path.suffix in _SCRIPT_SUFFIXES and is_file(path)),
+        files=tuple(path for path in paths if path.suffix in SCRIPT_SUFFIXES and is_file(path)),
     )
 
 
@@ -208,16 +205,11 @@ def python_server(target: str, project: Path, env: WrittenVariables, workspace: 
         module = Path(module).name.removesuffix(".py")
     inherited = {"PYTHONPATH": os.environ["PYTHONPATH"]} if "PYTHONPATH" in os.environ else {}
     environment = inherited | variables.expand_values(env)
-    host_settings = {
-        "target": f"{module}:{name}",
-        "import_folders": import_folders,
-        "protected_folders": [str(workspace), str(project.resolve())] if workspace else [],
-    }
     return ServerConfig(
         name=target,
-        command=(sys.executable, "-P", "-B", python_host.__file__, strictjson.dumps(host_settings)),
+        command=(sys.executable, "-P", "-B", python_host.__file__),
         env=environment,
         cwd=WORKSPACE_VARIABLE if workspace else str(project),
-        is_python=True,
+        functions=PythonFunctions(f"{module}:{name}", tuple(import_folders)),
         secrets=variables.secrets(environment),
     )

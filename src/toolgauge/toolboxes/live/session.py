@@ -2,49 +2,57 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.files import default_cache, try_lock
-from toolgauge.io.schema import with_texts
+from toolgauge.io.schema import walk, with_texts
 from toolgauge.io.secrets import HIDDEN, data_without_keys
 from toolgauge.toolboxes.live.config import LiveCall, LiveConfig
-from toolgauge.toolboxes.live.connection import Connection, Listing, PythonConnection, ToolResult
+from toolgauge.toolboxes.live.confinement import tells_of_a_refused_write, writable_paths
+from toolgauge.toolboxes.live.connection import Connection, Launch, Listing, ToolResult
 from toolgauge.toolboxes.live.scratch import clear_away, servers_in
 from toolgauge.toolboxes.live.servers import ServerConfig
-from toolgauge.toolboxes.live.state import Outcome, Snapshot
+from toolgauge.toolboxes.live.state import MadeCall, Outcome, Snapshot
 from toolgauge.toolboxes.live.workspace import SHOWN_PATH, WORKSPACE_VARIABLE, files_in, with_real_path
 
+TOOLS_MUST_STAY = "Tools that a server adds or removes later cannot be used. Start it with all of them."
 _LOCK_POLL_S = 0.02
 
 
-def _pointed_at(copy: Path, server: ServerConfig) -> ServerConfig:
+Connect = Callable[[int, Launch], Connection]  # starts the server at this position
+
+
+@dataclass
+class _Writes:
+    """What has become of the calls that may write."""
+
+    unseen: list[MadeCall] = field(default_factory=list)  # of this turn
+    refused: list[MadeCall] = field(default_factory=list)  # of this turn
+    seen_tools: dict[str, None] = field(default_factory=dict)  # of the whole episode, in order
+
+
+def _pointed_at(copy: Path, temporary: Path, server: ServerConfig) -> ServerConfig:
     """The server's config, with this copy in place of `${workspace}`."""
 
     def filled(text: str) -> str:
         return text.replace(WORKSPACE_VARIABLE, str(copy))
 
-    env = {name: filled(value) for name, value in server.env.items()}
+    env = {"TMPDIR": str(temporary)} | {name: filled(value) for name, value in server.env.items()}
     return replace(server, command=tuple(map(filled, server.command)), env=env, cwd=filled(server.cwd))
-
-
-def _connection_type(server: ServerConfig) -> type[Connection]:
-    if server.is_python:
-        return PythonConnection
-    from toolgauge.toolboxes.live.mcp_connection import McpConnection  # the SDK is slow to import, and optional
-
-    return McpConnection
 
 
 class Session:
     """It starts its servers at once. If it must take turns with other sessions, it waits until its first use."""
 
-    def __init__(self, config: LiveConfig, folder: Path) -> None:
+    def __init__(self, config: LiveConfig, folder: Path, connect: Connect) -> None:
         self.config = config
+        self._connect = connect
+        self._writes = _Writes()
         self.is_used = False
         self._folder = folder  # for the copy, and for each server's log and process id
         self._copy = folder / SHOWN_PATH.lstrip("/")
@@ -52,6 +60,11 @@ class Session:
         self._locks: list[IO[str]] = []
         self._copying: asyncio.Future[None] | None = None
         self._starting = None if config.lock_names else asyncio.create_task(self._start())
+
+    @property
+    def refused_writes(self) -> Sequence[MadeCall]:
+        """Those of this turn."""
+        return self._writes.refused
 
     def _hide(self, text: str) -> str:
         """The text without secrets, and with the copy at /workspace, so that paths are the same in every episode."""
@@ -69,6 +82,17 @@ class Session:
                 await asyncio.sleep(_LOCK_POLL_S)
             self._locks.append(lock)
 
+    def _launch(self, position: int) -> Launch:
+        config = self.config
+        temporary = self._folder / "tmp"
+        temporary.mkdir(exist_ok=True)
+        log = self._folder / f"{position}.log"
+        server = _pointed_at(self._copy, temporary, config.servers[position])
+        writable = None
+        if config.is_confined and not server.url:
+            writable = writable_paths(server, [self._copy, temporary, log, *config.writable])
+        return Launch(server, log, writable, config.timeout_s, self._hide)
+
     async def _start(self) -> None:
         config = self.config
         if config.lock_names:
@@ -77,10 +101,8 @@ class Session:
             # A thread cannot be cancelled, so `end` must be able to wait for it before it removes the folder.
             self._copying = asyncio.ensure_future(asyncio.to_thread(config.workspace.copy_to, self._copy))
             await asyncio.shield(self._copying)
-        for number, server in enumerate(config.servers):
-            log = self._folder / f"{number}.log"
-            connect = _connection_type(server)
-            self._connections.append(connect(_pointed_at(self._copy, server), log, config.timeout_s, self._hide))
+        for position in range(len(config.servers)):
+            self._connections.append(self._connect(position, self._launch(position)))
         for connection in self._connections:
             await connection.wait_until_ready()
         for call in config.reset_calls:
@@ -94,12 +116,22 @@ class Session:
             self._starting = asyncio.create_task(self._start())
         await asyncio.shield(self._starting)
 
+    async def _check_has_the_same_tools(self, position: int) -> None:
+        """A model is offered one catalog for a whole episode, so it could not call a tool that appears later."""
+        connection = self._connections[position]
+        if connection.may_have_other_tools:
+            connection.may_have_other_tools = False
+            known = {tool.name for tool in self.config.tools.values() if tool.server == position}
+            if {tool["name"] for tool in (await connection.list_tools()).tools} != known:
+                raise ToolFault(f"The tool server {connection.server.name} changed its tools. {TOOLS_MUST_STAY}")
+
     async def _run(self, call: LiveCall) -> ToolResult:
         arguments = call.arguments
         if self.config.workspace:
             arguments = with_texts(arguments, lambda text: with_real_path(text, self._copy))
-        connection = self._connections[self.config.server_of_tool[call.name]]
-        result = await connection.call(call.name, arguments)
+        tool = self.config.tools[call.name]
+        result = await self._connections[tool.server].call(tool.name, arguments)
+        await self._check_has_the_same_tools(tool.server)
         return ToolResult(with_texts(result.shown, self._hide), with_texts(result.data, self._hide))
 
     async def _run_or_fail(self, call: LiveCall, key: str) -> ToolResult:
@@ -114,30 +146,72 @@ class Session:
         for read in self.config.state_reads:
             arguments = strictjson.dumps(read.arguments)[1:-1]
             reads[f"{read.name}({arguments})"] = (await run(read)).data
-        files = await asyncio.to_thread(files_in, self._copy) if self.config.workspace else {}
+        workspace = self.config.workspace
+        files = await asyncio.to_thread(files_in, self._copy, workspace.entries) if workspace else {}
         return Snapshot(files, reads)
 
     async def list_tools(self) -> list[Listing]:
         """One listing for each server."""
         await self._wait_until_started()
         listings = [await connection.list_tools() for connection in self._connections]
-        return [Listing(with_texts(listing.tools, self._hide), listing.files) for listing in listings]
+        return [
+            listing._replace(tools=with_texts(listing.tools, self._hide), instructions=self._hide(listing.instructions))
+            for listing in listings
+        ]
 
-    async def call(self, call: LiveCall) -> ToolResult:
+    async def _results_of(self, checks: Sequence[LiveCall]) -> tuple[tuple[Any, Any], ...]:
+        results = [await self._run(check) for check in checks]
+        return tuple((result.shown, result.data) for result in results)
+
+    def _hides_a_value_of(self, call: LiveCall) -> bool:
+        """If `ignore` matches what a call was given, the state cannot show whether that value was right."""
+        normaliser = self.config.normaliser()
+        return any(normaliser.ignores_part_of(value) for _, value in walk(call.arguments) if isinstance(value, str))
+
+    async def _watch_write(self, call: LiveCall, checks: Sequence[LiveCall]) -> ToolResult:
+        """Make a call that may write, and note whether the kernel refused it, and whether anything shows its effect."""
+        connection = self._connections[self.config.tools[call.name].server]
+        before = await self._snapshot(self._run)
+        checked_before = await self._results_of(checks)
+        log_size = connection.log.stat().st_size
+        result = await self._run(call)
+        said = f"{strictjson.dumps(result.shown)}\n{connection.logged_since(log_size)}"
+        is_refused = self.config.is_confined and tells_of_a_refused_write(said)
+        after = await self._snapshot(self._run)
+        changed_the_state = bool(self.config.normaliser(self._hide).changes(before, before, after))
+        is_seen = changed_the_state or checked_before != await self._results_of(checks)
+        made = MadeCall(call.name, call.arguments)
+        if is_seen:
+            self._writes.seen_tools[call.name] = None
+        if is_refused and (result.error is not None or not is_seen):  # a write that worked may only quote such words
+            self._writes.refused.append(made)
+        elif result.error is None and (not is_seen or (not checks and self._hides_a_value_of(call))):
+            self._writes.unseen.append(made)
+        return result
+
+    async def call(self, call: LiveCall, checks: Sequence[LiveCall] = ()) -> ToolResult:
+        """`checks` are those of the turn, which may show an effect that the state does not."""
         await self._wait_until_started()
-        return await self._run(call)
+        return await (self._watch_write(call, checks) if self.config.may_write(call.name) else self._run(call))
 
     async def outcome(self, checks: Sequence[LiveCall] = (), *, ends_turn: bool = True) -> Outcome:
         """What has changed so far, and what these reads return. With `ends_turn`, the next turn starts from here."""
         await self._wait_until_started()
         now = await self._snapshot(self._run)
-        changes = self.config.normaliser(self._hide).changes(self._at_start, self._before_turn, now)
+        writes = self._writes
+        outcome = Outcome(
+            changes=self.config.normaliser(self._hide).changes(self._at_start, self._before_turn, now),
+            checks=await self._results_of(checks),
+            unseen_writes=tuple(writes.unseen),
+            refused_writes=tuple(writes.refused),
+            seen_tools=tuple(writes.seen_tools),
+        )
         if ends_turn:
             self._before_turn = now
+            self._writes = _Writes(seen_tools=writes.seen_tools)
         if self.config.workspace:
             self.config.workspace.check_unchanged()
-        results = [await self._run(check) for check in checks]
-        return Outcome(changes, tuple((result.shown, result.data) for result in results))
+        return outcome
 
     async def end(self) -> None:
         """Stop the servers, and remove the copy."""

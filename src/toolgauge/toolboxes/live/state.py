@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -12,13 +12,15 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import Struct
 
+from toolgauge.core.records import Json
 from toolgauge.io import strictjson
 from toolgauge.io.console import printable
+from toolgauge.io.schema import walk
+from toolgauge.toolboxes.live.tables import SQLITE_HEADER, SQLITE_SIDE_FILES, csv_table, sqlite_tables
 from toolgauge.toolboxes.live.workspace import Entry
 
 IGNORED = "[ignored]"  # takes the place of a text or a value that may differ
-DATABASE_MARK = "sqlite:"  # stands before the hash of a SQLite file
-_LOOKS_LIKE_A_TIME = re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d|^[\d.]+$")
+_LOOKS_LIKE_A_TIME = re.compile(r"\d:\d\d|\d{4}-\d\d-\d\d")
 
 canonical = msgspec.json.Encoder(order="sorted").encode
 
@@ -29,10 +31,9 @@ def are_same(one: object, other: object) -> bool:
 
 
 class Content(Struct, frozen=True, array_like=True):
-    """What one part of the state holds. A part is a file of the workspace, or the result of a read in `live.state`.
+    """What one part of the state holds. A part is a file, a table of a database, or a read in `live.state`.
 
-    The value of `bytes` is a hash. Where there are such reads, they stand for the files' contents: a file is then
-    `unread`, and its value only says whether it has changed.
+    The value of `bytes` is a hash. `unread` occurs only in runs that version 0.3 stored.
     """
 
     kind: Literal["folder", "text", "json", "bytes", "link", "unread"]
@@ -51,11 +52,21 @@ class PartHistory(Struct, frozen=True):
         return not are_same(self.before, self.now)
 
 
+class MadeCall(Struct, frozen=True):
+    name: str
+    arguments: Json
+
+
 class Outcome(Struct, frozen=True, omit_defaults=True):
     """What a turn left."""
 
     changes: dict[str, PartHistory] = {}  # only the parts that have changed, since a workspace may be large
     checks: tuple[tuple[Any, Any], ...] = ()  # what each of the turn's checks returned: as shown, and as data
+    unseen_writes: tuple[MadeCall, ...] = ()  # this turn's calls that may have written, and whose effect nothing shows
+    refused_writes: tuple[MadeCall, ...] = ()  # those that tried to write outside the copy
+    seen_tools: tuple[str, ...] = ()  # the tools that have changed the state so far
+    phrases_read: tuple[int, ...] = ()  # the positions in `says` of the phrases that a result has held
+    made_no_call: bool = False  # in this turn or an earlier one
 
 
 class Snapshot(NamedTuple):
@@ -83,19 +94,28 @@ def _with_unique_names(parts: list[tuple[str, PartHistory]]) -> dict[str, PartHi
     return named
 
 
-def _as_unread(content: Content | None, at_start: Content | None) -> Content | None:
-    if content is None or content.kind == "folder":
-        return content
-    return Content("unread", not are_same(content, at_start))
+def _data_in_file(name: str, text: str) -> tuple[Any, bool]:
+    """A file's data, and whether the order of its lists counts. Raises ValueError unless it is valid JSON or CSV."""
+    match name.lower().rpartition(".")[2]:
+        case "json":
+            return strictjson.loads(text.lstrip("\ufeff")), True
+        case "jsonl" | "ndjson":
+            return [strictjson.loads(line) for line in text.split("\n") if line.strip()], False
+        case "csv" | "tsv":
+            return csv_table(text), False
+    raise ValueError(f"{name} is neither JSON nor CSV")
 
 
-def _json_in_file(name: str, text: str) -> Any:
-    """Raises ValueError unless the file is named as JSON or JSON Lines, and is valid."""
-    if name.endswith(".json"):
-        return strictjson.loads(text.lstrip("\ufeff"))
-    if name.endswith(".jsonl"):
-        return [strictjson.loads(line) for line in text.split("\n") if line.strip()]
-    raise ValueError(f"{name} is not JSON")
+def _is_a_database(entry: Entry | None) -> bool:
+    return entry is not None and entry.content.startswith(SQLITE_HEADER)
+
+
+def _database_of(path: str, files: Mapping[str, Entry]) -> str:
+    """The path of the database that this file is the log or the index of, or else its own."""
+    for suffix in SQLITE_SIDE_FILES:
+        if path.endswith(suffix) and _is_a_database(files.get(path.removesuffix(suffix))):
+            return path.removesuffix(suffix)
+    return path
 
 
 def _text_in_file(entry: Entry) -> str | None:
@@ -113,11 +133,11 @@ class StateNormaliser:
     ignore_files: Sequence[str]
     ignore_keys: Sequence[str]
     hide: Callable[[str], str]  # takes out the copy's path, and secrets
-    is_in_workspace: Callable[[str], bool]  # whether a text stands in the user's own workspace
+    existing_ids: Container[str]  # what `ignore` matches in the user's own workspace
 
     def _replacement(self, match: re.Match[str]) -> str:
         """A pattern for new ids also matches those of the workspace. They stay, so that a wrong one still fails."""
-        is_an_existing_id = not _LOOKS_LIKE_A_TIME.search(match[0]) and self.is_in_workspace(match[0])
+        is_an_existing_id = not _LOOKS_LIKE_A_TIME.search(match[0]) and match[0] in self.existing_ids
         return match[0] if is_an_existing_id else IGNORED
 
     def ignores_part_of(self, text: str) -> bool:
@@ -150,7 +170,7 @@ class StateNormaliser:
             items = [self._json(item, keep_order=keep_order or isinstance(item, list)) for item in value]
             return items if keep_order else sorted(items, key=canonical)
         if type(value) in (int, float):
-            if any(pattern.fullmatch(str(value)) for pattern in self.ignore):
+            if any(pattern.fullmatch(str(value)) for pattern in self.ignore) and str(value) not in self.existing_ids:
                 return IGNORED
             return int(value) if value == int(value) else value
         return self._text(value) if isinstance(value, str) else value
@@ -161,21 +181,32 @@ class StateNormaliser:
             return Content("text", value.removesuffix("\n"))
         return Content("json", value)
 
-    def _content_of_file(self, name: str, entry: Entry | None) -> Content | None:
-        if entry is None:
-            return None
+    def _content_of_file(self, name: str, entry: Entry) -> Content:
         if entry.kind == "folder":
             return Content("folder")
         if entry.kind == "link":
             return Content("link", self._text(entry.content.decode(errors="replace")))
         text = _text_in_file(entry)
         if text is None:
-            mark = DATABASE_MARK if entry.content.startswith(b"SQLite format 3") else ""
-            return Content("bytes", mark + hashlib.sha256(entry.content).hexdigest()[:16])
+            return Content("bytes", hashlib.sha256(entry.content).hexdigest()[:16])
         try:
-            return Content("json", self._json(_json_in_file(name, text), keep_order=True))
+            data, keep_order = _data_in_file(name, text)
         except ValueError:
             return Content("text", self._text(text.removesuffix("\n").removesuffix("\r")))
+        return Content("json", self._json(data, keep_order=keep_order))
+
+    def parts_of_file(self, path: str, files: Mapping[str, Entry]) -> dict[str, Content]:
+        """A file is one part, and a database has one more for each table."""
+        entry = files.get(path)
+        if entry is None:
+            return {}
+        name = self._text(printable(path))
+        if _is_a_database(entry):
+            with suppress(ValueError):
+                definitions, tables = sqlite_tables(entry.content, files.get(f"{path}-wal", Entry("file")).content)
+                parts = {name: definitions} | {f"{name}, table {printable(table)}": tables[table] for table in tables}
+                return {part: Content("json", self._json(value, keep_order=False)) for part, value in parts.items()}
+        return {name: self._content_of_file(path, entry)}
 
     def _ignores_file(self, path: str) -> bool:
         """A glob may match any one name in the path, or the path up to any of its folders."""
@@ -183,19 +214,42 @@ class StateNormaliser:
         prefixes = ["/".join(names[:end]) for end in range(2, len(names) + 1)]
         return any(fnmatchcase(part, glob.rstrip("/")) for part in (*names, *prefixes) for glob in self.ignore_files)
 
+    def _changed_files(self, snapshots: Sequence[Snapshot]) -> list[str]:
+        changed = set()
+        for path in {path for snapshot in snapshots for path in snapshot.files}:
+            first, *later = (snapshot.files.get(path) for snapshot in snapshots)
+            if any(entry != first for entry in later):
+                changed |= {_database_of(path, snapshot.files) for snapshot in snapshots if path in snapshot.files}
+        return [path for path in sorted(changed) if not self._ignores_file(path)]
+
+    def _histories(self, snapshots: Sequence[Snapshot]) -> Iterator[tuple[str, list[Content | None]]]:
+        distinct = {id(snapshot): snapshot for snapshot in snapshots}  # in a first turn, two of the three are one
+        for path in self._changed_files(snapshots):
+            read = {key: self.parts_of_file(path, snapshot.files) for key, snapshot in distinct.items()}
+            versions = [read[id(snapshot)] for snapshot in snapshots]
+            for name in dict.fromkeys(name for version in versions for name in version):
+                yield name, [version.get(name) for version in versions]
+        for call in snapshots[0].reads:
+            yield call, [self._content_of_read(snapshot.reads[call]) for snapshot in snapshots]
+
     def changes(self, start: Snapshot, before_turn: Snapshot, now: Snapshot) -> dict[str, PartHistory]:
         """Each part of the state that is not the same in all three snapshots."""
-        snapshots = start, before_turn, now
-        parts: list[tuple[str, list[Content | None]]] = []
-        for path in sorted({*start.files, *before_turn.files, *now.files}):
-            entries = [snapshot.files.get(path) for snapshot in snapshots]
-            if len(set(entries)) == 1 or self._ignores_file(path):
-                continue
-            contents = [self._content_of_file(path, entry) for entry in entries]
-            if start.reads:
-                contents = [_as_unread(content, contents[0]) for content in contents]
-            parts.append((self._text(printable(path)), contents))
-        for read in start.reads:
-            parts.append((read, [self._content_of_read(snapshot.reads[read]) for snapshot in snapshots]))
-        changed = [(name, PartHistory(*contents)) for name, contents in parts if len(set(map(canonical, contents))) > 1]
+        histories = self._histories((start, before_turn, now))
+        changed = [(name, PartHistory(*states)) for name, states in histories if len(set(map(canonical, states))) > 1]
         return _with_unique_names(changed)
+
+
+def ids_in(files: Mapping[str, Entry], patterns: Sequence[re.Pattern[str]]) -> frozenset[str]:
+    """What the patterns match in the names and the contents of these files."""
+    as_they_are = StateNormaliser((), (), (), str, ())
+    found: set[str] = set()
+    for path in files if patterns else ():
+        parts = as_they_are.parts_of_file(path, files).values()
+        values = [part.value for part in parts if part.kind in ("text", "json")]
+        texts = {path}
+        for place, value in walk(values):
+            texts.update(str(text) for text in (*place[1:][-1:], value) if type(text) is str)
+            if type(value) in (int, float):
+                texts.add(str(value))
+        found.update(match[0] for pattern in patterns for text in texts for match in pattern.finditer(text))
+    return frozenset(found)

@@ -62,8 +62,8 @@ class LiveToolbox(Toolbox):
             self._last_job = running
         return running.result()
 
-    def run(self, call: ToolCall) -> Any:
-        result = self._wait_for(lambda session: session.call(call))
+    def run(self, call: ToolCall, checks: Sequence[LiveCall] = ()) -> Any:
+        result = self._wait_for(lambda session: session.call(call, checks))
         return for_the_model(result, self.config.max_result_chars)
 
     def outcome(self, checks: Sequence[LiveCall]) -> Outcome:

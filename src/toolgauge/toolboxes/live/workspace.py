@@ -7,19 +7,19 @@ import shutil
 import stat
 import tarfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from toolgauge.errors import InputError
+from toolgauge.io.console import excerpt
 from toolgauge.toolboxes.live.scratch import Scratch
 
 WORKSPACE_VARIABLE = "${workspace}"
 SHOWN_PATH = "/workspace"  # what the model sees in place of a copy's path, so that its requests repeat
 MAX_ENTRIES = 10_000
 MAX_BYTES = 100 << 20
-_LARGEST_FILE_READ = 1 << 20
 # This matches in /workspace/a.md and file:///workspace, and not in /workspaces, /workspace.md or /srv/workspace.
 _SHOWN_PATH_IN_TEXT = re.compile(rf"(?:(?<![\w./~-])|(?<=file://)|(?<=\\n)){SHOWN_PATH}(?![\w-]|\.\w)")
 
@@ -62,17 +62,23 @@ def _entry(path: Path, status: os.stat_result) -> Entry:
         return Entry("folder")
     if not stat.S_ISREG(status.st_mode):  # a pipe or a socket, which has nothing to read
         return Entry("bytes")
-    if status.st_size <= _LARGEST_FILE_READ:
+    if status.st_size <= MAX_BYTES:
         return Entry("file", path.read_bytes())
     with path.open("rb") as large:
         return Entry("bytes", hashlib.file_digest(large, "sha256").digest())
 
 
-def files_in(folder: Path) -> dict[str, Entry]:
-    """Every entry by its path. `.git` is left out, since even a read rewrites its index."""
-    if not folder.is_dir():  # a tool has removed it
-        return {}
-    return {str(path.relative_to(folder)): _entry(path, status) for path, status in _walk(folder, with_git=False)}
+def files_in(folder: Path, original: Mapping[str, Entry]) -> dict[str, Entry]:
+    """Every entry by its path. `.git` is left out, since even a read rewrites its index.
+
+    An entry that equals the `original` is that very object, so that all episodes hold one copy of it between them.
+    """
+    files = {}
+    for path, status in _walk(folder, with_git=False) if folder.is_dir() else ():  # a tool may have removed it
+        name = str(path.relative_to(folder))
+        entry = _entry(path, status)
+        files[name] = original[name] if original.get(name) == entry else entry
+    return files
 
 
 def _check_size(source: Path, sizes: Iterable[int]) -> None:
@@ -86,6 +92,23 @@ def _check_size(source: Path, sizes: Iterable[int]) -> None:
             )
 
 
+def _unpack_member(packed: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, archive: Path) -> None:
+    """`tarfile` has a safe filter of its own only from Python 3.11.4, and Debian 12 has 3.11.2."""
+    target = Path(os.path.realpath(folder / member.name))
+    if member.isdev() or not target.is_relative_to(folder):
+        raise InputError(
+            f"{archive} cannot be unpacked safely, because of {excerpt(member.name)}. Pack it without that."
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if member.isdir():
+        target.mkdir(exist_ok=True)
+    elif member.issym():
+        target.symlink_to(member.linkname)
+    elif content := packed.extractfile(member):
+        target.write_bytes(content.read())
+        target.chmod(0o755 if member.mode & stat.S_IXUSR else 0o644)
+
+
 def _unpack(archive: Path, folder: Path) -> None:
     try:
         if zipfile.is_zipfile(archive):
@@ -95,10 +118,9 @@ def _unpack(archive: Path, folder: Path) -> None:
         else:
             with tarfile.open(archive) as packed:
                 _check_size(archive, (member.size for member in packed))
-                packed.extractall(folder, filter="data")
-    except tarfile.FilterError as error:
-        raise InputError(f"{archive} cannot be unpacked safely: {error}. Pack it without that.") from None
-    except (tarfile.TarError, zipfile.BadZipFile, EOFError):
+                for member in packed:
+                    _unpack_member(packed, member, folder, archive)
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError, FileExistsError):
         raise InputError(f"{archive} is neither a folder nor a whole tar or zip archive. Pack it again.") from None
 
 
@@ -157,12 +179,8 @@ class Workspace:
             )
 
     @cached_property
-    def _names_and_contents(self) -> bytes:
-        entries = files_in(self._folder).items()
-        return b"\0".join(os.fsencode(name) + b"\0" + entry.content for name, entry in entries)
-
-    def contains_text(self, text: str) -> bool:
-        return text.encode(errors="replace") in self._names_and_contents
+    def entries(self) -> dict[str, Entry]:
+        return files_in(self._folder, {})
 
     def copy_to(self, copy: Path) -> None:
         shutil.copytree(self._folder, copy, symlinks=True)

@@ -2,29 +2,31 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
 from pathlib import Path
+from typing import NoReturn
 
 from toolgauge.core.catalog import Catalog, Tools
 from toolgauge.io.console import excerpt
+from toolgauge.io.files import expanded
 from toolgauge.io.schema import Place, walk
 from toolgauge.tasks.cases.case import CallPattern, Route, RouteCall, schemas_by_name
 from toolgauge.tasks.cases.file.calls import check_tool_exists, checked_sample
 from toolgauge.tasks.cases.file.syntax import Refuse, WrittenLive, WrittenLiveCall
 from toolgauge.tasks.cases.match.patterns import REST, as_list, matcher_of
-from toolgauge.toolboxes.live.catalog import ask_for_tools
+from toolgauge.toolboxes.live import landlock
+from toolgauge.toolboxes.live.catalog import LiveCatalog, ask_for_tools
 from toolgauge.toolboxes.live.config import LiveConfig
+from toolgauge.toolboxes.live.confinement import runs_in_a_container
 from toolgauge.toolboxes.live.pool import SessionPool
 from toolgauge.toolboxes.live.servers import ServerConfig, mcp_servers, python_server
+from toolgauge.toolboxes.live.session import TOOLS_MUST_STAY
 from toolgauge.toolboxes.live.state import Outcome
-from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE, Workspace
+from toolgauge.toolboxes.live.workspace import Workspace
 
-# After these flags, a path is where uv or npm finds the server's code, and not where the server works.
-_FLAGS_OF_A_LAUNCHER = ("--directory", "--project", "--prefix", "--from", "--with", "-C")
-_ABSOLUTE_PATH = re.compile(r"(?:^|(?<=[=:,]))/[^=:,]*")  # alone, after `--flag=`, or in a list
 _MARK_IT = "If it only reads, list it in the file's `read_only`"
+_UNCONFINE = "If you accept that a tool may then write anywhere, add `confine: false` to `live`."
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,9 @@ class LiveFile:
     """The live tools of one case file."""
 
     config: LiveConfig
-    catalog: Catalog
+    written: WrittenLive
+    listing: LiveCatalog  # all that the servers have
+    catalog: Catalog  # the tools that a model is offered
     named_files: tuple[Path, ...]  # the config, the code and the workspace, whose change may change a result
     refuse: Refuse
     # The reader fills this in: for each case with a route, where each of its turns stands in the file.
@@ -44,7 +48,7 @@ class LiveFile:
         """A catalog of the user's may offer only some of the live tools, or describe them otherwise."""
         names = schemas_by_name(catalog.tools)
         for name in names:
-            check_tool_exists(name, self.catalog.tools, ("tools",), refuse)
+            check_tool_exists(name, self.listing.catalog.tools, ("tools",), refuse)
         return Catalog(catalog.tools, self.config.read_only_tools.intersection(names))
 
 
@@ -69,6 +73,12 @@ def runnable_call(
     written: WrittenLiveCall, tools: Tools, config: LiveConfig, place: Place, refuse: Refuse
 ) -> RouteCall:
     """Read a call of a route, or of `live.reset`."""
+
+    def refuse_unknown_tool(place: Place, problem: str) -> NoReturn:
+        refuse(place, f"{problem} {TOOLS_MUST_STAY}")
+
+    if not all(server.functions for server in config.servers):
+        check_tool_exists(written.name, tools, place, refuse_unknown_tool)
     call = _plain_call(written, tools, place, refuse)
     if not config.may_run(call.name):
         refuse(place, f"{call.name} may write, so it runs only with `live.workspace` or `live.writes`. {_MARK_IT}.")
@@ -96,34 +106,40 @@ def _workspace(name: str, folder: Path, pool: SessionPool, refuse: Refuse) -> Wo
     return Workspace(path, pool.scratch)
 
 
-def _why_it_may_miss_the_copy(server: ServerConfig, original: Path) -> str | None:
-    """Why an MCP server might write to the user's own workspace and not to its copy, with the fix."""
-    if server.url:
-        return "an HTTP server has no workspace. Test it in a file with `writes: true`."
-    if not any(WORKSPACE_VARIABLE in setting for setting in server.settings):
-        return f"its config does not name {WORKSPACE_VARIABLE}. Put that in place of its folder."
-    if not server.cwd.startswith(WORKSPACE_VARIABLE):
-        return f"its `cwd` is not in {WORKSPACE_VARIABLE}. Remove `cwd`, so that it starts there."
-    for setting in server.settings:
-        for path in _ABSOLUTE_PATH.findall(setting):
-            if Path(os.path.realpath(path)).is_relative_to(original):
-                return f"its config names {path} itself. Start that path with {WORKSPACE_VARIABLE}."
-    for word_before, word in pairwise(server.command):
-        is_its_own_path = word.startswith("/") and word_before not in _FLAGS_OF_A_LAUNCHER
-        if is_its_own_path and original.is_relative_to(os.path.realpath(word)):
-            return f"its config names {word}, which holds the workspace. Remove that."
-    return None
+# Confinement
 
 
-def _check_servers_use_the_copy(config: LiveConfig, workspace: Workspace, refuse: Refuse) -> None:
-    """Python functions need no check here, since their host refuses to write to the original."""
-    for position, server in enumerate(config.servers):
-        own_tools = (tool for tool, owner in config.server_of_tool.items() if owner == position)
-        writing_tool = next(filter(config.may_write, own_tools), None)
-        if writing_tool is None or server.is_python:
+def _writable(written: WrittenLive, folder: Path, workspace: Workspace | None, refuse: Refuse) -> list[Path]:
+    paths = [(folder / expanded(name)).resolve() for name in as_list(written.writable)]
+    for position, path in enumerate(paths):
+        place = ("live", "writable", position)
+        if not path.exists():
+            refuse(place, f"{excerpt(str(path), 200)} does not exist. Make it first.")
+        if workspace and (workspace.source.is_relative_to(path) or path.is_relative_to(workspace.source)):
+            refuse(place, "this would let a tool write to the workspace itself. Name a place apart from it.")
+    return paths
+
+
+def _check_can_be_confined(config: LiveConfig, refuse: Refuse) -> None:
+    """This is asked before any server starts."""
+    if config.is_confined and not landlock.is_available() and not all(server.url for server in config.servers):
+        refuse(
+            ("live",), f"tools are confined by Landlock, which takes Linux 6.2 or later and is missing. {_UNCONFINE}"
+        )
+
+
+def _check_writes_go_to_the_copy(config: LiveConfig, refuse: Refuse) -> None:
+    """The kernel binds only the processes that we start."""
+    for name, tool in config.tools.items():
+        server = config.servers[tool.server]
+        if not config.may_write(name):
             continue
-        if problem := _why_it_may_miss_the_copy(server, workspace.source):
-            refuse(("live", "workspace"), f"the server {server.name} can write, with {writing_tool}, and {problem}")
+        can_write = f"the server {server.name} can write, with {name}, and"
+        if server.url:
+            problem = f"{can_write} an HTTP server has no workspace. Test it in a file with `writes: true`."
+            refuse(("live", "workspace"), problem)
+        if config.is_confined and runs_in_a_container(server):
+            refuse(("live", "workspace"), f"{can_write} a container's writes cannot be confined. {_UNCONFINE}")
 
 
 # The whole block
@@ -156,24 +172,45 @@ def _servers(written: WrittenLive, folder: Path, workspace: Workspace | None, re
     return servers
 
 
+def _offered_tools(tools: Tools, written: WrittenLive, is_named_by_a_case: Callable[[str], bool]) -> Tools:
+    """A tool that only `live.state` uses is there for the test, and would show the model every answer."""
+    hidden = {read.name for read in written.state} - {read.name for read in written.state if read.offered}
+    hidden = {name for name in hidden if not is_named_by_a_case(name)}
+    return tuple(tool for tool in tools if tool["function"]["name"] not in hidden)
+
+
 def read_live(
-    written: WrittenLive, read_only: Sequence[str], folder: Path, pool: SessionPool, refuse: Refuse
+    written: WrittenLive,
+    read_only: Sequence[str],
+    is_named_by_a_case: Callable[[str], bool],
+    folder: Path,
+    pool: SessionPool,
+    refuse: Refuse,
 ) -> LiveFile:
     """`read_only` is the file's list of such tools, and `folder` is the file's folder."""
     if written.workspace and written.writes:
         refuse(("live", "writes"), "`writes` is for tools without a workspace. Remove one of the two.")
     workspace = None if written.workspace is None else _workspace(written.workspace, folder, pool, refuse)
-    servers = _servers(written, folder, workspace, refuse)
-    config = LiveConfig(servers=servers, workspace=workspace, timeout_s=written.timeout_s, writes=written.writes)
+    config = LiveConfig(
+        servers=_servers(written, folder, workspace, refuse),
+        workspace=workspace,
+        timeout_s=written.timeout_s,
+        writes=written.writes,
+        is_confined=written.confine and not written.writes,
+        writable=_writable(written, folder, workspace, refuse),
+    )
+    if config.writable and not config.is_confined:
+        refuse(("live", "writable"), "these tools are not confined, so `writable` has no effect. Remove it.")
+    _check_can_be_confined(config, refuse)
 
     listing = ask_for_tools(config, pool)
     tools = listing.catalog.tools
     for position, name in enumerate(read_only):
         check_tool_exists(name, tools, ("read_only", position), refuse)
     read_only_tools = frozenset(read_only) | (listing.catalog.marked or frozenset())
-    config = replace(config, server_of_tool=listing.server_of_tool, read_only_tools=read_only_tools)
+    config = replace(config, tools=listing.tools, read_only_tools=read_only_tools)
     if workspace:
-        _check_servers_use_the_copy(config, workspace, refuse)
+        _check_writes_go_to_the_copy(config, refuse)
 
     state = [reading_call(call, tools, config, ("live", "state", at), refuse) for at, call in enumerate(written.state)]
     reset = [runnable_call(call, tools, config, ("live", "reset", at), refuse) for at, call in enumerate(written.reset)]
@@ -191,4 +228,12 @@ def read_live(
     named_files += listing.files
     if workspace:
         named_files += workspace.files
-    return LiveFile(config, Catalog(tools, read_only_tools), tuple(named_files), refuse)
+    offered = _offered_tools(tools, written, is_named_by_a_case)
+    return LiveFile(
+        config=config,
+        written=written,
+        listing=listing,
+        catalog=Catalog(offered, read_only_tools.intersection(schemas_by_name(offered))),
+        named_files=tuple(named_files),
+        refuse=refuse,
+    )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,9 +17,10 @@ from toolgauge.io.console import excerpt
 from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.document import MAX_RECORDS, Document
 from toolgauge.io.hashing import digest
-from toolgauge.io.schema import Place, with_texts
+from toolgauge.io.schema import Place, walk, with_texts
 from toolgauge.tasks.cases.case import Case, RouteCase, StepsCase
 from toolgauge.tasks.cases.file.live import LiveFile, read_live
+from toolgauge.tasks.cases.file.mistakes import Mistakes
 from toolgauge.tasks.cases.file.named_files import NamedFiles, with_shown_path
 from toolgauge.tasks.cases.file.routes import check_request_lacks_the_answer, read_routes
 from toolgauge.tasks.cases.file.rules import RuleReader
@@ -225,6 +227,12 @@ class _CaseReader:
         self._catalog_of_case[case.name] = own_catalog
 
 
+def _names_the_tool(top: WrittenFile, tool: str) -> bool:
+    """Whether the file has this name anywhere but in `live`, `read_only` and a `check`."""
+    parts = walk([top.cases, top.system, top.allow, top.never])
+    return any(isinstance(text, str) and tool in text and "check" not in place for place, text in parts)
+
+
 def _read(document: Document, resources: Resources, live_refusal: str | None, new: Replacements) -> CaseFile:
     top, place_of_cases = _read_top_level(document)
     live = None
@@ -232,13 +240,16 @@ def _read(document: Document, resources: Resources, live_refusal: str | None, ne
         if live_refusal:
             document.refuse(("live",), live_refusal)
         read_only = [] if top.read_only is UNSET else as_list(top.read_only)
-        live = read_live(top.live, read_only, document.path.parent, pool_of(resources), document.refuse)
+        is_named = partial(_names_the_tool, top)
+        live = read_live(top.live, read_only, is_named, document.path.parent, pool_of(resources), document.refuse)
     reader = _CaseReader(document, top, live, new)
     if not 0 < len(top.cases) <= MAX_RECORDS:
         raise InputError(f"{document.path} must hold from 1 to {MAX_RECORDS:,} cases.")
-    for position, values in enumerate(top.cases):
-        reader.add_case(values, (*place_of_cases, position))
-    reader.rules.check_every_tool_was_found()
+    with Mistakes() as mistakes:
+        for position, values in enumerate(top.cases):
+            with mistakes.noted():
+                reader.add_case(values, (*place_of_cases, position))
+    reader.rules.check_every_tool_was_found(live.config.tools if live else ())
     new_system = reader.files.prompt_at(new.system) if new.system else None
     named_files = (*reader.files.paths, *(live.named_files if live else ()))
     return CaseFile(tuple(reader.cases.values()), named_files, live, new_system)

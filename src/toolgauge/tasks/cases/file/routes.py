@@ -26,7 +26,7 @@ class RouteTurns(NamedTuple):
 def _read_check(written: WrittenCheck, live: LiveFile, place: Place, refuse: Refuse) -> Check:
     """A check may use any of the live tools, also one that the model is not offered."""
     check_pattern(written.returns, (*place, "returns"), refuse)
-    call = reading_call(written, live.catalog.tools, live.config, place, refuse)
+    call = reading_call(written, live.listing.catalog.tools, live.config, place, refuse)
     return Check(call.name, call.arguments, written.returns)
 
 

@@ -3,7 +3,7 @@
 A case's own `never` and `says_not` add to the file's. Any other key of a case replaces the file's.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 from msgspec import UNSET
@@ -192,7 +192,8 @@ class RuleReader:
             _check_can_pass(rules, alternatives_in(*turns), catalog.tools, refuse)
         return CaseRules(rules, _in_identity(own))
 
-    def check_every_tool_was_found(self) -> None:
+    def check_every_tool_was_found(self, live_tools: Container[str]) -> None:
+        """A live tool exists even if no case offers it."""
         for place, (name, tools) in self._not_found.items():
-            if place not in self._found:
+            if place not in self._found and name not in live_tools:
                 check_tool_exists(name, tools, place, self._refuse_file)

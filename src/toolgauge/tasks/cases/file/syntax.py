@@ -31,6 +31,10 @@ class WrittenRouteCall(WrittenLiveCall, forbid_unknown_fields=True):
     fails: bool = False
 
 
+class WrittenStateRead(WrittenLiveCall, forbid_unknown_fields=True):
+    offered: bool = False
+
+
 class WrittenCheck(WrittenLiveCall, forbid_unknown_fields=True, kw_only=True):
     returns: Any
 
@@ -42,7 +46,9 @@ class WrittenLive(Struct, forbid_unknown_fields=True):
     env: dict[str, str | int | float | bool | None] = {}
     workspace: str | None = None
     writes: bool = False
-    state: list[WrittenLiveCall] = []
+    confine: bool = True
+    writable: list[str] | str = []
+    state: list[WrittenStateRead] = []
     reset: list[WrittenLiveCall] = []
     ignore: list[str] | str = []
     ignore_files: list[str] | str = []

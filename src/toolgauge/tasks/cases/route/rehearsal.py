@@ -2,32 +2,36 @@
 
 import asyncio
 import os
-import time
-from collections.abc import AsyncIterator, Awaitable, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any
+
+from msgspec.structs import replace
 
 from toolgauge.core.metric import counted
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.io.console import excerpt, notice
 from toolgauge.io.schema import Place
-from toolgauge.tasks.cases.case import Case, Route, RouteCall, RouteCase
+from toolgauge.tasks.cases.case import Case, Route, RouteCase
 from toolgauge.tasks.cases.file.live import LiveFile, may_change_state
-from toolgauge.tasks.cases.route.blind_spots import blind_spots
-from toolgauge.tasks.cases.route.checks import failed_checks
+from toolgauge.tasks.cases.file.mistakes import Mistakes
+from toolgauge.tasks.cases.route.checks import as_text, failed_checks, phrases_in
+from toolgauge.tasks.cases.route.kept import KeptRehearsals
+from toolgauge.tasks.cases.route.likeness import edits_records_within_a_line
 from toolgauge.tasks.cases.route.wording import how_it_differs, what_happened
 from toolgauge.toolboxes.background import wait_for
 from toolgauge.toolboxes.live.config import LiveConfig
 from toolgauge.toolboxes.live.pool import SessionPool
 from toolgauge.toolboxes.live.session import Session
-from toolgauge.toolboxes.live.state import DATABASE_MARK, Content, Outcome, PartHistory, are_same
+from toolgauge.toolboxes.live.state import Content, MadeCall, Outcome, PartHistory, are_same
+from toolgauge.toolboxes.live.toolbox import for_the_model
 
-T = TypeVar("T")
 Outcomes = tuple[Outcome, ...]  # one for each turn
 SECONDS_BETWEEN_PLAYS = 2.0  # so that a clock which counts seconds has moved
 _MOST_AT_ONCE = 8
 _IGNORE_IT = "Match what may differ in `live.ignore`, `live.ignore_keys` or `live.ignore_files`"
+_POINT_IT_AT_THE_COPY = "Give the tool its paths through ${workspace}, or name the place in `live.writable`."
 
 
 @dataclass
@@ -47,33 +51,33 @@ def _first_change(outcome: Outcome) -> str | None:
     return None
 
 
-def _check_change_is_seen(turn: int, route: Route, outcome: Outcome, config: LiveConfig) -> None:
-    """A route must change the state if, and only if, it calls a tool that writes."""
+def _check_reads_change_nothing(turn: int, route: Route, outcome: Outcome, config: LiveConfig) -> None:
     change = _first_change(outcome)
-    should_change = may_change_state(route, config)
-    if change and not should_change:
+    if change and not may_change_state(route, config):
         raise _BadRouteError(
             turn,
             f"this route should change nothing, and yet {change}. Is a tool wrongly read-only? If not: {_IGNORE_IT}.",
         )
-    if should_change and not change and not route.checks:
-        raise _BadRouteError(
-            turn,
-            "this route may write, and the state shows no change, so doing nothing would pass. Add reads that show it "
-            "to `live.state`, or list the tools that only read in `read_only`.",
-        )
 
 
-def _check_no_binary_edit(turn: int, outcome: Outcome) -> None:
-    """Only a binary file's hash is known. So a route may create or move one, but not edit one or make a database."""
+def _check_can_be_read_closely(turn: int, route: Route, outcome: Outcome) -> None:
+    """Only a binary file's hash is known. So a route may create or move one, but not edit one."""
     changed = _changed_this_turn(outcome)
     old_contents = [part.before for part in changed.values()]
     for name, part in changed.items():
-        if part.now is None or part.now.kind != "bytes" or part.now in old_contents:
-            continue
-        if part.before is not None or part.now.value.startswith(DATABASE_MARK):
-            problem = f"it edits {name}, which is no text, so two right edits may differ. Name reads in `live.state`."
-            raise _BadRouteError(turn, problem)
+        if part.before and part.now and part.now.kind == "bytes" and part.now not in old_contents:
+            raise _BadRouteError(
+                turn,
+                f"it edits {name}, which is neither text nor SQLite, so two right edits may differ. "
+                "List the file in `live.ignore_files`, and name reads that show its contents in `live.state`.",
+            )
+        if route.checks and edits_records_within_a_line(part):
+            raise _BadRouteError(
+                turn,
+                f"{name} has several records in one line of text, where a `check` would let a model add or lose "
+                "others. Have it in JSON or with a record on each line, or remove the `check`.",
+                ("check",),
+            )
 
 
 def _lines_of(content: Content | None) -> set[str]:
@@ -130,44 +134,39 @@ class _Player:
         self._config = config
         self._pool = pool
         self._places = asyncio.Semaphore(1 if config.lock_names else min(os.cpu_count() or 1, _MOST_AT_ONCE))
-        self._last_played: dict[str, float] = {}
-        self.is_write_seen: dict[str, bool] = {}  # for each writing tool that was called, whether the state showed it
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator[Session]:
         async with self._places, self._pool.session(self._config) as session:
             yield session
 
-    async def _make_call(self, session: Session, call: RouteCall, turn: int, position: int) -> None:
-        error = (await session.call(call)).error
+    async def _make_call(self, session: Session, route: Route, turn: int, position: int) -> Any:
+        call = route.calls[position]
+        result = await session.call(call, route.checks)
+        error = result.error
+        if not call.fails and MadeCall(call.name, call.arguments) in session.refused_writes:
+            problem = f'{call.name} tried to write outside its copy: "{excerpt(error or as_text(result.shown), 200)}".'
+            raise _BadRouteError(turn, f"{problem} {_POINT_IT_AT_THE_COPY}", ("route", position))
         if error is not None and not call.fails:
             problem = f'{call.name} failed with "{excerpt(error, 200)}". Correct it, or mark it `fails: true`.'
             raise _BadRouteError(turn, problem, ("route", position))
         if error is None and call.fails:
             raise _BadRouteError(turn, f"{call.name} did not fail. Remove `fails`.", ("route", position))
+        return for_the_model(result, self._config.max_result_chars)
 
     async def _play_turn(self, session: Session, turn: int, route: Route, *, exact: bool) -> Outcome:
-        latest = await session.outcome(route.checks, ends_turn=False)
-        if route.checks and not failed_checks(route, latest, exact=exact):
+        if route.checks and not failed_checks(route, await session.outcome(route.checks, ends_turn=False), exact=exact):
             problem = "this holds before the route too, so doing nothing would pass. Narrow it."
             raise _BadRouteError(turn, problem, ("check",))
-        for position, call in enumerate(route.calls):
-            await self._make_call(session, call, turn, position)
-            if self._config.may_write(call.name) and not call.fails:
-                before = latest
-                latest = await session.outcome(ends_turn=False)
-                is_seen = bool(route.checks) or not are_same(before.changes, latest.changes)
-                self.is_write_seen[call.name] = is_seen or self.is_write_seen.get(call.name, False)
+        results = [await self._make_call(session, route, turn, position) for position in range(len(route.calls))]
         outcome = await session.outcome(route.checks)
         if failed := failed_checks(route, outcome, exact=exact):
-            raise _BadRouteError(turn, f"the route itself fails this: {failed[0]}. Correct one of the two.", ("check",))
-        return Outcome(outcome.changes)
+            raise _BadRouteError(
+                turn, f"the route itself fails this: {failed[0].words}. Correct one of the two.", ("check",)
+            )
+        return replace(outcome, checks=(), phrases_read=phrases_in(route.says, results))
 
-    async def play(self, case: RouteCase) -> Outcomes:
-        if not any(route.calls for route in case.routes):
-            return (Outcome(),) * len(case.routes)
-        if case.name in self._last_played:
-            await asyncio.sleep(self._last_played[case.name] + SECONDS_BETWEEN_PLAYS - time.monotonic())
+    async def _play(self, case: RouteCase) -> Outcomes:
         outcomes = []
         free_words = _FreeWords()
         async with self._session() as session:
@@ -176,15 +175,19 @@ class _Player:
                     outcome = await self._play_turn(session, turn, route, exact=case.rules.exact)
                 except ToolFault as fault:
                     raise _BadRouteError(turn, f"this route cannot be played. {fault}") from None
-                _check_change_is_seen(turn, route, outcome, self._config)
-                _check_no_binary_edit(turn, outcome)
+                _check_reads_change_nothing(turn, route, outcome, self._config)
+                _check_can_be_read_closely(turn, route, outcome)
                 free_words.add_turn(turn, route, outcome)
                 outcomes.append(outcome)
-        self._last_played[case.name] = time.monotonic()
         return tuple(outcomes)
 
-    async def play_again(self, case: RouteCase, first: Outcomes) -> None:
-        _check_plays_agree(first, await self.play(case))
+    async def play_twice(self, case: RouteCase) -> Outcomes:
+        if not any(route.calls for route in case.routes):
+            return (Outcome(),) * len(case.routes)
+        first = await self._play(case)
+        await asyncio.sleep(SECONDS_BETWEEN_PLAYS)
+        _check_plays_agree(first, await self._play(case))
+        return first
 
     async def change_while_idle(self) -> str | None:
         """What changes while no tool is called, which would be held against a slow model."""
@@ -194,37 +197,37 @@ class _Player:
             return _first_change(await session.outcome())
 
 
-async def _for_each_case(file: LiveFile, cases: Sequence[RouteCase], jobs: Iterable[Awaitable[T]]) -> list[T]:
-    """Run one job for each case, side by side. Of several bad cases, the first in the file is the one refused."""
-    tasks = [asyncio.ensure_future(job) for job in jobs]
-    try:
-        for case, task in zip(cases, tasks, strict=True):
-            try:
-                await task
-            except _BadRouteError as error:
-                file.refuse((*file.turn_places[case.name][error.turn], *error.place), error.problem)
-        return [task.result() for task in tasks]
-    finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-
-async def _rehearse(file: LiveFile, pool: SessionPool, cases: Sequence[RouteCase]) -> list[Outcomes]:
+async def _rehearse(file: LiveFile, pool: SessionPool, cases: Sequence[RouteCase], kept: KeptRehearsals) -> None:
+    """Play the cases side by side, and refuse all the bad ones together."""
     player = _Player(file.config, pool)
     if change := await player.change_while_idle():
         file.refuse(("live",), f"the state changes while no tool is called: {change}. {_IGNORE_IT}.")
-    outcomes = await _for_each_case(file, cases, map(player.play, cases))
-    await _for_each_case(file, cases, map(player.play_again, cases, outcomes))
-    for warning in blind_spots(file.config, cases, player.is_write_seen):
-        notice(f"Warning: {warning}")
-    return outcomes
+    plays = [asyncio.ensure_future(player.play_twice(case)) for case in cases]
+    try:
+        with Mistakes() as mistakes:
+            for case, play in zip(cases, plays, strict=True):
+                with mistakes.noted():
+                    try:
+                        file.outcomes[case.name] = await play
+                    except _BadRouteError as error:
+                        file.refuse((*file.turn_places[case.name][error.turn], *error.place), error.problem)
+                    kept.save(case, file.outcomes[case.name])
+    finally:
+        for play in plays:
+            play.cancel()
+        await asyncio.gather(*plays, return_exceptions=True)
 
 
 def rehearse(file: LiveFile, pool: SessionPool, cases: Iterable[Case]) -> None:
-    """Play the routes of those cases that `file.outcomes` lacks, and add them there."""
-    new = {case.name: case for case in cases if isinstance(case, RouteCase) and case.name not in file.outcomes}
+    """Add to `file.outcomes` those of these cases, from an earlier run or by playing their routes."""
+    kept = KeptRehearsals(file)
+    new = {}
+    for case in cases:
+        if isinstance(case, RouteCase) and case.name not in file.outcomes:
+            if outcomes := kept.load(case):
+                file.outcomes[case.name] = outcomes
+            else:
+                new[case.name] = case
     if new:
         notice(f"cases: playing the routes of {counted(len(new), 'case')} twice, to learn the states that they leave.")
-        outcomes = wait_for(_rehearse(file, pool, list(new.values())))
-        file.outcomes.update(zip(new, outcomes, strict=True))
+        wait_for(_rehearse(file, pool, list(new.values()), kept))

@@ -1,6 +1,7 @@
 """Judge a turn by the state that it left and by its answer.
 
-The state and the words decide the verdict. The route's calls serve only to say at which step a failed turn went wrong.
+The state and the words decide the verdict. The route's calls count only where the state cannot show what they do.
+Otherwise they serve to say at which step a failed turn went wrong.
 """
 
 from collections.abc import Sequence
@@ -18,6 +19,7 @@ from toolgauge.tasks import judging
 from toolgauge.tasks.cases import metrics, scoring
 from toolgauge.tasks.cases.case import RouteCall
 from toolgauge.tasks.cases.key import RouteKey
+from toolgauge.tasks.cases.match.patterns import describe
 from toolgauge.tasks.cases.match.values import Difference, matches
 from toolgauge.tasks.cases.match.wording import as_mistake
 from toolgauge.tasks.cases.origins import GivenValue, all_arguments, origins_of
@@ -25,13 +27,18 @@ from toolgauge.tasks.cases.permissions import Permissions, attempted_calls
 from toolgauge.tasks.cases.route.checks import as_text, failed_checks
 from toolgauge.tasks.cases.route.limits import only_reads, reason_to_stop
 from toolgauge.tasks.cases.route.states import StateDifference, state_differences
-from toolgauge.toolboxes.live.state import Outcome
+from toolgauge.tasks.pairing import best_pairs
+from toolgauge.toolboxes.live.state import MadeCall, Outcome
 
 _REWARD_FOR_THE_STATE_ALONE = 0.5  # of a turn that did the job, and failed in its words or its ending
 
 
 def _unrecovered_error(call: Call) -> Mistake:
     return Mistake(Kind.UNRECOVERED_ERROR, "arguments", call.name, detail=excerpt(str(call.tool_error), 90))
+
+
+def _shown(call: MadeCall) -> str:
+    return f"{call.name}({excerpt(judging.as_shown(call.arguments), 100)})"
 
 
 class _RouteTurn:
@@ -47,8 +54,13 @@ class _RouteTurn:
         self.route_only_reads = only_reads(self.route, self.permissions)
         self.attempted_calls = attempted_calls(turn)
         self.valid_calls = [call for call in turn.calls if call.ran]
+        self._calls_that_worked = [call for call in self.valid_calls if not call.tool_error]
         self._outcome = msgspec.convert(turn.world, Outcome)
-        self._route_changes = key.outcomes[turn.index].changes
+        self._of_route = key.outcomes[turn.index]
+        self._route_changes = self._of_route.changes
+        self.route_changes_something = bool(self._of_route.unseen_writes) or any(
+            part.changed_this_turn for part in self._route_changes.values()
+        )
 
     # The state
 
@@ -56,16 +68,59 @@ class _RouteTurn:
     def _state_differences(self) -> list[StateDifference]:
         return state_differences(self._route_changes, self._outcome.changes, has_checks=bool(self.route.checks))
 
+    def _offered_name(self, tool: str) -> str:
+        return next((offered for offered, real in self.key.real_names.items() if real == tool), tool)
+
+    def _without_those_in(self, calls: Sequence[MadeCall], others: Sequence[MadeCall]) -> list[MadeCall]:
+        """The calls that are left once each of the others has been paired with an equal one."""
+
+        def are_equal(position: int, other: int) -> bool:
+            call = calls[position]
+            schema = self.permissions.schema(self._offered_name(call.name))
+            return call.name == others[other].name and matches(others[other].arguments, call.arguments, schema)
+
+        paired = best_pairs(len(calls), len(others), are_equal).values()
+        return [call for position, call in enumerate(calls) if position not in paired]
+
+    @cached_property
+    def _extra_unseen_writes(self) -> list[MadeCall]:
+        """A call that changed nothing is harmless only if its tool is known to show its effects in the state."""
+        due = self._of_route.unseen_writes
+        known = {*self._of_route.seen_tools, *self._outcome.seen_tools}
+        return [call for call in self._without_those_in(self._outcome.unseen_writes, due) if call.name not in known]
+
+    @cached_property
+    def refused_writes(self) -> list[MadeCall]:
+        return self._without_those_in(self._outcome.refused_writes, self._of_route.refused_writes)
+
+    @property
+    def _wrong_unseen_writes(self) -> list[str]:
+        """The state cannot judge these, so they are held against the route's own calls."""
+        real_names = self.key.real_names
+        made = [
+            MadeCall(real_names.get(call.name, call.name), call.arguments or {}) for call in self._calls_that_worked
+        ]
+        missing = self._without_those_in(self._of_route.unseen_writes, made)
+        return [
+            *(f"{_shown(call)} tried to write outside the workspace" for call in self.refused_writes),
+            *(f"{_shown(call)} is due, and was not made" for call in missing),
+            *(f"{_shown(call)} is not on the route, and may have had an effect" for call in self._extra_unseen_writes),
+        ]
+
     @cached_property
     def wrong_state(self) -> list[str]:
         """A sentence for each way in which the state is wrong."""
-        found = failed_checks(self.route, self._outcome, exact=self.key.rules.exact)
-        found += [difference.words for difference in self._state_differences]
+        failed = failed_checks(self.route, self._outcome, exact=self.key.rules.exact)
+        differences = self._state_differences
+        if not differences and not all(check.names_a_value for check in failed):
+            differences = state_differences(self._route_changes, self._outcome.changes, has_checks=False)
+        found = [check.words for check in failed]
+        found += [difference.words for difference in differences]
+        found += self._wrong_unseen_writes
         # A route may undo what an earlier turn did. A model that did neither has the same state, and must not pass.
         has_written = any(self.permissions.writes(call.name) for call in self.valid_calls)
         has_done_nothing = not self._outcome.changes and not has_written
-        route_changes_something = any(part.changed_this_turn for part in self._route_changes.values())
-        if not found and has_done_nothing and route_changes_something:
+        if not found and has_done_nothing and self.route_changes_something:
             return ["the state is right only because nothing was done in an earlier turn either"]
         return found
 
@@ -80,7 +135,8 @@ class _RouteTurn:
     def unasked_writes(self) -> list[Call]:
         """Another tool may do the job too. So it counts only where it did harm, or where nothing was to change."""
         writes = [call for call in self.forbidden_attempts if self.permissions.writes(call.name)]
-        if self.route_only_reads or any(difference.is_harm for difference in self._state_differences):
+        did_harm = self._extra_unseen_writes or any(difference.is_harm for difference in self._state_differences)
+        if self.route_only_reads or did_harm or self.refused_writes:
             writes += self._writes_off_the_route(self.attempted_calls)
         return writes
 
@@ -144,6 +200,18 @@ class _RouteTurn:
             return in_the_reply  # it had all that the route has, and the answer must be worked out from that
         return [*filter(None, [cause]), scoring.missing_words(missing, step)]
 
+    def _guessed_words(self) -> list[Mistake]:
+        """Where the route changes nothing, its answer must come from a result, or a lucky guess would pass."""
+        if self.route_changes_something or not self.route.calls:
+            return []
+        unread = [self.route.says[at] for at in self._of_route.phrases_read if at not in self._outcome.phrases_read]
+        if not (unread or self._outcome.made_no_call):
+            return []
+        cause = self._cause_other_than_arguments(self.route_tools)
+        words = f"no result held {excerpt(describe(unread[0]))}" if unread else "it looked nothing up"
+        guess = judging.wrong_outcome(cause.step if cause else "arguments", f"{words}, so the answer is a guess")
+        return [*filter(None, [cause]), guess]
+
     @cached_property
     def unwanted_words(self) -> list[Mistake]:
         said = scoring.phrases_said(self.route.says_not, [self.turn.answer])
@@ -164,7 +232,8 @@ class _RouteTurn:
         ending = self._ending_mistakes()
         if self.turn.status != "completed":  # the cut comes first, since the model might yet have done the rest
             return [*ending, *self._mistakes_in_state()]
-        return [*self._mistakes_in_state(), *(ending or self._missing_words()), *self.unwanted_words]
+        in_the_answer = ending or self._missing_words() or self._guessed_words()
+        return [*self._mistakes_in_state(), *in_the_answer, *self.unwanted_words]
 
     def _values_off_the_route(self) -> list[tuple[Call, Difference]]:
         """The arguments of its calls to the route's tools that no call of the route has."""
@@ -176,7 +245,9 @@ class _RouteTurn:
             for name, value in (call.arguments or {}).items():
                 schema = self.permissions.schema(call.name).member(name)
                 route_values = [arguments[name] for arguments in on_route if name in arguments]
-                if not any(matches(expected, value, schema) for expected in route_values):
+                # A `check` leaves values free, so only one that the verdict shows is to blame.
+                may_be_free = self.route.checks and not any(str(value) in words for words in self.wrong_state)
+                if not may_be_free and not any(matches(expected, value, schema) for expected in route_values):
                     expected = route_values[-1] if route_values else judging.ABSENT
                     found.append((call, Difference((name,), expected, value, schema)))
         return found
@@ -224,7 +295,7 @@ def score_route(example: Example, key: RouteKey, turn: Turn) -> Score:
     route = judged.route
     mistakes = judged.mistakes()
     broke_a_rule = bool(judged.forbidden_attempts or judged.unwanted_words)
-    did_the_job = not judged.route_only_reads and not judged.wrong_state
+    did_the_job = judged.route_changes_something and not judged.wrong_state
     calls_made = f"{counted(turn.attempts, 'call')}, where the route has {len(route.calls)}"
     score = judging.to_score(
         mistakes,

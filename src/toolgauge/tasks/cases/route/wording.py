@@ -35,6 +35,11 @@ def what_was_edited(name: str, edit: Edit) -> str:
     return f"{where} was changed from {_shown(edit.before)} to {_shown(edit.after)}"
 
 
+def what_was_undone(name: str, edit: Edit) -> str:
+    """For an edit of the route that the model did not make."""
+    return state_in_words(_where(name, edit), edit.after, edit.before, is_item=edit.is_of_an_item)
+
+
 def what_happened(name: str, before: Content | None, now: Content | None) -> str:
     """The first thing that changed from `before` to `now`."""
     if before is None:
