@@ -47,6 +47,8 @@ def perfect_run(cli, monkeypatch):
     def run(engine, *overrides, code=0):
         command = f"engine.command=['{PYTHONS[engine]}',-m,support.real_parsers,{engine}]"
         settings = ["baselines=false", "audit.enabled=false", "out=out", "rollout.max_retries=0"]
+        if not any(override.startswith("task=") for override in overrides):
+            settings.append("task.scenarios.num_examples=13")  # one of each family
         said = cli("run", f"engine={engine}", command, *settings, *overrides, code=code)
         if code == 0:
             table = scores().query("not control")
@@ -65,7 +67,7 @@ def test_every_preset_and_dialect_is_covered():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_preset(perfect_run, preset, engine, modes):
     perfect_run(engine, f"model={preset}", modes, *([stand_in(*PRESETS[preset])] if PRESETS[preset] else []))
-    assert set(scores()["task"]) == {"coherence", "analysis", "repair", "routing", "cases"}
+    assert set(scores()["task"]) == {"scenarios", "coherence", "analysis", "repair", "routing", "cases"}
     assert set(scores()["tool_mode"]) == set(modes.partition("[")[2].strip("]").split(","))
 
 
