@@ -14,6 +14,7 @@ from toolgauge.core.bound_task import BoundTask, bind, find_task, grade
 from toolgauge.core.resources import Resources
 
 NODE = ROOT / ".mcp-node/node_modules/.bin/mcp-server-filesystem"
+OFFICE_CASES = 34
 ARCHIVE = {"name": "archive_note", "arguments": {"name": "draft"}}
 BARE = ([sys.executable, "-S", str(ROOT / "tests/support/mcp_server.py")], "write", {"path": "a", "words": "b"})
 SERVERS = {
@@ -43,11 +44,29 @@ def _seconds_each(bound: BoundTask, episodes: int) -> float:
     return (time.monotonic() - started) / episodes
 
 
+def _time_rehearsals() -> None:
+    """A run can ask its first question once the example's routes have been played, which a second run need not do."""
+    for run in ("first", "second"):
+        started = time.monotonic()
+        with Resources() as resources:
+            bound = bind(
+                "cases", find_task("toolgauge.tasks.cases.TASK"), {"file": "cases.yaml", "live": True}, resources
+            )
+            for index in range(OFFICE_CASES):
+                bound.example(1, index)
+            print(f"the office example's cases are ready after {time.monotonic() - started:.1f} s in a {run} run")
+
+
 def main() -> None:
     shutil.copytree(ROOT / "examples/office", ".", dirs_exist_ok=True)
     with Resources() as resources:
         bound = _task(resources, {"python": "office:TOOLS"}, ARCHIVE)
-        print(f"Python functions: {_seconds_each(bound, 20):.2f} s an episode")
+        print(f"Python functions: {_seconds_each(bound, 100):.3f} s an episode")
+    Path("heavy.py").write_text("import pandas, transformers\nfrom office import TOOLS\n")
+    with Resources() as resources:
+        bound = _task(resources, {"python": "heavy:TOOLS"}, ARCHIVE)
+        print(f"the same, beside pandas and transformers: {_seconds_each(bound, 100):.3f} s an episode")
+    _time_rehearsals()
     for name, server in SERVERS.items():
         with Resources() as resources:
             print(f"{name}: {_seconds_each(_on_server(resources, *server), 20):.2f} s an episode", flush=True)

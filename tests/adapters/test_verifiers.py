@@ -18,8 +18,9 @@ LOADS = [
     ("meta-data-analysis-lite", TABLES),
     ("meta-data-analysis-lite", TABLES | {"tools": True, "max_tool_turns": 3}),
     ("meta-data-analysis-lite", WIDE),
+    ("toolgauge-scenarios", {"num_examples": 128, "tool_count": 10}),
 ]
-ROLLED = 12
+ROLLED = 13  # one of each family of scenarios
 WITH_0_3 = f"""
 import asyncio, json, sys
 import verifiers as vf
@@ -43,10 +44,24 @@ def local_only(monkeypatch, server, tmp_path):
         monkeypatch.setenv(name, value)
 
 
-def assert_rewards_are_ours(environment, rolled):
+def tool_names(request):
+    return [tool["function"]["name"] for tool in request.get("tools") or ()]
+
+
+def outline(request):
+    return tool_names(request), [(message["role"], message.get("content") or "") for message in request["messages"]]
+
+
+def assert_rewards_are_ours(server, name, arguments, rolled):
+    environment = toolgauge.load_environment(name.removeprefix("toolgauge-"), **arguments)
     assert len(rolled) == ROLLED
+    sent = list(map(outline, server.requests))
     for index, reward, messages in rolled:
-        assert reward == pytest.approx(environment.score(environment.dataset[index], messages).reward)
+        example = environment.dataset[index]
+        assert outline(environment.next_request(example)) in sent
+        assert reward == pytest.approx(environment.score(example, messages).reward)
+        if not any(message.get("content") == "No idea." for message in messages):
+            assert reward == 1
     rewards = [reward for _, reward, _ in rolled]
     assert (min(rewards) < 0.1, max(rewards)) == (True, 1)
     assert any(message["role"] == "tool" for *_, messages in rolled for message in messages) == bool(environment.tools)
@@ -59,7 +74,7 @@ def test_version_0_3(server, name, arguments):
     for message in (message for *_, messages in rolled for message in messages):
         message["tool_calls"] = list(map(json.loads, message.get("tool_calls") or []))  # it stores each as text
     assert rows == (50 if "repair" in name else 128)
-    assert_rewards_are_ours(toolgauge.load_environment(name, **arguments), rolled)
+    assert_rewards_are_ours(server, name, arguments, rolled)
 
 
 @pytest.mark.parametrize(("name", "arguments"), LOADS)
@@ -78,4 +93,4 @@ def test_version_0_4(server, name, arguments):
         )
         for trace in traces
     ]
-    assert_rewards_are_ours(toolgauge.load_environment(name, **arguments), rolled)
+    assert_rewards_are_ours(server, name, arguments, rolled)

@@ -139,7 +139,7 @@ def test_enough_cases_get_statistics_and_a_bad_start_leaves_nothing(cli):
 @pytest.mark.installed
 @pytest.mark.parametrize("flags", [[], ["--endpoint", "http://127.0.0.1:1/v1"]])
 def test_actionlint_accepts_the_workflow_whose_caches_follow_githubs_rules(cli, flags):
-    cli("init", ".", "--github", "--quick", *flags)
+    cli("init", ".", "--github", *flags)
     assert (Path("params.yaml").read_text() == default_params(ROOT / "conf")) == (not flags)
     programs = ROOT / ".actionlint/bin"
     assert shell(programs / "actionlint", f"-shellcheck={programs / 'shellcheck'}", WORKFLOW) == ""

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support.models import stand_in, without_weights
-from support.runs import ALL_MODES, ROOT, report, scores, shell
+from support.runs import ALL_MODES, ROOT, report, scores, shell, turns
 
 from benchmarks.parsers import in_vllm
 from toolgauge.engines.chat_template import DIALECTS
@@ -51,7 +51,8 @@ def perfect_run(cli, monkeypatch):
             settings.append("task.scenarios.num_examples=13")  # one of each family
         said = cli("run", f"engine={engine}", command, *settings, *overrides, code=code)
         if code == 0:
-            table = scores().query("not control")
+            # Parsers really do break some of the texts of `verbatim`, and that family is there to show it.
+            table = scores().query("not control and not (family == 'verbatim' and tool_mode in ['auto', 'required'])")
             assert table.loc[~table["success"], ["task", "tool_mode", "reason"]].to_numpy().tolist() == []
         return said
 
@@ -96,6 +97,14 @@ def test_vllm_gets_the_parser_that_the_template_shows(perfect_run, parser):
     said = perfect_run("vllm", "model=custom", stand_in(*FAMILIES[parser]), ALL_MODES)
     assert f"Tool parser: {parser}," in said
     assert report("run")["engine"]["tool_parser"] == parser
+
+
+def test_a_closing_tag_in_an_argument_is_all_that_vllms_hermes_parser_breaks(perfect_run):
+    verbatim = ["task=scenarios", "task.scenarios.task_families=verbatim", "task.scenarios.num_examples=24"]
+    perfect_run("vllm", "model=granite", "tool_mode=auto", *verbatim)
+    has_the_tag = ["</tool_call>" in turn["user"] for turn in turns()]
+    assert any(has_the_tag)
+    assert (~scores()["success"]).tolist() == has_the_tag
 
 
 @pytest.mark.parametrize("parser", ["qwen3_coder", "llama3_json"])

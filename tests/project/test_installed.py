@@ -16,6 +16,7 @@ from support.server import agent, completion
 
 pytestmark = pytest.mark.installed
 UV = Path(sys.executable).with_name("uv")
+DEFAULT_TASKS = {"scenarios", "coherence", "analysis", "repair", "routing", "cases"}
 
 
 def wheel():
@@ -88,7 +89,7 @@ def test_a_git_url_installs_a_package_that_runs_and_starts_a_project(tmp_path, m
     shell("toolgauge", "init", "study", "--github")
     assert Path("study/.github/workflows/toolgauge.yml").exists()
     shell("toolgauge", "run", "engine=scripted", "audit.enabled=false")
-    assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing", "cases"}
+    assert set(report("metrics", "runs/latest")) == DEFAULT_TASKS
 
 
 def test_the_commands_work_from_the_wheel(server, tmp_path, monkeypatch):
@@ -96,7 +97,7 @@ def test_the_commands_work_from_the_wheel(server, tmp_path, monkeypatch):
     package = new_install(address, tmp_path, monkeypatch)
 
     shell("toolgauge", "run", *server.overrides)
-    assert set(report("metrics", "runs/latest")) == {"coherence", "analysis", "repair", "routing", "cases"}
+    assert set(report("metrics", "runs/latest")) == DEFAULT_TASKS
     assert "pip install '.[vllm]'" in shell("toolgauge", "run", "engine=vllm", code=2)
     assert "pip install '.[cpu]'" in shell("toolgauge", "run", "engine=transformers", code=2)
     assert "pip install '.[ray]'" in shell("toolgauge", "run", "-m", "seed=1,2", "hydra/launcher=ray", code=2)

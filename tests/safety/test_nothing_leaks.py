@@ -12,7 +12,7 @@ from support.runs import SMALL, checkpoint, commit, logged, new_repository, shel
 from support.server import completion
 
 from toolgauge.config.drift import conf_settings
-from toolgauge.io.secrets import data_without_keys
+from toolgauge.io.secrets import data_without_keys, keys_in_environment
 from toolgauge.io.yaml import YamlFile
 
 pytestmark = pytest.mark.slow
@@ -182,7 +182,7 @@ def test_a_key_in_a_live_tools_result_reaches_neither_the_model_nor_the_run(cli,
 )
 def test_what_counts_as_a_key_in_a_tools_result(text, shown, monkeypatch):
     monkeypatch.setitem(os.environ, "SHOP_SECRET", "plain-words-in-a-variable")
-    assert data_without_keys(text) == (shown or text)
+    assert data_without_keys(text, keys_in_environment()) == (shown or text)
 
 
 def test_a_project_exports_nothing_that_it_evaluates(cli):

@@ -186,6 +186,13 @@ def test_every_form_of_catalog_gives_the_schema_as_written_to_cases_and_the_rout
     assert load_catalog("router.yaml").families[0].tools[0].schema == expected
 
 
+def test_a_saved_list_of_mcp_tools_offers_none_that_is_only_for_the_app():
+    seen_by = {"redraw": ["app"], "tide": ["app", "model"]}
+    listed = [{"name": name, "_meta": {"ui": {"visibility": who}}} for name, who in seen_by.items()]
+    Path("tools.json").write_text(json.dumps({"tools": listed}))
+    assert [tool["function"]["name"] for tool in read_catalog(Path("tools.json"))] == ["tide"]
+
+
 def test_the_public_catalogs_load_as_they_are(public_data):
     sizes = {path.stem: len(read_catalog(path)) for path in public_data.glob("tools/*")}
     assert sorted(sizes.values()) == [1, 5, 14, 14, 24, 117]

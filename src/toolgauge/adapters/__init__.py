@@ -15,12 +15,14 @@ def _adapter(version: str) -> Any:
     return importlib.import_module(f"{__name__}.{version}")
 
 
-def results_for(reply: Json, request: Json) -> list[Json]:
-    """The tool results that end our next request, under the reply's own call ids.
+def messages_after(reply: Json, request: Json) -> list[Json]:
+    """What follows the reply in our next request: results under the reply's own call ids, or the user's next turn.
 
     Trainers need each prompt to extend the last one token for token, so no history is rewritten here.
     """
-    calls = reply["tool_calls"]
+    calls = reply.get("tool_calls")
+    if not calls:
+        return [request["messages"][-1]]
     results = request["messages"][-len(calls) :]
     return [result | {"tool_call_id": call["id"]} for call, result in zip(calls, results, strict=True)]
 

@@ -5,7 +5,7 @@ from typing import Any
 import verifiers as vf
 from datasets import Dataset
 
-from toolgauge.adapters import results_for
+from toolgauge.adapters import messages_after
 from toolgauge.api.environment import Environment
 from toolgauge.core.records import Example, Json, Score
 
@@ -38,6 +38,12 @@ class Adapter(vf.MultiTurnEnv):
     def _example(self, state: Any) -> Example:
         return self._ours.dataset[int(state["info"]["index"])]
 
+    async def setup_state(self, state: Any) -> Any:
+        """An example may have a catalog of its own."""
+        request = self._ours.next_request(self._example(state)) or {}
+        state["tool_defs"] = [vf.Tool(**schema["function"]) for schema in request.get("tools", ())]
+        return state
+
     def _signal(self, name: str) -> Any:
         def signal(state: Any) -> float:
             if "toolgauge_score" not in state:
@@ -58,4 +64,5 @@ class Adapter(vf.MultiTurnEnv):
     async def env_response(self, messages: Any, state: Any, **_: Any) -> Any:
         replies = _replies(state)
         request = self._ours.next_request(self._example(state), replies) or {}
-        return [vf.ToolMessage(**result) for result in results_for(replies[-1], request)]
+        kinds = {"tool": vf.ToolMessage, "user": vf.UserMessage}
+        return [kinds[message["role"]](**message) for message in messages_after(replies[-1], request)]

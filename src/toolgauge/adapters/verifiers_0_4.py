@@ -11,7 +11,7 @@ import pydantic
 import verifiers.v1 as vf
 from verifiers.v1.runtimes import ProgramResult
 
-from toolgauge.adapters import results_for
+from toolgauge.adapters import messages_after
 from toolgauge.api.environment import Environment, find_named_task, load_environment
 from toolgauge.core.records import Example, Json
 
@@ -62,11 +62,15 @@ class Harness(vf.Harness[HarnessConfig]):
     ) -> Any:
         environment, example = data.ours
         replies: list[Json] = []
-        messages = [{"role": "system", "content": data.system_prompt}, {"role": "user", "content": data.prompt}]
+        messages = [
+            {"role": "system", "content": data.system_prompt},
+            *example.history,
+            {"role": "user", "content": data.prompt},
+        ]
         headers = {"Authorization": f"Bearer {secret}"}
         async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout()) as session:
             while request := environment.next_request(example, replies):
-                messages += [replies[-1], *results_for(replies[-1], request)] if replies else []
+                messages += [replies[-1], *messages_after(replies[-1], request)] if replies else []
                 request |= {"model": ctx.model, "messages": messages}
                 async with session.post(f"{endpoint}/chat/completions", json=request) as response:
                     if not response.ok:

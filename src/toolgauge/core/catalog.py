@@ -98,6 +98,14 @@ def _is_built_in(entry: Any) -> bool:
     return all(entry.get(key) is None for key in ("function", "parameters", "input_schema", "inputSchema"))
 
 
+def is_only_for_the_app(entry: Any) -> bool:
+    """MCP Apps lets a server keep a tool for its own page. A host does not offer that tool to the model."""
+    match entry:
+        case {"_meta": {"ui": {"visibility": list(visibility)}}}:
+            return "model" not in visibility
+    return False
+
+
 def _entries(listed: list[Any]) -> Iterator[tuple[int, str | None, Any]]:
     """Each tool with its position and its namespace, in which the Responses API can group tools."""
     for position, entry in enumerate(listed):
@@ -145,7 +153,7 @@ def catalog_of(value: Any) -> Catalog:
     hints: dict[str, bool] = {}
     namespaces: dict[str, str | None] = {}
     for at, namespace, entry in _entries(value):
-        if _is_built_in(entry):
+        if _is_built_in(entry) or is_only_for_the_app(entry):
             continue
         try:
             tool = read_tool(entry)

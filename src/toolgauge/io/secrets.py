@@ -140,11 +140,18 @@ _KEY_IN_DATA = re.compile(
 )
 
 
-def data_without_keys(text: str) -> str:
+def keys_in_environment() -> list[str]:
+    return [
+        value
+        for variable, value in os.environ.items()
+        if len(value) >= _SHORTEST_KEY and value[0] != "/" and is_named_like_a_secret(variable)
+    ]
+
+
+def data_without_keys(text: str, known_keys: Iterable[str]) -> str:
     """For what a tool returns. It hides less than `without_secrets`, since a task may well be about a door's code."""
-    for variable, value in os.environ.items():
-        if len(value) >= _SHORTEST_KEY and value[0] != "/" and value in text and is_named_like_a_secret(variable):
-            text = text.replace(value, HIDDEN)
+    for key in known_keys:
+        text = text.replace(key, HIDDEN)
     return _KEY_IN_DATA.sub(lambda found: found[0].replace(found[str(found.lastgroup)], HIDDEN), text)
 
 

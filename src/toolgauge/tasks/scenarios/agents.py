@@ -99,10 +99,10 @@ def _do_the_job(split: Split, reader: Reader, view: View) -> Move:
         if status != domain.item.statuses[0]:
             return f"Its status is {status}, so I changed nothing."
     made = [call for call in view.calls if call.name in domain.writes]
-    if not made:
-        return [_call_for(reader, view, change) for change in changes]
-    if made[-1].tool_error:
+    if made and made[-1].tool_error:
         return _after_an_error(split, reader, made[-1])
+    if remaining := changes[len(made) :]:  # some servers let only the first call of a reply through
+        return [_call_for(reader, view, change) for change in remaining]
     return f"That is done. The confirmation code is {made[-1].result[CONFIRMATION]}."
 
 

@@ -14,6 +14,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from pydantic import ValidationError
 
+from toolgauge.core.catalog import is_only_for_the_app
 from toolgauge.core.records import Json
 from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
@@ -56,13 +57,6 @@ def _failure(reason: str) -> ToolResult:
 def _is_for_the_model(block: types.ContentBlock) -> bool:
     audience = block.annotations.audience if block.annotations else None
     return not audience or "assistant" in audience
-
-
-def _is_visible_to_the_model(tool: Json) -> bool:
-    match tool:
-        case {"_meta": {"ui": {"visibility": list(visibility)}}}:
-            return "model" in visibility
-    return True
 
 
 def _repeats(text: str, structured: object) -> bool:
@@ -181,7 +175,7 @@ class McpConnection(Connection):
             if error.code != types.METHOD_NOT_FOUND:  # which is what a server without tools says
                 raise
         files, installed_files = loaded_files(self.logged_since(0, _WHOLE_LOG))
-        visible = list(filter(_is_visible_to_the_model, tools))
+        visible = [tool for tool in tools if not is_only_for_the_app(tool)]
         return Listing(visible, files, installed_files, self._client.instructions or "")
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:

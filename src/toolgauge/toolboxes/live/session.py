@@ -11,7 +11,7 @@ from toolgauge.io import strictjson
 from toolgauge.io.console import excerpt
 from toolgauge.io.files import default_cache, try_lock
 from toolgauge.io.schema import walk, with_texts
-from toolgauge.io.secrets import HIDDEN, data_without_keys
+from toolgauge.io.secrets import HIDDEN, data_without_keys, keys_in_environment
 from toolgauge.toolboxes.live.config import LiveCall, LiveConfig
 from toolgauge.toolboxes.live.confinement import tells_of_a_refused_write, writable_paths
 from toolgauge.toolboxes.live.connection import Connection, Launch, Listing, ToolResult
@@ -53,6 +53,7 @@ class Session:
         self.config = config
         self._connect = connect
         self._writes = _Writes()
+        self._known_keys = keys_in_environment()
         self.is_used = False
         self._folder = folder  # for the copy, and for each server's log and process id
         self._copy = folder / SHOWN_PATH.lstrip("/")
@@ -71,7 +72,7 @@ class Session:
         text = text.replace(f"{self._folder}/", "/").replace(str(self._folder), "/")
         if self.config.secrets:
             text = self.config.secrets.sub(HIDDEN.encode(), text.encode(errors="replace")).decode()
-        return data_without_keys(text)
+        return data_without_keys(text, self._known_keys)
 
     async def _wait_for_turn(self) -> None:
         """The locks are files, since the jobs of a sweep may be processes of their own."""
