@@ -24,10 +24,14 @@ SERVERS = {
 }
 
 
+def _live_cases(resources: Resources, file: str) -> BoundTask:
+    return bind("cases", find_task("toolgauge.tasks.cases.TASK"), {"file": file, "live": True}, resources)
+
+
 def _task(resources: Resources, live: dict[str, str], call: dict[str, object]) -> BoundTask:
     cases = {"live": live | {"workspace": "workspace"}, "cases": [{"user": "Do it", "route": [call]}]}
     Path("cases.json").write_text(json.dumps(cases))
-    return bind("cases", find_task("toolgauge.tasks.cases.TASK"), {"file": "cases.json", "live": True}, resources)
+    return _live_cases(resources, "cases.json")
 
 
 def _on_server(resources: Resources, command: list[str], tool: str, arguments: dict[str, str]) -> BoundTask:
@@ -49,9 +53,7 @@ def _time_rehearsals() -> None:
     for run in ("first", "second"):
         started = time.monotonic()
         with Resources() as resources:
-            bound = bind(
-                "cases", find_task("toolgauge.tasks.cases.TASK"), {"file": "cases.yaml", "live": True}, resources
-            )
+            bound = _live_cases(resources, "cases.yaml")
             for index in range(OFFICE_CASES):
                 bound.example(1, index)
             print(f"the office example's cases are ready after {time.monotonic() - started:.1f} s in a {run} run")

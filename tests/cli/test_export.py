@@ -55,7 +55,7 @@ def test_an_export_passes_through_the_test_models_chat_template(cli):
         text = tokenizer.apply_chat_template(chat["messages"], tools=chat.get("tools"), tokenize=False)
         assert text.endswith(f"{chat['messages'][-1]['content']}<|im_end|>\n")
         for call in (call for message in chat["messages"] for call in message.get("tool_calls", ())):
-            assert f"<tool_call>\n{json.dumps(call['function'])}\n</tool_call>" in text
+            assert f"<tool_call>\n{json.dumps(call['function'], ensure_ascii=False)}\n</tool_call>" in text
 
 
 def export_numbers(cli, numbers, *flags, code=0):

@@ -190,8 +190,8 @@ def params_hash(path: Path = PARAMS) -> str | None:
     """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
     values = YamlFile(path).values if path.is_file() else None
     match values:
-        case {"engine": dict(engine)}:
-            others = with_task_sizes(values)
+        case dict({"engine": dict(engine)}) as settings:
+            others = with_task_sizes(settings)
             return digest(repr([*map(others.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
     return None
 
