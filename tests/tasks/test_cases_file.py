@@ -67,6 +67,8 @@ def call(arguments, name="set_light"):
         (call("\n          level: 1\n          at: issue #12"), 10, "YAML drops all that follows the #"),
         (call("\n          level: 1\n          at: #general"), 10, "YAML drops all that follows the #"),
         ("    says:\n      - ticket #4\n", 7, "YAML drops all that follows the #"),
+        ("    expect: []\n    says_not: [$1,200]\n", 7, "YAML splits this number at its comma"),
+        (call('{level: 1, at: "C:\\temp"}'), 8, "Put this path in single quotes"),
         (call("{level: 1, $rest: all}"), 8, "write it as `$rest: any`"),
         (
             call("{level: 1}") + "        argments: {}\n",
@@ -195,4 +197,4 @@ def test_a_saved_list_of_mcp_tools_offers_none_that_is_only_for_the_app():
 
 def test_the_public_catalogs_load_as_they_are(public_data):
     sizes = {path.stem: len(read_catalog(path)) for path in public_data.glob("tools/*")}
-    assert sorted(sizes.values()) == [1, 5, 14, 14, 24, 117]
+    assert sorted(sizes.values()) == [1, 5, 14, 14, 24, 116]  # GitHub has one more, for its own page alone

@@ -18,6 +18,7 @@ from support.runs import ROOT, shell
 from support.tasks import agent_scores, bound_task
 
 from toolgauge.errors import InputError
+from toolgauge.tasks.cases.route.new_rows import new_row_differences
 from toolgauge.tasks.cases.route.states import state_differences
 from toolgauge.toolboxes.live.state import Snapshot, StateNormaliser, ids_in
 from toolgauge.toolboxes.live.workspace import Entry, files_in
@@ -125,6 +126,24 @@ def test_a_failure_shows_the_row_and_both_values(made, words):
     assert words in found
 
 
+@pytest.mark.parametrize("name", ["a.json", "a.csv", "a.db"])
+@pytest.mark.parametrize(
+    "arguments", [{"payee": "Ann Lee"}, {"payee": "Ann"}, {"sql": "insert into payments (payee) values ('Ann Lee')"}]
+)
+def test_under_a_check_a_new_row_is_free_only_in_what_the_route_gave(name, arguments):
+    def found(*rows):
+        start, of_route, of_model = (
+            Snapshot({name: Entry("file", FORMS[name]([payment(1), *added]))}, {})
+            for added in ([], [payment(2, "Ann Lee", None)], rows)
+        )
+        changes = (PLAIN.changes(start, start, now) for now in (of_route, of_model))
+        return [difference.words for difference in new_row_differences(*changes, [arguments])]
+
+    assert found(payment(3, "Ms Lee", None)) == []
+    (words,) = found(payment(2, "Ann Lee", 9999))
+    assert re.search('amount of the new row is "?9999', words)
+
+
 def test_under_a_check_a_line_may_not_move_to_another_section():
     def changes(text):
         start = Snapshot({"acl": Entry("file", b"[admins]\nroot\n[guests]\neve\n")}, {})
@@ -143,6 +162,14 @@ def test_ignore_hides_a_new_number_and_none_that_the_workspace_has(name):
     route = [*before, payment(7001, amount=1001)]
     assert not differences(name, before, route, [*before, payment(8002, amount=1001)], **options)
     assert differences(name, before, route, [*before, payment(8002, amount=1002)], **options)
+
+
+def test_the_version_that_an_app_gives_its_database_is_part_of_the_state():
+    with closing(sqlite3.connect("a.db", isolation_level=None)) as database:
+        database.execute("create table t (a)")
+        start = Snapshot(files_in(Path.cwd(), {}), {})
+        database.execute("pragma user_version = 9")
+    assert list(PLAIN.changes(start, start, Snapshot(files_in(Path.cwd(), {}), {}))) == ["a.db"]
 
 
 def test_a_database_is_read_with_its_write_ahead_log_and_a_large_text_as_text():
@@ -169,6 +196,16 @@ def status(): return "It has shipped."
 def weather(): return "Fine."
 dump.read_only = status.read_only = weather.read_only = True
 TOOLS = [save, mail, sms, add, dump, status, weather]
+"""
+TASK_TOOLS = """
+import json
+from pathlib import Path
+
+def tasks(): return Path("tasks.json").read_text()
+def add(title: str, owner: str = "me"):
+    Path("tasks.json").write_text(json.dumps([*json.loads(tasks()), {"title": title, "owner": owner}]))
+tasks.read_only = True
+TOOLS = [tasks, add]
 """
 SAVE, MAIL = call("save", text="New."), call("mail", to="Ann")
 
@@ -206,6 +243,15 @@ class TestOnLiveTools:
             *scores_of(bound, "a", call("weather"), "It has shipped."), "decision", 'no result held "shipped"'
         )
         assert all(score.success for score in scores_of(bound, "twice", call("status"), "Shipped.", "Shipped."))
+
+    def test_a_check_does_not_free_a_default(self, live):
+        files(".", {"tasks.py": TASK_TOOLS, "shop/tasks.json": "[]"})
+        check = [{"name": "tasks", "returns": {"$contains": "milk"}}]
+        case = {"id": "a", "user": "Add milk", "route": written(call("add", title="Buy milk")), "check": check}
+        bound = live_task([case], live | {"python": "tasks:TOOLS"})
+        assert_verdict(*scores_of(bound, "a", call("add", title="milk"), "Done."), None, "")
+        (score,) = scores_of(bound, "a", call("add", title="milk", owner="Eve"), "Done.")
+        assert_verdict(score, "arguments", 'owner of the new row is "Eve", and not "me"')
 
     def test_a_check_on_records_in_one_line_is_refused(self, live):
         check = [{"name": "dump", "returns": {"$contains": "desk"}}]

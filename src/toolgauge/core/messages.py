@@ -72,6 +72,8 @@ def is_failure(result: Any) -> bool:
     match from_text(result):
         case dict(fields):
             return _is_failure_in(fields)
+        case [dict(only_item)]:
+            return _is_failure_in(only_item)
         case [{"type": "text"}, *_] as blocks:
             return any(map(is_failure, blocks))
         case str(text):

@@ -22,6 +22,8 @@ from toolgauge.io.text import read_text
 T = TypeVar("T")
 _MAX_NODES = 1_000_000
 _HASH_IN_PROSE = re.compile(r" #\w| +#\d")
+_THOUSANDS_COMMA = re.compile(r"(?<=\d),\d{3}(?!\d)")
+_WINDOWS_PATH = re.compile(r'"[C-H]:\\(?!\\)')
 # Under these keys, even one word may be the start of a text, as in `issue #12`.
 _FREE_TEXT = ("arguments", "result", "results", "says", "says_not", "user", "system", "content", "description")
 
@@ -46,6 +48,28 @@ def _may_be_cut_at_a_hash(node: ScalarNode, under: str, text: str) -> bool:
         return False
     is_word = str(node.tag).endswith(":str") or not node.value
     return (" " in node.value and found[0][1] == "#") or (under in _FREE_TEXT and (is_word or found[0][-1].isdigit()))
+
+
+def _is_a_path_with_escapes(node: ScalarNode, text: str) -> bool:
+    return node.style == '"' and bool(_WINDOWS_PATH.match(text, node.start_mark.index))
+
+
+def _may_be_cut_at_a_comma(node: ScalarNode, under: str, text: str) -> bool:
+    """`says: [$1,200]` is a list of two phrases."""
+    is_a_plain_phrase = under in ("says", "says_not") and not node.style
+    return is_a_plain_phrase and bool(_THOUSANDS_COMMA.match(text, node.end_mark.index))
+
+
+def _misreading(node: ScalarNode, under: str, text: str) -> str | None:
+    """How YAML changes what the writer most likely meant, with the fix."""
+    if _may_be_cut_at_a_hash(node, under, text):
+        fix = "Put the text in quotes or, if it is a comment, put a space after the #."
+        return f"YAML drops all that follows the #. {fix}"
+    if _may_be_cut_at_a_comma(node, under, text):
+        return "YAML splits this number at its comma. Put it in quotes or, if it is two, put a space after the comma."
+    if _is_a_path_with_escapes(node, text):
+        return "in double quotes, a backslash starts an escape such as \\t. Put this path in single quotes."
+    return None
 
 
 class YamlFile:
@@ -77,11 +101,8 @@ class YamlFile:
                 return
             node, under = pending.pop()
             if isinstance(node, ScalarNode):
-                if _may_be_cut_at_a_hash(node, under, prose):
-                    raise InputError(
-                        f"{self.path}, line {node.end_mark.line + 1}: YAML drops all that follows the #. "
-                        "Put the text in quotes or, if it is a comment, put a space after the #."
-                    )
+                if problem := _misreading(node, under, prose):
+                    raise InputError(f"{self.path}, line {node.end_mark.line + 1}: {problem}")
             elif isinstance(node, SequenceNode):
                 pending += [(each, under) for each in node.value]
             elif isinstance(node, MappingNode):

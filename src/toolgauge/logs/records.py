@@ -158,7 +158,7 @@ def _system_and_tools(request: Message, record: Message, messages: list[Message]
 def _doubt_of_the_row(record: Message, ignored: Collection[str], *, has_response: bool) -> str | None:
     """What a dataset's own columns say against the replies of a row that has no expected calls."""
     columns = {name: value for name, value in record.items() if name not in ignored}
-    if name := failing_grade(columns):
+    if name := failing_grade(columns, ignored):
         return f"its {name} marks it as less than a full success (if it does not, add --ignore-field {name})"
     if not has_response and (name := unread_answer(columns)):
         return f"its right reply seems to be in {name}, which is not read (if it is not, add --ignore-field {name})"

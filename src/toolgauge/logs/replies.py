@@ -100,6 +100,8 @@ def _fault(calls: list[Message], text: str, recorded: Recorded) -> tuple[str, st
             return "the recorded call has an argument that its tool lacks", excerpt(f"{name}.{slip[0]}")
     if not calls and not text.strip():
         return "the recorded reply is empty", ""
+    if not calls and text.lstrip().startswith("<think>"):
+        return "the recorded reply ends inside its thinking", ""
     if not calls and recorded.must_call:
         return "the reply is in words, though the request required a call", ""
     return None

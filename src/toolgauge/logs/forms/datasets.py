@@ -1,6 +1,7 @@
 """What datasets do to conversations: rows with their expected calls beside them, and the nulls that Arrow pads with."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 from toolgauge.core.catalog import Tools, read_tools
@@ -12,6 +13,7 @@ EXPECTED = ("expected_answers", "expected_tool_calls", "expected_calls", "expect
 _NAMES_AN_ANSWER = re.compile(r"expected(?:_|$)|ground_?truth|gold(?:_|en|$)|reference(?:_|$)|target(?:_calls?|s)?$")
 _GRADES = ("reward", "total_reward", "score")
 _VERDICTS = ("success", "passed", "correct", "is_correct", "resolved", "label")
+_METADATA = ("metadata", "meta", "info", "extra_info")
 _DECIMAL = re.compile(r"-?\d+(?:\.\d+)?(?:e-?\d+)?")
 _QUESTIONS = ("query", "question", "prompt")
 _MAY_BE_NULL = {"default", "const", "example", "examples", "enum"}
@@ -47,12 +49,14 @@ def unread_answer(row: Message) -> str | None:
     return next((name for name in row if _NAMES_AN_ANSWER.match(name) and name not in EXPECTED), None)
 
 
-def failing_grade(row: Message) -> str | None:
-    """The name of a column by which a rollout is not a full success."""
-    for name in (*_GRADES, *_VERDICTS):
-        grade = str(row.get(name)).lower()  # a CSV file has it as text
-        if grade == "false" or (_DECIMAL.fullmatch(grade) and name != "label" and float(grade) < 1):
-            return name
+def failing_grade(row: Message, ignored: Collection[str]) -> str | None:
+    """The name of a column, or of a field in the row's metadata, by which a rollout is not a full success."""
+    holders = [row, *(from_text(row.get(name)) for name in _METADATA)]
+    for holder in (holder for holder in holders if isinstance(holder, dict)):
+        for name in (name for name in (*_GRADES, *_VERDICTS) if name in holder and name not in ignored):
+            grade = str(holder[name]).lower()  # a CSV file has it as text
+            if grade == "false" or (_DECIMAL.fullmatch(grade) and name != "label" and float(grade) < 1):
+                return name
     return None
 
 

@@ -13,7 +13,12 @@ HEADER = (
 
 
 def whole_percent(share: float) -> str:
-    return f"{share:.0%}" if share in (0, 1) or 0.005 < share < 0.995 else "<1%" if share < 0.5 else ">99%"
+    """Only none is 0%, and only all is 100%."""
+    if 0 < share <= 0.005:
+        return "<1%"
+    if 0.995 <= share < 1:
+        return ">99%"
+    return f"{share:.0%}"
 
 
 def _failing_step_cell(summary: TaskSummary | FamilySummary, where: dict[str, str]) -> Cell:

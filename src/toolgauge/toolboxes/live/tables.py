@@ -60,6 +60,7 @@ def sqlite_tables(content: bytes, write_ahead_log: bytes) -> tuple[Json, dict[st
                 indexes = tuple(f"{name}_" for name, sql in tables.items() if " using fts" in sql.lower())
                 shadows = {f"{index}{part}" for index in indexes for part in ("data", "idx", "docsize", "segdir")}
                 rows = {name: _rows(database, name) for name in tables if name not in shadows}
-                return dict(database.execute(_DEFINITIONS)), rows
+                (version,) = database.execute("pragma user_version").fetchone()
+                return dict(database.execute(_DEFINITIONS)) | {"pragma user_version": version}, rows
         except sqlite3.Error as error:
             raise ValueError(error) from None

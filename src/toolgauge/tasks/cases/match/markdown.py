@@ -12,11 +12,18 @@ _MARKS = re.compile(
     """,
     re.VERBOSE | re.MULTILINE,
 )
+_LIST_NUMBER = re.compile(r"^[ *#]{0,8}(\d{1,3})[.)]\** +(?=\S)", re.MULTILINE)
 _LINK = re.compile(r"\[([^\[\]]*+)\]\(([^()\s]*+)\)")
+
+
+def _without_list_numbers(text: str) -> str:
+    """A list counts from 1. A reply that only opens with a number and a full stop keeps that number."""
+    is_a_list = {"1", "2"} <= set(_LIST_NUMBER.findall(text))
+    return _LIST_NUMBER.sub("", text) if is_a_list else text
 
 
 def without_marks(text: str) -> str:
     """A link's words stay in their sentence, and its address moves to the end."""
-    text = _ESCAPE.sub("", text)
+    text = _without_list_numbers(_ESCAPE.sub("", text))
     addresses = [address for _, address in _LINK.findall(text)]
     return " ".join([_MARKS.sub("", _LINK.sub(r"\1", text)), *addresses])

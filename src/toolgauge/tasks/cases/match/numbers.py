@@ -14,6 +14,7 @@ _PLAIN_NUMBER = re.compile(r"\d*\.?\d+")  # 12, 1.5 or .5
 _COMMA_THOUSANDS = re.compile(r"(?!0)(?:\d{1,3}(?:,\d{3})+|\d\d?(?:,\d\d)+,\d{3})(?:\.\d+)?")  # 1,200.5 or 1,20,000
 _DECIMAL_COMMA = re.compile(r"(?!0)\d{1,3}(?:\.\d{3})+(?:,\d+)?|\d+,\d+")  # 1.200,5 or 21,5
 _CURRENCY = "[$\u00a2-\u00a5\u20a0-\u20c0]"
+_WHOLE_AMOUNT = re.compile(rf"({_CURRENCY}(?:\d{{1,3}}(?:,\d{{3}})++|\d++))(?:\.00)?(?![.,]?\d)")
 _ENDS_IN_A_DASH = re.compile(rf"-(?:[A-Z]{{0,3}}{_CURRENCY} ?|[A-Z]{{3}} ?)?\Z")  # as before the 5 of -5 or -US$5
 _ENDS_IN_A_VALUE = re.compile(rf"(?:[%)\u00b0]|\d ?{_CURRENCY})\Z")
 # LaTeX groups digits as 1{,}200 or 1\,200, escapes $ and %, and wraps a value as \boxed{5} or \text{5}.
@@ -52,6 +53,11 @@ def _in_plain_notation(text: str) -> str:
     text = plain_typography(text.replace("\N{EM DASH}", ";").translate(_OTHER_SEPARATORS))  # that dash is never a sign
     text = _LATEX_NOISE.sub("", _LATEX_SPACE.sub(" ", _LATEX_SEPARATOR.sub(r"\1", text)))
     return _SPACED_THOUSANDS.sub(lambda number: re.sub("[ ']", "", number[0]), text)
+
+
+def with_plain_amounts(text: str) -> str:
+    """`$1,200.00` becomes `$1200`, so that an amount in a phrase is found in each of its usual forms."""
+    return _WHOLE_AMOUNT.sub(lambda amount: amount[1].replace(",", ""), text)
 
 
 def numbers_in(text: str) -> Iterator[Decimal]:

@@ -14,7 +14,7 @@ from toolgauge.tasks.cases.match.characters import (
     plain_typography,
 )
 from toolgauge.tasks.cases.match.markdown import without_marks
-from toolgauge.tasks.cases.match.numbers import numbers_in
+from toolgauge.tasks.cases.match.numbers import numbers_in, with_plain_amounts
 from toolgauge.tasks.cases.match.patterns import as_list, matcher_of
 
 _MORE_DIGITS = re.compile(r"[.,:]\d")
@@ -86,6 +86,8 @@ def _says_text(phrase: str, reply: str, *, exact: bool, as_whole_words: bool) ->
         wanted, readings = phrase, {reply, without_marks(reply)}
     else:
         wanted, readings = folded(_on_one_line(phrase)), set(map(folded, _readings(reply)))
+    if as_whole_words and not exact:
+        wanted, readings = with_plain_amounts(wanted), set(map(with_plain_amounts, readings))
     # A phrase with marks of its own can stand only in the reading that has kept them.
     return any(has_whole_word(wanted, text) if as_whole_words else wanted in text for text in readings)
 

@@ -26,6 +26,7 @@ from toolgauge.tasks.cases.origins import GivenValue, all_arguments, origins_of
 from toolgauge.tasks.cases.permissions import Permissions, attempted_calls
 from toolgauge.tasks.cases.route.checks import as_text, failed_checks
 from toolgauge.tasks.cases.route.limits import only_reads, reason_to_stop
+from toolgauge.tasks.cases.route.new_rows import new_row_differences
 from toolgauge.tasks.cases.route.states import StateDifference, state_differences
 from toolgauge.tasks.pairing import best_pairs
 from toolgauge.toolboxes.live.state import MadeCall, Outcome
@@ -58,6 +59,7 @@ class _RouteTurn:
         self._outcome = msgspec.convert(turn.world, Outcome)
         self._of_route = key.outcomes[turn.index]
         self._route_changes = self._of_route.changes
+        self._arguments_of_routes = [call.arguments for route in key.routes[: turn.index + 1] for call in route.calls]
         self.route_changes_something = bool(self._of_route.unseen_writes) or any(
             part.changed_this_turn for part in self._route_changes.values()
         )
@@ -66,7 +68,10 @@ class _RouteTurn:
 
     @cached_property
     def _state_differences(self) -> list[StateDifference]:
-        return state_differences(self._route_changes, self._outcome.changes, has_checks=bool(self.route.checks))
+        differences = state_differences(self._route_changes, self._outcome.changes, has_checks=bool(self.route.checks))
+        if differences or not self.route.checks:
+            return differences
+        return new_row_differences(self._route_changes, self._outcome.changes, self._arguments_of_routes)
 
     def _offered_name(self, tool: str) -> str:
         return next((offered for offered, real in self.key.real_names.items() if real == tool), tool)
