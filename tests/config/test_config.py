@@ -55,7 +55,7 @@ def test_the_study_is_the_full_grid():
         ("task.coherence.min_signal=500", "min_signal must be below max_signal"),
         ("task.coherence._target_=nowhere.TASK", "Cannot load _target_"),
         ("model=custom", "model.name needs a value"),
-        ("engine=scripted task=routing engine.agent=lier", "Did you mean liar?"),
+        ("engine=scripted task=coherence engine.agent=lier", "Did you mean liar?"),
         ("engine=scripted +engine.tensor_parallel_size=2", "no use for engine.tensor_parallel_size"),
         ("engine=endpoint engine.base_url=localhost", "must look like http://"),
         ("engine=endpoint engine.base_url=http://me:secret@127.0.0.1:1", "may hold no key"),
