@@ -117,6 +117,7 @@ model:
   tool_parser: auto
   reasoning_parser: auto
   chat_template: null
+  tool_prompt: null
   language_model_only: false
 engine:
   name: auto

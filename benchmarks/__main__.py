@@ -20,6 +20,7 @@ NAMES = (
     "parsers",
     "peer_suite",
     "slots",
+    "gpu_use",
     "prefix",
 )
 

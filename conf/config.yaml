@@ -24,7 +24,7 @@ sampling:
   omit: [] # fields to leave out, for a server that refuses them
 
 rollout:
-  concurrency: null # null means 1 on llama.cpp, 16 on the embedded engine, and 32 on any other
+  concurrency: null # null means what the server can run at once, or 32 if that is not known
   timeout_s: 600
   max_retries: 4
   max_error_rate: 0.0

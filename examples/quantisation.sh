@@ -21,18 +21,33 @@ toolgauge run experiment=quantisation "$@" --cfg job >/dev/null
 checkpoint=$(fetch "$checkpoint")
 weights=$(contents "$checkpoint")
 mkdir -p "$study"
-convert "$checkpoint" "$study/F16.gguf" f16 "$weights"
+# A model that was trained in BF16 can overflow F16, so only a checkpoint that is in F16 already is kept in it.
+original=BF16
+if grep -qs 'dtype": *"float16"' "$checkpoint/config.json"; then original=F16; fi
+convert "$checkpoint" "$study/$original.gguf" "${original,,}" "$weights"
 for quant in "${quants[@]}"; do
-    once "$study/$quant.gguf" "$weights" llama-quantize "$study/F16.gguf" "$study/$quant.gguf" "$quant"
+    once "$study/$quant.gguf" "$weights" llama-quantize "$study/$original.gguf" "$study/$quant.gguf" "$quant"
 done
 
-toolgauge run experiment=quantisation "model.name='$study/F16.gguf'" "out='$study/F16'" "$@"
+toolgauge run experiment=quantisation "model.name='$study/$original.gguf'" "out='$study/$original'" "$@"
+measured=()
+failed=()
 for quant in "${quants[@]}"; do
     result=0
-    toolgauge gate "$study/F16" "model.name='$study/$quant.gguf'" "out='$study/$quant'" "${gate_flags[@]}" || result=$?
-    # 1 and 4 mean worse and undecided, which are findings. Any other code is a failure.
-    [[ $result == [014] ]] || exit "$result"
+    toolgauge gate "$study/$original" "model.name='$study/$quant.gguf'" "out='$study/$quant'" "${gate_flags[@]}" ||
+        result=$?
+    case $result in
+    0 | 1 | 4) measured+=("$quant") ;; # 1 and 4 mean worse and undecided, which are findings
+    3) failed+=("$quant") ;;           # such as for NaN logits
+    *) exit "$result" ;;
+    esac
 done
 
 cd "$study"
-toolgauge compare F16 "${quants[@]}" --html comparison.html "${gate_flags[@]}"
+if ((${#measured[@]})); then
+    toolgauge compare "$original" "${measured[@]}" --html comparison.html "${gate_flags[@]}"
+fi
+if ((${#failed[@]})); then
+    echo "These sizes failed, and have no score: ${failed[*]}. The cause of each is above." >&2
+    exit 3
+fi

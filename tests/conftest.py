@@ -30,6 +30,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("DVC_NO_ANALYTICS", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setattr("toolgauge.rollout.client.FIRST_BACKOFF_S", 0.001)
+    monkeypatch.setattr("toolgauge.rollout.pace.FIRST_GAP_S", 0.001)
     with closing_new_resources():
         yield
 

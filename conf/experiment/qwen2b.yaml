@@ -9,8 +9,6 @@ experiment: qwen2b
 seed: [1, 2, 3]
 tool_mode: [none, auto, required, prompted]
 shots: 0
-rollout:
-  concurrency: 128
 task:
   scenarios:
     num_examples: 624 # each family in each domain, four times

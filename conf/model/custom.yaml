@@ -11,4 +11,5 @@ thinking: false
 tool_parser: auto # the one that reads the calls of its chat template
 reasoning_parser: auto
 chat_template: null
+tool_prompt: null # a file with the wording for tool_mode=prompted
 language_model_only: false

@@ -11,4 +11,5 @@ thinking: false
 tool_parser: hermes
 reasoning_parser: qwen3
 chat_template: null
+tool_prompt: null
 language_model_only: false

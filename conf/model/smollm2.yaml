@@ -15,4 +15,5 @@ model:
   tool_parser: hermes
   reasoning_parser: null
   chat_template: hermes
+  tool_prompt: null
   language_model_only: false

@@ -11,4 +11,5 @@ thinking: false
 tool_parser: auto
 reasoning_parser: auto
 chat_template: null
+tool_prompt: null
 language_model_only: false

@@ -151,7 +151,7 @@ def test_a_sweep_over_gguf_files_starts_a_server_for_each(cli, llama_server):
 )
 def test_a_sampler_that_is_set_takes_effect_and_older_replies_are_not_reused(llama_server, tmp_path, setting, samplers):
     plain, engine = (resolve_engine(compose_config(["model.name=oracle.gguf", *s]), True) for s in ([], [setting]))
-    assert f"--samplers {samplers} " in " ".join(engine.launch(tmp_path).command)
+    assert f"--samplers {samplers} " in " ".join(engine.launch(tmp_path, ()).command)
     assert engine.identity != plain.identity
 
 

@@ -227,7 +227,7 @@ def test_official_vllm_accepts_the_qwen_command_lines(monkeypatch, tmp_path):
         ["engine=vllm", "model=qwen3_1_7b", "model.quantization=fp8", "model.lora=adapter", *parallel],
     ]
     engines = [resolve_engine(compose_config([*study, *common]), True) for study in studies]
-    lines = [[*engine.launch(tmp_path).command[1:], "--host", "127.0.0.1"] for engine in engines]
+    lines = [[*engine.launch(tmp_path, ()).command[1:], "--host", "127.0.0.1"] for engine in engines]
     said = shell(ROOT / ".venv-vllm/bin/python", "-c", PARSE, json.dumps(lines))
     assert "accepted Qwen/Qwen3.5-2B 16 0.5" in said
     assert "accepted Qwen/Qwen3-1.7B 64 None" in said

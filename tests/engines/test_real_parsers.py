@@ -1,15 +1,20 @@
 """A perfect model must score 100% through each engine's real parser, for every preset and tool mode."""
 
+import json
 import os
 import re
 import sys
 
 import pytest
-from support.models import stand_in, without_weights
+from support.models import PUBLIC_TEMPLATES, stand_in, without_weights
 from support.runs import ALL_MODES, ROOT, report, scores, shell, turns
 
 from benchmarks.parsers import in_vllm
-from toolgauge.engines.chat_template import DIALECTS
+from toolgauge.conversation.call_forms import form_of
+from toolgauge.conversation.markup import count_attempts
+from toolgauge.conversation.parser_check import checked_against
+from toolgauge.core.records import Call, Step
+from toolgauge.engines.chat_template import DIALECTS, render
 
 pytestmark = pytest.mark.engines
 CHATML = ("<|im_end|>", ["<|im_start|>"])
@@ -51,8 +56,7 @@ def perfect_run(cli, monkeypatch):
             settings.append("task.scenarios.num_examples=13")  # one of each family
         said = cli("run", f"engine={engine}", command, *settings, *overrides, code=code)
         if code == 0:
-            # Parsers really do break some of the texts of `verbatim`, and that family is there to show it.
-            table = scores().query("not control and not (family == 'verbatim' and tool_mode in ['auto', 'required'])")
+            table = scores().query("not control")
             assert table.loc[~table["success"], ["task", "tool_mode", "reason"]].to_numpy().tolist() == []
         return said
 
@@ -92,6 +96,22 @@ def test_vllms_parsers_are_tried_on_a_templates_own_calls():
     assert [name for name, choice in expected.items() if not re.search(f"{name}: {choice}", said)] == [], said
 
 
+def test_no_public_template_writes_a_call_that_we_would_misread():
+    arguments = {"door": "blue", "floor": 3, "open": True, "keys": ["a"]}
+    properties = {"door": {"type": "string"}, "floor": {"type": "integer"}, "open": {"type": "boolean"}}
+    parameters = {"type": "object", "properties": properties | {"keys": {"type": "array"}}, "required": ["door"]}
+    tools = [{"type": "function", "function": {"name": "get_code", "description": "Get.", "parameters": parameters}}]
+    call = {"id": "c0000n000", "type": "function", "function": {"name": "get_code", "arguments": arguments}}
+    parsed = Step({}, calls=(Call("get_code", json.dumps(arguments), arguments),))
+    messages = [{"role": "user", "content": "Which?"}, {"role": "assistant", "content": "", "tool_calls": [call]}]
+    prompts = {path.stem: render(path.read_text(), messages, tools=tools) for path in PUBLIC_TEMPLATES.glob("*.jinja")}
+    texts = {name: text for name, prompt in prompts.items() if "blue" in (text := prompt.rpartition("Which?")[2])}
+    assert len(texts) > 45
+    assert [name for name, text in texts.items() if not count_attempts(text, ("get_code",), has_called=False)] == []
+    checked = {name: checked_against(parsed, text, form_of(text), tools, restores=True) for name, text in texts.items()}
+    assert {name: texts[name] for name, step in checked.items() if step != parsed} == {}
+
+
 @pytest.mark.parametrize("parser", FAMILIES)
 def test_vllm_gets_the_parser_that_the_template_shows(perfect_run, parser):
     said = perfect_run("vllm", "model=custom", stand_in(*FAMILIES[parser]), ALL_MODES)
@@ -104,7 +124,7 @@ def test_a_closing_tag_in_an_argument_is_all_that_vllms_hermes_parser_breaks(per
     perfect_run("vllm", "model=granite", "tool_mode=auto", *verbatim)
     has_the_tag = ["</tool_call>" in turn["user"] for turn in turns()]
     assert any(has_the_tag)
-    assert (~scores()["success"]).tolist() == has_the_tag
+    assert ["parser_changes" in turn["steps"][0] for turn in turns()] == has_the_tag
 
 
 @pytest.mark.parametrize("parser", ["qwen3_coder", "llama3_json"])

@@ -78,7 +78,7 @@ def test_a_parser_that_is_uncertain_or_wrong_is_refused_only_where_one_is_needed
     ("opening", "anchor"), [("[model]", r"\[model\]"), ("[model]<think>", r"\[model\]"), ("", r"\Z")]
 )
 def test_the_embedded_engine_takes_its_anchor_and_stop_tokens_from_the_checkpoint(tmp_path, opening, anchor):
-    resolve(template(HERMES, opening=opening), engine="transformers").launch(tmp_path)
+    resolve(template(HERMES, opening=opening), engine="transformers").launch(tmp_path, ())
     response = json.loads(Path("model/tokenizer_config.json").read_text())["response_template"]
     assert response["start_anchor_pattern"] == anchor
     assert response["fields"]["content"]["close_pattern"] == r"\s*(?:\[end\]|\[eos\])"
@@ -95,7 +95,7 @@ def test_the_embedded_engine_takes_its_anchor_and_stop_tokens_from_the_checkpoin
     ],
 )
 def test_a_hybrid_model_is_not_batched(tmp_path, config, batched):
-    command = resolve(template(HERMES), engine="transformers", config=config).launch(tmp_path).command
+    command = resolve(template(HERMES), engine="transformers", config=config).launch(tmp_path, ()).command
     assert ("--continuous-batching" in command) == batched
 
 

@@ -22,6 +22,7 @@ def all_scores(out):
     return found
 
 
+@pytest.mark.newest_python
 def test_a_sweep_has_a_folder_a_job_and_one_combined_result(cli):
     families = "task.coherence.task_families=lookup_required,[prompt_sufficient,tool_conflict]"
     said = cli("run", "-m", "engine=scripted", *SMALL, families, "shots=0,1", "tool_mode=auto")
@@ -32,6 +33,12 @@ def test_a_sweep_has_a_folder_a_job_and_one_combined_result(cli):
     assert Path("out/report.html").read_text().count('/reports/report.html">') == 4
     assert cli("show", "out") in said
     assert "holds a sweep" in cli("run", "engine=scripted", *SMALL, code=2)
+
+
+@pytest.mark.newest_python
+def test_hydra_describes_its_own_settings(cli):
+    assert "launcher" in cli("run", "--cfg", "hydra")
+    assert "model/granite" in cli("run", "--info", "defaults")
 
 
 def test_a_bad_job_is_refused_before_any_job_runs(cli):

@@ -41,16 +41,23 @@ def made(script):
 def test_every_result_of_a_gate_leads_on_to_the_comparison(programs, monkeypatch, result):
     monkeypatch.setenv("GATE", str(result))
     assert commands(shell(SCRIPT, "checkpoint", "seed=2")) == [
-        "[run][experiment=quantisation][model.name='my study/F16.gguf'][out='my study/F16'][seed=2]",
-        "[gate][my study/F16][model.name='my study/Q6_K.gguf'][out='my study/Q6_K']",
-        "[gate][my study/F16][model.name='my study/Q2_K.gguf'][out='my study/Q2_K']",
-        "[compare][F16][Q6_K][Q2_K][--html][comparison.html]",
+        "[run][experiment=quantisation][model.name='my study/BF16.gguf'][out='my study/BF16'][seed=2]",
+        "[gate][my study/BF16][model.name='my study/Q6_K.gguf'][out='my study/Q6_K']",
+        "[gate][my study/BF16][model.name='my study/Q2_K.gguf'][out='my study/Q2_K']",
+        "[compare][BF16][Q6_K][Q2_K][--html][comparison.html]",
     ]
 
 
-def test_a_failed_engine_stops_the_study_with_its_code(programs, monkeypatch):
-    monkeypatch.setenv("GATE", "3")
-    assert "compare" not in shell(SCRIPT, "checkpoint", code=3)
+def test_a_size_whose_server_fails_is_listed_and_the_study_goes_on(programs):
+    program("bin/toolgauge", f'case "$*" in *Q6_K.gguf*) exit 3;; esac\n{TOOLGAUGE}')
+    said = shell(SCRIPT, "checkpoint", code=3)
+    assert commands(said)[-1] == "[compare][BF16][Q2_K][--html][comparison.html]"
+    assert "have no score: Q6_K." in said
+
+
+def test_only_a_checkpoint_in_f16_is_converted_to_it(programs):
+    Path("checkpoint/config.json").write_text('{"torch_dtype": "float16"}')
+    assert made(SCRIPT)[0] == "F16.gguf"
 
 
 def test_a_failed_conversion_shows_the_end_of_its_log(programs):
@@ -73,7 +80,7 @@ def test_a_hub_id_is_fetched_at_its_revision_and_a_wrong_name_is_bad_input(progr
 
 
 def test_a_file_is_made_again_only_if_it_is_missing_or_its_checkpoint_changed(programs):
-    assert made(SCRIPT) == ["F16.gguf", "Q6_K.gguf", "Q2_K.gguf"]
+    assert made(SCRIPT) == ["BF16.gguf", "Q6_K.gguf", "Q2_K.gguf"]
     assert made(SCRIPT) == []
     Path("my study/Q2_K.gguf").unlink()
     assert made(SCRIPT) == ["Q2_K.gguf"]

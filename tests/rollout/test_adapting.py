@@ -137,7 +137,7 @@ def test_a_journal_of_replies_that_may_have_lost_text_is_not_reused(cli, vllm, m
     vllm.respond = like_vllm(SOUND)
     words = ["run", *vllm.overrides, "model.revision=v1", *SMALL, "tool_mode=prompted", "rollout.preflight=false"]
     with monkeypatch.context() as as_the_first_release_did:
-        as_the_first_release_did.setattr("toolgauge.rollout.adapting.may_lack_text", lambda *_: False)
+        as_the_first_release_did.setattr("toolgauge.rollout.adapting.field_for_text", lambda *_: None)
         cli(*words)
     assert not scores()["success"].all()
     cli(*words)
@@ -166,3 +166,18 @@ def test_a_failing_detokenize_is_an_error_and_no_score(cli, vllm):
     vllm.respond, vllm.detokenize = like_vllm(SOUND), lambda tokens: 1 / 0
     cli("run", *vllm.overrides, *SMALL, "tool_mode=prompted", "rollout.preflight=false", code=3)
     assert set(scores()["status"]) == {"server_error"}
+
+
+@pytest.mark.parametrize(
+    ("roles", "sent"),
+    [
+        ("system system user", ["system: 0 1", "user: 2"]),
+        ("user assistant system user", ["user: 0", "assistant: 1", "user: 2 3"]),
+        ("system user system assistant user", ["system: 0", "user: 1 2", "assistant: 3", "user: 4"]),
+        ("user assistant tool system", ["user: 0", "assistant: 1", "tool: 2", "user: 3"]),
+    ],
+)
+def test_a_later_system_message_keeps_its_place_and_its_words(roles, sent):
+    messages = [{"role": role, "content": str(at)} for at, role in enumerate(roles.split())]
+    rewritten = RequestFormat("model", {}, (), False, rewrites=("no_later_system_message",)).rewritten(messages)
+    assert [" ".join([f"{message['role']}:", *message["content"].split()]) for message in rewritten] == sent

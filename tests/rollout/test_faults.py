@@ -39,7 +39,6 @@ def reset(http):
 
 
 FAULTS = {
-    "429": lambda http: web.json_response({"error": "slow down"}, status=429, headers={"Retry-After": "0"}),
     "500": lambda http: (500, {"error": {"message": "oops"}}),
     "html": lambda http: web.Response(status=502, text="<html><h1>Bad Gateway</h1></html>"),
     "html with 200": lambda http: web.Response(text="<html>Sign in</html>"),

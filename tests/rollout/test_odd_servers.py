@@ -227,7 +227,7 @@ def test_fields_that_a_server_wants_back_are_sent_back(server, on_call, field, p
     assert scores()["success"].all()
 
 
-def test_the_advice_for_each_refused_field_makes_the_run_succeed(cli, server):
+def test_without_the_preflight_the_advice_for_each_refused_field_makes_the_run_succeed(cli, server):
     refusals = {
         "chat_template_kwargs": {"error": {"message": "Unknown argument: chat_template_kwargs"}},
         "max_tokens": {"error": {"message": "Use 'max_completion_tokens', not 'max_tokens'.", "param": "max_tokens"}},
@@ -236,8 +236,8 @@ def test_the_advice_for_each_refused_field_makes_the_run_succeed(cli, server):
     server.respond = lambda r: next(((400, body) for field, body in refusals.items() if field in r), None) or SOUND(r)
     overrides = []
     for _ in refusals:
-        said = cli("run", *server.overrides, *ONE, *overrides, code=3)
-        overrides += shlex.split(re.search(r"(?:Add: |Set (?=model.thinking))([^\n]*?)(?:, which|\n)", said)[1])
+        said = cli("run", *server.overrides, *QUIET, *overrides, code=3)
+        overrides += shlex.split(re.search(r"Add: (.*)", said)[1])
     play_and_score(*server.overrides, *ONE, *overrides, "sampling.extra_body.top_k=20")
     assert (server.requests[-1]["max_completion_tokens"], server.requests[-1]["top_k"]) == (4096, 20)
     assert "cannot change the field messages" in cli("run", "sampling.omit=[messages]", code=2)

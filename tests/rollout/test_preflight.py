@@ -52,14 +52,18 @@ BROKEN = {
         "100 tokens and 256 for the reply",
     ),
     "tool_choice": (lambda request: completion("Hello."), ["tool_mode=required"], "ignores tool_choice"),
+    "another model": (SOUND, ["model.name=other"], "another model would be measured as 'other': it lists fake"),
+    "always greedy": (
+        lambda request: completion("Hello."),
+        ["sampling.temperature=0.7", "repeats=4"],
+        "ignores sampling.temperature",
+    ),
 }
 DOUBTFUL = {
-    "name": (SOUND, ["model.name=other"], "lists only fake"),
     "no tags": (with_tools(completion('{"name": "get_code", "arguments": {"door": "blue"}}')), [], "does not read"),
     "copies the schema": (with_tools(completion('{"name": "get_code", "parameters": {}}')), [], "does not read"),
     "thinks anyway": (lambda request: completion("<think>Well", usage=(9, 5)), [], "although model.thinking"),
     "max_tokens": (lambda request: completion("word " * 200, usage=(9, 200)), [], "ignores max_tokens"),
-    "always greedy": (lambda request: completion("Hello."), ["sampling.temperature=0.7"], "sampling.temperature"),
     "never greedy": (lambda request: completion(f"{next(TICKS)}"), [], "although sampling.temperature=0"),
     "seed": (lambda request: completion(f"{next(TICKS)}"), ["sampling.temperature=0.7"], "ignores sampling.seed"),
 }
@@ -85,11 +89,11 @@ def test_a_broken_setup_is_caught_with_its_fix(cli, server, fault, command):
 @pytest.mark.parametrize("doubt", DOUBTFUL)
 def test_what_leaves_the_scores_true_is_only_a_warning(cli, server, doubt):
     server.respond, overrides, warning = DOUBTFUL[doubt]
+    server.render = json.dumps
     said = cli("run", *server.overrides, *SMALL, *overrides)
     (recorded,) = report("run")["warnings"]
     assert warning in recorded
     assert f"Warning: {recorded}" in said
-    assert "ok: the longest prompt" in said
 
 
 def test_a_name_that_is_none_of_several_is_refused(cli, server):
@@ -108,15 +112,18 @@ def test_a_weak_model_passes(cli, server, habit):
 
 
 def test_a_sound_server_passes_every_check(cli, server):
+    server.respond = lambda request: SOUND(request) | {"usage": {"prompt_tokens": len(json.dumps(request))}}
     said = cli("doctor", *server.overrides, "tool_mode=required", "sampling.temperature=0.7")
+    assert said.count("unchecked") == 0
     for check in ("a tool call is parsed", "forces a call", "temperature and seed take effect", "fits the context"):
         assert check in said
 
 
-@pytest.mark.parametrize(
-    ("text", "ending", "is_suspect"),
-    [("", "length", True), ("????", "length", True), ("The sea is", "length", False), ("", "stop", False)],
-)
-def test_one_token_up_to_the_limit_is_taken_for_a_sign_of_nan(cli, server, text, ending, is_suspect):
-    server.respond = lambda request: completion(text, finish_reason=ending, usage=(100, 1))
-    assert ("NaN" in cli("doctor", *server.overrides, *SMALL)) == is_suspect
+def test_a_check_that_cannot_be_made_is_never_ok(cli, server):
+    server.respond = lambda request: SOUND(request) | {"usage": None}
+    said = cli("doctor", *server.overrides, *SMALL)
+    assert "fits the context" not in said
+    assert "unchecked: whether the server cuts a long prompt" in said
+    assert "Ready to run, but 2 checks could not be made" in said
+    cli("run", *server.overrides, *SMALL)
+    assert "Left unchecked on this server: what reaches the model" in " ".join(cli.out.split())

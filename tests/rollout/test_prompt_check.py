@@ -70,11 +70,11 @@ LOSSY = {
 def test_what_an_endpoint_drops_is_found_by_each_route(server, route, loss):
     source, parts = LOSSY[loss]
     serve(server, source, route)
-    prompt = preflight(*server.overrides, *LOOKUPS, "model.max_model_len=9000").prompt
+    prompt = preflight(*server.overrides, *LOOKUPS, "model.max_model_len=9000", "engine.as_deployed=true").prompt
     assert (prompt.seen_by, list(prompt.dropped)) == (route, parts)
 
 
-def test_an_endpoint_is_measured_as_it_is_and_what_it_drops_is_named(cli, server):
+def test_a_dropped_part_that_no_request_holds_is_only_named(cli, server):
     source, parts = LOSSY["second call"]
     serve(server, source)
     cli("run", *server.overrides, *LOOKUPS)
@@ -163,14 +163,14 @@ def test_on_our_own_engine_other_losses_are_repaired(loss, repair):
 
 def test_on_our_own_engine_dropped_calls_stop_a_run_where_no_repair_is_certain(cli):
     engine = [*local(template(calls="[]")), "model.tool_parser=hermes"]
-    assert "no repair is certain" in cli("run", *engine, *LOOKUPS, code=3)
+    assert "No repair is certain" in cli("run", *engine, *LOOKUPS, code=3)
     cases = [*SMALL, "tool_mode=auto", "task=cases", "task.cases.num_examples=40"]  # only some send a call back
-    assert "no repair is certain" in cli("run", *engine, *cases, code=3)
+    assert "No repair is certain" in cli("run", *engine, *cases, code=3)
 
 
 def test_an_endpoint_without_a_parser_stops_and_names_the_setting_that_reads_its_calls(cli, server):
     serve(server, template(calls="[]", before=TEACHES), respond=without_a_parser)
-    assert "Set model.tool_parser=text" in cli("run", *server.overrides, *LOOKUPS, code=3)
+    assert "set model.tool_parser=text" in cli("run", *server.overrides, *LOOKUPS, code=3)
     play_and_score(*server.overrides, *LOOKUPS, "model.tool_parser=text")
     assert scores()["success"].all()
     assert {turn["steps"][0]["flags"][0] for turn in turns()} == {"calls_read_from_text"}
@@ -181,10 +181,26 @@ def test_calls_left_as_text_stop_a_run_whose_preflight_saw_no_call(cli, server):
     assert "the server left it as text" in cli("run", *server.overrides, *LOOKUPS, code=3)
 
 
+@pytest.mark.parametrize("loss", ["calls", "second call", "late system"])
+def test_an_endpoint_that_drops_what_a_request_needs_is_scored_only_as_deployed(cli, server, loss):
+    def calls_twice(request):
+        if "lookup_signal" not in str(request):
+            return SOUND(request)
+        calls = [("lookup_signal", {"record_id": name}) for name in "ab"]
+        return completion(calls=calls) if request["messages"][-1]["role"] == "user" else completion("Done.")
+
+    source, parts = LOSSY[loss]
+    serve(server, source, respond=calls_twice)
+    said = cli("run", *server.overrides, *LOOKUPS, code=3)
+    assert f"leaves {parts[0]} out of the prompt" in said
+    cli("run", *server.overrides, *LOOKUPS, re.search(r"set (engine.as_deployed=true)", said)[1])
+
+
 def test_a_large_share_of_calls_left_as_text_is_said_although_the_preflight_saw_a_call(cli, server):
     cli("run", *server.overrides, *LOOKUPS, "out=sound")
     server.respond = lambda request: (SOUND if "get_code" in str(request) else without_a_parser)(request)
-    assert "may be the server's parser" in " ".join(cli("run", *server.overrides, *LOOKUPS).split())
+    said = cli("run", *server.overrides, *LOOKUPS, "engine.as_deployed=true")
+    assert "may be the server's parser" in " ".join(said.split())
     assert "whole calls left as text" in " ".join(cli("compare", "sound", "out").split())
 
 

@@ -114,7 +114,7 @@ def test_deltas_are_read_only_where_their_meaning_is_certain(parts, calls):
 def test_a_later_stop_does_not_undo_a_cut():
     assert read([part("f", "{}")], "length", "stop").cut_off
     assert read([part("f", "{}")], "stop", "length").cut_off
-    assert read([part("f", "{}")], "content_filter", "stop").kind == "request_error"
+    assert read([part("f", "{}")], "content_filter", "stop").kind == "filtered"
     assert not read([part("f", "{}")], "tool_calls", "stop").cut_off
 
 

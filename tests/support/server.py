@@ -136,6 +136,8 @@ def agent(name):
         system = request["messages"][0]["content"]
         bound = next((bound for text, bound in _tasks().items() if system.startswith(text)), None)
         if bound is None:
+            if request.get("tools") and "Strike the disc" in request["messages"][-1]["content"]:
+                return completion(calls=[("ring_gong", {"force": "soft"})])
             if request.get("tools") and request["messages"][-1]["role"] == "user":
                 return completion(calls=[(request["tools"][0]["function"]["name"], {"door": "blue"})])
             return completion(f"Story {request['seed']}." if request.get("temperature") else "Hello.")
@@ -182,6 +184,7 @@ class FakeServer:
         self.respond = agent("oracle")
         self.models = ["fake"]
         self.listed = {}  # what else its listing says of each model
+        self.props = {}  # as llama-server has them
         self.requests = []
         self.http = None  # the latest request, for its headers and its connection
         self.healthy = True
@@ -231,6 +234,9 @@ class FakeServer:
             raise web.HTTPNotFound
         return web.json_response({"prompt": self.detokenize((await http.json())["tokens"])})
 
+    async def _props(self, http):
+        return web.json_response(self.props)
+
     async def _health(self, http):
         return web.Response(status=200 if self.healthy else 503)
 
@@ -245,6 +251,7 @@ class FakeServer:
         app.router.add_post("/detokenize", self._detokenize)
         for path in ("/apply-template", "/tokenize", "/api/version"):
             app.router.add_route("*", path, self._show)
+        app.router.add_get("/props", self._props)
         app.router.add_get("/health", self._health)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.1)
         await self._runner.setup()
@@ -274,6 +281,8 @@ def _stand_in():
     seen |= {"host": socket.gethostname(), "arguments": sys.argv[1:]}
     # The "weights" are the name of the script to follow.
     weights = (checkpoint / "model.safetensors").read_text()
+    if "/fatal" in " ".join(sys.argv):
+        sys.exit("ValueError: this adapter cannot be loaded")
     worker = subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"], start_new_session=True)
     with (checkpoint.parent / "starts.jsonl").open("a") as log:
         print(json.dumps({"pids": [os.getpid(), worker.pid], **seen}), file=log)
@@ -285,6 +294,8 @@ def _stand_in():
         if weights == "crash" and len(server.requests) > 10:
             print("CUDA error: out of memory", flush=True)
             os._exit(1)
+        if weights == "nan":
+            return completion("!" * 16, finish_reason="length")
         if weights == "hang":
             return asyncio.sleep(600)
         if weights == "without a parser":

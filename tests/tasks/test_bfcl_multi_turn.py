@@ -109,7 +109,7 @@ def test_the_oracle_passes_with_the_messages_and_tools_that_bfcl_sends(category,
         messages, sent = [], iter(requests)
         for turn in turns:
             messages += case["question"][turn.index] or [{"role": "user", "content": official.reveal}]
-            tools = official.tools_at(example.name, turn.index)
+            tools = list(map(without_response, official.tools_at(example.name, turn.index)))
             for step in turn.steps:
                 request = next(sent)
                 assert request["tools"] == tools
@@ -121,6 +121,11 @@ def test_the_oracle_passes_with_the_messages_and_tools_that_bfcl_sends(category,
                 ]
     drawn = {example.name.rpartition("_")[2] for example in bound.examples([1])}
     assert controls == drawn & ({"173", "49"} if "func" in category else {"173"})
+
+
+def without_response(tool):
+    """BFCL sends this field, and servers do not show it to the model."""
+    return tool | {"function": {name: value for name, value in tool["function"].items() if name != "response"}}
 
 
 def case_cluster(name):

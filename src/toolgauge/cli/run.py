@@ -23,10 +23,10 @@ def _description(arguments: Namespace, overrides: list[str]) -> str:
         return composed_yaml(overrides, resolve=arguments.resolve)
     from toolgauge.pipeline.sweep import describe
 
-    given = {"--cfg": arguments.cfg, "--package": arguments.package, "--info": arguments.info}
-    flags = [f"{flag}={value}" for flag, value in given.items() if value]
     with redirect_stdout(io.StringIO()) as printed:
-        describe([*flags, "--resolve"] if arguments.resolve else flags, overrides)
+        describe(
+            overrides, cfg=arguments.cfg, package=arguments.package, info=arguments.info, resolve=arguments.resolve
+        )
     return printed.getvalue()
 
 

@@ -34,6 +34,7 @@ class Round(NamedTuple):
 
     examples: Sequence[Planned] = ()
     rechecks: Sequence[tuple[str, ToolMode]] = ()  # each an example's id and a tool mode
+    later: Sequence[Sequence[Planned]] = ()  # the rounds of new examples that follow, unless the run stops
 
 
 def plan_rounds(examples: Sequence[Planned]) -> Iterator[list[Planned]]:
@@ -71,10 +72,11 @@ def ask_in_rounds(
     def paired_so_far() -> Pairs:
         return pair(baseline, replace(so_far(), stopped_early=True, turns_left=turns_left), "success")
 
-    for asked in plan_rounds(examples) if may_stop and len(examples) > SMALL_SUITE else [examples]:
-        yield Round(examples=asked)
+    rounds = list(plan_rounds(examples)) if may_stop and len(examples) > SMALL_SUITE else [list(examples)]
+    for number, asked in enumerate(rounds, start=1):
+        yield Round(examples=asked, later=rounds[number:])
         turns_left -= sum(example.turns for example in asked)
         if rule.max_broken is not None and (rechecks := episodes_to_recheck(paired_so_far())):
-            yield Round(rechecks=rechecks)
+            yield Round(rechecks=rechecks, later=rounds[number:])
         if turns_left and _cannot_be_saved(paired_so_far(), rule):
             return

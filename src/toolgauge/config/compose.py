@@ -110,7 +110,7 @@ def hydra_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
 
 
 @contextmanager
-def _hydra_on(conf: Path) -> Iterator[None]:
+def hydra_on(conf: Path) -> Iterator[None]:
     """Hydra has one global state, which a training script that calls us may be using."""
     with _hydra_lock:
         theirs = get_gh_backup()
@@ -123,7 +123,7 @@ def _hydra_on(conf: Path) -> Iterator[None]:
 
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
-    with _hydra_on(conf_dir()):
+    with hydra_on(conf_dir()):
         return compose("config", [*search_path(), *overrides])
 
 
@@ -172,7 +172,7 @@ def composed_yaml(overrides: Sequence[str], *, resolve: bool = False) -> str:
 
 def default_params(conf: Path) -> str:
     """What `dvc exp run` would write to params.yaml with no overrides."""
-    with _hydra_on(conf):
+    with hydra_on(conf):
         return OmegaConf.to_yaml(compose("config"), resolve=True)
 
 

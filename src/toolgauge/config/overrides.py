@@ -17,7 +17,8 @@ from toolgauge.io.secrets import HIDDEN
 GROUPS = ("task", "model", "engine", "experiment")
 # A task's file, or an older project's conf/, may have no line for these, and Hydra would ask for a `+`.
 _UNLISTED_KEYS = re.compile(
-    r"(num_examples|sampling\.(omit|extra_body(\..+)?)|rollout\.stream|model\.max_tokens|task\.[^.]+\..+)$"
+    r"(num_examples|sampling\.(omit|extra_body(\..+)?)|rollout\.stream|model\.(max_tokens|tool_prompt)"
+    r"|engine\.as_deployed|task\.[^.]+\..+)$"
 )
 _QUOTED_OR_WORD = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|[^,\[\]{}'"]+""")
 

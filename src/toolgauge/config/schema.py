@@ -42,6 +42,7 @@ class Model(_Section, frozen=True):
     tool_parser: str | None = None
     reasoning_parser: str | None = None
     chat_template: str | None = None
+    tool_prompt: Name | None = None
     language_model_only: bool = False
 
     @property
@@ -74,6 +75,7 @@ class Engine(_Section, frozen=True):
     gpu_memory_utilization: Annotated[float, Meta(gt=0, le=1)] | None = None
     base_url: str = ""
     api_key_env: str | None = None
+    as_deployed: bool = False
     agent: str = "oracle"
 
 

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from toolgauge.io.console import excerpt
 
-Kind = Literal["context_overflow", "unparsable", "request_error", "server_error", "timeout"]
+Kind = Literal["context_overflow", "unparsable", "request_error", "filtered", "server_error", "timeout"]
 
 
 class Fault(Struct, frozen=True):
@@ -15,6 +15,7 @@ class Fault(Struct, frozen=True):
     message: str
     fix: str | None = None  # set when every request would fail alike, so the run must stop
     retry: bool = False
+    is_rate_limit: bool = False
     refused_field: str | None = None  # one that a setting can leave out of every request
 
 
@@ -45,11 +46,14 @@ _NOT_THE_MODELS = _any_of(
 )
 _OPTIONAL_FIELDS = re.compile(
     r"\b(chat_template_kwargs|stream_options|return_token_ids|max_tokens|temperature|top_p|(?:random_)?seed)\b"
+    r"|\breasoning_effort\b"
     r"|(?<!not )(?<!to )\bstore\b"  # not the verb
 )
-_REFUSAL = _any_of(r"unknown|unsupported|unrecogni[sz]ed|unexpected|extra|forbidden|\bnot\b|only|deprecated")
+_REFUSAL = _any_of(r"unknown|unsupported|unrecogni[sz]ed|unexpected|extra|forbidden|\b(can)?not\b|only|deprecated")
 _BAD_HISTORY = _any_of(r"parse tool call arguments|jinja|template ?error|roles must alternate")
 _NO_PARSER = _any_of(r"enable-auto-tool-choice|tool-call-parser|--jinja|does not support tools")
+_FLAGGED = _any_of(r"(input|prompt) was flagged|content_filter|content_policy|content management policy")
+_CREDIT_FIX = "The account has run out of credit. Add some and run again; the replies so far are kept."
 _KEY_FIX = "Put the right key in an environment variable, and name that in engine.api_key_env."
 _URL_FIX = "Check model.name, and engine.base_url, which usually ends in /v1."
 _FIELD_FIXES = {
@@ -75,7 +79,9 @@ def _fix(status: int, said: str, fields: dict[str, Any]) -> str | None:
             "Start the server with a tool parser (vLLM: --enable-auto-tool-choice --tool-call-parser NAME; "
             "for an engine that the run starts: model.tool_parser=NAME), or use tool_mode=prompted."
         )
-    if status in (401, 402, 403) or "insufficient_quota" in said:
+    if status == 402 or "insufficient_quota" in said or "credit balance" in said:
+        return _CREDIT_FIX
+    if status in (401, 403):
         return _KEY_FIX
     if status in (404, 405) or 300 <= status < 400 or "model_not_found" in said:
         return _URL_FIX
@@ -97,16 +103,20 @@ def read_fault(status: int, body: Any, text: str) -> Fault:
     # A failing server may speak of its context too, so a 5xx must be about this very request.
     if status != 429 and _OVERFLOW.search(said) and (status < 500 or _ABOUT_THE_REQUEST.search(said)):
         return Fault("context_overflow", shown)
+    if status in (400, 403) and _FLAGGED.search(said):
+        return Fault("filtered", shown)
     if fix := _fix(status, said, fields):
         return Fault("request_error", shown, fix=fix)
     named = _OPTIONAL_FIELDS.fullmatch(str(fields.get("param"))) or _OPTIONAL_FIELDS.search(said)
     if status in (400, 422) and named and (_REFUSAL.search(said) or "chat_template_kwargs" in said):
-        return Fault("request_error", shown, refused_field=named[0].removeprefix("random_"))
+        # Claude takes only one of the two, and it is the temperature that decides whether a run is greedy.
+        field = "top_p" if "temperature" in said and "top_p" in said else named[0].removeprefix("random_")
+        return Fault("request_error", shown, refused_field=field)
     refused = _BAD_HISTORY.search(said) or fields.get("type") in ("BadRequestError", "invalid_request_error")
     has_words = isinstance(body, dict) and not message.startswith(("{", "["))
     from_a_parser = has_words and _A_PARSERS_COMPLAINT.search(message) and not _NOT_THE_MODELS.search(said)
     if status == 500 and from_a_parser and not refused:
         return Fault("unparsable", shown)
     if status in (408, 429) or (status >= 500 and not refused):
-        return Fault("server_error", shown, retry=True)
+        return Fault("server_error", shown, retry=True, is_rate_limit=status == 429)
     return Fault("request_error", shown)

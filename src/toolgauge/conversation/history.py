@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.reply import FROM_TEXT, REASONING_FIELDS, call_entries, read_message
+from toolgauge.conversation.tool_prompt import DEFAULT_TOOL_PROMPT, system_prompt_with_tools
 from toolgauge.core.records import Call, Episode, Example, Json, Step, ToolMode, Turn
 from toolgauge.io.strictjson import dumps
 
@@ -16,14 +17,25 @@ NO_REPLY = "(no reply)"  # strict servers refuse an assistant's message with nei
 AS_WRITTEN = "as_written"  # our own field of a message: its text, before the calls were taken out
 _OWN_FIELDS = {"role", "content", "tool_calls", "function_call", "refusal", "annotations", "audio", *REASONING_FIELDS}
 _OWN_CALL_FIELDS = {"id", "type", "function", "index", "name", "arguments"}
+_SHOWN_FIELDS = {"name", "description", "parameters"}
 _NOT_IN_A_NAME = re.compile(r"[^\w.-]", re.ASCII)
 
 
-def opening(system: str | None, schemas: Sequence[Json], mode: ToolMode) -> tuple[list[Json], list[Json]]:
+def _as_offered(schema: Json) -> Json:
+    """Servers pass only these fields of a tool to the model. BFCL's have a `response` too, which no mode may show."""
+    function = schema["function"]
+    if function.keys() <= _SHOWN_FIELDS:
+        return schema
+    return schema | {"function": {name: value for name, value in function.items() if name in _SHOWN_FIELDS}}
+
+
+def opening(
+    system: str | None, schemas: Sequence[Json], mode: ToolMode, tool_prompt: str = DEFAULT_TOOL_PROMPT
+) -> tuple[list[Json], list[Json]]:
     """The system message, if there is one, and the tools to offer natively."""
+    schemas = [_as_offered(schema) for schema in schemas]
     if schemas and mode == "prompted":
-        described = markup.describe_tools(schemas)
-        return [{"role": "system", "content": described if system is None else f"{system}\n\n{described}"}], []
+        return [{"role": "system", "content": system_prompt_with_tools(system, schemas, tool_prompt)}], []
     return [] if system is None else [{"role": "system", "content": system}], list(schemas)
 
 

@@ -12,6 +12,7 @@ from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.history import History, opening
 from toolgauge.conversation.reply import Reply
+from toolgauge.conversation.tool_prompt import DEFAULT_TOOL_PROMPT
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Status, Step, ToolMode, Turn
 from toolgauge.core.task import NotReached, Offer
@@ -31,8 +32,16 @@ def _by_name(tools: Sequence[Json]) -> tuple[dict[str, Json], tuple[str, ...]]:
 
 
 class Conversation:
-    def __init__(self, bound: BoundTask, example: Example, mode: ToolMode, shots: Sequence[Json] = ()) -> None:
+    def __init__(
+        self,
+        bound: BoundTask,
+        example: Example,
+        mode: ToolMode,
+        shots: Sequence[Json] = (),
+        tool_prompt: str = DEFAULT_TOOL_PROMPT,
+    ) -> None:
         self.bound, self.example, self.mode = bound, example, mode
+        self._tool_prompt = tool_prompt
         self.history = History(example, mode, bound.tool_kind.is_per_example, shots)
         self._schemas, self._names = _by_name(example.tools)
         self.turns: list[Turn] = []
@@ -56,7 +65,7 @@ class Conversation:
     def request(self) -> Json:
         """The messages and tools of the next request. What examples share comes first, for the prefix cache."""
         schemas = [self._schemas[name] for name in self.offer.tools]
-        system, tools = opening(self.example.system, schemas, self.mode)
+        system, tools = opening(self.example.system, schemas, self.mode, self._tool_prompt)
         request: Json = {"messages": [*system, *self.history.messages]}
         if tools:
             request |= {"tools": tools, "tool_choice": "required" if self.must_call else "auto"}

@@ -1,7 +1,9 @@
 """Reasoning and tool calls that arrive as text."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Literal
@@ -26,9 +28,12 @@ _THOUGHT_IN_WORDS = (
     ("Here is my thought process:", "Here is my response:"),
     ("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
 )
+_NO_CALLS = r">\s*\[\s*\]\s*</tool_call>"  # an empty list, which is how SmolLM2 says that it needs no tool
 # Hermes, the XML dialects, Mistral, Llama, Gemma, Phi, DeepSeek and Harmony.
 _OPENER = re.compile(
-    r"<tool_call\b(?!\|)[^<>]{0,200}>?(?:\s*<function=)?|<function[= ]|<invoke |<function_?call>|<tool_calls>"
+    rf"<tool_call\b(?!\||{_NO_CALLS})[^<>]{{0,200}}>?(?:\s*<function=)?"
+    r"|<function[= ]|<(?:\w+:)?invoke |<function_?call>|<tool_calls>"
+    r"|(?:<\uff5cDSML\uff5c ?\w*calls>\s*)?<\uff5cDSML\uff5c ?invoke\b|<\uff5cDSML\uff5c ?\w*calls>"
     r"|\[TOOL_CALLS\]|<\|python_tag\|>|<\|tool_call(?:_start|_begin)?\|?>|```tool_(?:code|call)|functools\["
     r"|<\uff5ctool\u2581call\u2581begin|to=functions\.",
     re.IGNORECASE,
@@ -91,30 +96,45 @@ def count_attempts(text: str, tools: tuple[str, ...], *, has_called: bool) -> in
     return named or int(bool(_OPENS_WITH_A_CALL.match(text)))
 
 
+def fewest_calls_in(text: str) -> int:
+    """Count the calls that `text` surely opens. A dialect may have one mark for a group, and another for each call."""
+    return max(Counter(_OPENER.findall(text)).values(), default=0)
+
+
 def count_call_marks(text: str) -> int:
     """A call in any dialect has an opening tag, a brace or a parenthesis."""
     return len(_OPENER.findall(text)) + text.count("{") + text.count("(")
 
 
-def _call_at_start(block: str) -> tuple[Json, str]:
-    """The object before the closing tag, and what follows that. An argument may itself hold such a tag."""
+def calls_in_json(value: object) -> list[ToolCall]:
+    """Read one call, or a list of them. There are none unless every one has a name and an object of arguments."""
+    calls = []
+    for entry in value if isinstance(value, list) else [value]:
+        if not (isinstance(entry, dict) and isinstance(entry.get("name"), str)):
+            return []
+        if not isinstance(arguments := entry.get("arguments", {}), dict):
+            return []
+        calls.append(ToolCall(entry["name"], arguments))
+    return calls
+
+
+def _calls_at_start(block: str) -> tuple[list[ToolCall], str]:
+    """The calls before the closing tag, and what follows that. An argument may itself hold such a tag."""
     for closing in islice(re.finditer("</tool_call>", block), _CLOSING_TAGS_TRIED):
-        if call := strictjson.load_object(block[: closing.start()]):
-            return call, block[closing.end() :]
-    return {}, block
+        with suppress(ValueError):
+            return calls_in_json(strictjson.loads(block[: closing.start()])), block[closing.end() :]
+    return [], block
 
 
 def extract_calls(text: str) -> tuple[str, list[ToolCall]]:
-    """Take the well-formed Hermes calls out of `text`. Broken ones stay in it."""
+    """Take the well-formed Hermes calls out of `text`. One tag may hold a list of them. Broken ones stay in it."""
     before, *blocks = text.split("<tool_call>")
-    kept, calls = [before], []
+    kept = [before]
+    calls = []
     for block in blocks:
-        call, after = _call_at_start(block)
-        if isinstance(call.get("name"), str) and isinstance(call.get("arguments", {}), dict):
-            calls.append(ToolCall(call["name"], call.get("arguments", {})))
-            kept.append(after)
-        else:
-            kept.append("<tool_call>" + block)
+        found, after = _calls_at_start(block)
+        calls += found
+        kept.append(after if found else "<tool_call>" + block)
     return ("".join(kept).strip() if calls else text), calls
 
 
@@ -164,16 +184,3 @@ def write_call(name: str, arguments: Json) -> str:
 
 def write_result(result: str) -> str:
     return f"<tool_response>\n{result}\n</tool_response>"
-
-
-def describe_tools(schemas: Iterable[Json]) -> str:
-    """Models that were trained for tools make few valid calls without the <tools> tag, and copy that tag unless the
-    form of a call stands on lines of its own."""
-    listing = "\n".join(map(strictjson.dumps, schemas))
-    return (
-        "You have access to the following tools, which you may call to help with the user's request:\n"
-        f"<tools>\n{listing}\n</tools>\n\n"
-        "To call a tool, write a JSON object with its name and its arguments between <tool_call> and </tool_call> "
-        'tags, like this:\n<tool_call>\n{"name": <tool name>, "arguments": <JSON object of arguments>}\n</tool_call>\n'
-        "Write one such block for each call. Results come back between <tool_response> tags."
-    )

@@ -34,6 +34,7 @@ GENERATED_TEXT = "generated_text"  # our own addition to a choice: its text befo
 FROM_TEXT = "calls_read_from_text"
 _TOKEN_LIMIT_REASONS = ("length", "max_tokens", "max_output_tokens", "model_length", "repetition")
 _FILTERED = ("content_filter", "safety", "recitation", "prohibited_content", "blocklist", "sensitive")
+_LIMIT_AS_AN_ERROR = b"max_tokens or model output limit was reached"  # OpenAI's, in place of a cut reply
 _BROKEN_CALL = ("malformed_function_call", "unexpected_tool_call")
 
 
@@ -41,6 +42,7 @@ class Reply(Struct, frozen=True):
     step: Step
     cut_off: bool = False
     cached_tokens: int | None = None  # kept out of the step, since it depends on what else was asked
+    written: str | None = None  # what the model wrote after its reasoning, if the server lets us see that
 
 
 def decode_body(payload: bytes) -> Any:
@@ -156,6 +158,14 @@ def read_message(message: Json, payload: bytes | None = None, finish_reason: Any
     )
 
 
+def _after_reasoning(generated: str, reasoning: str) -> str | None:
+    """None if the reasoning cannot be found in it. A call that the model only thought about must not count."""
+    if not reasoning:
+        return re.sub(r"\A\s*<think>\s*</think>", "", generated)
+    _, found, after = generated.partition(reasoning)
+    return re.sub(r"\A\s*</[\w:]+>", "", after) if found else None
+
+
 def _restore_text(step: Step, generated: str) -> Step:
     """Put back a call that the server's parser removed. Any other difference is special tokens or spacing."""
     if count_call_marks(generated) <= count_call_marks(step.reasoning + step.text):
@@ -186,26 +196,33 @@ def _cached_tokens(body: Json) -> int | None:
 def read_reply(status: int, payload: bytes, max_tokens: int, context: int | None = None) -> Reply | Fault:
     body = decode_body(payload)
     match body:
-        case {"choices": [{"message": dict() as message} as choice, *_]} if status == 200 and not body.get("error"):
+        case {"choices": [dict() as choice, *_]} if status == 200 and not body.get("error"):
             reason = choice.get("finish_reason")
+        case _ if status == 400 and _LIMIT_AS_AN_ERROR in payload:
+            return Reply(Step({}, finish_reason="length"), cut_off=True)
         case _:
             return read_fault(status, body, payload.decode(errors="replace"))
     if choice.get("error"):
         return read_fault(status, {"error": choice["error"]}, "")
-    reason = reason.lower() if isinstance(reason, str) else reason
+    if isinstance(reason, str):
+        reason = reason.lower().rpartition(": ")[2]  # Gemini says "function_call_filter: MALFORMED_FUNCTION_CALL"
     if reason in _FILTERED:
-        return Fault("request_error", "the server's content filter withheld the reply")
+        return Fault("filtered", "the server's content filter withheld the reply")
     if reason in _BROKEN_CALL:
         return Fault("unparsable", f"the server could not parse the reply (finish_reason: {reason})")
     if reason and reason not in (*ENDED, *_TOKEN_LIMIT_REASONS):
         shown = excerpt(str(reason), 40)
         return Fault("server_error", f"the server did not finish the reply (finish_reason: {shown})", retry=True)
+    if not isinstance(message := choice.get("message"), dict):
+        return read_fault(status, body, payload.decode(errors="replace"))
     if payload.count(b"[") + payload.count(b"{") > strictjson.MAX_DEPTH and strictjson.too_deep(message):
         return Fault("unparsable", "the reply is nested too deeply to store")
     step = read_message(message, payload, reason, body.get("usage"))
+    written = None
     if isinstance(generated := choice.get(GENERATED_TEXT), str):
-        step = _restore_text(step, generated)
+        written = _after_reasoning(generated, step.reasoning)
+        step = step if step.calls else _restore_text(step, generated)
     # Some parsers close a call that the limit cut short, and then report it as whole.
     at_limit = step.completion_tokens >= max_tokens or reason in _TOKEN_LIMIT_REASONS
     full = context is not None and step.prompt_tokens + step.completion_tokens >= context
-    return Reply(step, at_limit or full, _cached_tokens(body))
+    return Reply(step, at_limit or full, _cached_tokens(body), written)

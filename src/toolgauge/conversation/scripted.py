@@ -6,6 +6,7 @@ from contextlib import closing
 from toolgauge.conversation import markup
 from toolgauge.conversation.loop import Conversation, settle
 from toolgauge.conversation.reply import Reply, read_message
+from toolgauge.conversation.tool_prompt import DEFAULT_TOOL_PROMPT
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
 from toolgauge.core.task import ToolCall, View
@@ -60,9 +61,10 @@ def play(
     agent: str,
     shots: Sequence[Json] = (),
     requests: list[Json] | None = None,
+    tool_prompt: str = DEFAULT_TOOL_PROMPT,
 ) -> Conversation:
     """`requests` collects what a model would have been sent."""
-    conversation = Conversation(bound, example, mode, shots)
+    conversation = Conversation(bound, example, mode, shots, tool_prompt)
     with closing(open_toolbox(bound, example)) as toolbox:
         while not conversation.done:
             if requests is not None:

@@ -17,6 +17,7 @@ Status = Literal[
     "not_reached",
     "context_overflow",
     "request_error",
+    "filtered",
     "server_error",
     "timeout",
 ]
@@ -122,9 +123,10 @@ class Step(Struct, frozen=True, omit_defaults=True):
         calls: The calls that were parsed from it.
         unparsed: How many calls were left as markup in the text.
         finish_reason: Why the server says that it ended.
-        flags: Quirks of the server's reply, which cost the model nothing.
+        flags: Quirks of the server's reply.
         prompt_tokens: The length of the request, or 0 if the server does not say.
         completion_tokens: The length of the reply, or 0 if the server does not say.
+        parser_changes: How the server's parser changed calls that the model wrote well, each in a sentence.
     """
 
     message: Json
@@ -136,6 +138,7 @@ class Step(Struct, frozen=True, omit_defaults=True):
     flags: tuple[str, ...] = ()
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    parser_changes: tuple[str, ...] = ()
 
 
 class Turn(Struct, frozen=True, omit_defaults=True):

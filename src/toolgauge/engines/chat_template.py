@@ -34,6 +34,7 @@ DIALECTS = {
 # Transformers' own tag for marking what a model is trained on. It changes no text.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 AUTO = "auto"
+OUR_TEMPLATE = "hermes"
 _PROMPTED = "use tool_mode=prompted, which needs no parser"
 
 

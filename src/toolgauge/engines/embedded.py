@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -148,7 +149,7 @@ def _how_to_start(setup: Setup, program: str) -> list[str]:
     return [str(python), "-P", str(_FASTER_SERVE)]
 
 
-def _launch(setup: Setup, parser: ToolParser, changes: Json, work: Path) -> Launch:
+def _launch(setup: Setup, parser: ToolParser, changes: Json, work: Path, other_adapters: Sequence[str]) -> Launch:
     model = setup.config.model
     _stage_model(setup, parser, changes, work / "model")  # requests must name it by its path, so that is short
     arguments = flags(
@@ -184,6 +185,5 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         launch=partial(_launch, setup, parser, changes),
         concurrency=16,
         parser_fits_template=parser.fits_template,
-        parser_keeps_text=True,
         render=template.prompt,
     )

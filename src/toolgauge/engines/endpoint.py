@@ -3,7 +3,7 @@
 import os
 from urllib.parse import urlsplit
 
-from toolgauge.config.schema import Config, Engine
+from toolgauge.config.schema import READ_FROM_TEXT, Config, Engine
 from toolgauge.engines.interface import ResolvedEngine, refuse_model_settings
 from toolgauge.errors import EngineError, InputError
 from toolgauge.io.console import excerpt
@@ -13,7 +13,7 @@ from toolgauge.io.secrets import shown_url, without_secrets
 from toolgauge.io.variables import with_variables
 from toolgauge.io.waiting import run_to_end
 
-SETTINGS = frozenset({"base_url", "api_key_env"})
+SETTINGS = frozenset({"base_url", "api_key_env", "as_deployed"})
 
 
 def _check_url(base_url: str) -> None:
@@ -108,4 +108,5 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         base_url=url,
         served_name=name,
         api_key=key,
+        reads_text=model.tool_parser == READ_FROM_TEXT,
     )

@@ -5,6 +5,7 @@ and from the Makefile before anything is installed. It then prints each problem 
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -16,15 +17,35 @@ CUDA_13_DRIVER = 580
 
 
 def _query(field: str) -> list[str]:
-    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or not shutil.which("nvidia-smi"):
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    if visible in ("", "-1") or not shutil.which("nvidia-smi"):
         return []
     command = ["nvidia-smi", f"--query-gpu={field}", "--format=csv,noheader"]
+    if visible:
+        chosen = subprocess.run([*command, f"--id={visible}"], capture_output=True, text=True, check=False)
+        if chosen.returncode == 0:  # it does not know every name that CUDA does, such as that of a part of a GPU
+            return chosen.stdout.splitlines()
     found = subprocess.run(command, capture_output=True, text=True, check=False)
     return found.stdout.splitlines() if found.returncode == 0 else []
 
 
 def gpu_names() -> list[str]:
     return _query("name")
+
+
+def _numbers(field: str) -> list[float]:
+    """The field of each GPU that reports it, without its unit."""
+    found = (re.match(r"\d+(\.\d+)?", line) for line in _query(field))
+    return [float(number[0]) for number in found if number]
+
+
+def lacks_bfloat16() -> bool:
+    """Whether a GPU is older than Ampere, as a T4 or a V100 is."""
+    return any(capability < 8 for capability in _numbers("compute_cap"))
+
+
+def least_memory_gib() -> float:
+    return min(_numbers("memory.total"), default=0) / 1024
 
 
 def _problems() -> Iterator[str]:

@@ -1,6 +1,6 @@
 """What every engine's module offers, so that no other code needs to know an engine's name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -17,6 +17,7 @@ class Launch:
     command: list[str]
     environment: dict[str, str]
     folder: Path
+    other_models: tuple[str, ...] = ()  # the names under which it serves other jobs' adapters too
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,18 +38,26 @@ class ResolvedEngine:
     # Exactly one of these three says where the replies come from.
     agent: str | None = None
     base_url: str | None = None
-    launch: Callable[[Path], Launch] | None = None  # takes an empty folder for the server's use
+    # It takes an empty folder for the server's use, and the adapters that a sweep's other jobs want on this server.
+    launch: Callable[[Path, Sequence[str]], Launch] | None = None
 
     served_name: str = "model"
+    base_identity: str | None = None  # `identity` without the adapter, where one server can take many adapters
+    without_adapter: Json | None = None  # the fields of a request that turn the adapter off, if there is one
     api_key: str | None = field(default=None, repr=False)
     concurrency: int = 32
     context: int | None = None  # the most tokens that the server takes, where we set that
     parser_fits_template: bool = False  # if so, a call that stays in the text is the model's mistake
-    parser_keeps_text: bool = False  # if so, what it does not parse comes back as it was written
+    reads_text: bool = False  # whether we read calls from the model's text, and send them back as text
     render: Callable[[Json], str] | None = None  # from a request to its prompt, for a server that has no such route
     weights_changed: Callable[[], bool] = lambda: False
     weights_bytes: Callable[[], int | None] = lambda: None  # asked after the run, which may download them
     advise: Callable[[str], str | None] = lambda _: None  # from the log of a server that died to the fix
+
+    @property
+    def server_identity(self) -> str:
+        """Jobs that agree in this can share one server."""
+        return self.base_identity or self.identity
 
     def journal(self, cache: Path) -> Path:
         return cache / "journals" / f"{self.identity}.sqlite"

@@ -32,6 +32,7 @@ _kept: dict[Path, IO[str]] = {}
 class EngineLease:
     path: Path  # the folder for one set of GPUs
     rank: int = 0  # the job's place in its sweep
+    adapters: tuple[str, ...] = ()  # those of the sweep's jobs that can share this job's server
 
     def __truediv__(self, name: str) -> Path:
         return self.path / name
@@ -67,11 +68,11 @@ def _keep(root: Path) -> None:
 
 
 @contextmanager
-def claiming(root: Path, rank: int = 0) -> Iterator[EngineLease]:
+def claiming(root: Path, rank: int = 0, adapters: tuple[str, ...] = ()) -> Iterator[EngineLease]:
     """The lease on the GPUs that this process may use. Ray gives each job its own through the environment."""
     _keep(root)
     gpus = [f"{socket.gethostname()}/{gpu.strip()}" for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
-    lease = EngineLease(root / digest(sorted(gpus)), rank)
+    lease = EngineLease(root / digest(sorted(gpus)), rank, adapters)
     lease.path.mkdir(exist_ok=True)
     write_text(lease / "gpus", " ".join(gpus))
     with wait_for_lock(lease / f"job-{rank}"):

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ from toolgauge.core.records import Json
 from toolgauge.engines import checkpoint, managed
 from toolgauge.engines.chat_template import AUTO
 from toolgauge.engines.checkpoint import Checkpoint
+from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
 from toolgauge.engines.managed import Setup, flags
 from toolgauge.errors import InputError
@@ -111,7 +113,7 @@ def _build_files(setup: Setup) -> list[Path]:
     return files if setup.config.engine.command else [program, *files]  # one in engine.command is hashed already
 
 
-def _launch(setup: Setup, slots: int, work: Path) -> Launch:
+def _launch(setup: Setup, slots: int, work: Path, other_adapters: Sequence[str]) -> Launch:
     model = setup.config.model
     if setup.adapter and setup.adapter.path:
         (work / "adapter.gguf").symlink_to(setup.adapter.path)  # the flag would split a path at its commas
@@ -120,6 +122,7 @@ def _launch(setup: Setup, slots: int, work: Path) -> Launch:
         alias="model",
         lora=setup.adapter and work / "adapter.gguf",
         jinja=True,
+        skip_chat_parsing=setup.reads_text,  # or its parser may refuse a reply that we can read
         chat_template_file=setup.template,
         parallel=slots,
         ctx_size=model.max_model_len and model.max_model_len * slots,  # the slots divide it between them
@@ -151,8 +154,12 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         )
     slots = config.rollout.concurrency or 1
     later: list[object] = [samplers] if samplers != _ALWAYS else []
+    if setup.reads_text:
+        later.append("no parser")
     if files_of_build := _build_files(setup):
         later.append(sorted(checkpoint.file_hash(file, config.rollout.cache) for file in files_of_build))
+    if gpus := sorted(set(gpu_names())):
+        later.append(gpus)
     # Without model.max_model_len, more slots mean less context each.
     return setup.resolved(
         name="llamacpp",
@@ -162,5 +169,5 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         details={"samplers": list(samplers), "slots": slots} | {name: each for name, each in outside.items() if each},
         launch=partial(_launch, setup, slots),
         concurrency=slots,
-        parser_keeps_text=True,
+        without_adapter=setup.adapter and {"lora": [{"id": 0, "scale": 0.0}]},
     )

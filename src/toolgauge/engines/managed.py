@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from toolgauge.config.schema import Config
+from toolgauge.config.schema import READ_FROM_TEXT, Config
 from toolgauge.engines import checkpoint
-from toolgauge.engines.chat_template import AUTO, template_file
+from toolgauge.engines.chat_template import AUTO, OUR_TEMPLATE, template_file
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import InputError
@@ -134,6 +134,12 @@ class Setup:
     def extra_args(self) -> list[str]:
         return [_with_full_path(str(word)) for word in self.config.engine.extra_args]
 
+    @property
+    def reads_text(self) -> bool:
+        """Our own template is for a model that had no training in its form, so no server's parser is made for it."""
+        model = self.config.model
+        return model.tool_parser == READ_FROM_TEXT or model.chat_template == OUR_TEMPLATE
+
     def extra_arg(self, flag: str) -> str | None:
         """The value that engine.extra_args gives to a flag."""
         words = [part for word in self.extra_args for part in (word.split("=", 1) if word[:2] == "--" else [word])]
@@ -164,6 +170,7 @@ class Setup:
             revision=self.model.revision,
             files=tuple(filter(None, (*(each.path for each in weights), self.template, *self._named_paths))),
             context=self.config.model.max_model_len,
+            reads_text=self.reads_text,
             weights_changed=lambda: any(each.has_changed(self.config.rollout.cache) for each in weights),
             weights_bytes=self.model.weights_bytes,
             **own,

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import ExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -97,10 +97,10 @@ async def _wait_for_health(server: Server, limit_s: float) -> None:
     server.fail(f"was not ready within engine.startup_timeout_s={limit_s:g}")
 
 
-async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease) -> Server:
+async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease, adapters: Sequence[str]) -> Server:
     notice(f"Starting {engine.name} with {engine.subject} ...")
     assert engine.launch is not None
-    launch = engine.launch(Path(tempfile.mkdtemp(dir=lease.path)))
+    launch = engine.launch(Path(tempfile.mkdtemp(dir=lease.path)), adapters)
     server = Server(engine, lease, _free_port(), config)
     command = [*launch.command, "--host", "127.0.0.1", "--port", str(server.port)]
     with await _lock(lease / "watchdog") as lock, (lease / "engine.log").open("w") as log:
@@ -116,7 +116,9 @@ async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease) -> 
     await _wait_for_health(server, config.engine.startup_timeout_s)
     if engine.weights_changed():
         raise EngineError("The checkpoint changed while it was loading. Run again once it is written.")
-    (lease / "ready.json").write_text(json.dumps({"identity": engine.identity, "port": server.port}))
+    models = [engine.served_name, *launch.other_models]
+    state = {"identity": engine.server_identity, "models": models, "port": server.port}
+    (lease / "ready.json").write_text(json.dumps(state))
     return server
 
 
@@ -124,14 +126,20 @@ async def _join(config: Config, engine: ResolvedEngine, lease: EngineLease) -> S
     """The engine that this job needs, or None while an earlier job may still want another."""
     ready = lease / "ready.json"
     state = json.loads(ready.read_text()) if ready.exists() and lease.running else {}
-    if state.get("identity") == engine.identity:
+    if state.get("identity") == engine.server_identity and engine.served_name in state["models"]:
         return Server(engine, lease, state["port"], config)
     if not lease.is_next:
         return None
     for occupied in lease.overlapping():
         with await _lock(occupied / "use"):  # wait for the last model's jobs, then free its memory
             occupied.stop()
-    return await _start(config, engine, lease)
+    if set(lease.adapters) - {config.model.lora}:
+        try:
+            return await _start(config, engine, lease, lease.adapters)
+        except EngineError:
+            notice("The engine did not start with all of the sweep's adapters, so it is started for this job alone.")
+            lease.stop()
+    return await _start(config, engine, lease, ())
 
 
 @asynccontextmanager

@@ -1,7 +1,7 @@
 """Run a candidate against a baseline, in the rounds that `comparison/stopping.py` chooses."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
@@ -20,6 +20,7 @@ from toolgauge.pipeline.stages.rollout import rollout
 from toolgauge.pipeline.stages.score import describe, score_rows
 from toolgauge.rollout.grid import Grid, PlannedEpisode
 from toolgauge.rollout.journal import Timing
+from toolgauge.rollout.scheduler import RoundOfEpisodes
 from toolgauge.store.metadata import Recheck, RunMetadata
 from toolgauge.store.rows import write_examples
 from toolgauge.store.run_dir import EXAMPLES, RunDir
@@ -108,14 +109,15 @@ class Candidate:
             notice(f"Asking {counted(len(episodes), 'episode')} that went wrong {counted(len(repeats), 'more time')}.")
         return [(self._round[example_id], mode, repeat) for example_id, mode in episodes for repeat in repeats]
 
-    def rounds(self, grid: Grid) -> Iterator[Iterable[PlannedEpisode]]:
+    def rounds(self, grid: Grid) -> Iterator[RoundOfEpisodes]:
         for step in ask_in_rounds(self._planned, self._baseline, self._rule, self._so_far, may_stop=self._may_stop):
+            later = (grid.episodes_of(map(self._example, examples)) for examples in step.later)
             if step.rechecks:
-                yield self._to_ask_again(step.rechecks)
+                yield RoundOfEpisodes(self._to_ask_again(step.rechecks), later)
             else:
                 self._round = {example.example_id: example for example in map(self._example, step.examples)}
                 self._asked += step.examples
-                yield grid.episodes_of(self._round.values())
+                yield RoundOfEpisodes(grid.episodes_of(self._round.values()), later)
 
     def run(self, folder: RunDir) -> None:
         setup = self._setup

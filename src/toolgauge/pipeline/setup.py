@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from toolgauge.config.schema import Config
+from toolgauge.conversation.tool_prompt import read_tool_prompt
 from toolgauge.core.bound_task import BoundTask, bind, find_task, modes_with_tools
 from toolgauge.core.records import Example
 from toolgauge.core.resources import Resources
@@ -96,5 +97,10 @@ def checked_setup(config: Config, resources: Resources) -> RunSetup:
     setup = RunSetup(config, resources)
     _ = setup.tasks
     check_engine(config)
+    read_tool_prompt(config.model.tool_prompt)
+    if config.model.tool_prompt and "prompted" not in config.tool_modes:
+        raise InputError(
+            "model.tool_prompt is the wording for tool_mode=prompted. Add that mode, or remove the setting."
+        )
     with_variables(config.as_json())
     return setup

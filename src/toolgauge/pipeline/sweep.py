@@ -6,30 +6,29 @@ import math
 import os
 import re
 import secrets
-import sys
 import traceback
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext, suppress
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
-import hydra
-from hydra.core.hydra_config import HydraConfig
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep, ValueType
 from msgspec import Struct
 from omegaconf import DictConfig
 
-from toolgauge.config.compose import compose_config, conf_dir, from_hydra, hydra_errors, search_path
+from toolgauge.config.compose import compose_config, conf_dir, hydra_errors, hydra_on, search_path
 from toolgauge.config.schema import Config, recorded
 from toolgauge.core.bound_task import project_on_path
 from toolgauge.core.resources import Resources
 from toolgauge.engines.lease import claiming, lease_folder
 from toolgauge.errors import INTERNAL_ERROR, InputError, ToolgaugeError, explain, install_hint
-from toolgauge.io.console import notice
+from toolgauge.io.console import notice, notices_to_the_log
 from toolgauge.io.files import write_json
 from toolgauge.io.hashing import digest
 from toolgauge.io.privacy import as_private_as
@@ -45,8 +44,6 @@ from toolgauge.store.stored_file import StoredFile
 Form = Literal["summary", "all", "json"]
 MAX_JOBS = 10_000
 _UNLISTED = (ValueType.GLOB_CHOICE_SWEEP, ValueType.INTERVAL_SWEEP)
-# Swept outermost, so that the jobs of one engine follow each other.
-_ENGINE_KEYS = re.compile(r"experiment|model|engine|sampling\.temperature")
 
 
 def check_launcher(overrides: Sequence[str]) -> None:
@@ -72,39 +69,45 @@ def _launcher_overrides(overrides: Sequence[str]) -> list[str]:
     return [*keep_workers, *(f"++hydra.launcher.ray.init.{key}={value}" for key, value in local.items())]
 
 
-def _run_hydra(task: Callable[[DictConfig], None], flags: Sequence[str], overrides: Sequence[str]) -> None:
-    def job(composed: DictConfig) -> None:
-        task(composed)
-
-    # Hydra reads the command line itself, and exits on an error unless it is told to raise.
-    os.environ["HYDRA_FULL_ERROR"] = "1"
-    given, sys.argv = sys.argv, ["toolgauge", *flags, *search_path(), *overrides]
-    try:
-        with hydra_errors(overrides):
-            hydra.main(str(conf_dir()), "config", version_base="1.3")(job)()
-    finally:
-        sys.argv = given
+@contextmanager
+def _hydra(overrides: Sequence[str]) -> Iterator[Any]:
+    """Hydra's own object. Its decorator would read the command line, with a parser that Python 3.14 refuses."""
+    with hydra_errors(overrides), hydra_on(conf_dir()):
+        yield GlobalHydra.instance().hydra
 
 
-def describe(flags: Sequence[str], overrides: Sequence[str]) -> None:
+def describe(
+    overrides: Sequence[str], *, cfg: str | None, package: str | None, info: str | None, resolve: bool
+) -> None:
     """Let Hydra answer its own --cfg or --info."""
+    if cfg and info:
+        raise InputError("Give either --cfg or --info.")
     root = logging.getLogger()
     level, handlers = root.level, root.handlers[:]
     try:
-        _run_hydra(lambda _: None, flags, overrides)
+        with _hydra(overrides) as hydra:
+            if cfg:
+                hydra.show_cfg("config", [*search_path(), *overrides], cfg, package, resolve)
+            else:
+                hydra.show_info(info, "config", [*search_path(), *overrides])
     finally:  # Hydra prints through the root logger, and leaves it printing every debug line
         root.setLevel(level)
         root.handlers[:] = handlers
 
 
-def launch(task: Callable[[DictConfig], None], overrides: Sequence[str], scratch: Path) -> None:
-    """Run `task` for each job of a Hydra multirun. Hydra's own files go to `scratch`."""
-    quiet = [f"hydra.sweep.dir='{scratch}'", "hydra.sweep.subdir=.", "hydra.output_subdir=null"]
-    quiet += ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+def _refuse_hydras_own_folders(overrides: Sequence[str]) -> None:
     for word in overrides:
         if re.match(r"\+*hydra[./](sweep|run\.|mode|job\.chdir)", word):
             raise InputError(f"{word} has no effect here. List the values to sweep, and place the jobs with `out`.")
-    _run_hydra(task, ["--multirun"], [*quiet, *_launcher_overrides(overrides), *overrides])
+
+
+def launch(task: Callable[[DictConfig], None], count: int, overrides: Sequence[str], scratch: Path) -> None:
+    """Have Hydra's launcher run `task` so many times. `overrides` choose the launcher, whose files go to `scratch`."""
+    quiet = [f"hydra.sweep.dir='{scratch}'", "hydra.sweep.subdir=.", "hydra.output_subdir=null"]
+    quiet += ["hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.mode=MULTIRUN"]
+    words = [*search_path(), *quiet, *_launcher_overrides(overrides), *overrides, f"+job=range({count})"]
+    with _hydra(overrides) as hydra:
+        hydra.multirun("config", task, words)
 
 
 @dataclass(frozen=True)
@@ -136,13 +139,12 @@ def _as_shown(key: str, value: str) -> str:
     return value if hidden == value else f"{hidden} ({digest(value)[:6]})"
 
 
-def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
-    """The overrides in the order to give to Hydra, and the jobs that it will make of them."""
+def _expand(overrides: Sequence[str]) -> list[Job]:
+    """Make a job of each combination of the swept values, in Hydra's order."""
     with hydra_errors(overrides):
         given = {each.get_key_element(): each for each in OverridesParser.create().parse_overrides(list(overrides))}
-    ordered = sorted(given.values(), key=lambda each: not _ENGINE_KEYS.match(each.key_or_group))
     axes: list[list[tuple[str, dict[str, str]]]] = []
-    for each in ordered:
+    for each in given.values():
         key, line = each.key_or_group, str(each.input_line)
         if not each.is_sweep_override():
             axes.append([(line, {})])
@@ -159,7 +161,36 @@ def _expand(overrides: Sequence[str]) -> tuple[list[str], list[Job]]:
     ]
     if not jobs or len({job.name for job in jobs}) < len(jobs):
         raise InputError("A swept setting needs one value or more, each of them once.")
-    return [str(each.input_line) for each in ordered], jobs
+    return jobs
+
+
+class _PlannedJob(NamedTuple):
+    name: str
+    config: Config
+    adapters: tuple[str, ...]  # of all the jobs that share its server
+
+
+def _server_of(setup: RunSetup) -> str | None:
+    """None where this machine cannot tell, as when the engine is only on a cluster's nodes, or the job will fail."""
+    try:
+        with notices_to_the_log():
+            return setup.engine.server_identity
+    except ToolgaugeError:
+        return None
+
+
+def _in_running_order(jobs: Sequence[Job], setups: Sequence[RunSetup]) -> list[_PlannedJob]:
+    """The jobs that can share a server follow each other, so that each server starts once."""
+    by_server: dict[str, list[tuple[Job, Config]]] = defaultdict(list)
+    for job, setup in zip(jobs, setups, strict=True):
+        config = setup.config
+        server = None if config.engine.base_url else _server_of(setup)
+        by_server[server or digest(config.engine, config.model)].append((job, config))
+    planned = []
+    for sharing in by_server.values():
+        adapters = tuple(dict.fromkeys(config.model.lora for _, config in sharing if config.model.lora))
+        planned += [_PlannedJob(job.name, config, adapters) for job, config in sharing]
+    return planned
 
 
 class _Outcome(Struct, frozen=True):
@@ -171,25 +202,33 @@ class _Outcome(Struct, frozen=True):
 
 
 def _run_job(
-    names: Sequence[str], out: Path, home: Path, leases: Path, token: str, resources: Resources, composed: DictConfig
+    planned: Sequence[_PlannedJob],
+    out: Path,
+    home: Path,
+    leases: Path,
+    token: str,
+    resources: Resources,
+    composed: DictConfig,
 ) -> None:
     """Runs in the launcher's worker."""
-    number = HydraConfig.get().job.num
-    folder, outcome = RunDir.at(out / names[number]), _Outcome(token)
-    notice(f"\nJob {number + 1} of {len(names)}: {names[number]}")
+    number = composed.job
+    job = planned[number]
+    folder = RunDir.at(out / job.name)
+    outcome = _Outcome(token)
+    notice(f"\nJob {number + 1} of {len(planned)}: {job.name}")
     with suppress(OSError):
         os.chdir(home)  # relative paths mean what they meant to the user, where the node has that folder
     try:
         # The sweep closes its own resources. A launcher with workers sends each a copy, which only the job can close.
         closing_a_copy = resources if resources.is_a_copy else nullcontext()
-        with project_on_path(), claiming(leases, number) as lease, closing_a_copy:
-            setup = RunSetup(from_hydra(composed), resources, lease, names[number])
+        with project_on_path(), claiming(leases, number, job.adapters) as lease, closing_a_copy:
+            setup = RunSetup(job.config, resources, lease, job.name)
             run_all(setup, folder)
         check_error_rate(folder)
         check_scored(folder)
     except (ToolgaugeError, OSError) as error:
         outcome = _Outcome(token, *explain(error))
-        notice(f"Job {names[number]} failed: {outcome.error}")
+        notice(f"Job {job.name} failed: {outcome.error}")
     except Exception as error:  # a bug in one job must not cost the others
         outcome = _Outcome(token, repr(error), INTERNAL_ERROR)
         notice(traceback.format_exc())
@@ -220,10 +259,12 @@ def run_sweep(overrides: Sequence[str], form: Form) -> int:
 
 
 def _run_sweep(overrides: Sequence[str], form: Form, resources: Resources) -> None:
-    ordered, jobs = _expand(overrides)
-    configs = [checked_setup(compose_config(job.overrides), resources).config for job in jobs]
+    _refuse_hydras_own_folders(overrides)
+    jobs = _expand(overrides)
+    setups = [checked_setup(compose_config(job.overrides), resources) for job in jobs]
+    configs = [setup.config for setup in setups]
     with run_folder(configs[0].out, "sweep", list(map(recorded, configs))) as sweep:
-        _run_jobs(ordered, jobs, configs, sweep, form, resources)
+        _run_jobs(jobs, setups, sweep, form, resources)
 
 
 def _gather(sweep: RunDir, records: list[SweepJob], form: Form) -> None:
@@ -240,9 +281,8 @@ def _gather(sweep: RunDir, records: list[SweepJob], form: Form) -> None:
 
 
 def _run_jobs(
-    ordered: Sequence[str],
     jobs: Sequence[Job],
-    configs: Sequence[Config],
+    setups: Sequence[RunSetup],
     sweep: RunDir,
     form: Form,
     resources: Resources,
@@ -252,14 +292,14 @@ def _run_jobs(
 
     with sweep.locked():
         with lease_folder() as leases:
-            names = [job.name for job in jobs]
-            task = partial(_run_job, names, sweep.root.absolute(), Path.cwd(), leases, token, resources)
-            launch(task, ordered, scratch=leases)
+            planned = _in_running_order(jobs, setups)
+            task = partial(_run_job, planned, sweep.root.absolute(), Path.cwd(), leases, token, resources)
+            launch(task, len(jobs), jobs[0].overrides, scratch=leases)
         records = [_finished(job, sweep, token) for job in jobs]
         _gather(sweep, records, form)
         if failed := [record for record in records if record.error]:
             notice(f"toolgauge: {len(failed)} of {len(jobs)} jobs failed. Run the same command again to finish them.")
             raise _JobsFailed(max(record.exit_code for record in failed))
         # Only now, so that a sweep that is run again after a failure asks for nothing twice.
-        for job, config in zip(jobs, configs, strict=True):
-            RunDir.at(sweep / job.name).finish(config.rollout.cache)
+        for job in planned:
+            RunDir.at(sweep / job.name).finish(job.config.rollout.cache)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from toolgauge.config.schema import parse_config
 from toolgauge.conversation.history import NO_REPLY, chat_by_turn, name_in_history, offered_tools, opening
 from toolgauge.conversation.scripted import play
+from toolgauge.conversation.tool_prompt import DEFAULT_TOOL_PROMPT, read_tool_prompt
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.records import SCORED, Episode, Example, Json, ToolMode, Turn
 from toolgauge.core.resources import Resources
@@ -33,10 +34,10 @@ class EvaluatedExamples:
         return not self._keys.isdisjoint(self._keys_of(example))
 
 
-def _chat(run: StoredRun, example: Example, episode: Episode) -> Json | None:
+def _chat(run: StoredRun, example: Example, episode: Episode, tool_prompt: str = DEFAULT_TOOL_PROMPT) -> Json | None:
     if len({turn.offered for turn in episode.turns}) > 1:
         return None  # a chat has one list of tools, and would teach refusing with the tool at hand
-    system, tools = opening(example.system, offered_tools(example, episode.turns[0]), episode.tool_mode)
+    system, tools = opening(example.system, offered_tools(example, episode.turns[0]), episode.tool_mode, tool_prompt)
     if (sent := episode.openings.get(0)) and sent["role"] == "system":  # in the wording of its day
         system = [sent]
     recorded = run.metadata.tasks[example.task].recorded_results
@@ -80,11 +81,14 @@ def _right_episode(bound: BoundTask, example: Example, mode: ToolMode) -> Episod
 def oracles(run: StoredRun, resources: Resources) -> Rows:
     config = parse_config(run.record.config)
     tasks = bind_tasks(config, resources)
+    tool_prompt = read_tool_prompt(config.model.tool_prompt)
     for stored in run.examples():
         bound = tasks[stored.task]
         example = _in_todays_words(bound, stored)
         for mode in bound.modes(config.tool_modes):
-            if (episode := _right_episode(bound, example, mode)) and (chat := _chat(run, example, episode)):
+            if (episode := _right_episode(bound, example, mode)) and (
+                chat := _chat(run, example, episode, tool_prompt)
+            ):
                 yield example, chat
 
 

@@ -1,4 +1,4 @@
-"""Work round two faults of sound servers: a template that refuses a history, and a parser that removes text."""
+"""Work round a template that refuses a history, and get the text that a server's parser hides."""
 
 import asyncio
 import re
@@ -11,7 +11,7 @@ from toolgauge.conversation.reply import GENERATED_TEXT, Reply, decode_body, wit
 from toolgauge.core.records import Json
 from toolgauge.io.console import notice
 from toolgauge.rollout.client import Client, Exchange, may_pass
-from toolgauge.rollout.request import REWRITES, RequestFormat
+from toolgauge.rollout.request import LLAMA_SERVER_TEXT, REWRITES, VLLM_TOKENS, RequestFormat
 
 EMPTIED_FIX = (
     "Its tool parser removes what looks like a call. Serve the model without one, or expose vLLM's /detokenize."
@@ -23,13 +23,17 @@ _encode = msgspec.json.Encoder().encode
 _REQUESTS_TO_LEARN_FROM = 200
 
 
-def may_lack_text(outcome: Reply | Fault, payload: bytes) -> bool:
-    """Whether this is vLLM's reply without its tokens, which it signals with a null.
+def field_for_text(outcome: Reply | Fault, payload: bytes) -> str | None:
+    """Name the field of a request that would have made this server show what the model wrote.
 
-    Most of its parsers remove what looks like a call and return nothing for it, if the call is broken
-    or the request has no tools. Only the tokens then show what the model wrote.
+    It is None if the reply has that text, or if the server is not known to show it. vLLM gives itself away by a null
+    where the tokens would be, and llama-server by its timings.
     """
-    return isinstance(outcome, Reply) and not outcome.step.calls and b'"token_ids":null' in payload
+    if isinstance(outcome, Fault) or f'"{GENERATED_TEXT}":'.encode() in payload:
+        return None
+    if b'"token_ids":null' in payload:
+        return VLLM_TOKENS
+    return LLAMA_SERVER_TEXT if b'"predicted_per_second":' in payload else None
 
 
 def is_emptied(outcome: Reply | Fault) -> bool:
@@ -53,13 +57,13 @@ def _is_refusal(outcome: Reply | Fault) -> bool:
 class AdaptingClient:
     """Learns from a server's refusals how requests must be rewritten. Its callers choose the repairs."""
 
-    def __init__(self, client: Client, request_format: RequestFormat, parser_keeps_text: bool) -> None:
+    def __init__(self, client: Client, request_format: RequestFormat) -> None:
         self.client = client
         self.warnings: list[str] = []
+        self.unchecked: list[str] = []
         self._format = request_format
         self._untested = [each for each in REWRITES if each.name not in request_format.rewrites]
         self._testing = asyncio.Lock()
-        self._parser_keeps_text = parser_keeps_text
 
     def warn(self, message: str) -> None:
         if message not in self.warnings:
@@ -80,10 +84,10 @@ class AdaptingClient:
                     return exchange
             elif isinstance(exchange.outcome, Fault):
                 return exchange
-            elif sent_as.wants_tokens:
+            elif sent_as.text_field:
                 return await self._with_generated_text(exchange, request["max_tokens"])
-            elif not self._parser_keeps_text and may_lack_text(exchange.outcome, exchange.payload):
-                self._format = replace(self._format, wants_tokens=True)
+            elif field := field_for_text(exchange.outcome, exchange.payload):
+                self._format = replace(self._format, text_field=field)
             else:
                 if self.client.requests <= _REQUESTS_TO_LEARN_FROM:
                     self._untested = [each for each in self._untested if not each.applies(request["messages"])]
@@ -108,27 +112,33 @@ class AdaptingClient:
                 self._untested = [each for each in self._untested if each is not rewrite]
 
     async def _with_generated_text(self, exchange: Exchange, max_tokens: int) -> Exchange:
-        """Put the text of the reply's tokens in the place of the tokens, which would swell the journal."""
+        """Keep the model's text in the reply, and drop the tokens and the prompt, which would swell the journal."""
         body = decode_body(exchange.payload)
+        if not body.get("choices"):
+            return exchange
+        if self._format.text_field == LLAMA_SERVER_TEXT:
+            body["choices"][0][GENERATED_TEXT] = body.pop("__verbose", {}).get("content")
+        elif fault := await self._detokenize(body, exchange.outcome):
+            return Exchange(fault, 0, b"")
+        restored = self.client.read(exchange.status, _encode(body), max_tokens, self._format)
+        return exchange._replace(outcome=restored.outcome, payload=restored.payload)
+
+    async def _detokenize(self, body: Json, outcome: Reply | Fault) -> Fault | None:
+        """Replace the tokens in vLLM's reply with their text."""
         choice = body["choices"][0]
         body.pop("prompt_token_ids", None)
         tokens = choice.pop("token_ids", None)
-        if not choice["message"].get("tool_calls"):
-            ended_itself = choice.get("finish_reason") != "length" and not isinstance(choice.get("stop_reason"), str)
-            request = {"model": self._format.model, "tokens": tokens[:-1] if tokens and ended_itself else tokens}
-            match await self.client.post("../detokenize", request) if isinstance(tokens, list) else (404, None):
-                case 200, {"prompt": str(text)}:
-                    choice[GENERATED_TEXT] = text
-                case status, _ if may_pass(status):
-                    fault = Fault("server_error", f"/detokenize failed (HTTP {status or 'none'})", retry=True)
-                    return Exchange(fault, status, b"")
-                case _:
-                    choice["token_ids"] = None  # so that a later run, which may reach the route, asks again
-                    self.warn(
-                        "The server's /detokenize is out of reach, so a call that its tool parser removes from a "
-                        "reply goes unseen, and the journal does not reuse these replies. Expose that route."
-                    )
-                    if is_emptied(exchange.outcome):
-                        return Exchange(Fault("request_error", "the reply came back empty", fix=EMPTIED_FIX), 200, b"")
-        restored = self.client.read(exchange.status, _encode(body), max_tokens, self._format)
-        return exchange._replace(outcome=restored.outcome, payload=restored.payload)
+        ended_itself = choice.get("finish_reason") != "length" and not isinstance(choice.get("stop_reason"), str)
+        request = {"model": self._format.model, "tokens": tokens[:-1] if tokens and ended_itself else tokens}
+        match await self.client.post("../detokenize", request) if isinstance(tokens, list) else (404, None):
+            case 200, {"prompt": str(text)}:
+                choice[GENERATED_TEXT] = text
+                return None
+            case status, _ if may_pass(status):
+                return Fault("server_error", f"/detokenize failed (HTTP {status or 'none'})", retry=True)
+        choice["token_ids"] = None  # so that a later run, which may reach the route, asks again
+        self.warn(
+            "The server's /detokenize is out of reach, so a call that its tool parser removes or mends goes unseen, "
+            "and the journal does not reuse these replies. Expose that route."
+        )
+        return Fault("request_error", "the reply came back empty", fix=EMPTIED_FIX) if is_emptied(outcome) else None

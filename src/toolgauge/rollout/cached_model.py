@@ -12,9 +12,10 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from toolgauge.config.schema import READ_FROM_TEXT
+from toolgauge.conversation.call_forms import form_of
 from toolgauge.conversation.faults import Fault
-from toolgauge.conversation.reply import Reply, read_reply
+from toolgauge.conversation.parser_check import checked_against
+from toolgauge.conversation.reply import FROM_TEXT, Reply, read_reply
 from toolgauge.core.records import Json
 from toolgauge.engines.endpoint import is_listed, listed_models
 from toolgauge.engines.interface import ResolvedEngine
@@ -24,14 +25,21 @@ from toolgauge.errors import EngineError
 from toolgauge.io.console import notice
 from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import without_secrets
-from toolgauge.rollout.adapting import AdaptingClient, as_read, may_lack_text
+from toolgauge.rollout.adapting import AdaptingClient, as_read, field_for_text
 from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal, Kept, Timing
 from toolgauge.rollout.left_as_text import CallTally
 from toolgauge.rollout.preflight.checks import preflight
-from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe, needs_of, stop
-from toolgauge.rollout.preflight.prompt import DROPS_CALLS, EARLIER_CALLS, can_shrink, check_prompt, probe_requests
+from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe, needs_of
+from toolgauge.rollout.preflight.prompt import (
+    calls_as_rendered,
+    can_shrink,
+    check_parts_arrive,
+    check_prompt,
+    probe_requests,
+)
+from toolgauge.rollout.repetition import RepetitionTally, repeated_text
 from toolgauge.rollout.request import BY_NAME, RequestFormat
 
 _encode = msgspec.json.Encoder().encode
@@ -39,6 +47,15 @@ _encode = msgspec.json.Encoder().encode
 
 def _print_check(check: str) -> None:
     notice(f"  ok: {check}")
+
+
+async def _slots_of(client: Client, listing: object) -> int | None:
+    """How many requests an endpoint runs at once. Only llama-server says."""
+    if "llamacpp" in str(listing):
+        match await client.get("../props"):
+            case 200, {"total_slots": int(slots)} if slots > 0:
+                return slots
+    return None
 
 
 class CachedModel:
@@ -51,7 +68,8 @@ class CachedModel:
         self._failure: Exception | None = None
         self._check_process: Callable[[], None] = lambda: None
         self._needs = needs_of(grid)
-        configured = RequestFormat.of(grid.config, engine.served_name)
+        self._episodes = len(grid)
+        configured = RequestFormat.of(grid.config, engine)
         self._salt = engine.identity + configured.key
         known = self._recall_findings() if engine.pinned else None
         self.findings = known or Findings(repairs=configured.repairs)
@@ -60,7 +78,10 @@ class CachedModel:
         self._replayed_format = replace(self._first_format, repairs=self.findings.repairs)
         # Its preflight decides which replies may be reused, or which repairs their requests need.
         self.must_connect = not engine.pinned or bool(engine.launch and self._needs.native_calls and not known)
-        self.tally = CallTally(engine, may_stop=grid.config.rollout.preflight)
+        self._stops_for_faults = grid.config.rollout.preflight and not grid.config.engine.as_deployed
+        self.tally = CallTally(engine, self._stops_for_faults)
+        self._repetition = RepetitionTally()
+        self.concurrency = grid.config.rollout.concurrency or engine.concurrency
         self.connected = asyncio.Event()
         self.server: AdaptingClient | None = None
         self.version = engine.version
@@ -76,8 +97,9 @@ class CachedModel:
         return self.server.format_with(self.findings.repairs) if self.server else self._replayed_format
 
     def _findings_key(self, native_calls: bool, preflight: bool) -> str:
-        reads_text = self._grid.config.model.tool_parser == READ_FROM_TEXT
-        return digest(self._salt, probe_requests(), self._grid.sampling, reads_text, native_calls, preflight)
+        reads_text = self._engine.reads_text
+        key = digest(self._salt, probe_requests(), self._grid.sampling, reads_text, native_calls, preflight)
+        return f"{key} as deployed" if self._grid.config.engine.as_deployed else key
 
     def _recall_findings(self) -> Findings | None:
         """Those of a run that checked as much as this one, or more."""
@@ -110,10 +132,12 @@ class CachedModel:
             url, self._check_process = process.base_url, process.check
         client = Client(url, engine.api_key, config, engine.context)
         self._stack.push_async_callback(client.close)
-        server = AdaptingClient(client, self._first_format, engine.parser_keeps_text)
+        server = AdaptingClient(client, self._first_format)
         listing = (await client.get("models"))[1]
         if engine.base_url and len(names := listed_models(listing)) == 1 and not is_listed(engine.served_name, names):
             self.listed_as = without_secrets(names[0])
+        if engine.base_url and not config.rollout.concurrency:
+            self.concurrency = await _slots_of(client, listing) or self.concurrency
         probe = Probe(server, engine, replace(self._needs, schemas=schemas), passed, self._first_format.repairs)
         try:
             await race(self._check(probe, listing), client.watch(self._check_process, lambda: probe.request_format))
@@ -123,7 +147,9 @@ class CachedModel:
                 process.check()
                 notice(process.keep_log())
             raise
-        self.findings = msgspec.structs.replace(self.findings, warnings=tuple(server.warnings))
+        self.findings = msgspec.structs.replace(
+            self.findings, warnings=tuple(server.warnings), unchecked=tuple(server.unchecked)
+        )
         self._journal.remember(self._findings_key(self._needs.native_calls, config.rollout.preflight), self.findings)
         self._journal.remember(self._salt, probe.request_format.rewrites)
         return server
@@ -162,37 +188,47 @@ class CachedModel:
         whose = f"{self._salt}{self.request_format.key_for(request['messages'])}\0{episode}\0"
         return hashlib.sha256(whose.encode() + _encode(request)).digest()[:16]
 
-    async def ask(
-        self, request: Json, episode: str | None, concurrency: int, at_least: int
-    ) -> tuple[Reply | Fault, Timing]:
+    async def ask(self, request: Json, episode: str | None, at_least: int) -> tuple[Reply | Fault, Timing]:
         """The prompt is known to have `at_least` so many tokens. With no `episode`, the journal is left out."""
-        if self._drops_calls_of(request):
-            stop(DROPS_CALLS)
-        outcome, timing = await self._answer(request, episode, concurrency, at_least)
+        if self._stops_for_faults:
+            check_parts_arrive(request["messages"], self.findings, self._engine)
+        outcome, timing = await self._answer(request, episode, at_least)
+        self._repetition.add(outcome)
         outcome = as_read(outcome, request, self.request_format)
         if "tools" in request:
+            outcome = self._checked_against_text(outcome, request["tools"])
             self.tally.add(outcome, request["tools"], self.findings)
         return outcome, timing
 
-    def _drops_calls_of(self, request: Json) -> bool:
-        is_dropping = self.findings.prompt and EARLIER_CALLS in self.findings.prompt.dropped
-        is_ours = self._engine.launch and self._grid.config.rollout.preflight
-        return bool(is_dropping and is_ours) and any("tool_calls" in each for each in request["messages"])
+    def check_at_end(self) -> None:
+        """Stop if the replies, taken together, show a fault of the server."""
+        self._repetition.check()
+        self.tally.check_at_end(self.findings)
+
+    def _checked_against_text(self, outcome: Reply | Fault, tools: list[Json]) -> Reply | Fault:
+        """An engine that we start is scored on what the model wrote, and an endpoint on what an app would get."""
+        if isinstance(outcome, Fault) or outcome.cut_off or FROM_TEXT in outcome.step.flags:
+            return outcome
+        step = outcome.step
+        text = outcome.written if step.calls else step.text
+        if not text:
+            return outcome
+        form = form_of(calls_as_rendered(self.findings) or text)
+        checked = checked_against(step, text, form, tools, restores=self._engine.launch is not None)
+        return msgspec.structs.replace(outcome, step=checked)
 
     def _was_cut(self, reply: Reply, at_least: int) -> bool:
         """Whether the server reports a shorter prompt than it can have had."""
         can_tell = self.findings.counts_prompts and not can_shrink(self.findings)
         return can_tell and 0 < reply.step.prompt_tokens < at_least
 
-    async def _answer(
-        self, request: Json, episode: str | None, concurrency: int, at_least: int
-    ) -> tuple[Reply | Fault, Timing]:
+    async def _answer(self, request: Json, episode: str | None, at_least: int) -> tuple[Reply | Fault, Timing]:
         engine = self._engine
         format_before = self.request_format
         key = self._key(request, episode)
         if key and (kept := self._journal.get(key)):
             outcome = read_reply(kept.status, kept.body, request["max_tokens"], engine.context)
-            if self._is_final(outcome) and (engine.parser_keeps_text or not may_lack_text(outcome, kept.body)):
+            if self._is_final(outcome) and not field_for_text(outcome, kept.body):
                 self.reused += 1
                 return outcome, kept.timing
         server = self.server or await self.connect()
@@ -215,8 +251,9 @@ class CachedModel:
             counted, cached = self.prompt_tokens
             self.prompt_tokens = counted + outcome.step.prompt_tokens, cached + outcome.cached_tokens
         first_token_s = exchange.first_token_s and round(exchange.first_token_s, 4)
+        concurrency = min(self.concurrency, self._episodes)
         timing = Timing(round(exchange.latency_s, 4), concurrency, first_token_s, exchange.after_5xx)
-        if key:
+        if key and not repeated_text(outcome):  # or the replies would outlive the repair of an endpoint
             await self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
         return outcome, timing
 

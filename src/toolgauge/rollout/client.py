@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,9 +20,11 @@ from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply, read_reply
 from toolgauge.core.records import Json
 from toolgauge.errors import EngineError
+from toolgauge.io.console import notice
 from toolgauge.io.proxy import proxy_for
 from toolgauge.io.secrets import HIDDEN, pattern_for, secrets_in, shown_url
 from toolgauge.io.variables import with_variables
+from toolgauge.rollout.pace import Pace
 from toolgauge.rollout.request import RequestFormat
 from toolgauge.rollout.wire import MAX_REPLY_BYTES, ReplyTooLargeError, read_body
 
@@ -30,6 +33,7 @@ MAX_WAIT_S = 60.0
 PROBE_EVERY_S = 5.0
 DEAD_AFTER_S = 30.0
 _NEVER_A_WORD = 16  # a shorter key, such as "ollama", may also be something that a model says
+_RETRY_DELAY = re.compile(rb'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _encode = msgspec.json.Encoder().encode
 
 
@@ -42,16 +46,22 @@ class Exchange(NamedTuple):
     after_5xx: bool = False
 
 
-def retry_delay(attempt: int, retry_after: str | None) -> float:
-    backoff = min(FIRST_BACKOFF_S * 2.0 ** min(attempt, 10), 8) * random.uniform(0.75, 1)
+def asked_wait_s(retry_after: str | None, payload: bytes = b"") -> float:
+    """How long the server asks us to wait, in its Retry-After header or, as Gemini does, in its body."""
+    if in_body := _RETRY_DELAY.search(payload):
+        return float(in_body[1])
     try:
-        asked = float(retry_after or 0)
+        return float(retry_after or 0)
     except ValueError:
         try:
-            asked = parsedate_to_datetime(retry_after or "").timestamp() - time.time()
+            return parsedate_to_datetime(retry_after or "").timestamp() - time.time()
         except ValueError:
-            asked = 0
-    return min(max(backoff, asked), MAX_WAIT_S)
+            return 0
+
+
+def retry_delay(attempt: int, retry_after: str | None) -> float:
+    backoff = min(FIRST_BACKOFF_S * 2.0 ** min(attempt, 10), 8) * random.uniform(0.75, 1)
+    return min(max(backoff, asked_wait_s(retry_after)), MAX_WAIT_S)
 
 
 def may_pass(status: int) -> bool:
@@ -68,6 +78,8 @@ class Client:
         secrets = [*secrets_in(self._base_url, key), *config.secrets]
         self._in_errors = pattern_for(secrets)
         self._in_replies = pattern_for(each for each in secrets if len(each) >= _NEVER_A_WORD)
+        self._pace = Pace()
+        self._has_met_rate_limit = False
         self._heard_at = time.monotonic()
         self._faults: list[tuple[float, str]] = []  # since the last reply
         self._session = aiohttp.ClientSession(
@@ -92,8 +104,10 @@ class Client:
             payload = self._in_errors.sub(HIDDEN.encode(), payload)
             outcome = read_reply(status, payload, max_tokens, self._context)
         if isinstance(outcome, Fault) and outcome.refused_field:
-            fix = request_format.how_to_drop(outcome.refused_field, outcome.message, self._max_tokens)
-            outcome = replace(outcome, fix=fix)
+            field = outcome.refused_field
+            if without_it := request_format.without(field, outcome.message, self._max_tokens):
+                overrides = without_it.overrides_from(request_format)
+                outcome = replace(outcome, fix=f"The server refuses the field {field}. Add: {overrides}")
         return Exchange(outcome, status, payload)
 
     async def _attempt(self, request: Json, request_format: RequestFormat) -> tuple[Exchange, str | None]:
@@ -116,17 +130,39 @@ class Client:
             return exchange, response.headers.get("Retry-After")
         return Exchange(fault, 0, b""), None
 
+    async def _attempt_within_rate_limit(
+        self, request: Json, request_format: RequestFormat
+    ) -> tuple[Exchange, str | None]:
+        """A 429 is no fault of one request, so it slows them all and uses up no retry."""
+        while True:
+            await self._pace.wait()
+            self.requests += 1
+            sent_at = time.monotonic()
+            exchange, retry_after = await self._attempt(request, request_format)
+            outcome = exchange.outcome
+            if not (isinstance(outcome, Fault) and outcome.is_rate_limit):
+                self._pace.speed_up()
+                return exchange, retry_after
+            if not self._has_met_rate_limit:
+                self._has_met_rate_limit = True
+                notice("The server limits the rate of requests, so the run slows down.")
+            self.retries += 1
+            stalled_s = self._pace.slow_down(sent_at, asked_wait_s(retry_after, exchange.payload))
+            if stalled_s > self._rules.timeout_s:
+                raise EngineError(
+                    f"The server's rate limit allows no request within rollout.timeout_s={self._rules.timeout_s:g}. "
+                    f"{outcome.message}\nRun again when the limit has lifted; the replies so far are kept."
+                )
+
     async def ask(self, request: Json, request_format: RequestFormat) -> Exchange:
         attempt, after_5xx = 0, False
         while True:
-            self.requests += 1
-            exchange, retry_after = await self._attempt(request, request_format)
+            exchange, retry_after = await self._attempt_within_rate_limit(request, request_format)
             if isinstance(exchange.outcome, Reply) or not exchange.outcome.retry:
                 self._heard()
                 return exchange._replace(after_5xx=True) if after_5xx else exchange
             after_5xx |= exchange.status >= 500 or exchange.status == 200  # a gateway wraps its 5xx in a 200
-            if exchange.status != 429:  # a server that limits us is alive
-                self._faults.append((time.monotonic(), exchange.outcome.message))
+            self._faults.append((time.monotonic(), exchange.outcome.message))
             if attempt == self._rules.max_retries:
                 return exchange
             await asyncio.sleep(retry_delay(attempt, retry_after))

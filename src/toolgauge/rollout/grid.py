@@ -4,11 +4,13 @@ from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby, islice
 
 from toolgauge.config.schema import Config
 from toolgauge.conversation.loop import Conversation
 from toolgauge.conversation.scripted import play, worked_examples
+from toolgauge.conversation.tool_prompt import read_tool_prompt
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example, Json, ToolMode
 from toolgauge.core.toolbox import ToolKind
@@ -41,6 +43,10 @@ class Grid:
     examples: Callable[[], Iterable[Example]]
     is_scored: Callable[[Example], bool]
     _shots: dict[tuple[str, ToolMode], list[Json]] = field(default_factory=dict)
+
+    @cached_property
+    def tool_prompt(self) -> str:
+        return read_tool_prompt(self.config.model.tool_prompt)
 
     def modes(self, task: str) -> tuple[ToolMode, ...]:
         return self.tasks[task].modes(self.config.tool_modes)
@@ -77,7 +83,7 @@ class Grid:
         bound = self.tasks[example.task]
         if (bound.name, mode) not in self._shots:
             self._shots[bound.name, mode] = worked_examples(bound, mode, self.config.shots, self.is_scored)
-        return Conversation(bound, example, mode, self._shots[bound.name, mode])
+        return Conversation(bound, example, mode, self._shots[bound.name, mode], self.tool_prompt)
 
     @property
     def sampling(self) -> Json:
@@ -107,7 +113,7 @@ class Grid:
         for mode in self.modes(example.task):
             requests.append(self.start(example, mode).request())
             if bound.tool_kind is ToolKind.RECORDED:  # even a perfect model must fit them all
-                play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests)
+                play(bound, example, mode, "oracle", self._shots[bound.name, mode], requests, self.tool_prompt)
         return self.as_asked(
             bound.name, max(requests, key=lambda request: len(str(request))) | self.options(example, 0)
         )

@@ -7,15 +7,17 @@ from msgspec.structs import replace
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.faults import Fault
+from toolgauge.conversation.parser_check import BROKEN_CALL_RESTORED
 from toolgauge.conversation.reply import FROM_TEXT, Reply
 from toolgauge.core.records import Json, Step
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import excerpt
-from toolgauge.rollout.preflight.probe import Findings, stop
+from toolgauge.rollout.preflight.probe import AS_DEPLOYED, Findings, stop
 from toolgauge.rollout.preflight.rendering import LLAMA_SERVER
 from toolgauge.rollout.request import CALLS_AS_TEXT
 
 _ENOUGH_TO_STOP = 20  # before the run has ended
+_MOST_LOST = 0.02  # of the calls. Fewer are reported one by one
 
 
 def blames_the_parser(form: str | None, engine: ResolvedEngine, findings: Findings) -> bool:
@@ -46,9 +48,10 @@ def left_as_text(text: str, engine: ResolvedEngine) -> str:
         fix = "Its special tokens may have been dropped. Use a chat template that the server has a parser for"
         fix += "" if engine.base_url else " (model.chat_template), or name vLLM's in model.tool_parser"
     own = ", or start your vLLM with --enable-auto-tool-choice --tool-call-parser NAME" if engine.base_url else ""
+    as_deployed = f" {AS_DEPLOYED}" if engine.base_url else ""
     return (
         f"The model made a call and the server left it as text: {excerpt(text, 160)}\n"
-        f"The server's tool parser is missing or wrong. {fix}{own}, or use tool_mode=prompted."
+        f"The server's tool parser is missing or wrong. {fix}{own}, or use tool_mode=prompted.{as_deployed}"
     )
 
 
@@ -58,27 +61,59 @@ class CallTally:
 
     engine: ResolvedEngine
     may_stop: bool
+    replies: int = 0
     parsed: int = 0
     left: int = 0
-    blamed: int = 0  # of those that were left, the ones that a sound parser would have read
+    lost: int = 0  # of those that were left, the ones that are flawless in the model's own form
+    blamed: int = 0  # of the others, the ones that only a missing parser would leave
     refused: int = 0  # the server could not parse them, and does not show them whole
+    has_tried_a_call: bool = False
     sample: str = ""
     last_parsed: Step | None = None
 
     def add(self, outcome: Reply | Fault, tools: list[Json], findings: Findings) -> None:
         if isinstance(outcome, Fault):
             self.refused += outcome.kind == "unparsable"
-        elif outcome.cut_off:
             return
-        elif (step := outcome.step).calls:
-            self.parsed, self.last_parsed = self.parsed + 1, step
-        elif form := markup.whole_call_in(step.text, (each["function"]["name"] for each in tools)):
+        self.replies += 1
+        step = outcome.step
+        names = tuple(tool["function"]["name"] for tool in tools)
+        self.has_tried_a_call = self.has_tried_a_call or bool(
+            step.calls or markup.count_attempts(step.text, names, has_called=False)
+        )
+        if outcome.cut_off:
+            return
+        if step.calls or BROKEN_CALL_RESTORED in step.flags:
+            self.parsed += 1
+            self.last_parsed = step
+        elif step.parser_changes:
+            self.left += 1
+            self.lost += 1
+            self.sample = step.text
+            self._check_parser(_ENOUGH_TO_STOP)
+        elif form := markup.whole_call_in(step.text, names):
             self.left += 1
             if blames_the_parser(form, self.engine, findings):
-                self.blamed, self.sample = self.blamed + 1, step.text
-                self.check(_ENOUGH_TO_STOP)
+                self.blamed += 1
+                self.sample = step.text
+                self._check_parser(_ENOUGH_TO_STOP)
 
-    def check(self, at_least: int = 1) -> None:
-        """If no call was ever parsed, nothing shows that the server can parse one."""
-        if self.may_stop and not self.parsed and self.blamed >= at_least:
+    def _check_parser(self, at_least: int) -> None:
+        if not self.may_stop:
+            return
+        if not self.parsed and self.blamed + self.lost >= at_least:  # nothing shows that it can parse a call at all
             stop(left_as_text(self.sample, self.engine))
+        calls = self.parsed + self.left
+        if self.lost >= at_least and self.lost > _MOST_LOST * calls:
+            stop(f"{self.lost:,} of {calls:,} calls came back as text. {left_as_text(self.sample, self.engine)}")
+
+    def check_at_end(self, findings: Findings) -> None:
+        """Stop if the server's parser lost calls, or if nothing at all shows that the model got its tools."""
+        self._check_parser(at_least=1)
+        has_tried_a_call = self.has_tried_a_call or self.refused
+        tools_arrive = findings.prompt is None or "tools" in findings.prompt.fates
+        if self.may_stop and self.engine.base_url and self.replies and not (has_tried_a_call or tools_arrive):
+            stop(
+                "The model never made a call, and the server gives no way to see whether the tools reach it. "
+                f"A gateway may be dropping them. Use tool_mode=prompted, or reach the server directly. {AS_DEPLOYED}"
+            )

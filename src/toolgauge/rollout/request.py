@@ -2,13 +2,14 @@
 
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
-from toolgauge.config.schema import READ_FROM_TEXT, Config
+from toolgauge.config.schema import Config
 from toolgauge.conversation.history import AS_WRITTEN, calls_as_text, round_of_calls
 from toolgauge.conversation.reply import REASONING_FIELDS
 from toolgauge.core.records import Call, Json, Step
+from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.hashing import digest
 from toolgauge.io.variables import with_variables
 
@@ -16,6 +17,9 @@ Test = Callable[[list[Json]], bool]
 Change = Callable[[list[Json]], list[Json]]
 SYSTEM_IN_FIRST_MESSAGE, ONE_CALL_PER_MESSAGE = "system_in_first_message", "one_call_per_message"
 _NEWER_LIMIT = "max_completion_tokens"
+_TEMPLATE_OPTIONS = "chat_template_kwargs"
+# The fields of a request that make vLLM and llama-server show what the model wrote.
+VLLM_TOKENS, LLAMA_SERVER_TEXT = "return_token_ids", "verbose"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,28 @@ def _merge_system(messages: list[Json]) -> list[Json]:
     if at is None:
         return [system | {"role": "user"}, *rest]
     return [*rest[:at], rest[at] | {"content": f"{system['content']}\n\n{rest[at]['content']}"}, *rest[at + 1 :]]
+
+
+def _has_later_system(messages: list[Json]) -> bool:
+    return any(message["role"] == "system" for message in messages[1:])
+
+
+def _without_later_system(messages: list[Json]) -> list[Json]:
+    """Each later system message keeps its place. It joins the first, or is said by the user."""
+    rewritten = messages[:1]
+    is_after_system = False
+    for message in messages[1:]:
+        previous = rewritten[-1]
+        is_system = message["role"] == "system"
+        # Two user messages in a row would be refused by the templates that want roles to alternate.
+        joins_previous = is_system and previous["role"] in ("system", "user")
+        is_question_after_it = is_after_system and previous["role"] == message["role"] == "user"
+        if joins_previous or is_question_after_it:
+            rewritten[-1] = previous | {"content": f"{previous['content']}\n\n{message['content']}"}
+        else:
+            rewritten.append(message | {"role": "user"} if is_system else message)
+        is_after_system = is_system
+    return rewritten
 
 
 def _as_written(message: Json) -> Json:
@@ -87,6 +113,13 @@ REWRITES = (
         lambda messages: messages[0]["role"] == "system",
         _merge_system,
         [{"role": "system", "content": "Be brief."}, _HELLO],
+    ),
+    Rewrite(
+        "no_later_system_message",
+        "The chat template takes a system message only at the start, so a later one is sent as the user's.",
+        _has_later_system,
+        _without_later_system,
+        [_HELLO, {"role": "assistant", "content": "Hi."}, {"role": "system", "content": "Be brief."}, _HELLO],
     ),
     Rewrite(
         ONE_CALL_PER_MESSAGE,
@@ -144,12 +177,13 @@ class RequestFormat:
     stream: bool
     repairs: tuple[str, ...] = ()  # rewrites of requests that the server would take, and pass on in part
     rewrites: tuple[str, ...] = ()  # of requests that it would refuse
-    wants_tokens: bool = False
+    text_field: str | None = None  # the one that this server has of those two
 
     @classmethod
-    def of(cls, config: Config, model: str) -> "RequestFormat":
-        repairs = (CALLS_AS_TEXT.name,) * (config.model.tool_parser == READ_FROM_TEXT)
-        return cls(model, config.sampling.extra_body or {}, config.sampling.omitted, config.rollout.stream, repairs)
+    def of(cls, config: Config, engine: ResolvedEngine) -> "RequestFormat":
+        repairs = (CALLS_AS_TEXT.name,) if engine.reads_text else ()
+        sampling = config.sampling
+        return cls(engine.served_name, sampling.extra_body or {}, sampling.omitted, config.rollout.stream, repairs)
 
     @cached_property
     def key(self) -> str:
@@ -176,8 +210,8 @@ class RequestFormat:
         messages = self.rewritten(request["messages"])
         # `stream` is said outright, since some gateways stream unless they are told not to.
         fields: Json = {"model": self.model, "stream": self.stream, **request, "messages": messages}
-        if self.wants_tokens:
-            fields["return_token_ids"] = True
+        if self.text_field:
+            fields[self.text_field] = True
         if self.stream:
             fields["stream_options"] = {"include_usage": True}
         for name, value in with_variables(self.extra).items():
@@ -189,14 +223,30 @@ class RequestFormat:
             fields.pop(name, None)
         return fields
 
-    def how_to_drop(self, field: str, said: str, max_tokens: int) -> str | None:
-        """The exact overrides, with those that are set already. None if the field is not sent."""
+    def without(self, field: str, said: str, max_tokens: int) -> "RequestFormat | None":
+        """The format that leaves out a field which the server refused with `said`. None if it is left out already."""
         if field in self.omit:
             return None
-        if field == "chat_template_kwargs":
-            return "Set model.thinking=null, which leaves chat_template_kwargs out."
-        words = [f"sampling.omit=[{','.join([*self.omit, field])}]"]
-        if field == "max_tokens" and _NEWER_LIMIT in said:
-            key = f"sampling.extra_body.{_NEWER_LIMIT}={max_tokens}"
-            words.append(key if self.extra else f"sampling.extra_body={{{_NEWER_LIMIT}:{max_tokens}}}")
-        return f"The server refuses the field {field}. Add: {shlex.join(words)}"
+        is_renamed = field == "max_tokens" and _NEWER_LIMIT in said
+        extra = self.extra | {_NEWER_LIMIT: max_tokens} if is_renamed else self.extra
+        return replace(self, omit=(*self.omit, field), extra=extra)
+
+    def without_reasoning(self) -> "RequestFormat":
+        """OpenAI's way to turn thinking off, which Ollama has too."""
+        return replace(self, extra=self.extra | {"reasoning_effort": "none"})
+
+    def overrides_from(self, configured: "RequestFormat") -> str:
+        """What a user adds to a command whose format is `configured`, so that it has this one."""
+        words = []
+        if _TEMPLATE_OPTIONS in self.omit and _TEMPLATE_OPTIONS not in configured.omit:
+            words.append("model.thinking=null")  # which is all that the field holds
+        omitted = [name for name in self.omit if name != _TEMPLATE_OPTIONS or name in configured.omit]
+        if omitted != list(configured.omit):
+            words.append(f"sampling.omit=[{','.join(omitted)}]")
+        added = {name: value for name, value in self.extra.items() if configured.extra.get(name) != value}
+        if configured.extra:
+            words += [f"sampling.extra_body.{name}={value}" for name, value in added.items()]
+        elif added:
+            members = ",".join(f"{name}:{value}" for name, value in added.items())
+            words.append(f"sampling.extra_body={{{members}}}")
+        return shlex.join(words)

@@ -1,33 +1,32 @@
-"""Run a grid's episodes side by side, and hand them on in order."""
+"""Play a grid's episodes against a server, and report on the server."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Sequence
+import resource
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from toolgauge.conversation.loop import Conversation, settle
-from toolgauge.core.records import Episode, Example, Json, ToolMode
+from toolgauge.core.records import Episode, Json
+from toolgauge.core.toolbox import Toolbox
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.engines.lease import EngineLease
 from toolgauge.io.console import notice
 from toolgauge.rollout.cached_model import CachedModel, race
-from toolgauge.rollout.grid import MOST_SORTED, Grid, PlannedEpisode
-from toolgauge.rollout.journal import Timing
+from toolgauge.rollout.grid import Grid, PlannedEpisode
 from toolgauge.rollout.left_as_text import with_grammar_of
 from toolgauge.rollout.preflight.probe import Findings
 from toolgauge.rollout.progress import Progress
+from toolgauge.rollout.scheduler import Emit, RoundOfEpisodes, Scheduler, Timings
 from toolgauge.store.metadata import Traffic
 from toolgauge.toolboxes import open_toolbox
 
-# How far the others may run ahead of one slow episode. It bounds memory.
-_WINDOW = 4 * MOST_SORTED
-
-Emit = Callable[[Episode, Sequence[tuple[int, Timing]]], None]  # with each request's turn and timing
+# Episodes whose tools are processes on this machine, which must not grow in number with the size of the GPU.
+_MOST_WITH_PROCESSES = 32
 
 
 @dataclass(frozen=True)
@@ -52,18 +51,38 @@ def _opening_as_sent(model: CachedModel, request: Json, conversation: Conversati
     return {} if sent["content"] == conversation.example.system else {len(conversation.turns): sent}
 
 
-async def _play(
-    grid: Grid, model: CachedModel, concurrency: int, example: Example, mode: ToolMode, repeat: int
-) -> tuple[Episode, list[tuple[int, Timing]]]:
-    conversation, options, timings = grid.start(example, mode), grid.options(example, repeat), []
-    openings: dict[int, Json] = {}
-    journaled_as = None if grid.is_recheck(repeat) else f"{example.example_id}/{repeat}"
-    with closing(open_toolbox(conversation.bound, example)) as toolbox:
+@dataclass(frozen=True)
+class _Player:
+    grid: Grid
+    model: CachedModel
+    progress: Progress
+    places_for_processes: asyncio.Semaphore
+
+    async def play(self, planned: PlannedEpisode) -> tuple[Episode, Timings]:
+        example, _, repeat = planned
+        async with AsyncExitStack() as place:
+            await place.enter_async_context(self.places_for_processes)  # opening a toolbox may start one
+            with closing(open_toolbox(self.grid.tasks[example.task], example)) as toolbox:
+                if not toolbox.waits:
+                    await place.aclose()
+                episode, timings = await self._converse(planned, toolbox)
+        if not self.grid.is_recheck(repeat):
+            self.progress.count(episode)
+        return episode, timings
+
+    async def _converse(self, planned: PlannedEpisode, toolbox: Toolbox) -> tuple[Episode, Timings]:
+        grid, model = self.grid, self.model
+        example, mode, repeat = planned
+        conversation = grid.start(example, mode)
+        options = grid.options(example, repeat)
+        timings = []
+        openings: dict[int, Json] = {}
+        journaled_as = None if grid.is_recheck(repeat) else f"{example.example_id}/{repeat}"
         while not conversation.done:
             request = grid.as_asked(example.task, conversation.request() | options)
             # Within a turn, each request holds the one before it.
             at_least = conversation.steps[-1].prompt_tokens if conversation.steps else 0
-            outcome, timing = await model.ask(request, journaled_as, concurrency, at_least)
+            outcome, timing = await model.ask(request, journaled_as, at_least)
             openings |= _opening_as_sent(model, request, conversation)
             timings.append((len(conversation.turns), timing))
             conversation.receive(outcome)
@@ -71,43 +90,33 @@ async def _play(
                 await asyncio.to_thread(settle, conversation, toolbox)
             else:
                 settle(conversation, toolbox)
-    return replace(conversation.episode(repeat), openings=openings), timings
+        return replace(conversation.episode(repeat), openings=openings), timings
 
 
-async def _play_round(
-    grid: Grid, episodes: Iterable[PlannedEpisode], model: CachedModel, concurrency: int, progress: Progress, emit: Emit
-) -> None:
-    upcoming = grid.in_asking_order(episodes)
-    first = list(islice(upcoming, concurrency))
-    pending = chain(first, upcoming)
-    finished: dict[int, tuple[Episode, list[tuple[int, Timing]]]] = {}
-    emitted = 0
-
-    async def work() -> None:
-        nonlocal emitted
-        for position, (example, mode, repeat) in pending:
-            while position - emitted > _WINDOW:
-                await asyncio.sleep(0.1)
-            finished[position] = await _play(grid, model, len(first), example, mode, repeat)
-            if not grid.is_recheck(repeat):
-                progress.count(finished[position][0])
-            while emitted in finished:
-                emit(*finished.pop(emitted))
-                emitted += 1
-            if position % 256 == 0:
-                await asyncio.sleep(0)  # replies from the journal never yield, and Ctrl-C needs a turn
-
+async def _play_rounds(player: _Player, rounds: Iterable[RoundOfEpisodes], emit: Emit) -> None:
     try:
         async with asyncio.TaskGroup() as group:
-            for _ in first:
-                group.create_task(work())
+            scheduler = Scheduler(player.grid, player.play, lambda: player.model.concurrency, group)
+            for this_round in rounds:
+                await scheduler.play_round(this_round, emit)
+            scheduler.drop_unneeded()
     except ExceptionGroup as failures:
         raise failures.exceptions[0] from None
 
 
-async def _keep_drawing(model: CachedModel, progress: Progress, concurrency: int) -> None:
+def _allow_open_files(connections: int) -> None:
+    """A GPU takes more requests at once than the 1,024 files that a process may usually open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = connections + 1024
+    if hard != resource.RLIM_INFINITY:
+        wanted = min(wanted, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+async def _keep_drawing(model: CachedModel, progress: Progress) -> None:
     await model.connected.wait()
-    progress.restart_clock(concurrency)
+    progress.restart_clock(model.concurrency)
     while True:
         await asyncio.sleep(1)
         progress.show()
@@ -151,7 +160,7 @@ def _report(model: CachedModel) -> RolloutReport:
 
 async def roll_out(
     grid: Grid,
-    rounds: Iterable[Iterable[PlannedEpisode]],
+    rounds: Iterable[RoundOfEpisodes],
     engine: ResolvedEngine,
     journal: Path,
     lease: EngineLease | None,
@@ -159,18 +168,15 @@ async def roll_out(
     emit: Emit,
 ) -> RolloutReport:
     """Each round is played to its end before the next one is taken."""
-    concurrency = grid.config.rollout.concurrency or engine.concurrency
+    with_processes = grid.config.rollout.concurrency or _MOST_WITH_PROCESSES
     # A thread for each episode that waits for its tools, and one more to look up the server's name.
-    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency + 1))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(with_processes + 1))
     async with AsyncExitStack() as stack:
         model = CachedModel(grid, engine, journal, stack, lease)
+        _allow_open_files(model.concurrency)
         if model.must_connect:
             await model.connect()
-
-        async def play() -> None:
-            for episodes in rounds:
-                await _play_round(grid, episodes, model, concurrency, progress, emit)
-
-        await race(play(), model.watch(), _keep_drawing(model, progress, concurrency))
-        model.tally.check()
+        player = _Player(grid, model, progress, asyncio.Semaphore(with_processes))
+        await race(_play_rounds(player, rounds, emit), model.watch(), _keep_drawing(model, progress))
+        model.check_at_end()
         return _report(model)

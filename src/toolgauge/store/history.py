@@ -19,6 +19,7 @@ from toolgauge.store.run_dir import EPISODES, EXAMPLES, OUTCOMES, OUTPUTS, RUN, 
 
 RUNS = Path("runs")
 _STAMP = "%Y%m%d-%H%M%S-"
+_MOST_FILTERED = 0.02  # of a run's episodes
 
 
 def new_folder(kind: str = "") -> Path:
@@ -70,7 +71,13 @@ def run_folder(out: object, link: str, settings: object = None) -> Iterator[RunD
 def has_failed(record: RunRecord) -> bool:
     """Whether the server's errors cost it more episodes than its settings allow, or all of them."""
     errors, total = record.errors, sum(record.episodes.values())
-    return errors == total or errors / total > record.config["rollout"]["max_error_rate"]
+    if errors == total:
+        return True
+    # Running again cannot mend a prompt that the provider's filter refuses, so a few of those cost only their turns.
+    filtered = record.episodes.get("filtered", 0)
+    if filtered <= max(1, _MOST_FILTERED * total):
+        errors -= filtered
+    return errors / total > float(record.config["rollout"]["max_error_rate"])
 
 
 def holds_whole_run(folder: RunDir) -> bool:

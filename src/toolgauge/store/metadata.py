@@ -1,6 +1,6 @@
 """What a run stores about itself. A field that a release adds needs a default, so that older runs open."""
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from toolgauge.core.leaderboard import Leaderboard
 from toolgauge.core.metric import COST_UNITS, Metric, Unit
@@ -80,6 +80,20 @@ class Traffic(Struct, frozen=True):
         return self.calls_left_as_text > 0.2 * (self.replies_with_calls + self.calls_left_as_text)
 
 
+class ParserChange(Struct, frozen=True):
+    example_id: str
+    tool_mode: ToolMode
+    change: str | None  # None where it would quote text that must stay out of git
+
+
+class ParserFaults(Struct, frozen=True):
+    """The turns whose parsed calls are not what the model wrote."""
+
+    hid_a_broken_call: int = 0
+    changed_a_sound_call: int = 0
+    first_changes: tuple[ParserChange, ...] = ()
+
+
 class Hardware(Struct, frozen=True):
     system: str
     machine: str
@@ -153,6 +167,8 @@ class RunRecord(Struct, frozen=True, kw_only=True):
     first_errors: dict[str, str | None]  # by status. None where it might quote text that must stay out of git
     tokens: dict[str, int]
     warnings: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()  # what the preflight had no way to check
+    parser_faults: ParserFaults = field(default_factory=ParserFaults)
     prompt: PromptCheck | None = None
     transcripts_hash: str | None = None
     timings_hash: str | None = None

@@ -45,6 +45,10 @@ def resolve(setup: RunSetup, folder: RunDir) -> None:
         prints["audit"]["shareable"] = are_shareable([user_path(audit.prompts)])
     if setup.config.rollout.stream:
         prints["rollout"]["stream"] = True
+    if setup.config.engine.as_deployed:
+        prints["rollout"]["as_deployed"] = True
+    if tool_prompt := setup.config.model.tool_prompt:
+        prints["rollout"]["tool_prompt"] = file_hash(user_path(tool_prompt))
     if not engine.pinned:
         prints["rollout"]["unseen_weights"] = secrets.token_hex(8)  # so that DVC always asks again
     for stage, content in prints.items():

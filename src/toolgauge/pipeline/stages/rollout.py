@@ -23,15 +23,17 @@ from toolgauge.engines.checkpoint import files_revision
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import notice
-from toolgauge.io.files import is_installed, write_json
+from toolgauge.io.files import is_installed, user_path, write_json
 from toolgauge.io.privacy import is_restricting, restrict
 from toolgauge.io.waiting import run_to_end
 from toolgauge.pipeline.fingerprint import file_hash, input_files
 from toolgauge.pipeline.setup import RunSetup
-from toolgauge.rollout.grid import Grid, PlannedEpisode
+from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Timing
+from toolgauge.rollout.parser_faults import ParserFaultTally
 from toolgauge.rollout.progress import Progress, showing_progress
-from toolgauge.rollout.runner import Emit, RolloutReport, roll_out
+from toolgauge.rollout.runner import RolloutReport, roll_out
+from toolgauge.rollout.scheduler import Emit, RoundOfEpisodes
 from toolgauge.store.excerpts import wordings_of
 from toolgauge.store.formats import EPISODE_SCHEMA, TIMING_SCHEMA, format_version
 from toolgauge.store.metadata import Hardware, ModelRecord, Recheck, RunMetadata, RunRecord, Timings
@@ -52,7 +54,7 @@ class Rounds(Protocol):
     @property
     def rechecks(self) -> tuple[Recheck, ...]: ...
 
-    def rounds(self, grid: Grid) -> Iterator[Iterable[PlannedEpisode]]: ...
+    def rounds(self, grid: Grid) -> Iterator[RoundOfEpisodes]: ...
 
     def record(self, episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None: ...
 
@@ -83,6 +85,14 @@ def _beside(folder: RunDir, paths: Iterable[Path]) -> dict[str, Path]:
     return {os.path.relpath(path, project): path for path in own}
 
 
+def _input_files(setup: RunSetup) -> list[Path]:
+    """The files that decide what the model is asked."""
+    files = [path for bound in setup.tasks.values() for path in input_files(bound) if path.is_file()]
+    if tool_prompt := setup.config.model.tool_prompt:
+        files.append(user_path(tool_prompt))
+    return files
+
+
 def _tasks_with_wordings(setup: RunSetup) -> list[str]:
     """Those with the user's own tools, if their text may go into git. A leaderboard's data is not ours to keep."""
     own = (name for name in setup.tasks_with_own_tools if not setup.tasks[name].leaderboard)
@@ -92,7 +102,7 @@ def _tasks_with_wordings(setup: RunSetup) -> list[str]:
 def _play(
     setup: RunSetup,
     grid: Grid,
-    rounds: Iterable[Iterable[PlannedEpisode]],
+    rounds: Iterable[RoundOfEpisodes],
     folder: RunDir,
     progress: Progress,
     emit: Emit,
@@ -105,7 +115,7 @@ def _play(
             journal.touch()
             restrict(journal)  # SQLite gives its other files the same permissions
         return run_to_end(roll_out(grid, rounds, engine, journal, setup.lease, progress, emit))
-    for example, mode, repeat in chain.from_iterable(rounds):
+    for example, mode, repeat in chain.from_iterable(this_round.episodes for this_round in rounds):
         episode = play(grid.tasks[example.task], example, mode, engine.agent).episode(repeat)
         progress.count(episode)
         emit(episode, ())
@@ -117,7 +127,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     engine, run = setup.engine, own_run(folder)
     grid = Grid(setup.config, setup.tasks, run.examples, partial(_is_scored, run))
     _announce(grid, engine)
-    inputs = _beside(folder, (path for bound in setup.tasks.values() for path in input_files(bound) if path.is_file()))
+    inputs = _beside(folder, _input_files(setup))
     input_hashes = {name: file_hash(path) for name, path in inputs.items()}
     model_files = _beside(folder, engine.files)
     model_hashes = {name: files_revision(path, setup.config.rollout.cache) for name, path in model_files.items()}
@@ -126,6 +136,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
     statuses: Counter[str] = Counter()
     first_errors: dict[str, str | None] = {}
     after_5xx = 0
+    parser_faults = ParserFaultTally(setup.private_tasks)
     rechecked: list[Json] = []
     conf = conf_settings(recorded(setup.config))
 
@@ -140,6 +151,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
             after_5xx += timing.after_5xx
             where = episode.example_id, episode.task, episode.tool_mode, episode.repeat, turn
             add_timing(dict(zip(_TIMING_COLUMNS, (*where, *timing), strict=True)))
+        parser_faults.add(episode)
         add(row := episode_row(episode, engine.subject))
         tokens["prompt"] += row["prompt_tokens"]
         tokens["completion"] += row["completion_tokens"]
@@ -153,7 +165,7 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         row_writer(folder / TIMINGS, TIMING_SCHEMA, None) as add_timing,
         showing_progress(len(grid)) as progress,
     ):
-        planned = rounds.rounds(grid) if rounds else [grid.episodes_of(run.examples())]
+        planned = rounds.rounds(grid) if rounds else [RoundOfEpisodes(grid.episodes_of(run.examples()))]
         done = _play(setup, grid, planned, folder, progress, emit)
     if rechecked:
         write_rows(folder / RECHECKS, EPISODE_SCHEMA, RunMetadata(engine.subject, engine.agent), rechecked)
@@ -187,6 +199,8 @@ def rollout(setup: RunSetup, folder: RunDir, rounds: Rounds | None = None) -> No
         first_errors=first_errors,
         tokens=dict(tokens),
         warnings=warnings,
+        unchecked=done.findings.unchecked,
+        parser_faults=parser_faults.record(),
         prompt=done.findings.prompt,
         transcripts_hash=transcripts_hash(run.file(EPISODES)),
         timings_hash=run.file(TIMINGS).content_hash,

@@ -98,6 +98,8 @@ def _lines(example: Example, episode: Episode, turn: Turn) -> Iterator[Line]:
             yield "assistant", step.text
         for call in step.calls:
             yield from _call_lines("call", call)
+        for change in step.parser_changes:
+            yield "parser", change
         if step.flags:
             yield "flags", ", ".join(step.flags)
     if turn.harness_call:

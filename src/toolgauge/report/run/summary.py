@@ -18,11 +18,13 @@ from toolgauge.metrics.score_table import overall_success
 from toolgauge.report.render.tables import is_too_wide
 from toolgauge.report.run.overview import Figures, Overview, failure_share
 from toolgauge.stats.figure import Figure, rounded
+from toolgauge.store.metadata import RunRecord
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import EPISODES, OUTCOMES, RUN
 
 _OFTEN_CUT_OFF = 0.1  # of a task's turns
 _LONGEST_NAME = 60
+_PARSER_CHANGES_SHOWN = 3
 _STOPPED_EARLY = (
     "It has no figures of its own, since the turns that it was asked are not a fair sample. "
     "`toolgauge compare` pairs them with the baseline's, and `toolgauge run` finishes it."
@@ -69,11 +71,33 @@ def _counted_notes(view: Overview) -> Iterator[str]:
             yield f"{words}: {listed(counts)}."
 
 
-def _server_notes(view: Overview) -> list[str]:
-    if view.record is None:
-        return []
-    rewrites = ", ".join(view.record.traffic.history_rewrites)
-    return [*view.record.warnings, *[f"Requests were rewritten for this server: {rewrites}."] * bool(rewrites)]
+def _parser_notes(record: RunRecord) -> Iterator[str]:
+    faults = record.parser_faults
+    if faults.hid_a_broken_call:
+        yield (
+            f"The server's parser dropped or mended a broken call in {counted(faults.hid_a_broken_call, 'turn')}. "
+            "Those count as broken calls, as the model wrote them."
+        )
+    if faults.changed_a_sound_call:
+        is_endpoint = record.engine["name"] == "endpoint"
+        scored = "what the server returned, which an app would get" if is_endpoint else "what the model wrote"
+        yield (
+            f"The server's parser changed a well-formed call in {counted(faults.changed_a_sound_call, 'turn')}. "
+            f"That is not the model's doing. The scores are of {scored}."
+        )
+        for change in faults.first_changes[:_PARSER_CHANGES_SHOWN]:
+            yield f"Changed by the parser in example {change.example_id}: {change.change or 'see its transcript'}."
+
+
+def _server_notes(view: Overview) -> Iterator[str]:
+    if (record := view.record) is None:
+        return
+    yield from record.warnings
+    yield from _parser_notes(record)
+    if record.unchecked:
+        yield f"Left unchecked on this server: {'; '.join(record.unchecked)}."
+    if rewrites := record.traffic.history_rewrites:
+        yield f"Requests were rewritten for this server: {', '.join(rewrites)}."
 
 
 def is_of_own_tools(view: Overview) -> bool:

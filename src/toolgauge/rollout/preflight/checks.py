@@ -1,7 +1,7 @@
 """A few small requests that tell a misconfigured server from a weak model.
 
-A check stops the run only where the scores would be false, on evidence that no model, however weak,
-could produce through a sound server. Anything less is a warning.
+A check stops the run where the scores would be false, on evidence that no model, however weak, could produce through
+a sound server. What cannot change a score is a warning, and a check that cannot be made is reported as unchecked.
 """
 
 import asyncio
@@ -14,9 +14,11 @@ from toolgauge.conversation.reply import REASONING_FIELDS, Reply
 from toolgauge.core.records import Json, Step
 from toolgauge.engines.endpoint import is_listed, listed_models
 from toolgauge.io.console import excerpt
-from toolgauge.rollout.preflight.probe import SHORT, Findings, Probe, say, stop
+from toolgauge.rollout.preflight.adapter import check_adapter
+from toolgauge.rollout.preflight.probe import ROOM_TO_THINK, SHORT, Findings, Probe, say, stop
 from toolgauge.rollout.preflight.prompt import check_prompt
 from toolgauge.rollout.preflight.tools import check_forcing, check_prompted, check_schemas, check_tools
+from toolgauge.rollout.repetition import repeated_text, stop_for_repetition
 
 _PADDING = "\n" + " ".join(["more words"] * 20)
 _FIX = "Raise model.max_model_len or the server's own limit, or lower shots or sampling.max_tokens."
@@ -86,44 +88,76 @@ async def check_context(probe: Probe, listing: object) -> bool:
         by_text = max(requests, key=lambda task: len(str(requests[task])))
         for task in dict.fromkeys([by_text, max(lengths, key=lengths.__getitem__)]):
             counts_prompts = await _check_not_cut(probe, task, requests[task], lengths[task])
-    probe.passed("the longest prompt of each task fits the context")
+    if counts_prompts or not probe.engine.base_url:
+        probe.passed("the longest prompt of each task fits the context")
+    else:
+        probe.left_unchecked("whether the server cuts a long prompt, since it does not count a prompt's tokens")
     return counts_prompts
 
 
-def _check_name(probe: Probe, names: list[str]) -> None:
-    name, listing = probe.engine.served_name, excerpt(", ".join(names), 300)
+async def _check_name(probe: Probe, names: list[str]) -> None:
+    """Gemini lists its models under other names, and Azure lists no deployments. Both refuse a name that is wrong."""
+    name = probe.engine.served_name
     if is_listed(name, names):
         probe.passed("the server lists the model")
-    elif len(names) == 1:  # llama-server, for one, answers to any name
-        probe.model.warn(
-            f"The server lists only {listing}. If it answers, that model is measured under the name {name}."
-        )
-    elif names:
-        stop(f"The server has no model {name!r}; it lists {listing}. Choose one with model.name=NAME.")
+        return
+    if not names:
+        probe.left_unchecked("which model answers, since the server lists none")
+        return
+    listing = f"it lists {excerpt(', '.join(names), 300)}"
+    choose = "Leave out model.name." if len(names) == 1 else "Choose one with model.name=NAME."
+    hello = {"messages": [say("Hello.")]}
+    outcome = await probe.send(**hello)
+    if isinstance(outcome, Fault) and name in outcome.message:
+        stop(f"The server has no model {name!r}; {listing}. {choose}")
+    probe.accept(outcome, "a plain request")
+    misnamed = await probe.model.client.ask(probe.filled(hello), replace(probe.request_format, model="no-such-model"))
+    if isinstance(misnamed.outcome, Reply):
+        stop(f"The server answers to any name, so another model would be measured as {name!r}: {listing}. {choose}")
+    probe.passed("the server knows the model's name, and refuses a wrong one")
 
 
-async def _check_plain_reply(probe: Probe) -> Step:
+async def _check_plain_reply(probe: Probe) -> tuple[Step, int]:
+    """Returns the reply, and the token limit that it took to get any of it."""
+    max_tokens = SHORT
     reply = await probe.ask("a plain request", messages=[say(_OPEN_QUESTION)])
+    if reply.cut_off and not (reply.step.text or reply.step.reasoning or reply.written):  # its reasoning is hidden
+        max_tokens = ROOM_TO_THINK
+        reply = await probe.ask("a plain request", messages=[say(_OPEN_QUESTION)], max_tokens=max_tokens)
     step = reply.step
     if _OPEN_QUESTION in step.text and 0 < step.completion_tokens < len(step.text.split()):
         stop("The server's replies include the prompt. Fix its response parser, or use another engine.")
+    if (sample := repeated_text(reply)) and repeated_text(await probe.send(messages=[say("Say hello.")])):
+        stop_for_repetition("The replies to plain requests are", sample)
     if step.reasoning or probe.needs.config.model.thinking:
         await _check_reasoning(probe, seen=bool(step.reasoning))
-    elif reply.cut_off and len(set(step.text)) <= 1:  # with NaN, one token is drawn again and again
-        probe.model.warn(
-            "The reply to a plain request reached its token limit without a word. Unless the server hides the model's "
-            "reasoning, its logits may be NaN, as when activations overflow F16. Try the weights in BF16."
-        )
-    if min(step.completion_tokens or SHORT * 9, len(step.text.split())) > 2 * SHORT:
+    if min(step.completion_tokens or max_tokens * 9, len(step.text.split())) > 2 * max_tokens:
         probe.model.warn("The server ignores max_tokens. A reply that runs past the limit counts as truncated.")
-    probe.passed("a plain request is answered")
-    return step
+    if step.text or step.reasoning or not reply.cut_off:
+        probe.passed("a plain request is answered")
+    else:
+        probe.left_unchecked(f"whether the model can answer, since {max_tokens:,} tokens of a reply held no text")
+    return step, max_tokens
 
 
 def _is_stranded(reply: Reply) -> bool:
     """Whether the server, and not the model's own tags, filed a whole finished reply as reasoning."""
     by_server = any(reply.step.message.get(name) for name in REASONING_FIELDS)
     return by_server and "stranded_in_reasoning" in reply.step.flags and not reply.cut_off
+
+
+async def _try_other_switch_for_thinking(probe: Probe) -> None:
+    """Ollama ignores `enable_thinking`, and has OpenAI's switch in its place."""
+    switched_off = probe.request_format.without_reasoning()
+    if not probe.engine.base_url or switched_off == probe.request_format:
+        return
+    request = probe.filled({"messages": [say(_OPEN_QUESTION)]})
+    outcome = (await probe.model.client.ask(request, switched_off)).outcome
+    if isinstance(outcome, Reply) and outcome.step.text and not outcome.step.reasoning:
+        stop(
+            "The server ignores model.thinking=false, and has another switch for it. To let the model think, set "
+            f"model.thinking=true. Otherwise add: {switched_off.overrides_from(probe.request_format)}"
+        )
 
 
 async def _check_reasoning(probe: Probe, *, seen: bool) -> None:
@@ -134,6 +168,7 @@ async def _check_reasoning(probe: Probe, *, seen: bool) -> None:
             "(enable_thinking) to true or false explicitly, and check the server's reasoning parser."
         )
     if probe.needs.config.model.thinking is False:
+        await _try_other_switch_for_thinking(probe)
         probe.model.warn("The model reasons although model.thinking=false, so it may need a higher max_tokens.")
     elif not (seen or reply.step.reasoning):
         probe.model.warn(
@@ -142,12 +177,18 @@ async def _check_reasoning(probe: Probe, *, seen: bool) -> None:
         )
 
 
-async def _check_sampling(probe: Probe, greedy: str) -> None:
+async def _check_sampling(probe: Probe, greedy: str, max_tokens: int) -> None:
     async def sample(temperature: float, seed: int) -> str:
-        sampling = {"temperature": temperature, "top_p": 1.0, "seed": seed}
+        sampling = {"temperature": temperature, "top_p": 1.0, "seed": seed, "max_tokens": max_tokens}
         step = (await probe.ask("a sampling request", None, messages=[say(_OPEN_QUESTION)], **sampling)).step
         return step.reasoning + step.text
 
+    if "temperature" in probe.request_format.omit:
+        probe.left_unchecked("the temperature, which sampling.omit leaves to the server")
+        return
+    if not greedy:
+        probe.left_unchecked("the temperature and the seed, since the model's reply was empty")
+        return
     # Batching or a prompt cache can flip a near tie, so it takes three different replies to show anything.
     if probe.needs.config.sampling.temperature == 0:
         if (second := await sample(0, 1)) != greedy and await sample(0, 2) not in (greedy, second):
@@ -157,7 +198,10 @@ async def _check_sampling(probe: Probe, greedy: str) -> None:
         return
     texts = [await sample(1.5, seed) for seed in (1, 2, 3)]
     if len({greedy, *texts}) == 1:
-        probe.model.warn("The server seems to ignore sampling.temperature: its samples all equal the greedy reply.")
+        stop(
+            "The server ignores sampling.temperature: its samples all equal the greedy reply, so `repeats` and pass@k "
+            "would count one reply many times. Set sampling.temperature=0, or use a server that samples."
+        )
     elif (again := await sample(1.5, 1)) != texts[0] and await sample(1.5, 1) not in (texts[0], again):
         probe.model.warn("The server ignores sampling.seed, so this run cannot be repeated exactly.")
     else:
@@ -172,8 +216,9 @@ async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
     """
     modes = probe.needs.modes
     if probe.engine.base_url:
-        _check_name(probe, listed_models(listing))
-    plain = await _check_plain_reply(probe)
+        await _check_name(probe, listed_models(listing))
+    plain, room = await _check_plain_reply(probe)
+    await check_adapter(probe)
     findings = await check_prompt(probe)
     probe = replace(probe, repairs=findings.repairs)
     if probe.needs.native_calls:
@@ -182,8 +227,8 @@ async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
         await check_schemas(probe)
     if "required" in modes:
         await check_forcing(probe)
-    if "prompted" in modes and not probe.engine.parser_keeps_text:
+    if "prompted" in modes:
         await check_prompted(probe)
-    await _check_sampling(probe, plain.reasoning + plain.text)
+    await _check_sampling(probe, plain.reasoning + plain.text, room)
     findings = msgspec.structs.replace(findings, counts_prompts=await check_context(probe, listing))
     return findings, plain.reasoning + plain.text

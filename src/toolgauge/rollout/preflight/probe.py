@@ -11,17 +11,23 @@ from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.bound_task import modes_with_tools
 from toolgauge.core.records import Json, Step, ToolMode
+from toolgauge.core.task import Tool, string_parameters
 from toolgauge.core.toolbox import ToolKind
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.errors import EngineError
+from toolgauge.io.console import notice
 from toolgauge.rollout.adapting import AdaptingClient, as_read
 from toolgauge.rollout.grid import Grid
+from toolgauge.rollout.preflight.fields import stop_with_accepted_fields
 from toolgauge.rollout.request import RequestFormat
 from toolgauge.store.metadata import PromptCheck
 
 NO_TOOLS_FIX = "Use tool_mode=prompted, or a chat template that supports tools (model.chat_template)."
 HOW_TO_SKIP = "rollout.preflight=false skips these checks."
+AS_DEPLOYED = "To measure the deployment as it is, with this fault in the score, set engine.as_deployed=true."
 SHORT = 16  # tokens
+ROOM_TO_THINK = 1024  # tokens
+_TOOL = Tool("get_time", "Get the time.", string_parameters(city="The city's name."), lambda *_: None).schema
 
 
 @dataclass(frozen=True)
@@ -53,6 +59,7 @@ class Findings(Struct, frozen=True):
     prompt: PromptCheck | None = None
     repairs: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+    unchecked: tuple[str, ...] = ()
     parsed_a_call: bool = False
     counts_prompts: bool = False  # whether the server reports a longer prompt as longer
     has_grammar: bool | None = None  # whether llama-server made a parser for the template, and holds calls to it
@@ -74,6 +81,11 @@ class Probe:
     passed: Callable[[str], None]
     repairs: tuple[str, ...]  # which its requests get
 
+    def left_unchecked(self, what: str) -> None:
+        """Note a check that this server gives us no way to make."""
+        self.model.unchecked.append(what)
+        notice(f"  unchecked: {what}")
+
     @property
     def request_format(self) -> RequestFormat:
         return self.model.format_with(self.repairs)
@@ -85,9 +97,23 @@ class Probe:
         """For a route that takes a chat request and does not stream."""
         return replace(self.request_format, stream=False).as_sent(self.filled(request))
 
+    def _with_every_field(self, request: Json) -> Json:
+        """Add the fields that the run's own requests will have, since the server may refuse those too."""
+        fields = {"tools": [_TOOL], "tool_choice": "auto"} if self.needs.native_calls else {}
+        for longest in self.needs.longest().values():
+            fields |= {name: value for name, value in longest.items() if name not in ("tools", "tool_choice")}
+        return fields | request
+
     async def send(self, **request: object) -> Reply | Fault:
         body = self.filled(request)
         exchange = await self.model.ask(body, self.repairs)
+        if exchange.status == 400 and isinstance(exchange.outcome, Reply):
+            # OpenAI answers with an error where the token limit cuts a reply, and then counts no tokens.
+            exchange = await self.model.ask(body | {"max_tokens": ROOM_TO_THINK}, self.repairs)
+        if isinstance(exchange.outcome, Fault) and exchange.outcome.refused_field:
+            await stop_with_accepted_fields(
+                self.model.client, self._with_every_field(body), self.request_format, self.needs.config
+            )
         return as_read(exchange.outcome, body, self.request_format)
 
     def accept(self, outcome: Reply | Fault, what: str, if_refused: str | None = None) -> Reply:

@@ -3,15 +3,17 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from typing import NoReturn
 
 from toolgauge.conversation import markup
 from toolgauge.conversation.history import round_of_calls
 from toolgauge.conversation.reply import Reply
 from toolgauge.core.records import Call, Json, Step
+from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import listed
 from toolgauge.rollout.preflight import rendering
-from toolgauge.rollout.preflight.probe import NO_TOOLS_FIX, Findings, Probe, say, stop
-from toolgauge.rollout.request import CALLS_AS_TEXT, ONE_CALL_PER_MESSAGE, SYSTEM_IN_FIRST_MESSAGE
+from toolgauge.rollout.preflight.probe import AS_DEPLOYED, NO_TOOLS_FIX, Findings, Probe, say, stop
+from toolgauge.rollout.request import BY_NAME, CALLS_AS_TEXT, ONE_CALL_PER_MESSAGE, SYSTEM_IN_FIRST_MESSAGE
 from toolgauge.store.metadata import PromptCheck
 
 PLAIN, WITH_TOOLS, AFTER_RESULTS = "without tools", "with tools", "after results"
@@ -49,11 +51,48 @@ _FATAL = {
     "the system prompt beside tools": f"The system prompt never reaches the model if tools are offered. {_SYSTEM_FIX}",
     "results": f"A tool's result never reaches the model. {NO_TOOLS_FIX}",
 }
-DROPS_CALLS = (
-    "The chat template leaves the model's earlier calls out of the prompt, so it would get results without knowing "
-    f"what it had asked, and no repair is certain for the form of its calls. {NO_TOOLS_FIX}"
-)
 _TOKEN_COUNTS, _TEMPLATE = "token counts", "the chat template"
+
+
+def _has_calls(messages: list[Json]) -> bool:
+    return any("tool_calls" in message for message in messages)
+
+
+def _has_system_prompt_and_calls(messages: list[Json]) -> bool:
+    return messages[0]["role"] == "system" and _has_calls(messages)
+
+
+# The parts without which a right model would fail, each with the test of whether a request holds it.
+_NEEDED_PARTS = {
+    EARLIER_CALLS: _has_calls,
+    "a second parallel call": BY_NAME[ONE_CALL_PER_MESSAGE].applies,
+    "a second result": BY_NAME[ONE_CALL_PER_MESSAGE].applies,
+    "the system prompt after a result": _has_system_prompt_and_calls,
+}
+
+
+def _stop_for_dropped(part: str, engine: ResolvedEngine) -> NoReturn:
+    problem = f"The chat template leaves {part} out of the prompt, so even a right model would fail."
+    if engine.launch:
+        stop(f"{problem} No repair is certain for this template. {NO_TOOLS_FIX}")
+    fix = "Use tool_mode=prompted, or serve the model with another template."
+    if part == EARLIER_CALLS:
+        fix = f"If the model writes JSON in <tool_call> tags, set model.tool_parser=text. Otherwise: {fix}"
+    stop(f"{problem} {fix} {AS_DEPLOYED}")
+
+
+def check_parts_arrive(messages: list[Json], findings: Findings, engine: ResolvedEngine) -> None:
+    """Stop before a request from which the chat template would drop something that the model needs."""
+    for part in findings.prompt.dropped if findings.prompt else ():
+        if part in _NEEDED_PARTS and _NEEDED_PARTS[part](messages):
+            _stop_for_dropped(part, engine)
+
+
+def calls_as_rendered(findings: Findings) -> str | None:
+    """How the chat template writes the calls of the fixed conversation, if the server showed that."""
+    prompt = findings.prompt.rendered.get(AFTER_RESULTS, "") if findings.prompt else ""
+    after_question = prompt.partition(_ASKED)[2]
+    return after_question if _PARTS[EARLIER_CALLS][1] in after_question else None
 
 
 def can_shrink(findings: Findings) -> bool:
@@ -157,10 +196,10 @@ async def _look(probe: Probe, route: str) -> _PromptCoverage:
         if prompt:
             coverage.rendered[name] = prompt
             coverage.arrives.update({part: word in prompt for part, word in parts.items()})
-    if route == _TOKEN_COUNTS and "tools" in coverage.dropped and await _knows_a_tool(probe):
-        return _PromptCoverage(
-            {part: True for part, arrives in coverage.arrives.items() if arrives or part == "tools"}, {}
-        )
+    doubts_tools = route == _TOKEN_COUNTS and probe.needs.native_calls and not coverage.arrives.get("tools")
+    if doubts_tools and await _knows_a_tool(probe):
+        arriving = [part for part, arrives in coverage.arrives.items() if arrives]
+        return _PromptCoverage(dict.fromkeys([*arriving, "tools"], True), {})
     return coverage
 
 
@@ -184,11 +223,20 @@ def _report(probe: Probe, check: PromptCheck) -> None:
     if probe.needs.config.rollout.preflight:
         for part in filter(check.dropped.__contains__, _FATAL):
             stop(_FATAL[part])
-        if EARLIER_CALLS in check.dropped and probe.engine.launch and probe.needs.sends_calls_back:
-            stop(DROPS_CALLS)
-        unchecked = "the server shows neither its prompts nor their lengths, so what reaches the model is unchecked"
-        arrived = f"by {check.seen_by}, the model gets {listed([*check.arrives, *check.restored])}"
-        probe.passed(arrived if check.arrives else unchecked)
+        if (
+            EARLIER_CALLS in check.dropped
+            and probe.needs.sends_calls_back
+            and not probe.needs.config.engine.as_deployed
+        ):
+            _stop_for_dropped(EARLIER_CALLS, probe.engine)
+        if check.arrives:
+            probe.passed(f"by {check.seen_by}, the model gets {listed([*check.arrives, *check.restored])}")
+        wanted = [part for part, (request, _) in _PARTS.items() if request == PLAIN or probe.needs.native_calls]
+        unseen = [part for part in wanted if part not in check.fates]
+        if "the system prompt" in unseen:
+            probe.left_unchecked("what reaches the model, since the server shows neither its prompts nor their lengths")
+        elif unseen:
+            probe.left_unchecked(f"whether the model gets {listed(unseen)}")
     warn = probe.model.warn
     if check.restored:
         how = "calls are read from the model's text and sent back as text" if probe.request_format.reads_text else ""
@@ -197,9 +245,7 @@ def _report(probe: Probe, check: PromptCheck) -> None:
             "An app on this server would get no such repair."
         )
     if check.dropped:
-        can_read = EARLIER_CALLS in check.dropped and not probe.engine.launch
-        fix = " If it writes JSON in <tool_call> tags, set model.tool_parser=text." * can_read
-        warn(f"By {check.seen_by}, the model never gets {listed(check.dropped)}.{fix}")
+        warn(f"By {check.seen_by}, the model never gets {listed(check.dropped)}.")
     if check.adds_date:
         warn("The chat template adds today's date, so replies may differ from one day to the next.")
 

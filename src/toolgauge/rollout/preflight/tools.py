@@ -97,7 +97,7 @@ async def check_tools(probe: Probe, findings: Findings) -> Findings:
         stop(left_as_text(step.text, probe.engine))
     if markup.count_attempts(step.text, (_TOOL.name,), has_called=False):
         probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(step.text, 160)}")
-    probe.passed("tools are accepted; the model made no call, so the parser is untested")
+    probe.left_unchecked("the server's tool parser, since the model made no call when invited to")
     return findings
 
 
@@ -124,7 +124,10 @@ async def check_forcing(probe: Probe) -> None:
             "The server ignores tool_choice=required. Use one that honours it, such as vLLM or llama.cpp, "
             "or leave `required` out of tool_mode and of your cases."
         )
-    probe.passed("tool_choice=required " + ("forces a call" if step.calls else "is accepted"))
+    if step.calls:
+        probe.passed("tool_choice=required forces a call")
+    else:
+        probe.left_unchecked("whether tool_choice=required forces a call, since the model finished none")
 
 
 async def check_prompted(probe: Probe) -> None:

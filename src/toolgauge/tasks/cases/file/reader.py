@@ -145,8 +145,11 @@ class _CaseReader:
         if written.system is not UNSET:
             system = self._read_system(written.system)
         messages = self._messages(written, continued)
+        opening = []
         while messages[0]["role"] == "system":
-            system = messages.pop(0)["content"]
+            opening.append(messages.pop(0)["content"])
+        if opening:
+            system = "\n\n".join(filter(None, opening))
         return system or None, messages
 
     def _catalog(self, written: WrittenCase, continued: Case | None) -> Catalog:

@@ -1,0 +1,100 @@
+"""Keep the server busy with episodes, and hand them on in their planned order."""
+
+import asyncio
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from toolgauge.core.records import Episode, ToolMode
+from toolgauge.rollout.grid import MOST_SORTED, Grid, PlannedEpisode
+from toolgauge.rollout.journal import Timing
+
+Timings = Sequence[tuple[int, Timing]]  # each request's turn and timing
+Play = Callable[[PlannedEpisode], Coroutine[Any, Any, tuple[Episode, Timings]]]
+Emit = Callable[[Episode, Timings], None]
+_Key = tuple[str, ToolMode, int]
+
+# How far the others may run ahead of one slow episode. It bounds memory.
+_WINDOW = 4 * MOST_SORTED
+# How many episodes of later rounds may be started for each that can run at once. A run that stops early wastes them.
+_LOOK_AHEAD = 4
+
+
+class RoundOfEpisodes(NamedTuple):
+    """Episodes whose results are needed before it is known whether the run goes on."""
+
+    episodes: Iterable[PlannedEpisode]
+    later_rounds: Iterable[Iterable[PlannedEpisode]] = ()  # which follow if it does
+
+
+def _key_of(planned: PlannedEpisode) -> _Key:
+    example, mode, repeat = planned
+    return example.example_id, mode, repeat
+
+
+class Scheduler:
+    """While the last episodes of a round finish, it fills the free places with those of the rounds that follow.
+
+    Their results wait for their own round, so where a run stops does not depend on its concurrency.
+    """
+
+    def __init__(self, grid: Grid, play: Play, concurrency: Callable[[], int], group: asyncio.TaskGroup) -> None:
+        self._grid = grid
+        self._play = play
+        self._concurrency = concurrency  # which a server may change when it is first reached
+        self._group = group
+        self._running = 0
+        self._one_has_ended = asyncio.Event()
+        self._started_early: dict[_Key, asyncio.Task[tuple[Episode, Timings]]] = {}
+
+    def _start(self, planned: PlannedEpisode) -> asyncio.Task[tuple[Episode, Timings]]:
+        task = self._group.create_task(self._play(planned))
+        task.add_done_callback(self._note_end)
+        self._running += 1
+        return task
+
+    def _note_end(self, _: object) -> None:
+        self._running -= 1
+        self._one_has_ended.set()
+
+    @property
+    def _has_room(self) -> bool:
+        return self._running < self._concurrency()
+
+    def _look_ahead(self, later: Iterator[PlannedEpisode]) -> None:
+        while self._has_room and len(self._started_early) < _LOOK_AHEAD * self._concurrency():
+            if (planned := next(later, None)) is None:
+                return
+            if _key_of(planned) not in self._started_early:
+                self._started_early[_key_of(planned)] = self._start(planned)
+
+    async def play_round(self, this_round: RoundOfEpisodes, emit: Emit) -> None:
+        to_start = self._grid.in_asking_order(this_round.episodes)
+        later = (planned for episodes in this_round.later_rounds for _, planned in self._grid.in_asking_order(episodes))
+        tasks: dict[int, asyncio.Task[tuple[Episode, Timings]]] = {}  # by position, until they are handed on
+        upcoming = next(to_start, None)
+        emitted = 0
+        while True:
+            while upcoming and len(tasks) < _WINDOW:
+                position, planned = upcoming
+                if _key_of(planned) in self._started_early:
+                    tasks[position] = self._started_early.pop(_key_of(planned))
+                elif self._has_room:
+                    tasks[position] = self._start(planned)
+                else:
+                    break
+                upcoming = next(to_start, None)
+            while emitted in tasks and tasks[emitted].done():
+                emit(*tasks.pop(emitted).result())
+                emitted += 1
+            if upcoming is None and not tasks:
+                return
+            if upcoming is None:
+                self._look_ahead(later)
+            if self._running:
+                self._one_has_ended.clear()
+                await self._one_has_ended.wait()
+
+    def drop_unneeded(self) -> None:
+        """Cancel what was started for rounds that will not be played."""
+        for task in self._started_early.values():
+            task.cancel()
