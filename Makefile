@@ -16,6 +16,9 @@ WITHOUT_A_MODEL := tests/engines/test_real_vllm_server.py tests/engines/test_rea
 MCP_NODE := 2026.8.31
 MCP_SERVERS := .mcp-node/.installed .venv-mcp-git/.installed
 CHECKPOINT ?= $(shell sed -n 's/^pin: //p' conf/model/granite.yaml)
+STUDY ?= runs/$@
+QUANTS ?= Q8_0 Q6_K Q5_K_M Q4_K_M Q2_K
+EXAMPLES ?= 390
 # granite needs no more, and a damaged copy of it would fill any limit.
 STUDY_LIMIT := $(if $(filter file,$(origin CHECKPOINT)),sampling.max_tokens=512)
 
@@ -33,16 +36,29 @@ ifdef EXPERIMENT
 else
 	$(HIDE_GPU) $(RUN)/bin/dvc repro
 endif
-	$(RUN)/bin/toolgauge show .
 
 # A llama-server on the PATH is preferred, since a build for this machine is several times faster than conda-forge's.
 quantisation finetune: $(DEV)/.dev .llamacpp/source/.installed $(if $(shell command -v llama-server),,.llamacpp/.installed)
 
+# Each variable goes into the study's params.yaml, and DVC then runs what that has changed.
+define set_up_study
+	test -e '$(STUDY)/dvc.yaml' || toolgauge init '$(STUDY)' --study $@
+	toolgauge study set '$(STUDY)' checkpoint '$(CHECKPOINT)'
+	toolgauge study set '$(STUDY)' overrides $(STUDY_LIMIT) $(OVERRIDES)
+	toolgauge study set '$(STUDY)' gate_flags $(GATE_FLAGS)
+endef
+
 quantisation:
-	examples/quantisation.sh '$(CHECKPOINT)' $(STUDY_LIMIT) $(OVERRIDES)
+	$(set_up_study)
+	toolgauge study set '$(STUDY)' sizes $(QUANTS)
+	cd '$(STUDY)' && dvc repro
 
 finetune: .venv-trl/.installed
-	TRL_PYTHON=.venv-trl/bin/python examples/finetune.sh '$(CHECKPOINT)' $(STUDY_LIMIT) $(OVERRIDES)
+	$(set_up_study)
+	toolgauge study set '$(STUDY)' examples $(EXAMPLES)
+	toolgauge study set '$(STUDY)' train_python .venv-trl/bin/python
+	toolgauge study set '$(STUDY)' train_flags $(TRAIN_FLAGS)
+	cd '$(STUDY)' && dvc repro
 
 lint: $(DEV)/.dev
 	$(DEV)/bin/ruff check

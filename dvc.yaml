@@ -78,9 +78,14 @@ stages:
     outs:
       - reports/report.html: {persist: true}
 
+  summary:
+    cmd: toolgauge show .
+    always_changed: true
+    deps: [reports/report.html]
+
 plots:
   - reports/success.csv:
-      template: bar_horizontal
+      template: toolgauge_success
       x: success
       y: task_and_mode
       y_label: task and tool mode

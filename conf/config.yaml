@@ -8,7 +8,7 @@ defaults:
   - experiment: null
 
 seed: 1
-num_examples: null # a number here replaces every task's own
+num_examples: null # a number here sizes every task that the command line gives no size of its own
 tool_mode: [none, auto]
 shots: 0 # worked examples can hide real damage, so use them only for a model that needs them
 repeats: 1

@@ -1,48 +1,101 @@
-"""Train a LoRA on the Parquet file of `toolgauge export`, and save the model with the LoRA merged into it."""
+"""Train a LoRA on the Parquet file of `toolgauge export`, and save checkpoints with the LoRA merged into the model."""
 
 import argparse
+import copy
 import json
+import math
 import os
+import re
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
+import torch
 from datasets import Dataset, load_dataset
 from peft import LoraConfig
-from transformers import AutoTokenizer, PreTrainedTokenizerBase, set_seed
+from transformers import AutoTokenizer, PreTrainedTokenizerBase, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
 SETTINGS = {".json", ".jinja", ".txt", ".model"}
+EMPTY_THOUGHT = re.compile(r"\s*(<think>\s*)?(</think>\s*)?")
 
 
-def replies(chat: dict[str, Any], tokenizer: PreTrainedTokenizerBase) -> list[dict[str, list[int]]]:
-    """One row for each reply of the assistant, in which only that reply is learnt.
+def reply_after(prompt: str, whole: str) -> str:
+    """The text that follows the prompt in a chat that ends with the reply.
+
+    A template that thinks may open a thought in the prompt, and leave it out once there is a reply.
+    """
+    if whole.startswith(prompt):
+        return whole.removeprefix(prompt)
+    before, opening, thought = prompt.rpartition("<think>")
+    if not (opening and EMPTY_THOUGHT.fullmatch(thought) and whole.startswith(before)):
+        raise SystemExit("This chat template rewrites the prompt once it has a reply, so the reply cannot be found.")
+    closing = "" if "</think>" in thought else "\n</think>\n\n"
+    return closing + whole.removeprefix(before)
+
+
+def training_rows(chat: dict[str, Any], tokenizer: PreTrainedTokenizerBase) -> list[dict[str, list[int]]]:
+    """Tokenise a chat so that only the assistant's replies are learnt, each after the prompt that a server would make.
 
     TRL's `assistant_only_loss` needs marks that many chat templates lack, granite's among them. A loss on the whole
     chat would teach the model to write the user's messages and the tools' results too.
     """
-    messages, tools = chat["messages"], json.loads(chat["tools"]) or None
-    rows = []
-    for at in (at for at, message in enumerate(messages) if message["role"] == "assistant"):
-        prompt, whole = (
-            tokenizer.apply_chat_template(messages[:end], tools, add_generation_prompt=end == at, return_dict=False)
-            for end in (at, at + 1)
-        )
-        if whole[: len(prompt)] != prompt:
-            raise SystemExit(
-                "This chat template rewrites the prompt once it has a reply, so the reply cannot be found."
-            )
-        rows.append({"input_ids": whole, "completion_mask": [int(n >= len(prompt)) for n in range(len(whole))]})
+    messages = chat["messages"]
+    options = {"tools": json.loads(chat["tools"]) or None, "tokenize": False, "enable_thinking": False}
+    rows: list[dict[str, list[int]]] = []
+    so_far = None
+    for position, message in enumerate(messages):
+        if message["role"] != "assistant":
+            continue
+        prompt = tokenizer.apply_chat_template(messages[:position], add_generation_prompt=True, **options)
+        reply = reply_after(prompt, tokenizer.apply_chat_template(messages[: position + 1], **options))
+        # Replies share a row, which saves computing their start again, unless the template rewrites earlier ones.
+        if so_far is None or not prompt.startswith(so_far):
+            rows.append({"input_ids": [], "completion_mask": []})
+            so_far = ""
+        for text, is_learnt in ((prompt.removeprefix(so_far), False), (reply, True)):
+            tokens = tokenizer.encode(text, add_special_tokens=False)
+            rows[-1]["input_ids"] += tokens
+            rows[-1]["completion_mask"] += [int(is_learnt)] * len(tokens)
+        so_far = prompt + reply
     return rows
+
+
+class SaveMerged(TrainerCallback):
+    """Saves the model as `percent-N` in `out`, at each of those percents of the training."""
+
+    def __init__(self, checkpoint: Path, out: Path, percents: list[int]) -> None:
+        self._checkpoint = checkpoint
+        self._out = out
+        self._percents = percents
+
+    def on_step_end(self, args: Any, state: Any, control: Any, model: Any = None, **_: Any) -> None:
+        for percent in self._percents:
+            if state.global_step == math.ceil(state.max_steps * percent / 100):
+                self._save(model, self._out / f"percent-{percent}")
+
+    def _save(self, model: Any, folder: Path) -> None:
+        copy.deepcopy(model).merge_and_unload().to(torch.bfloat16).save_pretrained(folder)
+        # Only the weights may differ. transformers saves settings under its newest names, which converters can misread.
+        for file in self._checkpoint.iterdir():
+            if file.suffix in SETTINGS and not file.name.endswith(".index.json"):
+                shutil.copyfile(file, folder / file.name)
+
+
+def has_fast_bfloat16() -> bool:
+    if torch.cuda.is_available():
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint", help="a folder")
+    parser.add_argument("checkpoint", type=Path, help="a folder")
     parser.add_argument("chats")
-    parser.add_argument("out")
-    parser.add_argument("--learning-rate", type=float, default=3e-4)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--percents", type=int, nargs="+", default=[100], help="when to save a checkpoint")
+    parser.add_argument("--learning-rate", type=float, default=1e-4)
     parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--rank", type=int, default=16)
     arguments = parser.parse_args()
@@ -52,37 +105,30 @@ def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(arguments.checkpoint)
     with tempfile.TemporaryDirectory() as scratch:
         chats = load_dataset("parquet", data_files=arguments.chats, split="train", cache_dir=scratch)
-        trainer = SFTTrainer(
-            arguments.checkpoint,
-            train_dataset=Dataset.from_list([row for chat in chats for row in replies(chat, tokenizer)]),
+        settings = SFTConfig(
+            scratch,
+            learning_rate=arguments.learning_rate,
+            num_train_epochs=arguments.epochs,
+            per_device_train_batch_size=1,
+            gradient_accumulation_steps=4,
+            completion_only_loss=True,
+            max_length=None,  # TRL's default would cut most rows
+            model_init_kwargs={"dtype": "float32"},
+            bf16=has_fast_bfloat16(),
+            use_cpu=not torch.cuda.is_available(),
+            activation_checkpointing=False,  # memory is cheaper than a second forward pass
+            logging_steps=5,
+            save_strategy="no",
+            report_to="none",
+        )
+        SFTTrainer(
+            str(arguments.checkpoint),
+            train_dataset=Dataset.from_list([row for chat in chats for row in training_rows(chat, tokenizer)]),
             processing_class=tokenizer,
             peft_config=LoraConfig(r=arguments.rank, lora_alpha=2 * arguments.rank, target_modules="all-linear"),
-            args=SFTConfig(
-                scratch,
-                learning_rate=arguments.learning_rate,
-                num_train_epochs=arguments.epochs,
-                per_device_train_batch_size=1,
-                # Each step is one triple of coherence: four replies to prompts that differ in whether to call.
-                # Shuffled, granite often learns only how often to call. Shuffle an export of several tasks.
-                gradient_accumulation_steps=4,
-                train_sampling_strategy="sequential",
-                completion_only_loss=True,
-                max_length=None,
-                # bfloat16 is slow on a CPU that lacks it, and memory is cheaper than a second forward pass.
-                model_init_kwargs={"dtype": "float32"},
-                bf16=False,
-                activation_checkpointing=False,
-                logging_steps=5,
-                save_strategy="no",
-                report_to="none",
-            ),
-        )
-        trainer.train()
-    trainer.model.merge_and_unload().save_pretrained(arguments.out)
-    # Only the weights may differ. transformers saves settings under its newest names, which converters can misread.
-    for file in Path(arguments.checkpoint).iterdir():
-        if file.suffix in SETTINGS and not file.name.endswith(".index.json"):
-            shutil.copyfile(file, Path(arguments.out, file.name))
+            args=settings,
+            callbacks=[SaveMerged(arguments.checkpoint, arguments.out, arguments.percents)],
+        ).train()
 
 
 if __name__ == "__main__":

@@ -1,12 +1,11 @@
 # @package _global_
-# What a fine-tune on coherence gains and breaks: experiment=finetune model.name=FILE.gguf
-# `make finetune` trains on seed 1000, and runs this before and after.
+# What a fine-tune on scenarios gains and breaks: experiment=finetune model.name=FILE.gguf
+# The study trains on the training split. This runs the test split, and two tasks that the training never saw.
 defaults:
-  - override /task: [coherence, analysis, repair, routing, cases, bfcl]
+  - override /task: [scenarios, bfcl, cases]
   - override /engine: llamacpp
 
 experiment: finetune
-seed: [1, 2]
 tool_mode: auto
 shots: 0
 model:
@@ -14,19 +13,10 @@ model:
 audit:
   enabled: false
 task:
-  coherence:
-    num_examples: 30
-    arithmetic: identity
-  analysis:
-    num_examples: 12
-  repair:
-    num_examples: 12
-  routing:
-    num_examples: 6
-  cases:
-    num_examples: null
-    every_seed: false
+  scenarios:
+    num_examples: 156 # each family in each domain
   bfcl:
     num_examples: 300
     task_families: non_live
-    every_seed: false
+  cases:
+    num_examples: null

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,12 @@ def train(self, train=trl.SFTTrainer.train):
     open("labels.jsonl", "w").writelines(f"{row['labels']}\\n" for row in self.train_dataset)
     return train(self)
 trl.SFTTrainer.train = train
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+WITH_TOOLGAUGE = f"""
+import runpy, site, sys
+site.addsitedir({sysconfig.get_path("purelib")!r})  # after TRL's own packages
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
@@ -90,29 +97,57 @@ def test_the_trainers_get_the_text_that_the_engine_renders(cli, server):
         assert "<tool_call>" not in chosen
 
 
-def test_the_fine_tuning_example_learns_only_replies_and_changes_only_the_weights(cli):
-    from safetensors.torch import load_file
+def tiny_model(template=None):
     from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
 
     tokenizer = AutoTokenizer.from_pretrained(download("granite"))
+    tokenizer.chat_template = template or tokenizer.chat_template
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
     model = LlamaForCausalLM(LlamaConfig(vocab_size=len(tokenizer), **sizes))
     model.save_pretrained("tiny", max_shard_size="1MB")
     tokenizer.save_pretrained("tiny")
+    return model, tokenizer
+
+
+def fine_tune(cli, tokenizer, *flags):
+    """On one episode, which has a call and an answer. Returns the text that is learnt in each row."""
+    cli("run", "engine=scripted", *SMALL, "tool_mode=auto", "task.coherence.num_examples=1")
+    cli("export", "out", "-o", "chats.parquet")
+    in_environment("trl", "-c", TUNE, ROOT / "examples/finetune.py", "tiny", "chats.parquet", "tuned", *flags)
+    return [tokenizer.decode([token for token in row if token != -100]) for row in lines_of("labels.jsonl")]
+
+
+def test_the_fine_tuning_example_learns_only_replies_and_changes_only_the_weights(cli):
+    from safetensors.torch import load_file
+
+    model, tokenizer = tiny_model()
     # An older release used this key, which transformers renames when it saves.
     config = Path("tiny/config.json")
     config.write_text(config.read_text().replace('"dtype"', '"torch_dtype"'))
-    cli("run", "engine=scripted", *SMALL, "tool_mode=auto", "task.coherence.num_examples=1")
-    cli("export", "out", "-o", "chats.parquet")
-    in_environment("trl", "-c", TUNE, ROOT / "examples/finetune.py", "tiny", "chats.parquet", "tuned")
+    (learnt,) = fine_tune(cli, tokenizer, "--epochs", "2", "--learning-rate", "0.05", "--percents", "50", "100")
 
-    call, answer = (tokenizer.decode([each for each in row if each != -100]) for row in lines_of("labels.jsonl"))
-    assert re.fullmatch(r'<tool_call>\n{"name": "lookup_signal".*}\n</tool_call><\|end_of_text\|>\n', call)
-    assert re.fullmatch(r"<result>.*</result><\|end_of_text\|>\n", answer)
-    before, after = model.state_dict(), load_file("tuned/model.safetensors")
-    assert before.keys() == after.keys()
-    assert any((before[name] != after[name]).any() for name in before)
+    call = r'<tool_call>\n{"name": "lookup_signal".*}\n</tool_call><\|end_of_text\|>\n'
+    assert re.fullmatch(rf"{call}<result>.*</result><\|end_of_text\|>\n", learnt)
+    half, whole = (load_file(f"tuned/percent-{percent}/model.safetensors") for percent in (50, 100))
+    assert model.state_dict().keys() == whole.keys()
+    assert any((half[name] != whole[name]).any() for name in whole)
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"):
-        assert Path("tuned", name).read_bytes() == Path("tiny", name).read_bytes()
+        assert Path("tuned/percent-100", name).read_bytes() == Path("tiny", name).read_bytes()
     assert Path("tiny/model.safetensors.index.json").exists()
-    assert not Path("tuned/model.safetensors.index.json").exists()
+    assert not Path("tuned/percent-100/model.safetensors.index.json").exists()
+
+
+def test_the_fine_tuning_example_takes_a_template_that_always_thinks(cli):
+    history = "{% for message in messages %}[{{ message.role }}]{{ message.content or 'a call' }}[end]{% endfor %}"
+    _, tokenizer = tiny_model(history + "{% if add_generation_prompt %}[assistant]<think>{% endif %}")
+    call, answer = fine_tune(cli, tokenizer)
+    assert call == "\n</think>\n\na call[end]"
+    assert answer.startswith("\n</think>\n\n<result>")
+
+
+def test_the_grpo_example_takes_a_step():
+    tiny_model()
+    flags = ["--steps", "1", "--generations", "2", "--max-tokens", "4"]
+    in_environment("trl", "-c", WITH_TOOLGAUGE, ROOT / "examples/grpo.py", "tiny", "trained", *flags)
+    (step, *_) = json.loads(Path("trained/checkpoint-1/trainer_state.json").read_text())["log_history"]
+    assert (step["step"], step["completions/mean_length"], step["rewards/scenario_reward/mean"]) == (1, 4, 0)

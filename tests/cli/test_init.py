@@ -147,3 +147,32 @@ def test_actionlint_accepts_the_workflow_whose_caches_follow_githubs_rules(cli, 
     saved = [step for step in workflow["jobs"]["gate"]["steps"] if "cache/save" in step.get("uses", "")]
     assert "push" in workflow["on"]
     assert [step["if"].startswith("always()") for step in saved] == [True] * (1 if flags else 2)
+
+
+def test_it_joins_a_dvc_project_and_leaves_its_settings_alone(cli):
+    new_repository()
+    shell("dvc", "init", "--quiet")
+    Path("params.yaml").write_text("rate: 0.1\n")
+    before = Path(".dvc/config").read_text()
+    assert "already has params.yaml" in cli("init", ".", code=2)
+    assert "Added evals to the DVC project" in cli("init", "evals", "--model", "my/model")
+    assert sorted(path.name for path in Path("evals").iterdir()) == [".gitignore", "dvc.yaml", "params.yaml"]
+    assert YamlFile(Path("evals/params.yaml")).values["model"]["name"] == "my/model"
+    assert Path(".dvc/config").read_text() == before
+
+
+def test_a_folder_that_git_ignores_becomes_a_project_of_its_own(cli):
+    new_repository()
+    shell("dvc", "init", "--quiet")
+    Path(".gitignore").write_text("runs/\n")
+    cli("init", "runs/study", "--study", "quantisation")
+    assert Path("runs/study/.git").is_dir()
+    assert Path("runs/study/.dvc/config").is_file()
+
+
+def test_a_revision_lets_an_endpoints_replies_be_reused(cli):
+    endpoint = ["--endpoint", "http://127.0.0.1:1/v1"]
+    assert "every `dvc repro` asks the model again" in cli("init", "a", *endpoint)
+    assert "asks the model again" not in cli("init", "b", *endpoint, "--revision", "2026-01")
+    assert YamlFile(Path("b/params.yaml")).values["model"]["revision"] == "2026-01"
+    assert "Add --endpoint" in cli("init", "c", "--revision", "v1", code=2)

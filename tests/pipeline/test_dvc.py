@@ -1,11 +1,12 @@
 """The DVC pipeline, on a copy of the project whose source the test may edit."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 import pytest
-from support.runs import checkpoint, commit, dvc_project, logged, scores, shell
+from support.runs import checkpoint, commit, dvc_project, logged, new_repository, report, scores, shell
 from support.sizes import IS_THOROUGH
 
 import toolgauge
@@ -41,7 +42,7 @@ def test_only_the_stages_that_a_change_reaches_run_again(project):
     commit()
     asked = len(logged("requests"))
 
-    assert repro() == {"resolve"}
+    assert repro() == {"resolve", "summary"}
     assert shell("git", "status", "--porcelain") == ""
 
     edit("src/toolgauge/tasks/coherence/score.py", '"answer_stated": 0.55', '"answer_stated": 0.5')
@@ -112,3 +113,46 @@ def test_experiments_run_in_dvcs_copy_of_the_project_and_compare_by_name(cli, pr
     assert "coherence.auto.success" in shell("dvc", "exp", "show", "--csv")
     shell("dvc", "plots", "diff", "first", "second")
     assert "coherence auto" in Path("dvc_plots/index.html").read_text()
+
+
+MAKE_CASES = """
+import json
+cases = [{"user": f"Ring {n}", "expect": [{"name": "ring"}]} for n in range(int(open("count.txt").read()))]
+json.dump({"tools": [{"name": "ring"}], "cases": cases}, open("cases.json", "w"))
+print("made", file=open("made.log", "a"))
+"""
+
+
+@pytest.fixture
+def with_upstream_stage(cli):
+    """A project inside a larger one, with a stage of the user's that writes its cases."""
+    new_repository()
+    shell("dvc", "init", "--quiet")
+    cli("init", "evals", "--quick")
+    os.chdir("evals")
+    settings = ["task=cases", "task.cases.file=cases.json", "num_examples=100", "engine=scripted", "baselines=false"]
+    cli("run", "--cfg", "job", *settings)
+    Path("params.yaml").write_text(cli.out)
+    Path("make_cases.py").write_text(MAKE_CASES)
+    Path("count.txt").write_text("2")
+
+
+def test_a_stage_that_writes_the_cases_runs_first_and_once(with_upstream_stage):
+    shell("dvc", "stage", "add", "-n", "make_cases", "-d", "count.txt", "-o", "cases.json", "python make_cases.py")
+    assert "Overall success: 100.0% of 2 turns" in shell("dvc", "repro")
+    commit()
+    Path("count.txt").write_text("5")
+    shell("dvc", "repro")
+    assert report("metrics", ".")["overall"] == {"n": 5, "success": 1, "success_low": 0.5655, "success_high": 1}
+    assert Path("made.log").read_text() == "made\n" * 2
+    assert len(toolgauge.load_run("HEAD").episodes) == 2
+    shell("dvc", "plots", "diff", "--out", "plots")
+    assert '"x2": {"field": "high"}' in Path("plots/index.html").read_text()
+
+
+def test_one_that_dvc_would_run_twice_must_be_named_as_a_dependency(with_upstream_stage):
+    shell("dvc", "stage", "add", "-n", "make_cases", "-d", "count.txt", "-O", "cases.json", "python make_cases.py")
+    assert "add `deps: [cases.json]`" in shell("toolgauge", "stage", "resolve", code=2)
+    edit("dvc.yaml", "always_changed: true", "always_changed: true\n    deps: [cases.json]")
+    shell("dvc", "repro", "resolve")
+    assert Path("made.log").read_text() == "made\n"

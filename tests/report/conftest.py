@@ -50,7 +50,7 @@ def _odd_runs(server):
     shutil.copytree("good/reports", "reports")
     shell("git", "add", "reports")
     shell("git", "commit", "-qm", "Save")
-    _run("compare", "HEAD", "bad", "--metric", "completion_tokens", "--html", "revision.html")
+    _run("compare", "HEAD", "bad", "--metric", "reward", "--html", "revision.html")
     server.respond = lambda request: reply_of(request) | {"usage": {"prompt_tokens": 9, "completion_tokens": 99}}
     assert main(["gate", "good", "out=wordy"]) == 4
     _run("compare", "HEAD", "wordy", "--metric", "completion_tokens", "--html", "equal.html")

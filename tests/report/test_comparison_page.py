@@ -76,10 +76,13 @@ def test_search_reads_both_transcripts_and_their_text_stays_text(visit):
 def test_several_runs_are_ranked_and_plotted_against_their_costs(visit):
     page = visit("three.html")
     expect(page.locator("#ranking tbody th")).to_have_text(["1 · good", "2 · middling", "3 · bad"])
-    expect(page.locator("figcaption")).to_have_text([re.compile("^Tokens"), re.compile("^Seconds")])
-    heights = [each.bounding_box()["y"] for each in page.locator(".scatter").first.locator(".point b").all()]
+    expect(page.locator("#costs svg")).to_have_text([re.compile("Tokens"), re.compile("Seconds")])
+    heights = [each.bounding_box()["y"] for each in page.locator("#costs figure").first.locator(".point circle").all()]
     assert len(heights) == 3
     assert heights == sorted(heights)
+    with page.expect_download() as saving:
+        page.locator("#costs .save").first.click()
+    assert saving.value.path().read_text().startswith("<svg")
     page.locator("#ranking").get_by_role("link", name="middling").click()
     expect(page.locator("h1")).to_have_text("middling")
 
@@ -121,7 +124,7 @@ def test_another_metric_lists_its_own_changes_and_a_revisions_equal_replies_do_n
     page = visit("revision.html")
     counts = re.search(r"(\d+) turns did worse, and (\d+) did better", page.locator(".result").inner_text())
     shows(page, sum(map(int, counts.groups())))
-    expect(rows_of(page).first).to_contain_text(re.compile(r"completion_tokens \d+.0 → \d+.0"))
+    expect(rows_of(page).first).to_contain_text(re.compile(r"reward [\d.]+%? → [\d.]+"))
     assert "at success" not in page.locator("#rows").inner_text()
     page = visit("equal.html")
     rows_of(page).first.locator("summary").click()
@@ -146,9 +149,10 @@ def test_a_run_that_stopped_early_shows_only_paired_figures(visit):
 
 def test_a_sweep_ranks_its_jobs_and_each_has_its_own_title_and_a_way_back(visit):
     page, titles = visit("sweep/report.html"), set()
-    jobs = page.locator("#ranking > .scroll tbody th a")
-    assert ["oracle" in name for name in jobs.all_inner_texts()] == [True, True, False, False]
+    assert ["oracle" in name for name in page.locator("#ranking > .scroll tbody th").all_inner_texts()] == [True, False]
+    jobs = page.locator("#ranking details tbody th a")
     for at in range(4):
+        open_everything(page)
         jobs.nth(at).press("Enter")
         expect(page.locator("#summary")).to_be_visible()
         titles.add(page.title())

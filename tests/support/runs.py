@@ -94,6 +94,7 @@ def dvc_project():
     for name in ("conf", "src"):
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
     Path(".dvc").mkdir()
+    shutil.copytree(ROOT / ".dvc/plots", ".dvc/plots")
     for name in ("dvc.yaml", "params.yaml", ".dvc/config", ".dvc/.gitignore"):
         shutil.copy(ROOT / name, name)
     Path(".gitignore").write_text("__pycache__\n/cache\n/*.jsonl\n")

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from toolgauge.api.frames import Run, stored_of
-from toolgauge.comparison.pairing import load_side, pair
 from toolgauge.comparison.records import DEFAULT_TOLERANCE, Result, Rule
-from toolgauge.comparison.result import Comparison as FullComparison
-from toolgauge.comparison.result import compare as compare_pairs
+from toolgauge.comparison.several import Entry, against_first, results_of
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.console import notices_to_the_log
@@ -21,7 +19,7 @@ from toolgauge.io.privacy import as_private_as
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.as_json import as_json
 from toolgauge.report.comparison.page import write_comparison_page
-from toolgauge.store.reader import StoredRun, open_run
+from toolgauge.store.run_group import RunGroup, open_group
 
 
 @dataclass(frozen=True)
@@ -55,26 +53,21 @@ def rule_of(tolerance: float | None, max_broken: int | None, min_success: float 
     return Rule(DEFAULT_TOLERANCE if tolerance is None else tolerance, max_broken, min_success)
 
 
-def compare_runs(runs: Sequence[StoredRun], rule: Rule, metric: str) -> list[FullComparison]:
-    """Each later one with the first."""
-    first, *later = runs
-    baseline = load_side(first, metric)
-    return [compare_pairs(pair(baseline, load_side(run, metric), metric), rule, (first, run)) for run in later]
-
-
 def page_output(name: str | os.PathLike[str] | None, *, force: bool) -> Output | None:
     return None if name is None else Output(expanded(name), "page", force)
 
 
-def write_page(results: Sequence[FullComparison], runs: Sequence[StoredRun], page: Output) -> None:
-    first, later = results[0].a, {result.b.name: result for result in results}
-    title = f"{next(iter(later)) if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
-    compared = {run.name: run for run in (first, *(result.b for result in results))}
-    by_name = {run.name: run for run in runs}
-    with as_private_as(part for run in runs for part in run.private_parts), page.writing() as partial:
-        write_comparison_page(
-            partial, partial.parent, title, [*compared.values()], [*later.values()], by_name.__getitem__
-        )
+def write_page(entries: Sequence[Entry], page: Output) -> None:
+    """The first entry is the baseline. A run that is named twice is shown once."""
+    first, *later = entries
+    later = list({entry.name: entry for entry in later}.values())
+    title = f"{later[0].name if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
+    with as_private_as(part for entry in entries for part in entry.group.private_parts), page.writing() as partial:
+        write_comparison_page(partial, partial.parent, title, [first, *later])
+
+
+def _group_of(run: Run | str | os.PathLike[str]) -> RunGroup:
+    return RunGroup.of(stored_of(run)) if isinstance(run, Run) else open_group(os.fspath(run))
 
 
 def compare(
@@ -90,16 +83,16 @@ def compare(
 ) -> Comparison:
     """Say whether `after` is worse than `before`, as `toolgauge compare` does with the flags of these names.
 
-    Each side is a `Run`, a run folder, a git revision or a DVC experiment. It prints nothing.
+    Each side is a `Run`, a run folder, a sweep, a git revision or a DVC experiment. It prints nothing.
     Raises ValueError if a side cannot be read, or if nothing pairs.
     """
     rule = rule_of(tolerance, max_broken, min_success)
     page = page_output(html, force=force)
     with notices_to_the_log():
-        runs = [stored_of(each) if isinstance(each, Run) else open_run(os.fspath(each)) for each in (before, after)]
-        (result,) = compare_runs(runs, rule, metric)
+        entries = against_first([_group_of(before), _group_of(after)], rule, metric)
         if page:
-            write_page([result], runs, page)
+            write_page(entries, page)
+    (result,) = results_of(entries)
     details = json.loads(msgspec.json.encode(as_json(result)))
     sentences = (*words.reasons(result), *words.summary(result), *words.warnings(result))
     return Comparison(result.gate, result.is_better, words.cause(result).text, details, sentences)

@@ -17,6 +17,7 @@ from toolgauge.pipeline.setup import RunSetup
 from toolgauge.report.comparison.facts import sentence
 from toolgauge.store.reader import StoredRun, open_run, own_run
 from toolgauge.store.run_dir import OUTCOMES, RunDir
+from toolgauge.store.run_group import RunGroup
 
 
 class NothingPairs(InputError):
@@ -79,4 +80,6 @@ class Baseline:
 
     def judge(self, folder: RunDir, rule: Rule) -> Comparison:
         run = own_run(folder)
-        return compare(pair(self.side, load_side(run, "success"), "success"), rule, (self.run, run))
+        return compare(
+            pair(self.side, load_side(run, "success"), "success"), rule, (RunGroup.of(self.run), RunGroup.of(run))
+        )

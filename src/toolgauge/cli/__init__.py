@@ -18,7 +18,7 @@ _EXIT_CODES = (
 )
 
 
-def _add_gate_flags(command: argparse.ArgumentParser) -> None:
+def add_rule_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--tolerance", type=float, metavar="SHARE", help="a pass rules out a drop of this size (default: 0.03)"
     )
@@ -28,8 +28,12 @@ def _add_gate_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--min-success", type=float, metavar="SHARE", help="success below this is always worse; implies --gate"
     )
+
+
+def _add_gate_flags(command: argparse.ArgumentParser) -> None:
+    add_rule_flags(command)
     command.add_argument("--html", metavar="FILE", help="also write a page, with plots and every example that flipped")
-    command.add_argument("--force", action="store_true", help="let --html replace a file that is not an earlier page")
+    command.add_argument("--force", action="store_true", help="replace a file that toolgauge did not write")
     _add_form_flags(command, markdown="print a comment for a pull request")
 
 
@@ -74,6 +78,10 @@ def _parser() -> argparse.ArgumentParser:
     stage = command("stage", "run one stage with the settings in params.yaml; DVC calls this")
     stage.add_argument("name", metavar="NAME", help="a stage of dvc.yaml")
 
+    study = command("study", "run one step of a study, as DVC does, or change a setting with `set DIR SETTING VALUE`")
+    study.add_argument("step", metavar="STEP", help="`set`, or a step that the study's dvc.yaml names")
+    study.add_argument("words", nargs=argparse.REMAINDER, metavar="...", help="what that step takes")
+
     doctor = command("doctor", "check the machine, the engine and a tool round trip")
     doctor.add_argument("overrides", nargs="*", metavar="OVERRIDE", help=overrides)
     doctor.add_argument("--prompts", action="store_true", help="print the prompts that a fixed conversation becomes")
@@ -86,13 +94,14 @@ def _parser() -> argparse.ArgumentParser:
         _add_form_flags(printing)
 
     compare = command("compare", "pair runs by example, and say whether a change is worse, a pass or undecided")
-    compare.add_argument("a", metavar="BEFORE", help=f"the baseline: {a_run}")
+    compare.add_argument("a", metavar="BEFORE", help=f"the baseline: {a_run}, or a sweep")
     compare.add_argument("b", nargs="+", metavar="AFTER", help="each run to compare with it; `.` is the current folder")
     compare.add_argument(
         "--metric",
         default="success",
         help="a task's metric, failed_at.STEP, prompt_tokens, completion_tokens or latency_s (default: success)",
     )
+    compare.add_argument("--csv", metavar="FILE", help="also write each run's success in each task and family")
     compare.add_argument("--gate", action="store_true", help="exit 0 for pass, 1 for worse and 4 for undecided")
 
     gate = command("gate", "run a baseline's config with overrides and compare, stopping early if worse")
@@ -190,6 +199,14 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("--endpoint", metavar="URL", help="a server that is running, such as http://127.0.0.1:8080/v1")
     init.add_argument(
         "--model", metavar="NAME", help="a hub id, a folder, a GGUF file, or a name that the server lists"
+    )
+    init.add_argument(
+        "--revision", metavar="NAME", help="your name for the endpoint's weights, so that its replies can be reused"
+    )
+    init.add_argument(
+        "--study",
+        choices=["checkpoints", "quantisation", "finetune"],
+        help="make and compare several models, which start from --model",
     )
     init.add_argument("--github", action="store_true", help="add a workflow that runs the gate on each pull request")
     init.add_argument("--quick", action="store_true", help="take few examples, which is too small for the gate")

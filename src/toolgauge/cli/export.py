@@ -1,6 +1,7 @@
 """A run as training data, in JSON Lines or Parquet."""
 
 import json
+import math
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 
@@ -18,6 +19,8 @@ from toolgauge.io.privacy import as_private_as
 from toolgauge.pipeline import training_data
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.reader import StoredRun, open_run
+
+_BYTES_IN_A_TOKEN = 2.5  # of a row as JSON. Most tokenizers fit more, so the length that we print is on the safe side
 
 
 def _parse_arguments(row: Json, columns: Sequence[str]) -> None:
@@ -57,13 +60,14 @@ def _rows(
 ) -> Iterator[Json]:
     """Each different row once. What there is to say of them comes after the last."""
     seen = set()
-    inexact = 0
+    inexact = longest = 0
     for row in _training_rows(run, arguments):
         if not arguments.string_arguments:
             _parse_arguments(row, columns)
         if (key := digest(row)) in seen:
             continue
         seen.add(key)
+        longest = max(longest, len(json.dumps(row, ensure_ascii=False).encode()))
         if (encoded := encode(row)) is None:
             inexact += 1
         else:
@@ -75,6 +79,10 @@ def _rows(
     if inexact == len(seen):
         raise InputError("Every row has a number that datasets would change. Add --string-arguments.")
     notice(f"Exported {len(seen) - inexact} different {'pairs' if arguments.pairs else 'transcripts'}.")
+    notice(
+        f"The longest has about {math.ceil(longest / _BYTES_IN_A_TOKEN):,} tokens or fewer. TRL cuts or drops a row "
+        "past its max_length, which is 1,024 by default, so give it that many, or max_length=None."
+    )
     if inexact:
         notice(f"Left out {inexact} with a number that datasets would change. --string-arguments keeps them.")
     if not is_project():

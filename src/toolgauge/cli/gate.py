@@ -4,6 +4,7 @@ from toolgauge.api.comparing import page_output, rule_of
 from toolgauge.api.gating import Baseline
 from toolgauge.cli.compare import show_results
 from toolgauge.comparison.records import EXIT_CODES
+from toolgauge.comparison.several import against_first
 from toolgauge.comparison.staleness import conf_edit_fact, is_of_a_project
 from toolgauge.config.compose import is_project, read_params
 from toolgauge.config.drift import conf_edits_left_out, conf_settings
@@ -17,6 +18,7 @@ from toolgauge.pipeline.setup import checked_setup
 from toolgauge.report.comparison.facts import sentence
 from toolgauge.store.history import run_folder
 from toolgauge.store.reader import StoredRun, own_run
+from toolgauge.store.run_group import RunGroup
 
 
 def _candidate(baseline: StoredRun, overrides: list[str]) -> Config:
@@ -47,5 +49,5 @@ def main(arguments: Namespace) -> int:
     notice(f"The run is in {folder.root}.")
     check_error_rate(folder)
     folder.finish(config.rollout.cache)
-    result = baseline.judge(folder, rule)
-    return EXIT_CODES[show_results([result], [baseline.run, own_run(folder)], arguments, page)]
+    entries = against_first([RunGroup.of(baseline.run), RunGroup.of(own_run(folder))], rule, "success")
+    return EXIT_CODES[show_results(entries, arguments, page)]

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from argparse import Namespace
 from importlib.metadata import distribution
 from pathlib import Path
@@ -23,10 +24,15 @@ from toolgauge.io.files import expanded, write_text
 from toolgauge.io.proxy import is_this_machine
 from toolgauge.io.secrets import without_secrets
 from toolgauge.io.yaml import edited_yaml, quoted
+from toolgauge.pipeline.upstream import dvc_root
+from toolgauge.studies.project import study_files
+from toolgauge.studies.settings import set_setting
 from toolgauge.tasks.cases.file.reader import Replacements, read_case_file
 
-_DVC_SETTINGS = {"hydra.enabled": "true", "core.analytics": "false", "core.check_update": "false"}
+_DVC_SETTINGS = {"core.analytics": "false", "core.check_update": "false"}
+_HYDRA_SETTINGS = {"hydra.enabled": "true"}
 _IGNORED = "/runs/\n/dvc_plots/\n__pycache__/\n"
+_IGNORED_IN_A_STUDY = "/logs/\n/runs/confirm-*/\n/dvc_plots/\n__pycache__/\n"
 _WORKFLOW = ".github/workflows/toolgauge.yml"
 _QUICK_SCENARIOS = 39  # three of each family
 FEWEST_TO_PASS = 125  # independent examples, even with identical replies
@@ -53,12 +59,12 @@ def _from_the_project(path: Path, folder: Path) -> str:
     return os.path.relpath(path.resolve(), folder.resolve())
 
 
-def _use_cases(conf: Path, arguments: Namespace) -> None:
+def _use_cases(conf: Path, folder: Path, arguments: Namespace) -> None:
     with edited_yaml(conf / "config.yaml") as top:
         _choose(top, "task", "cases")
         top["tool_mode"] = "auto"
     with edited_yaml(conf / "task/cases.yaml") as task:
-        task["cases"]["file"] = _as_setting(_from_the_project(expanded(arguments.cases), conf.parent))
+        task["cases"]["file"] = _as_setting(_from_the_project(expanded(arguments.cases), folder))
         task["cases"]["live"] = arguments.live
 
 
@@ -82,16 +88,19 @@ def _use_model(conf: Path, name: str) -> None:
         model["name"] = _as_setting(name)
 
 
-def _configure(conf: Path, arguments: Namespace) -> None:
+def _configure(conf: Path, folder: Path, arguments: Namespace) -> None:
     if arguments.cases:
-        _use_cases(conf, arguments)
+        _use_cases(conf, folder, arguments)
     elif arguments.quick:
         _use_few_scenarios(conf)
     if arguments.endpoint:
         _use_endpoint(conf, arguments.endpoint)
     if name := arguments.model:
         is_a_path = not arguments.endpoint and expanded(name).exists()
-        _use_model(conf, _from_the_project(expanded(name), conf.parent) if is_a_path else name)
+        _use_model(conf, _from_the_project(expanded(name), folder) if is_a_path else name)
+    if arguments.revision:
+        with edited_yaml(conf / "model/custom.yaml") as model:
+            model["revision"] = _as_setting(arguments.revision)
 
 
 def _independent_cases(arguments: Namespace) -> int:
@@ -106,9 +115,18 @@ def _independent_cases(arguments: Namespace) -> int:
     return len(clusters)
 
 
-def _check(arguments: Namespace, folder: Path) -> None:
-    if taken := [name for name in ("conf", "dvc.yaml", "params.yaml", ".dvc") if (folder / name).exists()]:
+def _check(arguments: Namespace, folder: Path, joins_a_project: bool) -> None:
+    own = ["dvc.yaml", "params.yaml"]
+    if not (joins_a_project or arguments.study):
+        own.append("conf")
+    if arguments.study == "finetune":
+        own.append("train.py")
+    if taken := [name for name in own if (folder / name).exists()]:
         raise InputError(f"{folder} already has {', '.join(taken)}. Choose a new folder; a subfolder will do.")
+    if arguments.revision and not arguments.endpoint:
+        raise InputError("--revision names the weights behind an endpoint. Add --endpoint URL, or leave it out.")
+    if arguments.study and (arguments.endpoint or arguments.github):
+        raise InputError("A study makes and serves its own models, so it takes neither --endpoint nor --github.")
     if not shutil.which("git"):
         raise InputError("DVC needs git. Install it and run this again.")
     if arguments.live and not arguments.cases:
@@ -122,9 +140,15 @@ def _check(arguments: Namespace, folder: Path) -> None:
 
 
 def _repository_of(folder: Path) -> Path | None:
-    nearest = next(each for each in (folder.resolve(), *folder.resolve().parents) if each.is_dir())
+    """The git repository that the folder will be in. One that git ignores is in none, as DVC cannot work there."""
+    nearest = next(parent for parent in (folder.resolve(), *folder.resolve().parents) if parent.is_dir())
     found = subprocess.run(["git", "rev-parse", "--show-toplevel"], cwd=nearest, capture_output=True, text=True)
-    return None if found.returncode else Path(found.stdout.rstrip("\n")).resolve()
+    if found.returncode:
+        return None
+    is_ignored = (
+        subprocess.run(["git", "check-ignore", "--quiet", folder.resolve() / "dvc.yaml"], cwd=nearest).returncode == 0
+    )
+    return None if is_ignored else Path(found.stdout.rstrip("\n")).resolve()
 
 
 def _own_source() -> str:
@@ -149,42 +173,98 @@ def _write_workflow(path: Path, project: str, flags: str, arguments: Namespace) 
         notice("GitHub's runner cannot reach a server on this machine. Add a step to the workflow that starts one.")
 
 
-def main(arguments: Namespace) -> None:
-    folder = expanded(arguments.dir)
-    _check(arguments, folder)
-    repository = _repository_of(folder)
-    root = repository or folder.resolve()
-    if arguments.github and (root / _WORKFLOW).exists():
-        raise InputError(f"{root / _WORKFLOW} exists already. Move it away, or leave out --github.")
-    count = _independent_cases(arguments) if arguments.cases else None
-    if arguments.github and count and not expanded(arguments.cases).resolve().is_relative_to(root):
-        raise InputError(
-            f"The workflow could not read {arguments.cases}, which is in no git repository with {folder}. "
-            "Move it there, or run `git init` above both."
-        )
-    folder.mkdir(parents=True, exist_ok=True)
+def _start_dvc(folder: Path, repository: Path | None, *, with_hydra: bool) -> None:
     if not repository:
         _run(folder, "git", "init")
     dvc = (sys.executable, "-m", "dvc")
-    _run(folder, *dvc, "init", *(["--subdir"] if folder.resolve() != root else []))
-    for name, value in _DVC_SETTINGS.items():
+    is_in_a_subfolder = repository is not None and folder.resolve() != repository
+    _run(folder, *dvc, "init", *(["--subdir"] if is_in_a_subfolder else []))
+    for name, value in (_DVC_SETTINGS | _HYDRA_SETTINGS if with_hydra else _DVC_SETTINGS).items():
         _run(folder, *dvc, "config", name, value)
 
-    shutil.copytree(shipped_project() / "conf", folder / "conf", copy_function=shutil.copyfile)
+
+def _append(file: Path, lines: str) -> None:
+    with file.open("a") as out:
+        out.write(f"\n{lines}" if out.tell() else lines)
+
+
+def _write_evaluation(folder: Path, arguments: Namespace, joins_a_project: bool) -> None:
+    """DVC composes conf/ only for the params.yaml at a project's top, so a part of a larger project has no conf/."""
+    with tempfile.TemporaryDirectory() as scratch:
+        conf = Path(scratch, "conf") if joins_a_project else folder / "conf"
+        shutil.copytree(shipped_project() / "conf", conf, copy_function=shutil.copyfile)
+        _configure(conf, folder, arguments)
+        (folder / "params.yaml").write_text(default_params(conf))
     shutil.copyfile(shipped_project() / "dvc.yaml", folder / "dvc.yaml")
-    _configure(folder / "conf", arguments)
-    (folder / "params.yaml").write_text(default_params(folder / "conf"))
-    with (folder / ".gitignore").open("a") as ignored:
-        ignored.write(f"\n{_IGNORED}" if ignored.tell() else _IGNORED)
-    notice(f"Made {folder}. There, run `dvc repro`, and commit before the first `dvc exp run`.")
-    flags = " --max-broken 0" * (arguments.quick or (count is not None and count < FEWEST_TO_PASS))
-    if count:
-        why = f"With {counted(count, 'independent case')}, statistics could never give a pass, so count what breaks. "
-        notice(f"{why * bool(flags)}After a change: toolgauge gate HEAD{flags}")
+    _append(folder / ".gitignore", _IGNORED)
+
+
+def _study_overrides(arguments: Namespace, folder: Path, cases: int | None) -> list[str]:
+    if cases is None:
+        return [f"num_examples={_QUICK_SCENARIOS}"] if arguments.quick else []
+    file = _from_the_project(expanded(arguments.cases), folder).replace("'", "\\'")
+    overrides = ["task=cases", f"task.cases.file='{file}'", "task.cases.num_examples=null", "tool_mode=auto"]
+    return [*overrides, "task.cases.live=true"] if arguments.live else overrides
+
+
+def _say_what_comes_next(arguments: Namespace, cases: int | None, flags: str) -> None:
+    if arguments.endpoint and not arguments.revision:
+        notice(
+            "The endpoint's weights cannot be seen, so every `dvc repro` asks the model again. To reuse its replies, "
+            "give the weights a name with --revision, or in model.revision, and change it when they change."
+        )
+    if cases and flags:
+        notice(f"With {counted(cases, 'independent case')}, statistics could never give a pass, so count what breaks.")
+    if cases:
+        notice(f"After a change: toolgauge gate HEAD{flags}")
     elif not arguments.quick:
         notice(
             "It has about 400 examples, so that the gate can decide. "
             "`toolgauge init --quick` makes a smaller project, for a first look on a CPU."
         )
+
+
+def main(arguments: Namespace) -> None:
+    folder = expanded(arguments.dir)
+    repository = _repository_of(folder) if shutil.which("git") else None
+    project = dvc_root(folder) if repository else None
+    _check(arguments, folder, joins_a_project=project is not None)
+    root = repository or folder.resolve()
+    if arguments.github and (root / _WORKFLOW).exists():
+        raise InputError(f"{root / _WORKFLOW} exists already. Move it away, or leave out --github.")
+    cases = _independent_cases(arguments) if arguments.cases else None
+    if arguments.github and cases and not expanded(arguments.cases).resolve().is_relative_to(root):
+        raise InputError(
+            f"The workflow could not read {arguments.cases}, which is in no git repository with {folder}. "
+            "Move it there, or run `git init` above both."
+        )
+    needs_a_count = arguments.quick or (cases is not None and cases < FEWEST_TO_PASS)
+    study = {}
+    if arguments.study:
+        study = study_files(arguments.study, arguments.model, _study_overrides(arguments, folder, cases), folder)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    if project is None:
+        _start_dvc(folder, repository, with_hydra=not study)
+    plots = (project or folder) / ".dvc/plots"
+    shutil.copytree(shipped_project() / ".dvc/plots", plots, copy_function=shutil.copyfile, dirs_exist_ok=True)
+    made = f"Added {folder} to the DVC project in {project}." if project else f"Made {folder}."
+    if study:
+        for name, text in study.items():
+            write_text(folder / name, text)
+        _append(folder / ".gitignore", _IGNORED_IN_A_STUDY)
+        _append(folder / ".dvcignore", ".toolgauge/\n")
+        if needs_a_count:
+            set_setting(folder, "gate_flags", ["--max-broken", "0"])
+        notice(f"{made} Its settings are in params.yaml. There, run `dvc repro`.")
+        return
+
+    _write_evaluation(folder, arguments, joins_a_project=project is not None)
+    if project:
+        notice(f"{made} Its settings are in its own params.yaml. There, run `dvc repro`.")
+    else:
+        notice(f"{made} There, run `dvc repro`, and commit before the first `dvc exp run`.")
+    flags = " --max-broken 0" if needs_a_count else ""
+    _say_what_comes_next(arguments, cases, flags)
     if arguments.github:
         _write_workflow(root / _WORKFLOW, _from_the_project(folder, root), flags, arguments)

@@ -8,6 +8,7 @@ from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError, suggest
 from toolgauge.pipeline.chain import STAGES, run_stage
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.pipeline.upstream import update_inputs
 from toolgauge.store.run_dir import RunDir
 
 
@@ -18,5 +19,6 @@ def main(arguments: Namespace) -> None:
     if arguments.name == "resolve":
         refuse_secrets_in_params(config)
         report_drift(config)
+        update_inputs(config, "toolgauge stage resolve")
     with Resources() as resources:
         run_stage(arguments.name, RunSetup(config, resources), RunDir.at(Path()))

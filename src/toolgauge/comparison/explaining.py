@@ -29,6 +29,7 @@ from toolgauge.stats.paired import NOISE
 from toolgauge.store.excerpts import Excerpt, excerpt_of
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES
+from toolgauge.store.run_group import RunGroup
 
 SampleKey = tuple[str, str, int, int]  # the example, the tool mode, the repeat and the turn
 _KEY = ["example_id", "tool_mode", "repeat", "turn"]
@@ -110,7 +111,7 @@ class Attempt(msgspec.Struct, frozen=True):
     excerpt: Excerpt | None
 
 
-def attempts(run: StoredRun, keys: Sequence[SampleKey], *, stored_only: bool = False) -> dict[SampleKey, Attempt]:
+def _attempts_in(run: StoredRun, keys: Sequence[SampleKey], stored_only: bool) -> dict[SampleKey, Attempt]:
     """From reports/, which is all that a git revision has, and else from the transcripts."""
     table, found = run.file(OUTCOMES).table([*_KEY, "success", "failed_at", "turn_excerpt"]), {}
     rows = table.filter(pc.is_in(table["example_id"], pa.array([key[0] for key in keys], pa.string())))
@@ -123,6 +124,11 @@ def attempts(run: StoredRun, keys: Sequence[SampleKey], *, stored_only: bool = F
                     excerpt = excerpt_of(example, turn, score["reason"] or "")
                     found[tuple(map(score.get, _KEY))] = Attempt(score["success"], score["failed_at"], excerpt)
     return found
+
+
+def attempts(group: RunGroup, keys: Sequence[SampleKey], *, stored_only: bool = False) -> dict[SampleKey, Attempt]:
+    """What was done in each of these turns, by whichever run of the group has it."""
+    return {key: attempt for run in group.runs for key, attempt in _attempts_in(run, keys, stored_only).items()}
 
 
 class PromptDifference(msgspec.Struct, frozen=True):
@@ -190,7 +196,7 @@ def caveats_of(pairs: Pairs) -> Iterator[Fact]:
         if best == 0:
             yield NamedFact("never_succeeds", a.name, names=(str(task),))
     for name, noticeable in _NOTICEABLE.items():
-        before, after = (spread_of(turns[f"{name}_{side}"]) for side in "ab")
+        before, after = (spread_of(turns.loc[pairs.neither_failed, f"{name}_{side}"]) for side in "ab")
         if before and after and after.median >= max(_COSTS_MORE * before.median, before.median + noticeable):
             times = after.median / max(before.median, 1e-4)
             yield CostRise("slower" if name == LATENCY else "more_tokens", b.name, times)

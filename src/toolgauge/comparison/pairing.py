@@ -126,6 +126,11 @@ def _success(rows: pd.DataFrame) -> Figure | None:
     return estimate(values, _codes(rows["cluster_id"]))
 
 
+def success_of(turns: pd.DataFrame) -> Figure | None:
+    """The success of some of a side's turns, with its interval."""
+    return estimate(turns["success"].to_numpy(dtype=float), _codes(turns["cluster_id"]))
+
+
 def _came_after_5xx(run: StoredRun, rows: pd.DataFrame) -> NDArray[np.bool_]:
     """Without its timings, a run cannot show which of its turns were spared."""
     if run.timings is None:
@@ -171,6 +176,12 @@ def parts_of(turns: pd.DataFrame, tasks: list[str]) -> dict[Part, Positions]:
     return parts
 
 
+def _neither_failed(paired: pd.DataFrame) -> NDArray[np.bool_]:
+    has_failed = (paired[["success_a", "success_b"]] < 1).any(axis="columns")
+    has_error = (paired[["errored_a", "errored_b"]] > 0).any(axis="columns")
+    return np.asarray(~(has_failed | has_error))
+
+
 @dataclass(frozen=True)
 class Pairs:
     a: Side
@@ -204,6 +215,11 @@ class Pairs:
 
     def both(self, name: str) -> tuple[Floats, Floats]:
         return self.column(f"{name}_a"), self.column(f"{name}_b")
+
+    @cached_property
+    def neither_failed(self) -> NDArray[np.bool_]:
+        """The turns over which costs are compared. A model that fails early would look cheap."""
+        return _neither_failed(self.turns)
 
     @cached_property
     def has_values(self) -> bool:
@@ -288,6 +304,8 @@ def pair(a: Side, b: Side, metric_name: str) -> Pairs:
     if edited := new_ids(first, second):
         first["example_id"] = [edited.get(example_id, example_id) for example_id in first["id_a"].tolist()]
     turns = first.merge(second, on=[*TURN, "family"], suffixes=("_a", "_b"))
+    if metric_name in COST_UNITS:
+        turns.loc[~_neither_failed(turns), ["value_a", "value_b"]] = np.nan
     if not edited:
         return Pairs(a, b, metric_name, turns, turns.iloc[:0])
     # An edited case can break, but its gain may be nothing more than an easier answer.

@@ -1,6 +1,5 @@
 """A whole comparison: the verdict, with all that a report shows beside it."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,7 +24,7 @@ from toolgauge.comparison.facts import (
     Fact,
 )
 from toolgauge.comparison.listing import Listed, listed_in
-from toolgauge.comparison.pairing import CELL, Pairs, Side, pair
+from toolgauge.comparison.pairing import CELL, Pairs, Side
 from toolgauge.comparison.records import Part, Result, Rule
 from toolgauge.comparison.verdict import Verdict, decide
 from toolgauge.comparison.wording import Edit, edits
@@ -39,7 +38,7 @@ from toolgauge.stats.figure import Figure
 from toolgauge.store import older
 from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.metadata import Wording
-from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_group import RunGroup
 
 _EXAMPLES, _EXAMPLES_TRIED = 3, 200
 
@@ -56,7 +55,7 @@ class ComparedRun(msgspec.Struct, frozen=True, kw_only=True):
     concurrencies: tuple[int, ...]  # at which its latencies were taken
     success: Figure | None
     fails_most_at: str | None
-    completion_tokens: float | None  # this and the next are medians of a turn
+    completion_tokens: float | None  # this and the next are medians of the turns that it and its baseline passed
     latency_s: float | None
     weights_bytes: int | None
 
@@ -131,10 +130,14 @@ class Comparison:
         return self.gate == "pass" and self.overall.shown == "better"
 
 
-def _compared_run(side: Side) -> ComparedRun:
+def compared_run(side: Side, costed: pd.DataFrame | None = None) -> ComparedRun:
+    """`costed` are the turns whose tokens and latency count. By default, they are all that it passed."""
     turns = side.turns.iloc[:0] if side.stopped_early else side.turns
     failures: dict[str, float] = {step: total for step in FAILURE_STEPS if (total := turns[step].sum())}
-    tokens, latency = (spread_of(turns[name]) for name in ("completion_tokens", LATENCY))
+    if costed is None or side.stopped_early:
+        costed = turns[~(turns["success"] < 1)]
+    tokens = spread_of(costed["completion_tokens"])
+    latency = spread_of(costed[LATENCY])
     return ComparedRun(
         name=side.name,
         subject=side.metadata.subject,
@@ -179,7 +182,7 @@ def _detail(pairs: Pairs, part: Part) -> Detail:
         return float(pairs.column(column)[judged].sum() / max(len(judged), 1))
 
     def spread(column: str) -> Spread | None:
-        return spread_of(pairs.turns[column].iloc[at])
+        return spread_of(pairs.turns[column].iloc[at[pairs.neither_failed[at]]])
 
     costs = {name: (spread(f"{name}_a"), spread(f"{name}_b")) for name in COST_UNITS}
     return Detail(
@@ -190,7 +193,7 @@ def _detail(pairs: Pairs, part: Part) -> Detail:
     )
 
 
-def _examples(moved: pd.DataFrame, a: StoredRun, b: StoredRun) -> tuple[BrokenExample, ...]:
+def _examples(moved: pd.DataFrame, a: RunGroup, b: RunGroup) -> tuple[BrokenExample, ...]:
     """A few turns that broke. Of those that explain the result equally, it takes ones that have excerpts."""
     turns, runs = moved[moved["broke"]].head(_EXAMPLES_TRIED), {"a": a, "b": b}
     if turns.empty:
@@ -209,11 +212,11 @@ def _examples(moved: pd.DataFrame, a: StoredRun, b: StoredRun) -> tuple[BrokenEx
     )
 
 
-def _wordings(pairs: Pairs, runs: tuple[StoredRun, StoredRun] | None) -> list[tuple[Wording, ...]]:
+def _wordings(pairs: Pairs, runs: tuple[RunGroup, RunGroup] | None) -> list[tuple[Wording, ...]]:
     """Only a change of prompt can have come from an edit."""
     is_reworded = (pairs.turns["prompt_hash_a"] != pairs.turns["prompt_hash_b"]).any()
     if runs and is_reworded and pairs.a.record and pairs.b.record:
-        return [run.wordings() for run in runs]
+        return [tuple(dict.fromkeys(wording for run in group.runs for wording in run.wordings())) for group in runs]
     return [side.record.wordings if side.record else () for side in (pairs.a, pairs.b)]
 
 
@@ -224,13 +227,15 @@ def _why_nothing_pairs(pairs: Pairs) -> str:
         return f"{a.name} ran {', '.join(cells[0])} and {b.name} ran {', '.join(cells[1])}. Run the same on both."
     if pairs.turns.empty:
         return "they share no example. Use the same seed and the same task settings on both sides."
+    if pairs.metric_name in COST_UNITS and not pairs.neither_failed.any():
+        return "costs are compared over the turns that both runs passed, and there are none."
     return (
         f"no shared example has a value of {pairs.metric_name} on both sides. "
         "Fix the errors, or choose another metric, such as --metric valid_calls."
     )
 
 
-def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None = None) -> Comparison:
+def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = None) -> Comparison:
     """With the two stored `runs`, it also shows a few of the examples that broke."""
     if not pairs.has_values:
         raise InputError(f"Nothing pairs with {pairs.b.name}: {_why_nothing_pairs(pairs)}")
@@ -238,10 +243,11 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
     findings = findings_of(verdict.harms or verdict.collapsed)
     moved, gained = moved_turns(pairs, findings), pairs.column("success_b") - pairs.column("success_a")
     rows = [part for part in pairs.parts if part.task and not part.family]
+    passed = pairs.turns[pairs.neither_failed]
     scored = int((~np.isnan(gained)).sum())
     return Comparison(
-        a=_compared_run(a),
-        b=_compared_run(b),
+        a=compared_run(a, a.turns.iloc[passed["at_a"].to_numpy()]),
+        b=compared_run(b, b.turns.iloc[passed["at_b"].to_numpy()]),
         rule=rule,
         verdict=verdict,
         advice=advise(pairs, rule, verdict),
@@ -262,17 +268,3 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[StoredRun, StoredRun] | None =
         has_private_text=any(task.has_private_text for side in (a, b) for task in side.metadata.tasks.values()),
         caveats=tuple(caveats_of(pairs)),
     )
-
-
-def compare_jobs(jobs: Iterable[Side]) -> tuple[list[ComparedRun], dict[str, Comparison]]:
-    """Every job of a sweep, and by job, its comparison with the first one that has the same examples."""
-    baselines: list[Side] = []
-    runs, results = [], {}
-    for job in jobs:
-        candidates = (pair(baseline, job, "success") for baseline in baselines)
-        if pairs := next((each for each in candidates if each.has_values), None):
-            results[job.name] = compare(pairs, Rule())
-        else:
-            baselines.append(job)
-        runs.append(results[job.name].b if pairs else _compared_run(job))
-    return runs, results

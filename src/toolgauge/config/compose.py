@@ -124,7 +124,9 @@ def hydra_on(conf: Path) -> Iterator[None]:
 
 def _compose(overrides: Sequence[str]) -> DictConfig:
     with hydra_on(conf_dir()):
-        return compose("config", [*search_path(), *overrides])
+        composed = compose("config", [*search_path(), *overrides])
+    keep_given_sizes(composed, overrides)
+    return composed
 
 
 def _plain(composed: DictConfig, strict: bool = True, *, resolve: bool = False) -> Any:
@@ -136,26 +138,30 @@ def from_hydra(composed: DictConfig) -> Config:
         return parse_config(_plain(composed))
 
 
-def refuse_replaced_sizes(values: DictConfig, overrides: Sequence[str]) -> None:
-    """Refuse a task's size in the overrides where the top-level `num_examples` would replace it."""
-    if values.get("num_examples") is None:
+def task_named_in(override: str) -> str | None:
+    """The task whose setting an override gives, if it gives one."""
+    found = re.match(r"\+*task\.([^.=]+)\.", override)
+    return found[1] if found else None
+
+
+def keep_given_sizes(values: DictConfig, overrides: Sequence[str]) -> None:
+    """Let a task's size in the overrides win over the top-level `num_examples`, which then sizes only the others."""
+    sized = {task_named_in(word) for word in overrides if word.partition("=")[0].endswith(".num_examples")}
+    if values.get("num_examples") is None or not sized:
         return
-    for word in overrides:
-        if found := re.match(r"\+*(task\.[^.=]+\.num_examples)=", word):
-            raise InputError(
-                f"num_examples={values.num_examples} sizes every task, so {found[1]} would have no effect. "
-                "Leave one of them out, or set num_examples=null."
-            )
+    for name, settings in values.task.items():
+        if name not in sized and "_target_" in settings:
+            OmegaConf.update(settings, "num_examples", values.num_examples, force_add=True)
+    values.num_examples = None
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
     with hydra_errors(overrides):
         composed = _compose(overrides)
-        for task in (found[1] for word in overrides if (found := re.match(r"\+*task\.([^.=]+)\.", word))):
+        for task in filter(None, map(task_named_in, overrides)):
             if "_target_" not in composed.task.get(task, ()):
                 hint = suggest(task, [name for name, own in composed.task.items() if "_target_" in own])
                 raise InputError(f"The task {task} is not selected. Add task={task}, or leave out its settings. {hint}")
-        refuse_replaced_sizes(composed, overrides)
         return from_hydra(composed)
 
 

@@ -8,7 +8,7 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from msgspec.structs import replace
 from omegaconf import OmegaConf
 
-from toolgauge.config.compose import composed_values, from_hydra, hydra_errors, refuse_replaced_sizes
+from toolgauge.config.compose import composed_values, from_hydra, hydra_errors, keep_given_sizes
 from toolgauge.config.schema import Config, flatten
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
@@ -79,7 +79,7 @@ def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
                 holder.pop(name, None)
             elif each.key_or_group not in groups:
                 OmegaConf.update(values, each.key_or_group, each.value(), merge=False)
-        refuse_replaced_sizes(values, overrides)
+        keep_given_sizes(values, overrides)
         config = from_hydra(values)
     for key, value in flatten(msgspec.to_builtins(config)).items():
         if HIDDEN in str(value):

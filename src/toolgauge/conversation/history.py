@@ -78,7 +78,8 @@ def with_servers_state(message: Json, step: Step) -> Json:
     return message | others(step.message, _OWN_FIELDS)
 
 
-def _result_text(call: Call, recorded: bool) -> str:
+def result_text(call: Call, *, recorded: bool) -> str:
+    """What the model is told of a call."""
     if recorded and isinstance(call.result, str):
         return call.result
     return dumps(call.result if call.ran else {"error": call.error})
@@ -90,7 +91,7 @@ def round_of_calls(step: Step, mode: ToolMode, position: int, *, recorded: bool 
     A `recorded` result that is text goes as it is, since that is what the real tool said.
     """
     calls = [(name_in_history(call), call.arguments or {}) for call in step.calls]
-    results = [_result_text(call, recorded) for call in step.calls]
+    results = [result_text(call, recorded=recorded) for call in step.calls]
     message: Json = {"role": "assistant", "content": step.text}
     if step.reasoning:
         field = next((name for name in REASONING_FIELDS if step.message.get(name)), "reasoning_content")

@@ -10,7 +10,8 @@ from toolgauge.io.files import user_path
 from toolgauge.io.text import read_text
 
 # Models that were trained for tools make few valid calls without the <tools> tag, and copy that tag unless the form
-# of a call stands on lines of its own. It names no tag for results, since a model may wrap its calls in that one.
+# of a call stands on lines of its own. Models also follow the tag that is named last: one for results ends up
+# round their calls, and with none they leave the tags out.
 DEFAULT_TOOL_PROMPT = """\
 You have access to the following tools, which you may call to help with the user's request:
 <tools>
@@ -22,7 +23,7 @@ like this:
 <tool_call>
 {"name": <tool name>, "arguments": <JSON object of arguments>}
 </tool_call>
-Write one such block for each call."""
+Write one such block for each call. A call counts only between <tool_call> and </tool_call> tags."""
 _PLACEHOLDER = re.compile(r"\{(tools|tool_lines|system)\}")
 
 

@@ -26,6 +26,7 @@ TOOL_MODES: tuple[ToolMode, ...] = get_args(ToolMode)
 # The statuses that are the model's own doing. The others get null scores.
 SCORED = frozenset({"completed", "truncated", "turn_limit", "unparsable", "not_reached"})
 ALL_FAMILIES = "all"  # what reports call a task's families taken together
+OVERALL = "overall"  # and what metrics.json calls all tasks, so no task may have this name
 
 
 class Example(Struct, frozen=True):

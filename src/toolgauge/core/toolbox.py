@@ -10,6 +10,9 @@ from toolgauge.core.records import Call, Example, Json, Step
 from toolgauge.core.resources import Resources
 from toolgauge.errors import EngineError
 
+# What a call gets whose case has no result for it. No real tool says this, so no model may be trained on it.
+UNRECORDED = {"error": "No result is recorded for this call."}
+
 
 class ToolKind(Enum):
     """Where a task's tools come from, and what a call to one does."""

@@ -109,6 +109,13 @@ class Checkpoint:
         except (ValueError, TypeError) as error:
             raise InputError(f"{path} is not a JSON object ({error}). Save the checkpoint again.") from None
 
+    @property
+    def is_in_float16(self) -> bool:
+        settings = self.read_json("config.json")
+        places = (settings, settings.get("text_config") or {})
+        dtypes = (place.get(key) for place in places for key in ("dtype", "torch_dtype"))
+        return next(filter(None, dtypes), None) == "float16"
+
     def _download_weights(self) -> Path:
         fetch = partial(hub.fetch, self.setting, self.name, self.revision, top_level_only=True, show_progress=True)
         folder = fetch(_SERVED_FILES)

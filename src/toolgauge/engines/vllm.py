@@ -72,9 +72,13 @@ def _dtype(setup: Setup) -> tuple[str, list[str]]:
     asked = setup.extra_arg("--dtype") or setup.config.model.dtype
     if asked != AUTO:
         return asked, []
-    settings = setup.model.read_json("config.json")
-    settings = (settings.get("text_config") or {}) | {name: value for name, value in settings.items() if value}
-    if (settings.get("dtype") or settings.get("torch_dtype")) == "float16":
+    try:
+        is_in_float16 = setup.model.is_in_float16
+    except ToolgaugeError:
+        if gpu.gpu_names():
+            raise
+        return AUTO, []  # it is safe on a CPU, and a run that the journal answers then needs no hub
+    if is_in_float16:
         return "float16", []
     if gpu.lacks_bfloat16():
         return "float32", ["This GPU has no BF16, so the model runs in float32. model.dtype=float16 risks an overflow."]

@@ -1,7 +1,5 @@
 """From one row per turn to the means that are reported, and to the few that DVC tracks."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -15,8 +13,9 @@ from toolgauge.core.calls import RIGHT_DECISION, VALID_CALLS
 from toolgauge.core.metric import COMMON_METRICS
 from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.core.records import ALL_FAMILIES, Json
+from toolgauge.io.csv_text import csv_text
 from toolgauge.metrics.score_table import ScoreTable
-from toolgauge.stats.figure import rounded
+from toolgauge.stats.figure import Figure, rounded
 from toolgauge.stats.intervals import Floats, estimate
 from toolgauge.store.metadata import RunMetadata, SummaryRow
 
@@ -95,21 +94,25 @@ def summarise(scores: ScoreTable) -> list[SummaryRow]:
     return [row for _, rows in by_group for row in rows]
 
 
-def _as_text(cell: str) -> str:
-    # A spreadsheet would run a cell that starts like a formula.
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
-
-
 def plot(summary: list[SummaryRow]) -> str:
     """CSV, with a bar for each task and tool mode."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["task_and_mode", "success", "low", "high", "subject"])
+    rows = []
     for row in summary:
         if (row.metric, row.family, row.seed) == ("success", ALL_FAMILIES, None) and row.n:
             figures = (rounded(value or 0) for value in (row.mean, row.low, row.high))
-            writer.writerow([_as_text(f"{row.task} {row.tool_mode}"), *figures, _as_text(row.subject)])
-    return text.getvalue()
+            rows.append([f"{row.task} {row.tool_mode}", *figures, row.subject])
+    return csv_text(["task_and_mode", "success", "low", "high", "subject"], rows)
+
+
+def success_figures(success: Figure | None) -> Json:
+    """A success with its 95% interval, under the keys of metrics.json."""
+    if success is None:
+        return dict.fromkeys(("success", "success_low", "success_high"))
+    return {
+        "success": rounded(success.mean),
+        "success_low": rounded(success.low),
+        "success_high": rounded(success.high),
+    }
 
 
 def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
@@ -130,4 +133,6 @@ def headline(summary: list[SummaryRow], metadata: RunMetadata) -> Json:
         always_shown = row.metric in COMMON_METRICS or row.metric.startswith(("pass@", "pass^"))
         if highlighted or (always_shown and not row.control):
             figures[row.metric] = None if row.mean is None else rounded(row.mean)
+            if row.metric == "success":
+                figures |= success_figures(row.figure)
     return tasks

@@ -2,7 +2,7 @@
 
 import importlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from toolgauge.core.records import SCORED
 from toolgauge.errors import EngineError, InputError
 from toolgauge.io.privacy import as_private_as, is_restricting, restrict
 from toolgauge.pipeline.setup import RunSetup
+from toolgauge.pipeline.upstream import dvc_root
 from toolgauge.store import history
 from toolgauge.store.ownership import check_run_folder
 from toolgauge.store.reader import own_run
@@ -23,7 +24,7 @@ _REPLACING = {
     "rollout": ((EXAMPLES,), EPISODES),
     "score": ((EXAMPLES, EPISODES), SCORES),
 }
-_FOLDERS_OF_A_PROJECT = ("data", "reports", ".dvc/cache")
+_FOLDERS_OF_A_PROJECT = ("data", "reports")
 
 
 def call_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
@@ -74,9 +75,15 @@ def _spare_whole_run(folder: RunDir, draft: RunDir) -> None:
         )
 
 
-def _restrict_project() -> None:
+def _dvc_cache() -> list[Path]:
+    """It is in a folder above, if this project is a part of a larger one."""
+    root = dvc_root(Path())
+    return [root / ".dvc/cache"] if root else []
+
+
+def restrict_project(other_folders: Sequence[Path] = ()) -> None:
     """DVC gives the files that it caches and checks out permissions of its own."""
-    for path in map(Path, _FOLDERS_OF_A_PROJECT):
+    for path in (*map(Path, _FOLDERS_OF_A_PROJECT), *other_folders, *_dvc_cache()):
         if path.parent.is_dir():
             path.mkdir(exist_ok=True)
             restrict(path)
@@ -104,7 +111,7 @@ def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
     sources = setup.user_files if name in ("resolve", "generate") else [folder / "data"]
     with folder.locked(), as_private_as(sources):
         if is_restricting():
-            _restrict_project()
+            restrict_project()
         if name in _REPLACING:
             _run_replacing_stage(name, setup, folder)
         else:

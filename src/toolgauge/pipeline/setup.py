@@ -8,7 +8,7 @@ from pathlib import Path
 from toolgauge.config.schema import Config
 from toolgauge.conversation.tool_prompt import read_tool_prompt
 from toolgauge.core.bound_task import BoundTask, bind, find_task, modes_with_tools
-from toolgauge.core.records import Example
+from toolgauge.core.records import OVERALL, Example
 from toolgauge.core.resources import Resources
 from toolgauge.engines.choose import check_engine, resolve_engine
 from toolgauge.engines.interface import ResolvedEngine
@@ -30,6 +30,8 @@ def unselected(config: Config) -> list[str]:
 def bind_tasks(config: Config, resources: Resources) -> dict[str, BoundTask]:
     tasks = {}
     for name, values in config.task.items():
+        if name == OVERALL:
+            raise InputError(f"No task may be called {OVERALL}, which metrics.json uses for all tasks. Rename it.")
         settings = with_variables(values)
         target = settings.pop("_target_", None)
         if target is None and name in unselected(config):

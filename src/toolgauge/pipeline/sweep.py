@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -19,10 +19,19 @@ from typing import Any, Literal, NamedTuple
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep, ValueType
+from hydra.types import RunMode
 from msgspec import Struct
 from omegaconf import DictConfig
 
-from toolgauge.config.compose import compose_config, conf_dir, hydra_errors, hydra_on, search_path
+from toolgauge.config.compose import (
+    compose_config,
+    composed_values,
+    conf_dir,
+    hydra_errors,
+    hydra_on,
+    search_path,
+    task_named_in,
+)
 from toolgauge.config.schema import Config, recorded
 from toolgauge.core.bound_task import project_on_path
 from toolgauge.core.resources import Resources
@@ -39,6 +48,7 @@ from toolgauge.store.history import differs, keep_copy, run_folder
 from toolgauge.store.metadata import SweepJob
 from toolgauge.store.ownership import check_sweep_folder
 from toolgauge.store.run_dir import EPISODES, SWEEP_OUTPUTS, SWEEP_REPORT, SWEEP_TABLE, RunDir
+from toolgauge.store.run_group import name_of
 from toolgauge.store.stored_file import StoredFile
 
 Form = Literal["summary", "all", "json"]
@@ -101,13 +111,28 @@ def _refuse_hydras_own_folders(overrides: Sequence[str]) -> None:
             raise InputError(f"{word} has no effect here. List the values to sweep, and place the jobs with `out`.")
 
 
-def launch(task: Callable[[DictConfig], None], count: int, overrides: Sequence[str], scratch: Path) -> None:
+def _may_choose_a_launcher(overrides: Sequence[str]) -> bool:
+    """The command line may choose one or add callbacks, and so may a file in conf/."""
+    with _hydra(overrides) as hydra:
+        settings = hydra.compose_config("config", [*search_path(), *overrides], RunMode.RUN).hydra
+    return bool(settings.callbacks) or not settings.launcher._target_.endswith(".BasicLauncher")
+
+
+def _run_numbered_job(task: Callable[[int], None], composed: DictConfig) -> None:
+    task(composed.job)
+
+
+def launch(task: Callable[[int], None], count: int, overrides: Sequence[str], scratch: Path) -> None:
     """Have Hydra's launcher run `task` so many times. `overrides` choose the launcher, whose files go to `scratch`."""
+    if not _may_choose_a_launcher(overrides):  # Hydra's own would compose every job again, only to run it here
+        for number in range(count):
+            task(number)
+        return
     quiet = [f"hydra.sweep.dir='{scratch}'", "hydra.sweep.subdir=.", "hydra.output_subdir=null"]
     quiet += ["hydra/job_logging=none", "hydra/hydra_logging=none", "hydra.mode=MULTIRUN"]
     words = [*search_path(), *quiet, *_launcher_overrides(overrides), *overrides, f"+job=range({count})"]
     with _hydra(overrides) as hydra:
-        hydra.multirun("config", task, words)
+        hydra.multirun("config", partial(_run_numbered_job, task), words)
 
 
 @dataclass(frozen=True)
@@ -117,9 +142,7 @@ class Job:
 
     @property
     def name(self) -> str:
-        wanted = ",".join(f"{key}={value}" for key, value in self.swept.items()) or "job"
-        safe = re.sub(r"[^\w.,=-]+", "_", wanted)[:120]
-        return safe if safe == wanted else f"{safe}-{digest(wanted)[:6]}"
+        return name_of(self.swept, "job")
 
 
 def _swept_values(override: Override) -> list[str]:
@@ -162,6 +185,27 @@ def _expand(overrides: Sequence[str]) -> list[Job]:
     if not jobs or len({job.name for job in jobs}) < len(jobs):
         raise InputError("A swept setting needs one value or more, each of them once.")
     return jobs
+
+
+def _without_other_tasks_settings(jobs: Sequence[Job]) -> list[Job]:
+    """Give a task's settings only to the jobs that have it. Those of no job's task stay, to be refused."""
+
+    @cache
+    def tasks_chosen_by(groups: tuple[str, ...]) -> set[str]:
+        return {name for name, settings in composed_values(groups)["task"].items() if "_target_" in settings}
+
+    def tasks_of(job: Job) -> set[str]:
+        choosing = ("task", "experiment", "hydra.searchpath")
+        return tasks_chosen_by(tuple(word for word in job.overrides if word.partition("=")[0].lstrip("+") in choosing))
+
+    if not any(task_named_in(word) for word in jobs[0].overrides):
+        return list(jobs)
+    in_the_sweep = {task for job in jobs for task in tasks_of(job)}
+    narrowed = []
+    for job in jobs:
+        others = in_the_sweep - tasks_of(job)
+        narrowed.append(Job(tuple(word for word in job.overrides if task_named_in(word) not in others), job.swept))
+    return narrowed
 
 
 class _PlannedJob(NamedTuple):
@@ -208,10 +252,9 @@ def _run_job(
     leases: Path,
     token: str,
     resources: Resources,
-    composed: DictConfig,
+    number: int,
 ) -> None:
     """Runs in the launcher's worker."""
-    number = composed.job
     job = planned[number]
     folder = RunDir.at(out / job.name)
     outcome = _Outcome(token)
@@ -261,6 +304,7 @@ def run_sweep(overrides: Sequence[str], form: Form) -> int:
 def _run_sweep(overrides: Sequence[str], form: Form, resources: Resources) -> None:
     _refuse_hydras_own_folders(overrides)
     jobs = _expand(overrides)
+    jobs = _without_other_tasks_settings(jobs)
     setups = [checked_setup(compose_config(job.overrides), resources) for job in jobs]
     configs = [setup.config for setup in setups]
     with run_folder(configs[0].out, "sweep", list(map(recorded, configs))) as sweep:

@@ -11,6 +11,7 @@ from toolgauge.conversation.tool_prompt import DEFAULT_TOOL_PROMPT, read_tool_pr
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.records import SCORED, Episode, Example, Json, ToolMode, Turn
 from toolgauge.core.resources import Resources
+from toolgauge.core.toolbox import UNRECORDED
 from toolgauge.errors import EngineError
 from toolgauge.io.hashing import digest
 from toolgauge.pipeline.setup import bind_tasks
@@ -37,6 +38,8 @@ class EvaluatedExamples:
 def _chat(run: StoredRun, example: Example, episode: Episode, tool_prompt: str = DEFAULT_TOOL_PROMPT) -> Json | None:
     if len({turn.offered for turn in episode.turns}) > 1:
         return None  # a chat has one list of tools, and would teach refusing with the tool at hand
+    if any(call.result == UNRECORDED for turn in episode.turns for call in turn.calls):
+        return None
     system, tools = opening(example.system, offered_tools(example, episode.turns[0]), episode.tool_mode, tool_prompt)
     if (sent := episode.openings.get(0)) and sent["role"] == "system":  # in the wording of its day
         system = [sent]
@@ -115,7 +118,19 @@ def _split(messages: list[Json], replies: int) -> tuple[list[Json], list[Json]]:
     return messages[:start], messages[start:]
 
 
-def _pair(run: StoredRun, example: Example, failed: Episode, oracle: Episode) -> Json | None:
+def _right_replies_shared(bound: BoundTask, example: Example, failed: Turn, oracle: Turn) -> int:
+    """How many of the model's first replies the oracle can go on from. A reply may be wrong in its words alone."""
+    ours, theirs = _route(failed), _route(oracle)
+    shared = 0
+    while shared < min(len(ours), len(theirs)) - 1 and ours[shared] == theirs[shared]:
+        continued = replace(oracle, steps=(*failed.steps[: shared + 1], *oracle.steps[shared + 1 :]))
+        if not grade(bound, example, continued).success:
+            break
+        shared += 1
+    return shared
+
+
+def _pair(run: StoredRun, bound: BoundTask, example: Example, failed: Episode, oracle: Episode) -> Json | None:
     """Both episodes end with the turn that the model failed."""
     *earlier, ours = map(_route, failed.turns)
     *earlier_right, theirs = map(_route, oracle.turns)
@@ -126,9 +141,7 @@ def _pair(run: StoredRun, example: Example, failed: Episode, oracle: Episode) ->
     wrong, right = _chat(run, example, failed), _chat(run, example, oracle)
     if not wrong or not right or wrong.get("tools") != right.get("tools"):
         return None
-    shared = 0
-    while shared < min(len(ours), len(theirs)) - 1 and ours[shared] == theirs[shared]:
-        shared += 1
+    shared = _right_replies_shared(bound, example, failed.turns[-1], oracle.turns[-1])
     prompt, rejected = _split(wrong.pop("messages"), len(ours) - shared)
     _, chosen = _split(right["messages"], len(theirs) - shared)
     # Of several replies, the first may be a harmless look, so only the whole is known to be wrong.
@@ -147,5 +160,5 @@ def pairs(run: StoredRun, resources: Resources) -> Rows:
         if reworded or not all(map(_stored_as_written, failed.turns)):
             continue
         oracle = _right_episode(bound, example, episode.tool_mode)
-        if oracle and (pair := _pair(run, example, failed, replace(oracle, turns=oracle.turns[: at + 1]))):
+        if oracle and (pair := _pair(run, bound, example, failed, replace(oracle, turns=oracle.turns[: at + 1]))):
             yield example, pair

@@ -70,6 +70,11 @@ class AdaptingClient:
             self.warnings.append(message)
             notice(f"Warning: {message}")
 
+    def adopt(self, rewrites: tuple[str, ...], text_field: str | None) -> None:
+        """Take over what another job has learnt of this server."""
+        self._format = replace(self._format, rewrites=rewrites, text_field=text_field)
+        self._untested = [rewrite for rewrite in self._untested if rewrite.name not in rewrites]
+
     def format_with(self, repairs: tuple[str, ...]) -> RequestFormat:
         """The format that it has learnt so far, with these repairs."""
         return self._format if repairs == self._format.repairs else replace(self._format, repairs=repairs)

@@ -30,8 +30,7 @@ from toolgauge.rollout.client import Client
 from toolgauge.rollout.grid import Grid
 from toolgauge.rollout.journal import Journal, Kept, Timing
 from toolgauge.rollout.left_as_text import CallTally
-from toolgauge.rollout.preflight.checks import preflight
-from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe, needs_of
+from toolgauge.rollout.preflight.probe import Findings, Probe, needs_of
 from toolgauge.rollout.preflight.prompt import (
     calls_as_rendered,
     can_shrink,
@@ -39,6 +38,7 @@ from toolgauge.rollout.preflight.prompt import (
     check_prompt,
     probe_requests,
 )
+from toolgauge.rollout.preflight.shared import preflight
 from toolgauge.rollout.repetition import RepetitionTally, repeated_text
 from toolgauge.rollout.request import BY_NAME, RequestFormat
 
@@ -161,8 +161,7 @@ class CachedModel:
             else:
                 self.findings = msgspec.structs.replace(self.findings, repairs=probe.repairs, counts_prompts=False)
             return
-        notice(f"Checking the server; {HOW_TO_SKIP}")
-        self.findings, signature = await preflight(probe, listing)
+        self.findings, signature = await preflight(probe, listing, self._lease.path if self._lease else None)
         if not self._engine.pinned:
             # If the weights were swapped while the run lay unfinished, its replies will likely not match.
             self._salt += signature

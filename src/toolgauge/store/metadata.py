@@ -240,7 +240,7 @@ class SweepJob(Struct, frozen=True):
     swept: dict[str, str]
     error: str | None
     exit_code: int
-    baseline: str | None = None  # the first job that shares examples with it
+    baseline: str | None = None  # these three are about the group of jobs that it belongs to
     gate: str | None = None
     cause: str | None = None
 

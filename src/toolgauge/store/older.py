@@ -42,7 +42,11 @@ ADDED_COLUMNS: dict[str, Mapping[str, object]] = {
     "outcomes.parquet": _ADDED_TO_SCORES,
 }
 # The settings that a release added, with the values that earlier runs had in effect.
-_ADDED_SETTINGS: dict[str, Json] = {"sampling": {"omit": []}, "rollout": {"stream": False}}
+_ADDED_SETTINGS: dict[str, Json] = {
+    "sampling": {"omit": []},
+    "rollout": {"stream": False},
+    "engine": {"as_deployed": False},
+}
 
 
 def comparable_settings(stored: Json) -> Json:

@@ -92,9 +92,10 @@ class Revision:
         with (
             suppress(DvcException, FileNotFoundError),
             Repo(str(self._project), config=settings) as project,
-            project.switch(self._commit),
         ):
-            DVCFileSystem(project).get_file(f"/{name}", str(path))
+            within = self._project.resolve().relative_to(Path(project.root_dir).resolve())  # if it joined a larger one
+            with project.switch(self._commit):
+                DVCFileSystem(project).get_file(f"/{(within / name).as_posix()}", str(path))
 
     def locate(self, name: str) -> StoredFile:
         path = self._copy(name)

@@ -2,11 +2,12 @@
 
 from msgspec.structs import replace
 
+from toolgauge.core.records import OVERALL
 from toolgauge.io.files import write_json, write_text
 from toolgauge.metrics.contrasts import breakdowns, tool_effects
 from toolgauge.metrics.leaderboard import with_standings
-from toolgauge.metrics.score_table import ScoreTable
-from toolgauge.metrics.summary import headline, plot, summarise
+from toolgauge.metrics.score_table import ScoreTable, overall_success
+from toolgauge.metrics.summary import headline, plot, success_figures, summarise
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.store.formats import PLAIN_FORMAT_VERSIONS, SUMMARY_SCHEMA, as_outcomes
 from toolgauge.store.reader import own_run
@@ -28,8 +29,10 @@ def aggregate(setup: RunSetup, folder: RunDir) -> None:
     scores = ScoreTable(file)
     summary = summarise(scores)
     write_rows(folder / METRICS_TABLE, SUMMARY_SCHEMA, file.metadata, summary)
-    write_json(folder / METRICS, with_standings(headline(summary, file.metadata), summary, file.metadata))
     write_json(folder / EFFECTS, tool_effects(scores), levels=4)
     write_json(folder / BREAKDOWNS, breakdowns(file), levels=5)
     write_text(folder / PLOT, plot(summary))
     _write_outcomes(file, folder)
+    overall = overall_success(own_run(folder))
+    by_task = with_standings(headline(summary, file.metadata), summary, file.metadata)
+    write_json(folder / METRICS, {OVERALL: success_figures(overall) | {"n": overall.n if overall else 0}} | by_task)

@@ -1,31 +1,34 @@
-"""A sweep's jobs in the terminal, as one Parquet file and as one page."""
+"""A sweep's result: a row for each thing that it compares, in the terminal, as files and as a page."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from msgspec import structs
 
-from toolgauge.comparison.pairing import load_side
-from toolgauge.comparison.result import ComparedRun, Comparison, compare_jobs
-from toolgauge.core.metric import counted, percent
-from toolgauge.core.mistakes import FAILURE_STEPS
-from toolgauge.io.console import excerpt
-from toolgauge.io.files import write_json
-from toolgauge.report.comparison.page import write_comparison_page
-from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ranking_table
-from toolgauge.report.comparison.tables import brief_table
+from toolgauge.comparison.series import series_of
+from toolgauge.comparison.several import Entry, against_first_that_pairs, results_of
+from toolgauge.core.metric import counted
+from toolgauge.io.console import excerpt, listed
+from toolgauge.io.csv_text import csv_text
+from toolgauge.io.files import write_json, write_text
+from toolgauge.report.comparison.by_part import parts_table, sweep_rows
+from toolgauge.report.comparison.page import link_to, write_comparison_page
+from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, Ranked, ranked, ranking_table
+from toolgauge.report.comparison.series_words import choice_sentence, series_sentences
 from toolgauge.report.comparison.words import cause
-from toolgauge.report.render.tables import TOO_FEW, Cell, Table, cells, has_too_few
+from toolgauge.report.render.tables import TOO_FEW, Cell, Table, cells, has_too_few, share_cell
 from toolgauge.report.render.terminal import Form, print_json, print_line, print_summary, print_tables
-from toolgauge.report.run.details import SCORE_HEADER, score_cells
-from toolgauge.report.run.overview import Figures, failure_share, load_overview
 from toolgauge.store.formats import SUMMARY_SCHEMA, extend, format_version
 from toolgauge.store.metadata import SweepJob, SweepRecord
-from toolgauge.store.reader import StoredRun, open_run
-from toolgauge.store.run_dir import SWEEP, SWEEP_REPORT, SWEEP_TABLE, RunDir
-from toolgauge.store.stored_file import StoredFile, write_rows
+from toolgauge.store.reader import open_run
+from toolgauge.store.run_dir import SWEEP, SWEEP_CSV, SWEEP_REPORT, SWEEP_TABLE, RunDir
+from toolgauge.store.run_group import compared_values, group_name_of, groups_of, jobs_of
+from toolgauge.store.stored_file import write_rows
+
+_MOST_ROWS_ON_A_SCREEN = 60
 
 
 @dataclass(frozen=True)
@@ -34,100 +37,141 @@ class Sweep:
     jobs: Sequence[SweepJob]
 
     @property
-    def done(self) -> list[SweepJob]:
-        return [job for job in self.jobs if not job.error]
+    def compared_keys(self) -> list[str]:
+        return list(compared_values(self.jobs[0]))
 
     @property
     def title(self) -> str:
-        return f"Sweep over {', '.join(sorted(self.jobs[0].swept)) or 'nothing'}"
-
-    def run(self, job: str) -> StoredRun:
-        return open_run(str(self.folder / job))
+        compared = self.compared_keys
+        pooled = [key for key in self.jobs[0].swept if key not in compared]
+        title = f"Sweep of {counted(len(self.jobs), 'job')}"
+        if compared:
+            title += f", comparing {listed(compared)}"
+        if pooled:
+            title += f", over {listed(pooled)}"
+        return title
 
     @cached_property
-    def compared(self) -> tuple[list[ComparedRun], dict[str, Comparison]]:
-        return compare_jobs(replace(load_side(self.run(job.folder), "success"), name=job.folder) for job in self.done)
+    def entries(self) -> list[Entry]:
+        return list(against_first_that_pairs([group for group in groups_of(self.folder, self.jobs) if group.runs]))
+
+    @cached_property
+    def ranking(self) -> list[Ranked]:
+        results = {result.b.name: result for result in results_of(self.entries)}
+        return ranked([entry.run for entry in self.entries], results)
+
+    @property
+    def jobs_with_results(self) -> tuple[SweepJob, ...]:
+        """Each job that finished, with the gate's result for its group."""
+        results = {result.b.name: result for result in results_of(self.entries)}
+        jobs = []
+        for job in self.jobs:
+            if not job.error and (result := results.get(group_name_of(job))):
+                jobs.append(structs.replace(job, baseline=result.a.name, gate=result.gate, cause=cause(result).text))
+            else:
+                jobs.append(structs.replace(job, baseline=None, gate=None, cause=None))
+        return tuple(jobs)
 
 
 def read_sweep(folder: RunDir) -> Sweep:
-    return Sweep(folder, StoredFile.at(folder / SWEEP).json(SweepRecord).jobs)
+    return Sweep(folder, jobs_of(folder))
 
 
-def _commonest_failure(figures: Figures) -> Cell:
-    share, step = max((failure_share(figures, step), step) for step in FAILURE_STEPS)
-    return Cell(step, percent(share)) if share else Cell("-")
-
-
-def _comparison_tables(results: Mapping[str, Comparison]) -> list[Table]:
-    causes = [cells(name, result.a.name, cause(result).text) for name, result in results.items()]
-    changes = [cells(name, *row) for name, result in results.items() for row in brief_table(result).rows]
-    header = next((brief_table(result).header for result in results.values()), ())
-    note = "Each job is paired with the first one that has the same examples. `toolgauge compare` says more."
-    return [
-        Table("Paired change in each job", ("job", *header), changes, labels=2),
-        Table("The gate on each job", ("job", "against", "result"), causes, note),
-    ]
-
-
-def _job_tables(sweep: Sweep) -> list[Table]:
-    # These two have a column in every table.
-    keys = sorted({key for job in sweep.jobs for key in job.swept} - {"task", "tool_mode"})
-    rows = [
-        cells(*(job.swept.get(key) for key in keys), *score_cells(task, mode, figures), _commonest_failure(figures))
-        for job in sweep.done
-        for task, mode, figures in load_overview(sweep.run(job.folder)).headlines
-    ]
+def _job_tables(sweep: Sweep, home: Path) -> list[Table]:
     failed = [cells(job.folder, job.error.splitlines()[0]) for job in sweep.jobs if job.error]
-    tables = [
-        Table("Failed jobs", ("job", "error"), failed),
-        Table("Each job's tasks", (*keys, *SCORE_HEADER, "fails most at"), rows, labels=len(keys) + 2),
+    done = [
+        cells(Cell(Path(run.name).name, link=link_to(run, home)), entry.name)
+        for entry in sweep.entries
+        for run in entry.group.runs
     ]
+    tables = [Table("Failed jobs", ("job", "error"), failed), Table("Each job", ("job", "part of"), done)]
     return [table for table in tables if table.rows]
 
 
-def _with_result(job: SweepJob, result: Comparison | None) -> SweepJob:
-    return structs.replace(job, baseline=result.a.name, gate=result.gate, cause=cause(result).text) if result else job
+def _failure_notes(sweep: Sweep) -> list[str]:
+    failed = [job for job in sweep.jobs if job.error]
+    if not failed:
+        return []
+    notes = [f"{counted(len(failed), 'job')} failed, such as {failed[0].folder}: {excerpt(str(failed[0].error), 200)}"]
+    if incomplete := [entry.name for entry in sweep.entries if entry.group.failed_jobs]:
+        notes.append(f"The figures of {excerpt(listed(incomplete), 200)} lack those jobs.")
+    return notes
+
+
+def _next_command(sweep: Sweep) -> str:
+    """It explains the worst result, if there is one to explain."""
+    worst = next((run.result for run in reversed(sweep.ranking) if run.result), None)
+    if worst is None or any(job.error for job in sweep.jobs):
+        return shlex.join(["toolgauge", "show", str(sweep.folder.root), "--all"])
+    return shlex.join(["toolgauge", "compare", str(sweep.folder / worst.a.name), str(sweep.folder / worst.b.name)])
+
+
+def _measured(sweep: Sweep) -> str:
+    subjects = ", ".join(dict.fromkeys(entry.run.subject for entry in sweep.entries))
+    return f"Measured: {excerpt(subjects, 200) or 'nothing'}."
+
+
+def _print_briefly(sweep: Sweep) -> None:
+    entries = sweep.entries
+    notes = _failure_notes(sweep)
+    sweeps_families = any(key.endswith(".task_families") for key in sweep.jobs[0].swept)
+    table = replace(parts_table(entries, with_families=sweeps_families), note="Brackets are 95% intervals.")
+    if len(table.rows) > _MOST_ROWS_ON_A_SCREEN:
+        notes.append(
+            f"These are {_MOST_ROWS_ON_A_SCREEN} of {len(table.rows):,} rows. --all and {SWEEP_CSV} have the rest."
+        )
+        table = replace(table, rows=table.rows[:_MOST_ROWS_ON_A_SCREEN])
+    result = ""
+    ranking = None
+    if len(entries) > 1:
+        ranking = ranking_table(sweep.ranking, {}, COLUMNS_ON_A_SCREEN)
+        table = replace(table, note=ranking.note)
+    elif entries:
+        overall = share_cell(entries[0].run.success)
+        result = f"Overall success: {overall.text} {overall.detail}"
+    if series := series_of(entries):
+        result = choice_sentence(series)
+        notes += series_sentences(series)
+    print_summary(sweep.title, table, [*notes, _measured(sweep)], _next_command(sweep), result=result, opening=ranking)
+
+
+def _print_all(sweep: Sweep) -> None:
+    causes = [cells(result.b.name, result.a.name, cause(result).text) for result in results_of(sweep.entries)]
+    tables = [
+        ranking_table(sweep.ranking, {}),
+        parts_table(sweep.entries, with_families=True),
+        Table("The gate on each", ("run", "against", "result"), causes),
+        *_job_tables(sweep, sweep.folder.root),
+    ]
+    print_line(f"{sweep.title}. {_measured(sweep)}", "bold")
+    print_tables(table for table in tables if table.rows)
+    if has_too_few(tables):
+        print_line(TOO_FEW)
 
 
 def print_sweep(sweep: Sweep, form: Form) -> None:
-    runs, results = sweep.compared
-    in_order = ranked(runs, results)
-    subjects = f"Measured: {', '.join(dict.fromkeys(run.subject for run in runs)) or 'nothing'}."
     if form == "json":
-        jobs = [_with_result(job, results.get(job.folder)) for job in sweep.jobs]
-        print_json({"jobs": jobs, "ranking": [structs.asdict(each.run) | {"rank": each.rank} for each in in_order]})
+        header, rows = sweep_rows(sweep.entries, sweep.compared_keys)
+        ranking = [structs.asdict(run.run) | {"rank": run.rank} for run in sweep.ranking]
+        named_rows = [dict(zip(header, row, strict=True)) for row in rows]
+        print_json({"jobs": sweep.jobs_with_results, "ranking": ranking, "rows": named_rows})
     elif form == "all":
-        tables = [ranking_table(in_order, {}), *_job_tables(sweep), *_comparison_tables(results)]
-        print_line(f"{sweep.title}. {subjects}", "bold")
-        print_tables(table for table in tables if table.rows)
-        if has_too_few(tables):
-            print_line(TOO_FEW)
+        _print_all(sweep)
     else:
-        failed = [job for job in sweep.jobs if job.error]
-        notes = [
-            f"{counted(len(failed), 'job')} failed, such as {job.folder}: {excerpt(str(job.error), 200)}"
-            for job in failed[:1]
-        ]
-        worst = next((each.result for each in reversed(in_order) if each.result), None)
-        words = ["show", str(sweep.folder.root), "--all"]
-        if worst:
-            words = ["compare", *(str(sweep.folder / run.name) for run in (worst.a, worst.b))]
-            notes.append(f"For {excerpt(worst.b.name, 100)}, the result is {cause(worst).text}")
-        table = ranking_table(in_order, {}, COLUMNS_ON_A_SCREEN)
-        print_summary(sweep.title, table, [*notes, excerpt(subjects, 200)], shlex.join(["toolgauge", *words]))
+        _print_briefly(sweep)
 
 
 def write_sweep(sweep: Sweep, folder: RunDir) -> None:
     """Write its files into `folder`, a draft of the sweep's own."""
-    runs, results = sweep.compared
-    records = tuple(_with_result(job, results.get(job.folder)) for job in sweep.jobs)
-    write_json(folder / SWEEP, SweepRecord(format_version(SWEEP), records))
+    write_json(folder / SWEEP, SweepRecord(format_version(SWEEP), sweep.jobs_with_results))
     columns = extend(SUMMARY_SCHEMA, {"job": str} | {f"swept.{key}": str for key in sweep.jobs[0].swept})
     rows = (
         structs.asdict(row) | {"job": job.folder} | {f"swept.{key}": value for key, value in job.swept.items()}
-        for job in sweep.done
-        for row in sweep.run(job.folder).summary()
+        for job in sweep.jobs
+        if not job.error
+        for row in open_run(str(sweep.folder / job.folder)).summary()
     )
     write_rows(folder / SWEEP_TABLE, columns, None, rows)
-    page, tables = folder / SWEEP_REPORT, _job_tables(sweep)
-    write_comparison_page(page, sweep.folder.root, sweep.title, runs, [*results.values()], sweep.run, tables)
+    write_text(folder / SWEEP_CSV, csv_text(*sweep_rows(sweep.entries, sweep.compared_keys)))
+    home = sweep.folder.root
+    write_comparison_page(folder / SWEEP_REPORT, home, sweep.title, sweep.entries, _job_tables(sweep, home))

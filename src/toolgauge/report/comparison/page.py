@@ -1,14 +1,19 @@
 """The page of a comparison, which is also that of a sweep."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from toolgauge.comparison.result import ComparedRun, Comparison
-from toolgauge.report.comparison import words
-from toolgauge.report.comparison.plots import change_plot, scatters, turns_address
+from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.series import series_of
+from toolgauge.comparison.several import Entry, results_of
+from toolgauge.core.records import Json
+from toolgauge.report.comparison import figures, words
+from toolgauge.report.comparison.by_part import parts_table
+from toolgauge.report.comparison.plots import change_plot, turns_address
 from toolgauge.report.comparison.ranking import ranked, ranking_table
+from toolgauge.report.comparison.series_words import choice_sentence, series_sentences
 from toolgauge.report.comparison.tables import INTERVALS, detail_tables
 from toolgauge.report.comparison.turns import MAX_TURNS, packed_turns
 from toolgauge.report.render.page import write_page
@@ -17,54 +22,59 @@ from toolgauge.store.reader import StoredRun, find_folder
 from toolgauge.store.run_dir import REPORT
 
 
-def _link(home: Path, run: StoredRun) -> str:
+def link_to(run: StoredRun, home: Path) -> str:
     """Relative, so that it holds when the folders move together. A git revision has no page to link to."""
     own = (find_folder(run.name) / REPORT).resolve()  # runs/latest will lead elsewhere later
     return f"./{quote(os.fsencode(os.path.relpath(own, home.resolve())))}" if own.exists() else ""
 
 
-def write_comparison_page(
-    path: Path,
-    home: Path,
-    title: str,
-    runs: Sequence[ComparedRun],
-    results: Sequence[Comparison],
-    open_named: Callable[[str], StoredRun],
-    tables: Sequence[Table] = (),
-) -> None:
-    """`home` is the folder in which the page will lie.
+def _section_of(result: Comparison) -> Json:
+    cause = words.cause(result)
+    plot = change_plot(result, cause)
+    return {
+        "result": result,
+        "cause": cause.text,
+        "link": cause.now and turns_address(result, cause.part, cause.now),
+        "sentences": [*words.reasons(result), *words.summary(result)],
+        "notes": words.warnings(result),
+        "plot": plot,
+        "figure": figures.change_figure(f"{result.b.name} against {result.a.name}", plot),
+        "tables": detail_tables(result),
+    }
 
-    `open_named` takes the name that a run has in `runs` and `results`.
-    """
-    links = {run.name: _link(home, open_named(run.name)) for run in runs}
-    in_order = ranked(runs, {result.b.name: result for result in results})
+
+def write_comparison_page(
+    path: Path, home: Path, title: str, entries: Sequence[Entry], job_tables: Sequence[Table] = ()
+) -> None:
+    """`home` is the folder in which the page will lie. Only a sweep has `job_tables`."""
+    results = results_of(entries)
+    links = {entry.name: link_to(entry.group.runs[0], home) for entry in entries if len(entry.group.runs) == 1}
+    in_order = ranked([entry.run for entry in entries], {result.b.name: result for result in results})
     ranking = ranking_table(in_order, links)
-    parts = [
-        {
-            "result": result,
-            "cause": cause.text,
-            "link": cause.now and turns_address(result, cause.part, cause.now),
-            "sentences": [*words.reasons(result), *words.summary(result)],
-            "notes": words.warnings(result),
-            "plot": change_plot(result, cause),
-            "tables": detail_tables(result),
-        }
-        for result, cause in zip(results, map(words.cause, results), strict=True)
-    ]
+    series = series_of(entries)
+    # The plot of one comparison has every task already.
+    by_task = parts_table(entries, with_families=False) if entries and (job_tables or len(results) > 1) else None
     write_page(
         path,
         "comparison",
         title=title,
-        subjects=list(dict.fromkeys(run.subject for run in runs)),
+        subjects=list(dict.fromkeys(entry.run.subject for entry in entries)),
+        choice=series and choice_sentence(series),
+        series_sentences=series_sentences(series) if series else [],
+        curves=figures.curves(series) if series else {},
         ranking=ranking,
         ranked=in_order,
-        scatters=list(scatters(in_order)),
-        parts=parts,
-        tables=tables,
-        too_few=has_too_few([ranking, *tables]),
+        by_task=by_task,
+        by_family=by_task and parts_table(entries, with_families=True),
+        success_figure=by_task and figures.success_figure(entries),
+        cost_figures=list(figures.cost_figures(in_order)),
+        is_paired=figures.needs_paired_changes(in_order),
+        parts=list(map(_section_of, results)),
+        tables=job_tables,
+        too_few=has_too_few(filter(None, [ranking, by_task, *job_tables])),
         intervals=INTERVALS,
         listed=sum(len(result.moved) for result in results),
         flipped=sum(result.overall.turns_worse + result.overall.turns_better for result in results),
         most_listed=MAX_TURNS,
-        data=packed_turns(results, open_named),
+        data=packed_turns(results, {entry.name: entry.group for entry in entries}.__getitem__),
     )

@@ -1,14 +1,12 @@
-"""The geometry of a comparison's plots. Positions are shares of the plot's width and height."""
+"""The geometry of the plot of a comparison's changes. Positions are shares of the plot's width."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.records import Part
-from toolgauge.comparison.result import ComparedRun, Comparison
-from toolgauge.core.metric import amount
-from toolgauge.report.comparison.ranking import Ranked, size_text
+from toolgauge.comparison.result import Comparison
 from toolgauge.report.comparison.tables import in_order, interval_cell, label_of, values_of, verdict_of
 from toolgauge.report.comparison.words import NOW, Headline
 from toolgauge.report.render.tables import Cell, address, useful_change_cell
@@ -34,26 +32,9 @@ class ChangePlot:
     ticks: list[Tick]
     place: Callable[[float], float]
 
-    def bar(self, row: ChangeRow) -> tuple[float, ...]:
-        return tuple(map(self.place, row.span))
-
-
-@dataclass(frozen=True)
-class Point:
-    number: int  # the run's place in the key
-    ranked: Ranked
-    x: float
-    y: tuple[float, float, float]  # low, mean and high
-    words: str
-
-
-@dataclass(frozen=True)
-class Scatter:
-    title: str
-    is_paired: bool  # whether it plots the change from the baseline, in place of success
-    points: list[Point]
-    x_ticks: list[Tick]
-    y_ticks: list[Tick]
+    def bar(self, row: ChangeRow) -> tuple[float, float, float]:
+        low, change, high = map(self.place, row.span)
+        return low, change, high
 
 
 def _round_step(least: float) -> float:
@@ -61,7 +42,7 @@ def _round_step(least: float) -> float:
     return next(step * power for step in (1, 2, 2.5, 5, 10) if step * power >= least * 0.999)
 
 
-def _axis(low: float, high: float, label: Callable[[float], str]) -> tuple[Callable[[float], float], list[Tick]]:
+def axis_for(low: float, high: float, label: Callable[[float], str]) -> tuple[Callable[[float], float], list[Tick]]:
     """What places a value on an axis that covers these, and its ticks."""
     step = _round_step((high - low) / 4 or abs(high) or 1)
     first = math.floor(low / step + 1e-9)
@@ -95,50 +76,5 @@ def change_plot(result: Comparison, cause: Headline) -> ChangePlot:
     rows = [_change_row(result, change, named(change)) for change in shown]
     reach = max(abs(value) for row in rows for value in row.span) or 1
     scale = 100 if result.overall.metric.unit == "share" else 1
-    place, ticks = _axis(-reach, reach, lambda value: f"{value * scale:+g}" if value else "0")
+    place, ticks = axis_for(-reach, reach, lambda value: f"{value * scale:+g}" if value else "0")
     return ChangePlot(rows, ticks, place)
-
-
-_COSTS: dict[str, tuple[Callable[[ComparedRun], float | None], Callable[[float], str]]] = {
-    "Size of the weights": (lambda run: run.weights_bytes, size_text),
-    "Tokens written in the median turn": (lambda run: run.completion_tokens, "{:,g}".format),
-    "Seconds for the median turn": (lambda run: run.latency_s, "{:,.3g}".format),
-}
-
-
-def _height(each: Ranked, is_paired: bool) -> tuple[float, float, float] | None:
-    if not is_paired:
-        return (own.low, own.mean, own.high) if (own := each.run.success) else None
-    if each.result is None:
-        return 0, 0, 0
-    overall = each.result.overall
-    return overall.interval[0], overall.moves.change, overall.interval[1]
-
-
-def scatters(runs: Sequence[Ranked]) -> Iterator[Scatter]:
-    """Success against each cost that at least two runs know. Runs of different turns are plotted by their change."""
-    results = [each.result for each in runs if each.result]
-    is_paired = any(each.is_partial or each.has_other_turns for each in results)
-    unit = results[0].overall.metric.unit if is_paired else "share"
-
-    def height_label(value: float) -> str:
-        return f"{100 * value:g}%" if not is_paired else f"{value * (100 if unit == 'share' else 1):+g}"
-
-    placed = [(number, each, own) for number, each in enumerate(runs, 1) if (own := _height(each, is_paired))]
-    for title, (cost_of, label) in _COSTS.items():
-        known = [(*each, cost) for each in placed if (cost := cost_of(each[1].run)) is not None]
-        if len(known) < 2:
-            continue
-        across, x_ticks = _axis(0, max(cost for *_, cost in known), label)
-        up, y_ticks = _axis(min(own[0] for *_, own in placed), max(own[2] for *_, own in placed), height_label)
-        points = [
-            Point(
-                number,
-                each,
-                across(cost),
-                (up(low), up(mean), up(high)),
-                f"{each.run.name}: {amount(mean, unit, signed=is_paired)} at {label(cost)}",
-            )
-            for number, each, (low, mean, high), cost in known
-        ]
-        yield Scatter(title, is_paired, points, x_ticks, y_ticks)

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 from toolgauge.comparison.result import ComparedRun, Comparison
 from toolgauge.core.metric import amount
-from toolgauge.report.comparison.tables import interval_cell
+from toolgauge.report.comparison.tables import interval_cell, label_of
 from toolgauge.report.render.tables import Cell, Table, cells, share_cell
 
-_HEADER = ("rank", "run", "success", "paired change", "gate", "fails most at", "tokens", "seconds", "weights")
-COLUMNS_ON_A_SCREEN = 6
+_HEADER = ("rank", "run", "success", "paired change", "gate", "why", "fails most at", "tokens", "seconds", "weights")
+COLUMNS_ON_A_SCREEN = 7
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,21 @@ def ranked(runs: Sequence[ComparedRun], results: Mapping[str, Comparison]) -> li
     return [Ranked(places[standing(run)], run, results.get(run.name)) for run in ordered]
 
 
+def _why(result: Comparison) -> str:
+    """The ground of a result in a few words, since a run can gain overall and still be worse."""
+    verdict = result.verdict
+    if result.gate == "pass":
+        return "better" if result.is_better else "no loss"
+    if result.gate == "worse" and not verdict.harms:
+        return "broke a rule"
+    if result.gate == "undecided" and verdict.blockers:
+        return "not comparable"
+    if not result.findings:
+        return "too few examples"
+    finding = result.findings[0]
+    return f"{label_of(finding)} {interval_cell(finding).text}"
+
+
 def _row(each: Ranked, links: Mapping[str, str], baselines: set[str]) -> tuple[Cell, ...]:
     run, result = each.run, each.result
     change, gate = Cell("-"), Cell("baseline" if run.name in baselines else "-")
@@ -50,6 +65,7 @@ def _row(each: Ranked, links: Mapping[str, str], baselines: set[str]) -> tuple[C
         replace(share_cell(run.success), bar=None),
         change,
         gate,
+        _why(result) if result else "-",
         run.fails_most_at or "-",
         "-" if run.completion_tokens is None else f"{run.completion_tokens:,.0f}",
         "-" if run.latency_s is None else amount(run.latency_s, "seconds"),

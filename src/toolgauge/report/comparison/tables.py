@@ -143,7 +143,11 @@ def _costs(result: Comparison) -> Table:
         cells(part, *(" → ".join(spread_text(s, COST_UNITS[n]) for s in own.get(n, [None])) for n in names))
         for part, own in costs.items()
     ]
-    note, a, b = "Each is the median, with the 95th percentile in brackets.", result.a, result.b
+    note, a, b = (
+        "Each is the median of the turns that both runs passed, with the 95th percentile in brackets.",
+        result.a,
+        result.b,
+    )
     if a.concurrencies and b.concurrencies and (a.concurrencies != b.concurrencies or len(a.concurrencies) > 1):
         note += (
             f" The latencies were taken at different concurrency (A {at_concurrency(a.concurrencies)}, "

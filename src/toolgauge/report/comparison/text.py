@@ -3,9 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.series import series_of
+from toolgauge.comparison.several import Entry, results_of
 from toolgauge.core.metric import counted
 from toolgauge.io.console import excerpt
 from toolgauge.report.comparison.ranking import COLUMNS_ON_A_SCREEN, ranked, ranking_table
+from toolgauge.report.comparison.series_words import choice_sentence, series_sentences
 from toolgauge.report.comparison.tables import (
     brief_table,
     detail_tables,
@@ -34,14 +37,18 @@ def _edit_lines(table: Table) -> Iterator[str]:
         yield "--all gives the other edits."
 
 
-def print_briefly(results: Sequence[Comparison], title: str, command: str) -> None:
-    """`title` is for several results."""
-    if len(results) > 1:
-        runs = ranked([results[0].a, *(each.b for each in results)], {each.b.name: each for each in results})
-        causes = [f"{excerpt(each.b.name, 60)} is {cause(each).text}" for each in results]
-        print_summary(title, ranking_table(runs, {}, COLUMNS_ON_A_SCREEN), causes, command)
-        return
-    (result,) = results
+def print_several(entries: Sequence[Entry], title: str, command: str) -> None:
+    """A series opens with the run to ship. Other runs get `title`, and each its own result."""
+    results = results_of(entries)
+    runs = ranked([entry.run for entry in entries], {result.b.name: result for result in results})
+    notes = [f"{excerpt(result.b.name, 60)} is {cause(result).text}" for result in results]
+    if series := series_of(entries):
+        title = choice_sentence(series)
+        notes = series_sentences(series)
+    print_summary(title, ranking_table(runs, {}, COLUMNS_ON_A_SCREEN), notes, command)
+
+
+def print_briefly(result: Comparison, command: str) -> None:
     notes = [*reasons(result), *summary(result), *_edit_lines(edits_table(result))]
     notes += [f"Note: {warning}" for warning in warnings(result)]
     for table in example_tables(result)[:1]:

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -19,7 +20,7 @@ from toolgauge.errors import InputError
 from toolgauge.report.comparison.words import FORBIDDEN, NOW
 from toolgauge.report.render.transcripts import PAGE_CHARACTERS, ScoredTurn, load_transcripts
 from toolgauge.store.excerpts import Excerpt
-from toolgauge.store.reader import StoredRun
+from toolgauge.store.run_group import RunGroup
 
 MAX_TURNS = 50_000
 _PER_CHUNK = 100  # the page unpacks a chunk when one of its examples is opened
@@ -35,10 +36,11 @@ _NOW = {
 _Shown = tuple[str, str, msgspec.Raw]  # a turn's verdict and its reason, and what the page shows of its episode
 
 
-def _whole(run: StoredRun, keys: Sequence[SampleKey]) -> dict[SampleKey, _Shown] | None:
+def _whole(group: RunGroup, keys: Sequence[SampleKey]) -> dict[SampleKey, _Shown] | None:
     with suppress(InputError):  # a clone or a revision may have no data/
         found = {}
-        for each in load_transcripts(run, {key[0] for key in keys}, PAGE_CHARACTERS):
+        ids = {key[0] for key in keys}
+        for each in chain.from_iterable(load_transcripts(run, ids, PAGE_CHARACTERS) for run in group.runs):
             packed = msgspec.Raw(msgspec.json.encode(each))
             for at, turn in enumerate(each.turns):
                 found[each.example_id, each.tool_mode, each.repeat, at] = turn.verdict, turn.reason, packed
@@ -68,7 +70,7 @@ def _packed(value: object) -> str:
     return base64.b64encode(gzip.compress(msgspec.json.encode(value), compresslevel=6, mtime=0)).decode()
 
 
-def _rows(results: Sequence[Comparison], open_named: Callable[[str], StoredRun]) -> Iterator[tuple[object, object]]:
+def _rows(results: Sequence[Comparison], open_named: Callable[[str], RunGroup]) -> Iterator[tuple[object, object]]:
     listed, keys, room = [], defaultdict[str, list[SampleKey]](list), MAX_TURNS
     for result in results:
         listed.append(turns := result.moved.head(room))
@@ -98,7 +100,7 @@ def _rows(results: Sequence[Comparison], open_named: Callable[[str], StoredRun])
             yield (a, b, *where, now, _values(result, turn), verdict, reason), (before[2], after[2])
 
 
-def packed_turns(results: Sequence[Comparison], open_named: Callable[[str], StoredRun]) -> Json:
+def packed_turns(results: Sequence[Comparison], open_named: Callable[[str], RunGroup]) -> Json:
     found = list(_rows(results, open_named))
     chunks = [_packed([pair for _, pair in found[at : at + _PER_CHUNK]]) for at in range(0, len(found), _PER_CHUNK)]
     return {"rows": _packed([row for row, _ in found]), "perChunk": _PER_CHUNK, "chunks": chunks}

@@ -10,6 +10,7 @@ from typing import Literal
 import jinja2
 
 from toolgauge.core.metric import percent
+from toolgauge.io.console import printable
 from toolgauge.io.files import write_bytes
 from toolgauge.report.render.tables import TOO_FEW, address
 
@@ -43,7 +44,7 @@ TERMS = STEPS | {
     "baselines": "Scripts that use no model, such as one that never calls. They show what is free.",
     "oracle": "A script that solves the task. It shows that full marks can be reached.",
     "fails most at": "Each failed turn counts at the first step that failed. This is the commonest of those steps.",
-    "tokens": "The tokens that the model wrote in the median turn.",
+    "tokens": "The tokens that the model wrote in the median turn. A comparison counts only turns that both passed.",
     "seconds": "How long the median turn waited for the server. It depends on the machine and on the concurrency.",
     "errors": "Turns that failed through the server's fault. They have no score, and no figure counts them.",
     "reward": "Partial credit from 0 to 1, for training. A success always earns more than a failure.",
@@ -52,6 +53,7 @@ TERMS = STEPS | {
     "(all cut off)": "Every turn that reached a limit on tokens, including those that had failed at an earlier step.",
     "gate": "Worse means that a loss is shown that may exceed the tolerance. Pass means that none is, and that "
     "an overall loss of the tolerance is ruled out. Anything else is undecided.",
+    "why": "The main ground of the gate's result. A run can gain overall, and be worse in one task or family.",
     "verdict": "What this row's interval shows. A small loss is one that is shown to be within the tolerance.",
     "worse / better": "How many turns changed in each direction.",
     "p": "The chance of so large a change if the runs were equally good, corrected for the number of parts.",
@@ -77,8 +79,17 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
     )
     templates.globals |= {"address": address, "TOO_FEW": TOO_FEW}
-    templates.filters["percent"] = percent
+    templates.filters |= {"percent": percent, "svg_address": _as_svg_address}
     return templates
+
+
+def render_svg(kind: Literal["points", "rows"], **values: object) -> str:
+    """A whole SVG document, in which every name stays text. XML allows no control characters, so they are spelt out."""
+    return printable(_templates().get_template(f"{kind}.svg").render(**values))
+
+
+def _as_svg_address(svg: str) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
 def write_page(

@@ -15,6 +15,7 @@ from toolgauge.report.render.tables import Cell, Table, cells, linked
 from toolgauge.report.render.transcripts import LABEL_COLUMNS, label_filter
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES
+from toolgauge.store.run_group import RunGroup
 
 FEW = 3
 SEVERAL_CAUSES = "A turn may have several causes."
@@ -81,7 +82,7 @@ def _with_excerpts(run: StoredRun, groups: list[Group]) -> list[Group]:
     def key(group: Group, each: FailedTurn) -> SampleKey:
         return each.example_id, group.tool_mode, each.repeat, each.turn
 
-    found = attempts(run, [key(group, each) for group in groups for each in group.examples])
+    found = attempts(RunGroup.of(run), [key(group, each) for group in groups for each in group.examples])
 
     def told(group: Group, each: FailedTurn) -> FailedTurn:
         if (said := found[key(group, each)].excerpt) is None:

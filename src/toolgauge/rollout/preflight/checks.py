@@ -7,8 +7,6 @@ a sound server. What cannot change a score is a warning, and a check that cannot
 import asyncio
 from dataclasses import replace
 
-import msgspec
-
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.reply import REASONING_FIELDS, Reply
 from toolgauge.core.records import Json, Step
@@ -208,8 +206,8 @@ async def _check_sampling(probe: Probe, greedy: str, max_tokens: int) -> None:
         probe.passed("temperature and seed take effect")
 
 
-async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
-    """Check the server, and raise on the first fault.
+async def check_server(probe: Probe, listing: object) -> tuple[Findings, str]:
+    """Check the server, and raise on the first fault. Only `check_context`, which depends on the tasks, is left.
 
     Returns the findings, whose repairs complete the format of the run's requests,
     and a greedy reply, by which other weights may be noticed.
@@ -230,5 +228,4 @@ async def preflight(probe: Probe, listing: object) -> tuple[Findings, str]:
     if "prompted" in modes:
         await check_prompted(probe)
     await _check_sampling(probe, plain.reasoning + plain.text, room)
-    findings = msgspec.structs.replace(findings, counts_prompts=await check_context(probe, listing))
     return findings, plain.reasoning + plain.text

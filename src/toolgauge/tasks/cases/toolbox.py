@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from toolgauge.core.records import Call, Example, Json
 from toolgauge.core.task import ToolCall
-from toolgauge.core.toolbox import Calls, Toolbox
+from toolgauge.core.toolbox import UNRECORDED, Calls, Toolbox
 from toolgauge.tasks.cases.case import Check
 from toolgauge.tasks.cases.expected.matcher import StepMatcher
-from toolgauge.tasks.cases.expected.results import UNRECORDED, result_for
+from toolgauge.tasks.cases.expected.results import result_for
 from toolgauge.tasks.cases.key import BaseKey, RouteKey, StepsKey, key_of
 from toolgauge.tasks.cases.permissions import Permissions
 from toolgauge.tasks.cases.route.checks import phrases_in

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from toolgauge.core.records import Call
+from toolgauge.core.toolbox import UNRECORDED
 from toolgauge.tasks.cases.case import Alternative, alternatives_in
 from toolgauge.tasks.cases.expected.matcher import CompletedStep, Matched, Reading, StepMatcher
 
-UNRECORDED = {"error": "No result is recorded for this call."}
 # For a model that makes the calls of a step one at a time, where the case has no results for them.
 _STAND_IN = {"status": "ok"}
 RunLive = Callable[[Call], Any]

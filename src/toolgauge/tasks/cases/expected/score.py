@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from toolgauge.core.calls import FORBIDDEN_CALL, RIGHT_DECISION, UNASKED_WRITE, call_metrics, count_calls, whole_replies
 from toolgauge.core.mistakes import NO_CALL, Kind, Mistake, reason_for
 from toolgauge.core.records import Call, Example, Score, Turn
+from toolgauge.core.toolbox import UNRECORDED
 from toolgauge.tasks import judging
 from toolgauge.tasks.cases import metrics, scoring
 from toolgauge.tasks.cases.case import calls_in, policy_of
 from toolgauge.tasks.cases.expected.diagnose import Diagnosis, diagnose
 from toolgauge.tasks.cases.expected.matcher import StepMatcher
-from toolgauge.tasks.cases.expected.results import UNRECORDED
 from toolgauge.tasks.cases.expected.writes import unasked_writes
 from toolgauge.tasks.cases.key import StepsKey
 from toolgauge.tasks.cases.origins import origins_of

@@ -1,0 +1,80 @@
+import argparse
+import shlex
+from argparse import Namespace
+
+from toolgauge.api.comparing import rule_of
+from toolgauge.cli import add_rule_flags
+from toolgauge.comparison.records import Rule
+from toolgauge.comparison.series import series_of
+from toolgauge.comparison.several import results_of
+from toolgauge.errors import InputError, suggest
+from toolgauge.io.console import excerpt, notice
+from toolgauge.io.files import expanded
+from toolgauge.report.comparison.text import print_briefly, print_several
+from toolgauge.report.render.terminal import print_line
+from toolgauge.studies import models, runs
+from toolgauge.studies.settings import Study, read_study, set_setting
+
+_STEPS_OF_A_MODEL = ("convert", "quantise", "evaluate")
+_STEPS = ("set", "check", "teach", "train", "resolve", "compare", *_STEPS_OF_A_MODEL)
+
+
+def _rule(study: Study) -> Rule:
+    parser = argparse.ArgumentParser(prog="gate_flags in params.yaml", add_help=False)
+    add_rule_flags(parser)
+    flags = parser.parse_args(list(map(str, study.gate_flags)))
+    return rule_of(flags.tolerance, flags.max_broken, flags.min_success)
+
+
+def _compare(study: Study, rule: Rule) -> None:
+    entries = runs.compare(study, rule)
+    results = results_of(entries)
+    series = series_of(entries)
+    chosen = series and (series.choice or series.most_promising)
+    names = [entries[0].name, chosen.name] if chosen else [entry.name for entry in entries]
+    command = shlex.join(["toolgauge", "compare", *names, *map(str, study.gate_flags), "--all"])
+    if len(results) == 1:
+        print_briefly(results[0], command)
+    else:
+        print_several(entries, f"{len(results)} models against {entries[0].name}", command)
+    for name, cause in runs.failures_of(study).items():
+        print_line(f"{name} failed, and has no score: {excerpt(cause, 300)}")
+    notice(f"The page is {runs.PAGE}.")
+
+
+def _run_step(step: str, words: list[str]) -> None:
+    study = read_study()
+    rule = _rule(study)
+    names = [study.baseline, *study.candidates]
+    if step in _STEPS_OF_A_MODEL and (len(words) != 1 or words[0] not in names):
+        raise InputError(f"`toolgauge study {step}` takes the name of one model: {', '.join(names)}.")
+    match step:
+        case "check":
+            runs.check(study)
+        case "teach":
+            models.teach(study)
+        case "train":
+            models.train(study)
+        case "convert":
+            models.convert(study, words[0])
+        case "quantise":
+            models.quantise(study, words[0])
+        case "resolve":
+            runs.resolve(study)
+        case "evaluate":
+            runs.evaluate_model(study, words[0], rule)
+        case "compare":
+            _compare(study, rule)
+
+
+def main(arguments: Namespace) -> None:
+    step, words = arguments.step, arguments.words
+    if step not in _STEPS:
+        raise InputError(f"A study has no step {step!r}. {suggest(step, _STEPS)}")
+    if step != "set":
+        _run_step(step, words)
+    elif len(words) < 2:
+        raise InputError("Write `toolgauge study set DIR SETTING [VALUE ...]`.")
+    else:
+        folder, key, *values = words
+        set_setting(expanded(folder), key, values)

@@ -1,0 +1,88 @@
+"""Several runs at once: each one's success by task and family, and its comparison with a baseline."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from toolgauge.comparison.evidence import Change
+from toolgauge.comparison.pairing import Side, pair, parts_of, success_of
+from toolgauge.comparison.pooling import load_group
+from toolgauge.comparison.records import ALL_TASKS, Part, Rule
+from toolgauge.comparison.result import ComparedRun, Comparison, compare, compared_run
+from toolgauge.stats.figure import Figure
+from toolgauge.store.run_group import RunGroup
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One of the things that are compared."""
+
+    group: RunGroup
+    side: Side
+    result: Comparison | None  # None for a baseline
+
+    @property
+    def name(self) -> str:
+        return self.side.name
+
+    @cached_property
+    def run(self) -> ComparedRun:
+        return self.result.b if self.result else compared_run(self.side)
+
+    @cached_property
+    def successes(self) -> dict[Part, Figure | None]:
+        """Over all tasks, and in each task and family. A run that stopped early was asked no fair sample of any."""
+        turns = self.side.turns
+        parts = parts_of(turns, list(self.side.metadata.tasks))
+        if self.side.stopped_early:
+            return dict.fromkeys(parts)
+        return {part: success_of(turns.iloc[at]) for part, at in parts.items()} | {ALL_TASKS: self.side.success}
+
+    @cached_property
+    def _changes(self) -> dict[Part, Change]:
+        changes = self.result.verdict.changes if self.result else ()
+        return {change.part: change for change in changes if not change.fault}
+
+    def change_in(self, part: Part) -> Change | None:
+        """Its paired change from the baseline. A task's only family has that task's change."""
+        if not self.result or part not in self.successes:
+            return None
+        if part == ALL_TASKS:
+            return self.result.overall
+        if part in self._changes:
+            return self._changes[part]
+        families = self.result.details[part.row].families if part.row in self.result.details else ()
+        return self._changes.get(part.row) if families == (part.family,) else None
+
+
+def against_first(groups: Sequence[RunGroup], rule: Rule, metric: str) -> list[Entry]:
+    """Compare each later one with the first, and refuse one that shares no example with it."""
+    first = Entry(groups[0], load_group(groups[0], metric), None)
+    entries = [first]
+    for group in groups[1:]:
+        side = load_group(group, metric)
+        entries.append(Entry(group, side, compare(pair(first.side, side, metric), rule, (first.group, group))))
+    return entries
+
+
+def against_first_that_pairs(groups: Sequence[RunGroup]) -> Iterator[Entry]:
+    """A sweep's things may have other examples than each other, so each takes the first baseline that it can."""
+    baselines: list[Side] = []
+    for group in groups:
+        side = load_group(group, "success")
+        candidates = (pair(baseline, side, "success") for baseline in baselines)
+        pairs = next((pairs for pairs in candidates if pairs.has_values), None)
+        if pairs is None:
+            baselines.append(side)
+        yield Entry(group, side, compare(pairs, Rule()) if pairs else None)
+
+
+def results_of(entries: Sequence[Entry]) -> list[Comparison]:
+    return [entry.result for entry in entries if entry.result]
+
+
+def parts_in(entries: Sequence[Entry]) -> list[Part]:
+    """Every part that any of them has: all tasks, and then each task followed by its families."""
+    parts = dict.fromkeys(part for entry in entries for part in entry.successes)
+    rows = list(dict.fromkeys(part.row for part in parts))
+    return sorted(parts, key=lambda part: rows.index(part.row))

@@ -1,0 +1,56 @@
+"""One preflight for all the jobs of a sweep that ask the same of the same server."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from toolgauge.io.console import notice
+from toolgauge.io.files import write_bytes
+from toolgauge.io.hashing import digest
+from toolgauge.rollout.preflight.checks import check_context, check_server
+from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe
+
+
+class _Passed(msgspec.Struct, frozen=True):
+    findings: Findings
+    greedy_reply: str
+    warnings: tuple[str, ...]
+    unchecked: tuple[str, ...]
+    rewrites: tuple[str, ...]
+    text_field: str | None
+
+
+def _file_for(probe: Probe, folder: Path) -> Path:
+    """Named for all that decides which checks are made, and what they send."""
+    needs = probe.needs
+    checks = needs.native_calls, "required" in needs.modes, "prompted" in needs.modes, needs.sends_calls_back
+    requests = probe.request_format.key, probe.repairs, needs.sampling, needs.config.engine.as_deployed
+    return folder / f"preflight-{digest(probe.engine.identity, checks, requests)}.json"
+
+
+async def _check(probe: Probe, listing: object) -> _Passed:
+    notice(f"Checking the server; {HOW_TO_SKIP}")
+    findings, greedy_reply = await check_server(probe, listing)
+    server, learnt = probe.model, probe.request_format
+    notes = tuple(server.warnings), tuple(server.unchecked)
+    return _Passed(findings, greedy_reply, *notes, learnt.rewrites, learnt.text_field)
+
+
+async def preflight(probe: Probe, listing: object, shared_folder: Path | None) -> tuple[Findings, str]:
+    """Check the server, unless an earlier job has left its result in `shared_folder`.
+
+    Returns the findings, and a greedy reply by which other weights may be noticed.
+    """
+    file = shared_folder and _file_for(probe, shared_folder)
+    if file and file.exists():
+        passed = msgspec.json.decode(file.read_bytes(), type=_Passed)
+        probe.model.warnings[:] = passed.warnings
+        probe.model.unchecked[:] = passed.unchecked
+        probe.model.adopt(passed.rewrites, passed.text_field)
+    else:
+        passed = await _check(probe, listing)
+        if file:
+            write_bytes(file, msgspec.json.encode(passed))
+    counts_prompts = await check_context(replace(probe, repairs=passed.findings.repairs), listing)
+    return msgspec.structs.replace(passed.findings, counts_prompts=counts_prompts), passed.greedy_reply

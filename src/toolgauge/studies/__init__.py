@@ -1,0 +1,1 @@
+"""Studies: DVC projects that make several models, evaluate each, and compare them."""
