@@ -160,6 +160,6 @@ def test_each_job_of_a_sweep_is_gated_against_the_first_that_has_its_examples(cl
     assert [(job["baseline"], job["gate"]) for job in jobs] == [
         (None, None),
         (None, None),
-        ("engine.agent=oracle,seed=1", "worse"),
-        ("engine.agent=oracle,seed=2", "worse"),
+        ("engine.agent=oracle", "worse"),
+        ("engine.agent=oracle", "worse"),
     ]

@@ -76,6 +76,25 @@ def test_a_sweep_with_a_failed_job_is_not_compared(cli, server):
     assert "out is unfinished" in cli("compare", "out", "out", code=2)
 
 
+def test_nothing_passes_against_a_baseline_that_lacks_a_job(cli):
+    families = "task.coherence.task_families"
+    blocked = Path(f"out/engine.agent=oracle,{families}=tool_conflict")
+    blocked.mkdir(parents=True)
+    (blocked / "data").touch()
+    swept = ["engine.agent=oracle,always_call", f"{families}=lookup_required,tool_conflict"]
+    cli("run", "-m", *SCRIPTED, "task=coherence", "tool_mode=auto", "num_examples=150", *swept, "out=out", code=2)
+    assert set(pd.read_csv("out/sweep.csv")["gate"]) == {"baseline", "undecided"}
+
+
+def test_a_job_that_an_earlier_sweep_left_is_not_taken_for_the_group_of_its_name(cli):
+    sweep = ["run", "-m", *SCRIPTED, "task=coherence", "num_examples=3", "engine.agent=oracle,liar", "out=out"]
+    cli(*sweep, "tool_mode=auto")
+    cli(*sweep, "tool_mode=auto", "seed=1,2")
+    result = toolgauge.compare("out/engine.agent=oracle", "out/engine.agent=oracle")
+    assert result.details["pooled"]["n"] == 6
+    assert "Run the sweep again with more seeds" in str(result)
+
+
 def test_a_setting_of_a_task_that_no_job_has_is_refused(cli):
     assert "task.repair" in cli(
         "run", "-m", *SCRIPTED, "task=coherence,analysis", "task.repair.shots=1", code=2
@@ -109,6 +128,15 @@ def test_the_run_to_ship_is_the_best_that_broke_nothing():
     assert break_sentences(found) == ["First worse at step-300: t/auto restraint."]
 
 
+def test_a_step_may_be_in_thousands_and_an_epoch_a_fraction():
+    assert [x for x, _ in series(**dict.fromkeys(("base", "step_10k", "step_500"), (200, 200))).points] == [
+        0,
+        500,
+        10_000,
+    ]
+    assert [x for x, _ in series(**dict.fromkeys(("base", "epoch_1", "epoch_0.5"), (200, 200))).points] == [0, 0.5, 1]
+
+
 def test_a_training_that_gained_nothing_ships_nothing():
     found = series(base=(200, 200), step_1=(200, 200), step_2=(100, 200))
     assert choice_sentence(found) == "Keep base: no other run both gains and passes the gate."
@@ -129,9 +157,10 @@ def test_a_series_gives_its_table_its_figures_and_a_command_that_confirms_it(cli
     names = {"base": "always_call", "=step-10": "oracle", "step-20<b>": "idle"}
     for name, script in names.items():
         cli("run", *SCRIPTED, "task=coherence", "num_examples=60", f"engine.agent={script}", f"out='{name}'")
-    said = cli("compare", *names, "--csv", "series.csv", "--html", "page.html")
+    said = cli("compare", *names, "--min-success", "0.1", "--csv", "series.csv", "--html", "page.html", code=1)
+    assert "--gate --min-success=0.1\n" in said
     assert said.startswith("Ship =step-10")
-    assert "Next: toolgauge compare base =step-10 --all" in said
+    assert "Next: toolgauge compare base =step-10 --min-success=0.1 --all" in said
     table = pd.read_csv("series.csv").query("task == 'all'")
     assert table[["run", "x", "gate"]].to_numpy().tolist()[:2] == [["base", 0, "baseline"], ["'=step-10", 10, "pass"]]
 

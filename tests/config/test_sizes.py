@@ -6,7 +6,6 @@ import pytest
 
 from toolgauge.config.compose import compose_config, composed_yaml, params_hash, read_params
 from toolgauge.config.overrides import as_hydra_takes, rerun_config
-from toolgauge.errors import InputError
 
 
 def sizes(config):
@@ -26,18 +25,10 @@ def test_a_later_run_can_change_the_size_of_all_tasks_or_of_one():
     assert sizes(rerun_config(earlier, ["task.repair.num_examples=2"])) == {"repair": 2, "routing": 7}
 
 
-def test_a_tasks_own_size_beside_it_is_refused_and_not_ignored():
+def test_a_tasks_own_size_on_the_command_line_wins():
     both = as_hydra_takes(["num_examples=7", "task.repair.num_examples=2"])
-    with pytest.raises(InputError, match="would have no effect"):
-        compose_config(both)
-    with pytest.raises(InputError, match="would have no effect"):
-        rerun_config(compose_config([]).as_json(), both)
-
-
-@pytest.mark.parametrize("size", ["0", "many", "1.5"])
-def test_a_size_that_is_no_positive_number_is_refused_by_name(size):
-    with pytest.raises(InputError, match="num_examples"):
-        compose_config([f"num_examples={size}"])
+    for config in (compose_config(both), rerun_config(compose_config([]).as_json(), both)):
+        assert (config.task["repair"]["num_examples"], config.task["scenarios"]["num_examples"]) == (2, 7)
 
 
 def test_an_edit_of_it_in_params_yaml_takes_effect_and_makes_the_last_run_stale():

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from toolgauge.conversation.call_forms import FORMS, form_of
 from toolgauge.conversation.markup import count_attempts, write_call
 from toolgauge.conversation.parser_check import checked_against
 from toolgauge.core.records import Call, Step
 
 PROPERTIES = {"text": {"type": "string"}, "count": {"type": "integer"}, "on": {"type": "boolean"}, "any": {}}
+PROPERTIES["zip"] = {"anyOf": [{"type": "string"}, {"type": "null"}]}
 TOOLS = [{"type": "function", "function": {"name": "note", "parameters": {"properties": PROPERTIES}}}]
 DSML = "\uff5cDSML\uff5c"
 
@@ -28,7 +28,8 @@ def glm(**values):
 
 def dsml(**values):
     parameters = "".join(
-        f'<{DSML}parameter name="{key}" string="true">{value}</{DSML}parameter>\n' for key, value in values.items()
+        f'<{DSML}parameter name="{key}" string="{json.dumps(isinstance(value, str))}">{value}</{DSML}parameter>\n'
+        for key, value in values.items()
     )
     return f'<{DSML}tool_calls>\n<{DSML}invoke name="note">\n{parameters}</{DSML}invoke>\n</{DSML}tool_calls>'
 
@@ -40,9 +41,9 @@ def hermes(**values):
 WRITERS = [hermes, qwen, glm, dsml]
 
 
-def checked(text, *parsed, restores=True):
+def checked(text, *parsed, restores=True, sample=None):
     step = Step({}, calls=tuple(Call("note", json.dumps(arguments), arguments) for arguments in parsed))
-    return step, checked_against(step, text, form_of(text), TOOLS, restores=restores)
+    return step, checked_against(step, text, sample, TOOLS, restores=restores)
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -72,6 +73,9 @@ def test_a_changed_value_is_the_servers_doing(write, restores):
         ({"any": "5"}, {"any": "5"}, {"any": "5"}),
         ({"any": "5"}, {"any": 5}, {"any": 5}),
         ({"any": "['a']"}, {"any": ["a"]}, {"any": ["a"]}),
+        ({"zip": "10115"}, {"zip": 10115}, {"zip": "10115"}),
+        ({"zip": "10115 "}, {"zip": "10115"}, {"zip": "10115 "}),
+        ({"zip": "None"}, {"zip": None}, {"zip": None}),
         ({"on": "yes"}, {"on": False}, {"on": "yes"}),
         ({"on": "1"}, {"on": True}, {"on": 1}),
         ({"count": "123_456"}, {"count": 123456}, {"count": "123_456"}),
@@ -106,13 +110,13 @@ def test_a_call_that_the_parser_dropped_or_mended_is_broken(text, calls_left, re
 
 
 def test_a_right_call_that_the_parser_lost_is_restored():
-    _, step = checked(hermes(text="a </tool_call> b"))
+    _, step = checked(hermes(text="a </tool_call> b"), sample=hermes(door="red"))
     assert [call.arguments for call in step.calls] == [{"text": "a </tool_call> b"}]
     assert "the server did not return it" in step.parser_changes[0]
 
 
 def test_a_made_up_tool_is_not_restored():
-    before, after = checked(write_call("search", {}))
+    before, after = checked(write_call("search", {}), sample=hermes(door="red"))
     assert after == before
 
 
@@ -120,8 +124,35 @@ def test_a_forced_call_in_bare_json_may_quote_the_templates_tags():
     arguments = {"text": '<tool_call>{"a": 1}'}
     step = Step({}, calls=(Call("note", json.dumps(arguments), arguments),))
     text = json.dumps([{"name": "note", "parameters": arguments}])
-    assert checked_against(step, text, FORMS["hermes"], TOOLS, restores=True) == step
+    assert checked_against(step, text, hermes(door="red"), TOOLS, restores=True) == step
 
 
 def test_dsml_in_the_text_is_an_attempt():
     assert count_attempts(dsml(count=2), ("other",), has_called=False) == 1
+
+
+def test_in_dsml_the_model_says_what_type_a_value_has():
+    before, after = checked(dsml(count="5"), {"count": "5"})
+    assert after == before
+
+
+@pytest.mark.parametrize(
+    "text", [hermes(count=2), '<tool_call>[{"name": "note", "arguments": {"count": 2}}]</tool_call>']
+)
+def test_a_sound_call_that_the_server_read_rightly_need_not_have_the_templates_form(text):
+    before, after = checked(text, {"count": 2}, sample=qwen(door="red"))
+    assert after == before
+
+
+def test_any_form_with_json_arguments_shows_what_was_mended_or_changed():
+    sample = '[TOOL_CALLS]get_code[ARGS]{"door": "red"}'
+    _, mended = checked('[TOOL_CALLS]note[ARGS]{"text": "x"', {"text": "x"}, sample=sample)
+    assert (mended.calls, mended.unparsed) == ((), 1)
+    _, changed = checked('[TOOL_CALLS]note[ARGS]{"text": " x "}', {"text": "x"}, sample=sample)
+    assert (changed.calls[0].arguments, len(changed.parser_changes)) == ({"text": " x "}, 1)
+
+
+def test_a_form_that_only_looks_like_one_of_ours_breaks_no_call():
+    sample = '<tool_call>{"name": "get_code", "arguments": {"door": "red"}}<end>'
+    before, after = checked('<tool_call>{"name": "note", "arguments": {"count": 2}}<end>', {"count": 2}, sample=sample)
+    assert after == before

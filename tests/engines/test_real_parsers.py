@@ -10,7 +10,6 @@ from support.models import PUBLIC_TEMPLATES, stand_in, without_weights
 from support.runs import ALL_MODES, ROOT, report, scores, shell, turns
 
 from benchmarks.parsers import in_vllm
-from toolgauge.conversation.call_forms import form_of
 from toolgauge.conversation.markup import count_attempts
 from toolgauge.conversation.parser_check import checked_against
 from toolgauge.core.records import Call, Step
@@ -108,7 +107,7 @@ def test_no_public_template_writes_a_call_that_we_would_misread():
     texts = {name: text for name, prompt in prompts.items() if "blue" in (text := prompt.rpartition("Which?")[2])}
     assert len(texts) > 45
     assert [name for name, text in texts.items() if not count_attempts(text, ("get_code",), has_called=False)] == []
-    checked = {name: checked_against(parsed, text, form_of(text), tools, restores=True) for name, text in texts.items()}
+    checked = {name: checked_against(parsed, text, text, tools, restores=True) for name, text in texts.items()}
     assert {name: texts[name] for name, step in checked.items() if step != parsed} == {}
 
 

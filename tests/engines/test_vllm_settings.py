@@ -63,9 +63,10 @@ def test_the_gpu_and_a_variable_that_swaps_the_parsers_are_part_of_the_identity(
     monkeypatch.setenv("VLLM_API_KEY", "secret")
     assert on_gpu("H100").identity == usual
     monkeypatch.setenv("VLLM_USE_RUST_FRONTEND", "1")
+    monkeypatch.setenv("VLLM_TUNED_CONFIG_FOLDER", "/home/someone/tuned")
     engine = on_gpu("H100")
     assert engine.identity != usual
-    assert engine.details["environment"] == {"VLLM_USE_RUST_FRONTEND": "1"}
+    assert engine.details["environment"] == {"VLLM_USE_RUST_FRONTEND": "1", "VLLM_TUNED_CONFIG_FOLDER": "(a path)"}
 
 
 @pytest.mark.parametrize(

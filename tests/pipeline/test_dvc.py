@@ -156,3 +156,10 @@ def test_one_that_dvc_would_run_twice_must_be_named_as_a_dependency(with_upstrea
     edit("dvc.yaml", "always_changed: true", "always_changed: true\n    deps: [cases.json]")
     shell("dvc", "repro", "resolve")
     assert Path("made.log").read_text() == "made\n"
+
+
+def test_a_stage_that_writes_the_catalog_which_the_cases_name_runs_first_too(with_upstream_stage):
+    Path("cases.json").write_text('{"tools": "tools.json", "cases": [{"user": "Hi", "expect": []}]}')
+    Path("source.json").write_text('[{"name": "ring"}]')
+    shell("dvc", "stage", "add", "-n", "tools", "-d", "source.json", "-o", "tools.json", "cp source.json tools.json")
+    assert "The stage tools writes a file" in shell("toolgauge", "stage", "resolve")

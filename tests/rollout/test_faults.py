@@ -195,9 +195,14 @@ def test_a_full_disk_leaves_the_earlier_run_whole(cli, server, limit, engine):
     cli("run", "engine=scripted", *SMALL)
     before = {path: path.read_bytes() for path in Path("out").glob("[dr]*/*")}
     words = ["run", *(server.overrides if engine == "endpoint" else ["engine=scripted"]), *QUIET, "seed=2"]
-    # A limit on file size fails a write just as a full disk does.
+    # A limit on file size fails a write just as a full disk does. Python would leave half a .pyc for every later test.
     said = shell(
-        *TOOLGAUGE, *words, code=2, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))
+        "env",
+        "PYTHONDONTWRITEBYTECODE=1",
+        *TOOLGAUGE,
+        *words,
+        code=2,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit)),
     )
     assert "Free some disk space" in said
     assert "Traceback" not in said

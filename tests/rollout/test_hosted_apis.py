@@ -124,6 +124,12 @@ def test_a_limit_that_will_not_lift_soon_stops_the_run(cli, server):
     assert "Run again when the limit has lifted" in cli("run", *server.overrides, *QUIET, code=3)
 
 
+def test_a_request_that_is_over_the_limit_by_itself_fails_alone(cli, server):
+    at_first(server, (429, {"error": {"message": "Request too large for gpt on tokens per min (TPM): Limit 30000"}}))
+    cli("run", *server.overrides, *QUIET, "rollout.max_error_rate=0.5")
+    assert report("run")["episodes"] == {"completed": 5, "request_error": 1}
+
+
 def test_the_wait_is_read_from_the_header_or_the_body():
     assert asked_wait_s("12") == 12
     assert asked_wait_s(None, b'[{"error": {"details": [{"retryDelay": "37.5s"}]}}]') == 37.5

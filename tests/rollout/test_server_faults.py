@@ -72,9 +72,39 @@ def test_a_sweep_lists_a_model_with_nan_logits_as_failed_and_goes_on(cli):
     assert sound["error"] is None
 
 
-def test_right_calls_that_the_parser_leaves_as_text_stop_the_run(cli, server):
+def test_replies_that_are_all_empty_at_the_limit_are_no_score(cli, server):
+    write_cases(3)
+    server.respond = on_cases(lambda level: completion("", finish_reason="length"))
+    assert "3 of 3 replies reached the token limit and came back empty" in cli("run", *server.overrides, *CASES, code=3)
+
+
+def as_mistral_writes(name, arguments):
+    return f"[TOOL_CALLS]{name}[ARGS]{json.dumps(arguments)}"
+
+
+def template_with(write):
+    def render(request):
+        calls = (call["function"] for message in request["messages"] for call in message.get("tool_calls", ()))
+        texts = [message["content"] for message in request["messages"]]
+        written = (write(call["name"], json.loads(call["arguments"])) for call in calls)
+        return json.dumps([request.get("tools"), texts]) + "".join(written)
+
+    return render
+
+
+def test_one_call_as_text_behind_an_unseen_template_may_be_the_models_slip(cli, server):
     write_cases(40)
-    server.respond = on_cases(lambda level: completion(write_call("dim", {"level": level})) if level < 6 else None)
+    server.respond = on_cases(lambda level: completion(write_call("dim", {"level": level})) if level == 7 else None)
+    assert "may be the server's parser" in " ".join(cli("run", *server.overrides, *CASES).split())
+
+
+@pytest.mark.parametrize("shows_prompts", [True, False])
+@pytest.mark.parametrize("write", [write_call, as_mistral_writes])
+def test_right_calls_that_the_parser_leaves_as_text_stop_the_run(cli, server, write, shows_prompts):
+    write_cases(40)
+    server.render = template_with(write) if shows_prompts else None
+    server.render_route, server.detokenize = "/tokenize", lambda tokens: "".join(map(chr, tokens))
+    server.respond = on_cases(lambda level: completion(write("dim", {"level": level})) if level < 6 else None)
     said = cli("run", *server.overrides, *CASES, code=3)
     assert "6 of 40 calls came back as text" in said
     assert "engine.as_deployed=true" in said
@@ -84,6 +114,7 @@ def test_right_calls_that_the_parser_leaves_as_text_stop_the_run(cli, server):
 
 def test_a_rare_one_is_named_as_the_servers_doing(cli, server):
     write_cases(60)
+    server.render = template_with(write_call)
     server.respond = on_cases(lambda level: completion(write_call("dim", {"level": level})) if level == 7 else None)
     said = " ".join(cli("run", *server.overrides, *CASES).split())
     (failed,) = scores().query("not success")["example_id"]
@@ -93,14 +124,11 @@ def test_a_rare_one_is_named_as_the_servers_doing(cli, server):
 
 
 def test_a_call_in_another_form_than_the_templates_is_the_models_mistake(cli, server):
-    def as_qwen_writes(request):
-        calls = (call["function"] for message in request["messages"] for call in message.get("tool_calls", ()))
-        written = (f"<tool_call><function=f><parameter=a>{call['arguments']}</parameter></function>" for call in calls)
-        texts = [message["content"] for message in request["messages"]]
-        return json.dumps([request.get("tools"), texts]) + "</tool_call>".join(written)
+    def as_qwen_writes(name, arguments):
+        return f"<tool_call><function={name}><parameter=door>{arguments['door']}</parameter></function></tool_call>"
 
     write_cases(10)
-    server.render = as_qwen_writes
+    server.render = template_with(as_qwen_writes)
     server.respond = on_cases(lambda level: completion(write_call("dim", {"level": level})) if level < 5 else None)
     cli("run", *server.overrides, *CASES)
     assert report("run")["parser_faults"]["changed_a_sound_call"] == 0
@@ -131,3 +159,16 @@ def test_llama_servers_own_text_is_asked_for_and_its_slots_set_the_concurrency(c
     assert set(scores()["failed_at"]) == {"call"}
     assert "dropped or mended a broken call in 5 turns" in " ".join(said.split())
     assert "rollout.concurrency at 3" in " ".join(cli("show", "out", "--all").split())
+
+
+def test_a_gateway_that_refuses_to_show_that_text_gets_a_setting(cli, server):
+    def gateway(request):
+        if "verbose" in request:
+            return 400, {"error": {"message": "Unknown parameter: 'verbose'."}}
+        return on_cases(lambda level: None)(request) | {"timings": {"predicted_per_second": 1.0}}
+
+    write_cases(2)
+    server.respond = gateway
+    assert "Add: 'sampling.omit=[verbose]'" in cli("run", *server.overrides, *CASES, code=3)
+    cli("run", *server.overrides, *CASES, "sampling.omit=[verbose]")
+    assert scores()["success"].all()

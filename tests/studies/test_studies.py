@@ -136,17 +136,28 @@ def test_only_a_checkpoint_in_f16_is_converted_to_it(cli):
 
 
 @pytest.mark.parametrize(
-    ("key", "values", "complaint"),
+    ("override", "complaint"),
     [
-        ("overrides", ["sampling.temprature=1"], "Unknown setting sampling.temprature"),
-        ("overrides", ["model.name=other"], "A study sets model.name"),
-        ("gate_flags", ["--tolerance", "3"], "write 0.03 for three points"),
+        ("sampling.temprature=1", "Unknown setting sampling.temprature"),
+        ("model.name=other", "A study sets model.name"),
+        ("sampling.extra_body={api_key:sk-abcdef1234567890abcdef}", "holds a secret"),
     ],
 )
-def test_a_wrong_setting_is_refused_before_anything_is_made(cli, key, values, complaint):
+def test_a_wrong_override_never_reaches_the_file(cli, override, complaint):
+    cli("init", "study", "--study", "quantisation")
+    assert complaint in cli("study", "set", "study", "overrides", override, code=2)
+    assert override not in Path("study/params.yaml").read_text()
+
+
+def test_a_wrong_rule_is_refused_before_anything_is_made(cli):
     checkpoint("oracle")
-    start(cli, "quantisation", "checkpoint", **{key: values})
-    assert complaint in cli("study", "check", code=2)
+    start(cli, "quantisation", "checkpoint", gate_flags=["--tolerance", "3"])
+    assert "write 0.03 for three points" in cli("study", "check", code=2)
+
+
+def test_a_folder_whose_files_dvc_would_delete_is_refused(cli):
+    Path("models/trained").mkdir(parents=True)
+    assert "already has models" in cli("init", ".", "--study", "finetune", code=2)
 
 
 def test_a_setting_is_changed_only_to_a_sound_value_and_its_paths_still_lead_there(cli):

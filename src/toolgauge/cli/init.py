@@ -119,6 +119,8 @@ def _check(arguments: Namespace, folder: Path, joins_a_project: bool) -> None:
     own = ["dvc.yaml", "params.yaml"]
     if not (joins_a_project or arguments.study):
         own.append("conf")
+    if arguments.study:  # DVC deletes a stage's outputs before it runs
+        own += ["data", "models", "runs", "reports"]
     if arguments.study == "finetune":
         own.append("train.py")
     if taken := [name for name in own if (folder / name).exists()]:

@@ -28,6 +28,8 @@ _FEWEST_SUCCESSES = 10
 def _of_run(side: Side) -> Iterator[Fact]:
     if side.stale:
         yield side.stale
+    if side.failed_jobs:
+        yield NamedFact("failed_jobs", side.name, names=side.failed_jobs)
     if side.stopped_early:
         yield ShareFact("stopped_early", side.name, len(side.turns), len(side.turns) + side.turns_left)
     if side.errors > MOST_ERRORS * side.size:

@@ -96,6 +96,7 @@ class NamedFact(Struct, frozen=True):
     kind: Literal[
         "conf_edit_left_out",
         "edited_cases",
+        "failed_jobs",
         "never_succeeds",
         "other_file",
         "other_parts",

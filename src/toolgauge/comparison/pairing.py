@@ -56,6 +56,8 @@ class Side:
     concurrencies: tuple[int, ...] = ()
     rechecks: dict[TurnKey, Recheck] = field(default_factory=dict)
     conf: Json | None = None  # what conf/ says, if the run is a project's
+    failed_jobs: tuple[str, ...] = ()  # of a sweep, whose turns it lacks
+    is_pooled: bool = False  # from several of a sweep's jobs
     is_selection: bool = False  # of a suite's cases, which may well be those that fail
 
 

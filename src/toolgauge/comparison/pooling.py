@@ -36,7 +36,7 @@ def load_group(group: RunGroup, metric: str) -> Side:
     sides = [load_side(run, metric) for run in group.runs]
     first = sides[0]
     if len(sides) == 1:
-        return replace(first, name=group.name)
+        return replace(first, name=group.name, failed_jobs=group.failed_jobs)
     # A task that has only one tool mode runs the same examples in the job of every mode.
     turns = pd.concat([side.turns for side in sides]).drop_duplicates(TURN, ignore_index=True)
     tasks = {name: task for side in sides for name, task in side.metadata.tasks.items()}
@@ -49,6 +49,8 @@ def load_group(group: RunGroup, metric: str) -> Side:
         truncated=sum(side.truncated for side in sides),
         success=success_of(turns),
         stale=next((side.stale for side in sides if side.stale), None),
+        failed_jobs=group.failed_jobs,
+        is_pooled=True,
         record=_pooled_record(sides),
         concurrencies=tuple(sorted({value for side in sides for value in side.concurrencies})),
     )

@@ -101,6 +101,7 @@ class Comparison:
     is_partial: bool  # whether the candidate lacks a score on more of the baseline's turns than errors may cost
     has_other_turns: bool  # whether either side has a turn that the other lacks
     has_repeats: bool
+    is_of_sweeps: bool  # whether either side is pooled from several jobs
     moved: pd.DataFrame
     examples: tuple[BrokenExample, ...]
     config_differences: dict[str, tuple[Any, Any]]
@@ -260,6 +261,7 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = N
         is_partial=b.stopped_early or scored < (1 - MOST_ERRORS) * a.turns["success"].count(),
         has_other_turns=max(len(a.turns), len(b.turns)) > len(pairs.turns),
         has_repeats=bool(np.max(pairs.both("repeats")) > 1),
+        is_of_sweeps=a.is_pooled or b.is_pooled,
         moved=moved,
         examples=_examples(moved, *runs) if runs else (),
         config_differences=differences(_settings(a), _settings(b)) if a.record and b.record else {},

@@ -12,14 +12,15 @@ from toolgauge.core.metric import Metric
 
 SIZE = "size"
 _FEWEST_RUNS = 3
-_PROGRESS = re.compile(r"(checkpoint|ckpt|step|iter|epoch|percent)[-_=]?(\d+)", re.IGNORECASE)
+_PROGRESS = re.compile(r"(checkpoint|ckpt|step|iter|epoch|percent)[-_=]?(\d+(?:\.\d+)?)([km](?![a-z]))?", re.IGNORECASE)
+_MULTIPLES = {"": 1, "k": 1_000, "m": 1_000_000}
 _UNITS = {"epoch": "epoch", "percent": "percent of the training"}
 
 
 @dataclass(frozen=True)
 class Series:
     axis: str  # SIZE, or the unit in which the training's progress is counted
-    points: tuple[tuple[int, Entry], ...]  # from the least trained to the most, or from the largest to the smallest
+    points: tuple[tuple[float, Entry], ...]  # from the least trained to the most, or from the largest to the smallest
 
     @property
     def baseline(self) -> Entry:
@@ -61,12 +62,13 @@ class Series:
         return found
 
 
-def _progress_of(entry: Entry) -> tuple[str, int] | None:
+def _progress_of(entry: Entry) -> tuple[str, float] | None:
     """The unit and the number that the run's name or its model's gives. Only the last folder of a path counts."""
     for name in (entry.name, *reversed(entry.side.metadata.subject.split(" + "))):
         if found := _PROGRESS.findall(PurePath(name).name):
-            word, number = found[-1]
-            return _UNITS.get(word.lower(), "step"), int(number)
+            word, digits, multiple = found[-1]
+            number = float(digits) * _MULTIPLES[multiple.lower()]
+            return _UNITS.get(word.lower(), "step"), int(number) if number.is_integer() else number
     return None
 
 

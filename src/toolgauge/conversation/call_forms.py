@@ -13,6 +13,12 @@ from toolgauge.io import strictjson
 ReadCall = Callable[[str, int], tuple[ToolCall, int] | None]
 
 
+class Untyped(str):
+    """A value between tags. Only its schema says whether `5` is a number or a text."""
+
+    __slots__ = ()
+
+
 class Reading(NamedTuple):
     calls: list[ToolCall]  # the well-formed ones
     broken: int  # how many others were opened
@@ -24,7 +30,6 @@ class CallForm:
     typical_opening: re.Pattern[str]  # which tells this form from the others
     any_opening: re.Pattern[str]  # which a broken call has too
     read_call: ReadCall
-    has_typed_values: bool  # if not, every value is read as text, and only its schema says what it means
 
     def read(self, text: str) -> Reading:
         calls = []
@@ -58,6 +63,13 @@ def _read_json_call(text: str, start: int) -> tuple[ToolCall, int] | None:
     return (calls[0], closing.end()) if calls and closing else None
 
 
+def _with_stated_type(text: str, is_string: str | None = None) -> object:
+    """In DSML, the model says of each value whether it is a string or JSON."""
+    if is_string is None:
+        return Untyped(text)
+    return text if is_string == "true" else strictjson.loads(text)
+
+
 def _tagged_form(
     *, opening: str, any_opening: str, key: str, end_of_value: str, closing: str, has_padded_values: bool = False
 ) -> CallForm:
@@ -73,7 +85,7 @@ def _tagged_form(
     def read_call(text: str, start: int) -> tuple[ToolCall, int] | None:
         if not (named := opens_call.match(text, start)):
             return None
-        arguments = {}
+        arguments: dict[str, object] = {}
         position = named.end()
         while argument := opens_value.match(text, position):
             end = closes_value.search(text, argument.end())
@@ -82,17 +94,22 @@ def _tagged_form(
             value = text[argument.end() : end.start()]
             if opens_value.search(value):  # its own closing tag is missing
                 return None
-            arguments[argument[1]] = value.removeprefix("\n").removesuffix("\n") if has_padded_values else value
+            if has_padded_values:
+                value = value.removeprefix("\n").removesuffix("\n")
+            try:
+                arguments[argument[1]] = _with_stated_type(value, *argument.groups()[1:])
+            except ValueError:
+                return None
             position = end.end()
         closed = closes_call.match(text, position)
         return closed and (ToolCall(named[1], arguments), closed.end())
 
-    return CallForm(opens_call, re.compile(any_opening), read_call, has_typed_values=False)
+    return CallForm(opens_call, re.compile(any_opening), read_call)
 
 
 _NAMESPACE = r"(?:\uff5cDSML\uff5c ?|\w+:)?"
 FORMS = {
-    "hermes": CallForm(_JSON_OPENING, re.compile("<tool_call>"), _read_json_call, has_typed_values=True),
+    "hermes": CallForm(_JSON_OPENING, re.compile("<tool_call>"), _read_json_call),
     "qwen": _tagged_form(
         opening=r"<(?:seed:)?tool_call>\s*<function=([^<>\s]+)>\s*",
         any_opening=r"<(?:seed:)?tool_call>(?:\s*<function=)?|<function=",
@@ -110,9 +127,9 @@ FORMS = {
     ),
     # MiniMax's, and DeepSeek's DSML.
     "invoke": _tagged_form(
-        opening=rf'<{_NAMESPACE}invoke name="([^"<>]+)">\s*',
+        opening=rf'<{_NAMESPACE}invoke name="([^"<>]+)">\s*(?=<{_NAMESPACE}parameter |</{_NAMESPACE}invoke>)',
         any_opening=rf"<{_NAMESPACE}invoke\b",
-        key=rf'<{_NAMESPACE}parameter name="([^"<>]+)"(?: string="\w+")?>',
+        key=rf'<{_NAMESPACE}parameter name="([^"<>]+)"(?: string="(true|false)")?>',
         end_of_value=rf"</{_NAMESPACE}parameter>",
         closing=rf"</{_NAMESPACE}invoke>",
     ),
@@ -123,3 +140,9 @@ def form_of(text: str) -> CallForm | None:
     """Find the form of the first call in `text`, if it is one that we can read."""
     openings = {form: found.start() for form in FORMS.values() if (found := form.typical_opening.search(text))}
     return min(openings, key=openings.__getitem__, default=None)
+
+
+def form_of_template(sample: str) -> CallForm | None:
+    """Like `form_of`, for a chat template's own calls. A form that would call those broken is only a look-alike."""
+    form = form_of(sample)
+    return form if form and not form.read(sample).broken else None

@@ -46,7 +46,7 @@ _NOT_THE_MODELS = _any_of(
 )
 _OPTIONAL_FIELDS = re.compile(
     r"\b(chat_template_kwargs|stream_options|return_token_ids|max_tokens|temperature|top_p|(?:random_)?seed)\b"
-    r"|\breasoning_effort\b"
+    r"|\b(?:reasoning_effort|verbose)\b"
     r"|(?<!not )(?<!to )\bstore\b"  # not the verb
 )
 _REFUSAL = _any_of(r"unknown|unsupported|unrecogni[sz]ed|unexpected|extra|forbidden|\b(can)?not\b|only|deprecated")
@@ -117,6 +117,8 @@ def read_fault(status: int, body: Any, text: str) -> Fault:
     from_a_parser = has_words and _A_PARSERS_COMPLAINT.search(message) and not _NOT_THE_MODELS.search(said)
     if status == 500 and from_a_parser and not refused:
         return Fault("unparsable", shown)
+    if status == 429 and "request too large" in said.lower():  # for the account's limit, so no wait would help
+        return Fault("request_error", shown)
     if status in (408, 429) or (status >= 500 and not refused):
         return Fault("server_error", shown, retry=True, is_rate_limit=status == 429)
     return Fault("request_error", shown)

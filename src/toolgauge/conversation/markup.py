@@ -96,6 +96,11 @@ def count_attempts(text: str, tools: tuple[str, ...], *, has_called: bool) -> in
     return named or int(bool(_OPENS_WITH_A_CALL.match(text)))
 
 
+def opening_marks(text: str) -> set[str]:
+    """The marks in `text` with which some dialect opens a call, without their white space."""
+    return {"".join(mark.split()) for mark in _OPENER.findall(text)}
+
+
 def fewest_calls_in(text: str) -> int:
     """Count the calls that `text` surely opens. A dialect may have one mark for a group, and another for each call."""
     return max(Counter(_OPENER.findall(text)).values(), default=0)

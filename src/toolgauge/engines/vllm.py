@@ -38,7 +38,8 @@ _BASE_MODEL = "model"
 _CONCURRENCY_ON_A_CPU = 32  # where a long queue would only bring timeouts
 # Those about logs, folders, addresses, time limits and keys.
 _HARMLESS_VARIABLES = re.compile(
-    r"LOGGING|_LOG_|USAGE|DO_NOT_TRACK|_ROOT$|_CACHE$|CACHE_DIR$|_PORT$|_HOST|_IP$|TIMEOUT|_KEY$|_TOKEN$|KVCACHE_SPACE"
+    r"LOGGING|_LOG_|USAGE|DO_NOT_TRACK|_ROOT$|_CACHE$|CACHE_DIR$|RPC_BASE_PATH"
+    r"|_PORT$|_HOST|_IP$|TIMEOUT|_KEY$|_TOKEN$|KVCACHE_SPACE"
 )
 _SAMPLER = "VLLM_USE_FLASHINFER_SAMPLER"
 _ADVICE = {
@@ -232,7 +233,8 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         later.append((gpus, dtype))
     details: Json = {"tool_parser": parser.name, "reasoning_parser": reasoning, "dtype": dtype}
     if variables:  # under `command`, they are searched for secrets as a command line is
-        details |= without_secrets({"environment": variables}, "command")
+        shown = {name: "(a path)" if os.sep in value else value for name, value in variables.items()}
+        details |= without_secrets({"environment": shown}, "command")
     return setup.resolved(
         name="vllm",
         identity=setup.identity("vllm", version, parser.name, False, *later),

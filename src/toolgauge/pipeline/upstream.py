@@ -16,7 +16,7 @@ from toolgauge.config.schema import Config
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
-from toolgauge.io.files import expanded
+from toolgauge.io.files import expanded, is_file
 from toolgauge.pipeline.setup import RunSetup
 
 
@@ -38,19 +38,29 @@ def _texts_in(value: object) -> Iterator[str]:
             yield from _texts_in(member)
 
 
-def _inputs(config: Config, other_names: Sequence[str]) -> set[Path]:
+def _named_by_settings(config: Config, other_names: Sequence[str]) -> set[Path]:
     """Every path that a setting may mean, since a file that is still to be written cannot be told from a word."""
     settings = config.as_json()
     names = [*other_names, *_texts_in([settings[section] for section in ("task", "model", "engine", "audit")])]
-    paths = {expanded(name) for name in names if name}
-    with suppress(InputError), Resources() as resources:  # a case file names further files
-        paths.update(RunSetup(config, resources).user_files)
-    return {Path(os.path.abspath(path)) for path in paths}  # noqa: PTH100 (DVC does not follow links either)
+    return {expanded(name) for name in names if name}
+
+
+def _read_by_tasks(config: Config, outputs: Sequence[Path]) -> set[Path]:
+    """A case file names further files. While one is missing or outdated it cannot be read, so its text is searched."""
+    with suppress(InputError), Resources() as resources:
+        return set(RunSetup(config, resources).user_files)
+    files = [path for path in map(expanded, _texts_in(config.task)) if is_file(path)]
+    texts = {file: file.read_bytes() for file in files}
+    return {out for out in outputs for file in files if os.fsencode(os.path.relpath(out, file.parent)) in texts[file]}
+
+
+def _outputs_of(stage: Any) -> list[Path]:
+    return [Path(output.fs_path) for output in stage.outs]
 
 
 def _writes_any(stage: Any, inputs: set[Path]) -> bool:
-    outputs = [Path(output.fs_path) for output in stage.outs]
-    return any(path.is_relative_to(output) or output.is_relative_to(path) for output in outputs for path in inputs)
+    paths = [Path(os.path.abspath(path)) for path in inputs]  # noqa: PTH100 (DVC does not follow links either)
+    return any(path.is_relative_to(out) or out.is_relative_to(path) for out in _outputs_of(stage) for path in paths)
 
 
 def _unordered_stages(repo: Any, own_command: str) -> list[Any]:
@@ -87,10 +97,17 @@ def update_inputs(config: Config, own_command: str, other_names: Sequence[str] =
         return
     from dvc.repo import Repo
 
-    with Repo() as repo:
-        stages = _unordered_stages(repo, own_command)
-        inputs = _inputs(config, other_names) if stages else set()
-        writers = [stage for stage in stages if _writes_any(stage, inputs)]
-        stale = [stage for stage in writers if repo.status([stage.addressing], with_deps=True)]
-    for stage in stale:
-        _run_first(stage, own_command)
+    done: set[str] = set()
+    while True:  # a case file that was just written may name a catalog that another stage writes
+        with Repo() as repo:
+            stages = [stage for stage in _unordered_stages(repo, own_command) if stage.addressing not in done]
+            if not stages:
+                return
+            outputs = [output for stage in stages for output in _outputs_of(stage)]
+            inputs = _named_by_settings(config, other_names) | _read_by_tasks(config, outputs)
+            writers = (stage for stage in stages if _writes_any(stage, inputs))
+            stale = next((stage for stage in writers if repo.status([stage.addressing], with_deps=True)), None)
+        if stale is None:
+            return
+        _run_first(stale, own_command)
+        done.add(stale.addressing)

@@ -12,7 +12,6 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from toolgauge.conversation.call_forms import form_of
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.parser_check import checked_against
 from toolgauge.conversation.reply import FROM_TEXT, Reply, read_reply
@@ -39,7 +38,7 @@ from toolgauge.rollout.preflight.prompt import (
     probe_requests,
 )
 from toolgauge.rollout.preflight.shared import preflight
-from toolgauge.rollout.repetition import RepetitionTally, repeated_text
+from toolgauge.rollout.repetition import RepetitionTally, is_wordless
 from toolgauge.rollout.request import BY_NAME, RequestFormat
 
 _encode = msgspec.json.Encoder().encode
@@ -212,8 +211,9 @@ class CachedModel:
         text = outcome.written if step.calls else step.text
         if not text:
             return outcome
-        form = form_of(calls_as_rendered(self.findings) or text)
-        checked = checked_against(step, text, form, tools, restores=self._engine.launch is not None)
+        checked = checked_against(
+            step, text, calls_as_rendered(self.findings), tools, restores=self._engine.launch is not None
+        )
         return msgspec.structs.replace(outcome, step=checked)
 
     def _was_cut(self, reply: Reply, at_least: int) -> bool:
@@ -252,7 +252,7 @@ class CachedModel:
         first_token_s = exchange.first_token_s and round(exchange.first_token_s, 4)
         concurrency = min(self.concurrency, self._episodes)
         timing = Timing(round(exchange.latency_s, 4), concurrency, first_token_s, exchange.after_5xx)
-        if key and not repeated_text(outcome):  # or the replies would outlive the repair of an endpoint
+        if key and not is_wordless(outcome):  # or the replies would outlive the repair of an endpoint
             await self._journal.put(key, Kept(exchange.status, exchange.payload, timing))
         return outcome, timing
 

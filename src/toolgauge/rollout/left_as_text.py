@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from toolgauge.conversation import markup
+from toolgauge.conversation.call_forms import form_of_template
 from toolgauge.conversation.faults import Fault
 from toolgauge.conversation.parser_check import BROKEN_CALL_RESTORED
 from toolgauge.conversation.reply import FROM_TEXT, Reply
@@ -13,10 +14,12 @@ from toolgauge.core.records import Json, Step
 from toolgauge.engines.interface import ResolvedEngine
 from toolgauge.io.console import excerpt
 from toolgauge.rollout.preflight.probe import AS_DEPLOYED, Findings, stop
+from toolgauge.rollout.preflight.prompt import calls_as_rendered
 from toolgauge.rollout.preflight.rendering import LLAMA_SERVER
 from toolgauge.rollout.request import CALLS_AS_TEXT
 
 _ENOUGH_TO_STOP = 20  # before the run has ended
+_MORE_THAN_A_SLIP = 3
 _MOST_LOST = 0.02  # of the calls. Fewer are reported one by one
 
 
@@ -65,7 +68,8 @@ class CallTally:
     parsed: int = 0
     left: int = 0
     lost: int = 0  # of those that were left, the ones that are flawless in the model's own form
-    blamed: int = 0  # of the others, the ones that only a missing parser would leave
+    suspected: int = 0  # the ones that may be, which could also be slips of the model
+    blamed: int = 0  # and of the others, the ones that only a missing parser would leave
     refused: int = 0  # the server could not parse them, and does not show them whole
     has_tried_a_call: bool = False
     sample: str = ""
@@ -93,19 +97,36 @@ class CallTally:
             self._check_parser(_ENOUGH_TO_STOP)
         elif form := markup.whole_call_in(step.text, names):
             self.left += 1
-            if blames_the_parser(form, self.engine, findings):
+            if form == "marked" and self._may_be_in_its_own_form(step.text, findings):
+                self.suspected += 1
+                self.sample = step.text
+                self._check_parser(_ENOUGH_TO_STOP)
+            elif blames_the_parser(form, self.engine, findings):
                 self.blamed += 1
                 self.sample = step.text
                 self._check_parser(_ENOUGH_TO_STOP)
 
+    def _may_be_in_its_own_form(self, text: str, findings: Findings) -> bool:
+        """For a call that `checked_against` could not judge, as it has no reader for the form or saw no template."""
+        if self.engine.parser_fits_template or findings.has_grammar:
+            return False
+        marks = markup.opening_marks(text)
+        sample = calls_as_rendered(findings)
+        if sample is None:
+            return bool(marks)
+        return form_of_template(sample) is None and not marks.isdisjoint(markup.opening_marks(sample))
+
     def _check_parser(self, at_least: int) -> None:
         if not self.may_stop:
             return
-        if not self.parsed and self.blamed + self.lost >= at_least:  # nothing shows that it can parse a call at all
+        if (
+            not self.parsed and self.blamed + self.lost + self.suspected >= at_least
+        ):  # nothing shows that it can parse a call at all
             stop(left_as_text(self.sample, self.engine))
         calls = self.parsed + self.left
-        if self.lost >= at_least and self.lost > _MOST_LOST * calls:
-            stop(f"{self.lost:,} of {calls:,} calls came back as text. {left_as_text(self.sample, self.engine)}")
+        lost = self.lost + (self.suspected if self.suspected >= _MORE_THAN_A_SLIP else 0)
+        if lost >= at_least and lost > _MOST_LOST * calls:
+            stop(f"{lost:,} of {calls:,} calls came back as text. {left_as_text(self.sample, self.engine)}")
 
     def check_at_end(self, findings: Findings) -> None:
         """Stop if the server's parser lost calls, or if nothing at all shows that the model got its tools."""

@@ -142,7 +142,7 @@ def _report(model: CachedModel) -> RolloutReport:
             f"{traffic.unverified_replies:,} replies are from an earlier attempt, and the endpoint's weights cannot be "
             "seen, so this run cannot pass the gate. Run it again in one go, or name the weights in model.revision."
         )
-    if traffic.leaves_calls_as_text:
+    if traffic.leaves_calls_as_text or tally.suspected:
         unsaid.append(
             f"{tally.left:,} of the {tally.left + tally.parsed:,} replies that made a whole call came back as text, "
             "and count as broken calls. Read one: the fault may be the server's parser, and not the model."

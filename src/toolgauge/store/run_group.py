@@ -78,7 +78,7 @@ def open_group(name: str) -> RunGroup:
         if len(groups) > 1:
             names = excerpt(", ".join(f"{name}/{group.name}" for group in groups), 300)
             raise InputError(f"The sweep {name} compares {len(groups)} things. Name one of them: {names}.")
-    elif (parent / SWEEP).exists() and not folder.root.exists():
+    elif (parent / SWEEP).exists():  # before a folder of that name, which an earlier sweep may have left
         groups = groups_of(parent, [job for job in jobs_of(parent) if group_name_of(job) == folder.root.name])
     else:
         groups = []

@@ -28,7 +28,7 @@ from toolgauge.store.run_group import RunGroup
 from toolgauge.studies.models import baseline_checkpoint, needed_programs, program
 from toolgauge.studies.settings import Study
 
-RUNS, PAGE = Path("runs"), Path("comparison.html")
+RUNS, PAGE = Path("runs"), Path("reports/comparison.html")
 _CHECKPOINT, _METRICS, _SERIES = Path("data/checkpoint.json"), Path("reports/metrics.json"), Path("reports/series.csv")
 _FAILURE = "failed.txt"
 

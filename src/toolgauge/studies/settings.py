@@ -127,6 +127,7 @@ def set_setting(folder: Path, key: str, words: Sequence[str]) -> None:
     if not is_list and len(values) != 1:
         raise InputError(f"{key} takes one value.")
     value = values if is_list else values[0]
-    convert(settings | {key: value}, Study, str(PARAMS))
+    changed = convert(settings | {key: value}, Study, str(PARAMS))
+    changed.config_for(changed.baseline)  # which refuses a secret before it reaches the file
     with edited_yaml(folder / PARAMS) as file:
         file[key] = value

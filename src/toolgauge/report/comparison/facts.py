@@ -156,6 +156,8 @@ def _about_names(fact: NamedFact, other: str) -> str:
             )
         case "edited_cases":
             return f"What these cases expect was edited, so a loss counts there and a gain does not: {names}."
+        case "failed_jobs":
+            return f"{run} lacks the jobs that failed: {names}. Run the sweep again."
         case "never_succeeds":
             return f"{run} passes no compared turn of {names}, so only broken calls can show harm there."
         case "other_file":

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from msgspec import structs
 
+from toolgauge.comparison.records import EXIT_CODES
+from toolgauge.comparison.result import Comparison
 from toolgauge.comparison.series import series_of
 from toolgauge.comparison.several import Entry, against_first_that_pairs, results_of
 from toolgauge.core.metric import counted
@@ -61,6 +63,12 @@ class Sweep:
         return ranked([entry.run for entry in self.entries], results)
 
     @property
+    def worst(self) -> Comparison | None:
+        """Of the results that the gate likes least, the one with the lowest rank."""
+        results = [run.result for run in reversed(self.ranking) if run.result]
+        return min(results, key=lambda result: list(EXIT_CODES).index(result.gate), default=None)
+
+    @property
     def jobs_with_results(self) -> tuple[SweepJob, ...]:
         """Each job that finished, with the gate's result for its group."""
         results = {result.b.name: result for result in results_of(self.entries)}
@@ -99,11 +107,12 @@ def _failure_notes(sweep: Sweep) -> list[str]:
 
 
 def _next_command(sweep: Sweep) -> str:
-    """It explains the worst result, if there is one to explain."""
-    worst = next((run.result for run in reversed(sweep.ranking) if run.result), None)
-    if worst is None or any(job.error for job in sweep.jobs):
+    """It explains the run to ship, or else the worst result."""
+    series = series_of(sweep.entries)
+    result = series.choice.result if series and series.choice else sweep.worst
+    if result is None or any(job.error for job in sweep.jobs):
         return shlex.join(["toolgauge", "show", str(sweep.folder.root), "--all"])
-    return shlex.join(["toolgauge", "compare", str(sweep.folder / worst.a.name), str(sweep.folder / worst.b.name)])
+    return shlex.join(["toolgauge", "compare", str(sweep.folder / result.a.name), str(sweep.folder / result.b.name)])
 
 
 def _measured(sweep: Sweep) -> str:
@@ -132,15 +141,20 @@ def _print_briefly(sweep: Sweep) -> None:
     if series := series_of(entries):
         result = choice_sentence(series)
         notes += series_sentences(series)
+    elif worst := sweep.worst:
+        notes.append(f"For {excerpt(worst.b.name, 100)}, the result is {cause(worst).text}")
     print_summary(sweep.title, table, [*notes, _measured(sweep)], _next_command(sweep), result=result, opening=ranking)
 
 
 def _print_all(sweep: Sweep) -> None:
-    causes = [cells(result.b.name, result.a.name, cause(result).text) for result in results_of(sweep.entries)]
+    causes = []
+    for result in results_of(sweep.entries):
+        flips = f"{result.overall.turns_worse:,} / {result.overall.turns_better:,}"
+        causes.append(cells(result.b.name, result.a.name, flips, cause(result).text))
     tables = [
         ranking_table(sweep.ranking, {}),
         parts_table(sweep.entries, with_families=True),
-        Table("The gate on each", ("run", "against", "result"), causes),
+        Table("The gate on each", ("run", "against", "worse / better", "result"), causes),
         *_job_tables(sweep, sweep.folder.root),
     ]
     print_line(f"{sweep.title}. {_measured(sweep)}", "bold")

@@ -6,7 +6,7 @@ from toolgauge.comparison.series import SIZE, Series
 from toolgauge.comparison.several import Entry
 from toolgauge.io.console import listed
 from toolgauge.report.comparison.tables import interval_cell, label_of
-from toolgauge.report.comparison.words import cause
+from toolgauge.report.comparison.words import cause, gate_flags
 
 _BREAKS_NAMED = 4  # at each run
 
@@ -43,7 +43,7 @@ def break_sentences(series: Series) -> list[str]:
 def confirmation_sentence(series: Series) -> str | None:
     """The best of many flatters itself, so the choice needs examples that played no part in it."""
     chosen = series.choice
-    if chosen is None:
+    if chosen is None or chosen.result is None:
         return None
     if all(task.finite for task in chosen.side.metadata.tasks.values()):
         return "The best of several runs flatters itself. Confirm it on cases that played no part in this choice."
@@ -55,7 +55,7 @@ def confirmation_sentence(series: Series) -> str | None:
     commands = [
         ["toolgauge", "run", "--like", series.baseline.group.runs[0].name, f"seed={seed}", f"out={before}"],
         ["toolgauge", "run", "--like", chosen.group.runs[0].name, f"seed={seed}", f"out={after}"],
-        ["toolgauge", "compare", before, after, "--gate"],
+        ["toolgauge", "compare", before, after, *gate_flags(chosen.result)],
     ]
     return f"{advice}: {' && '.join(map(shlex.join, commands))}"
 

@@ -120,20 +120,30 @@ def cause(result: Comparison) -> Headline:
     return _of_pass(result) if result.gate == "pass" else _of_undecided(result)
 
 
-def command_for_more_examples(result: Comparison) -> str | None:
-    sizes = [f"task.{task}.num_examples={size}" for task, size in result.advice.sizes.items()]
-    if not sizes:
-        return None
-    before, after = "runs/larger/before", "runs/larger/after"
+def gate_flags(result: Comparison) -> list[str]:
+    """The flags that make `toolgauge compare` judge by this result's rule."""
+    rule = result.rule
     flags = ["--gate"]
-    if result.rule.tolerance != DEFAULT_TOLERANCE:
-        flags.append(f"--tolerance={result.rule.tolerance:g}")
+    if rule.tolerance != DEFAULT_TOLERANCE:
+        flags.append(f"--tolerance={rule.tolerance:g}")
+    if rule.max_broken is not None:
+        flags.append(f"--max-broken={rule.max_broken}")
+    if rule.min_success is not None:
+        flags.append(f"--min-success={rule.min_success:g}")
     if result.overall.metric.name != "success":
         flags.append(f"--metric={result.overall.metric.name}")
+    return flags
+
+
+def command_for_more_examples(result: Comparison) -> str | None:
+    sizes = [f"task.{task}.num_examples={size}" for task, size in result.advice.sizes.items()]
+    if not sizes or result.is_of_sweeps:
+        return None
+    before, after = "runs/larger/before", "runs/larger/after"
     commands = [
         ["toolgauge", "run", "--like", result.a.name, *sizes, f"out={before}"],
         ["toolgauge", "run", "--like", result.b.name, *sizes, f"out={after}"],
-        ["toolgauge", "compare", before, after, *flags],
+        ["toolgauge", "compare", before, after, *gate_flags(result)],
     ]
     return " && ".join(map(shlex.join, commands))
 
@@ -147,6 +157,8 @@ def _more_examples(result: Comparison) -> str:
         estimate = f"If the loss on {advice.worse_on} is real, {more} would show it four times in five."
     else:
         estimate = f"If the change is harmless, {more} would give a pass four times in five."
+    if result.is_of_sweeps:
+        return f"{estimate} Run the sweep again with more seeds, or a larger num_examples."
     command = command_for_more_examples(result)
     return f"{estimate} To run them: {command}" if command else estimate
 
