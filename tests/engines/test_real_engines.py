@@ -83,13 +83,15 @@ def test_the_embedded_engine_reads_pickled_weights_and_samples_by_seed(cli):
 
 @pytest.mark.engines
 def test_the_embedded_engine_serves_a_hybrid_model_whose_template_has_no_system_role(cli):
-    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, set_seed
 
     # Random weights: this is about the server, and its replies are noise.
     sizes = {"hidden_size": 32, "intermediate_size": 32, "shared_intermediate_size": 32, "mamba_n_heads": 4}
     sizes |= {"num_attention_heads": 2, "num_key_value_heads": 2, "mamba_d_state": 8, "num_hidden_layers": 2}
     settings = json.loads((download("granite") / "config.json").read_text()) | sizes
-    config = AutoConfig.for_model(**settings | {"layer_types": ["mamba", "attention"]})
+    # With tied embeddings it would repeat its last token, which a run takes for NaN logits.
+    config = AutoConfig.for_model(**settings | {"layer_types": ["mamba", "attention"], "tie_word_embeddings": False})
+    set_seed(0)
     AutoModelForCausalLM.from_config(config).save_pretrained("hybrid")
     tokenizer = AutoTokenizer.from_pretrained(download("granite"))
     tokenizer.chat_template = (LLAMACPP / "source/models/templates/google-gemma-2-2b-it.jinja").read_text()

@@ -2,6 +2,7 @@ import asyncio
 import re
 import shlex
 import time
+from types import SimpleNamespace
 
 import pytest
 from support import hosted
@@ -145,3 +146,14 @@ def test_one_refusal_holds_back_every_request():
         return len(waiting)
 
     assert asyncio.run(waiting_requests()) == 3
+
+
+def test_the_refusals_of_one_spent_quota_do_not_slow_what_follows_it(monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr("toolgauge.rollout.pace.time", SimpleNamespace(monotonic=lambda: clock.now))
+    pace = Pace()
+    for _ in range(20):
+        pace.slow_down(clock.now, asked_s=0)
+        clock.now += 6
+    pace.speed_up()
+    assert pace.slow_down(clock.now, asked_s=0) < 1

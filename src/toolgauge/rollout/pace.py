@@ -5,11 +5,15 @@ import time
 
 FIRST_GAP_S = 0.05
 _LONGEST_GAP_S = 60.0
+_LONGEST_PAUSE_S = 5.0  # unless the server asks for more
 _SPEED_UP = 0.95  # of the gap, after each reply
 
 
 class Pace:
-    """After a 429, requests leave one by one, with a gap that each 429 doubles and each reply narrows."""
+    """After a 429, requests leave one by one. The gap doubles each time the limit is met, and each reply narrows it.
+
+    While the server goes on refusing, as it does until a minute's quota is renewed, one request at a time tries again.
+    """
 
     def __init__(self) -> None:
         self._gap_s = 0.0
@@ -18,14 +22,19 @@ class Pace:
         self._limited_since: float | None = None
         self._queue = asyncio.Lock()
 
+    @property
+    def _pause_s(self) -> float:
+        """It grows for as long as every request is refused."""
+        return 0 if self._limited_since is None else min(time.monotonic() - self._limited_since, _LONGEST_PAUSE_S)
+
     async def wait(self) -> None:
         """Return when the next request may be sent."""
-        if not self._gap_s:
+        if not self._gap_s and self._limited_since is None:
             return
         async with self._queue:
             while (left_s := self._next_at - time.monotonic()) > 0:
                 await asyncio.sleep(left_s)
-            self._next_at = time.monotonic() + self._gap_s
+            self._next_at = time.monotonic() + max(self._gap_s, self._pause_s)
 
     def slow_down(self, sent_at: float, asked_s: float) -> float:
         """Take in a 429 that asks for a wait of `asked_s`.
@@ -33,12 +42,13 @@ class Pace:
         Returns how long the run will have gone without a reply when that wait is over.
         """
         now = time.monotonic()
-        # Requests that were already on their way say nothing of the new pace.
-        if sent_at >= self._slowed_at:
-            self._gap_s = min(max(2 * self._gap_s, FIRST_GAP_S), _LONGEST_GAP_S)
-            self._slowed_at = now
-        self._next_at = max(self._next_at, now + max(asked_s, self._gap_s))
-        self._limited_since = self._limited_since or now
+        if self._limited_since is None:
+            self._limited_since = now
+            # A request that was already on its way says nothing of the new pace.
+            if sent_at >= self._slowed_at:
+                self._gap_s = min(max(2 * self._gap_s, FIRST_GAP_S), _LONGEST_GAP_S)
+                self._slowed_at = now
+        self._next_at = max(self._next_at, now + max(asked_s, self._gap_s, self._pause_s))
         return self._next_at - self._limited_since
 
     def speed_up(self) -> None:
