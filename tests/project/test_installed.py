@@ -89,7 +89,7 @@ def test_a_git_url_installs_a_package_that_runs_and_starts_a_project(tmp_path, m
     shell("toolgauge", "init", "study", "--github")
     assert Path("study/.github/workflows/toolgauge.yml").exists()
     shell("toolgauge", "run", "engine=scripted", "audit.enabled=false")
-    assert set(report("metrics", "runs/latest")) == DEFAULT_TASKS
+    assert set(report("metrics", "runs/latest")) == {*DEFAULT_TASKS, "overall"}
 
 
 def test_the_commands_work_from_the_wheel(server, tmp_path, monkeypatch):
@@ -97,7 +97,7 @@ def test_the_commands_work_from_the_wheel(server, tmp_path, monkeypatch):
     package = new_install(address, tmp_path, monkeypatch)
 
     shell("toolgauge", "run", *server.overrides)
-    assert set(report("metrics", "runs/latest")) == DEFAULT_TASKS
+    assert set(report("metrics", "runs/latest")) == {*DEFAULT_TASKS, "overall"}
     assert "pip install '.[vllm]'" in shell("toolgauge", "run", "engine=vllm", code=2)
     assert "pip install '.[cpu]'" in shell("toolgauge", "run", "engine=transformers", code=2)
     assert "pip install '.[ray]'" in shell("toolgauge", "run", "-m", "seed=1,2", "hydra/launcher=ray", code=2)
@@ -116,11 +116,11 @@ def test_the_commands_work_from_the_wheel(server, tmp_path, monkeypatch):
     assert "already has" in shell("toolgauge", "init", "study", code=2)
     os.chdir("study")
     Path("params.yaml").write_text(shell("toolgauge", "run", "--cfg", "job", *server.overrides, "model.revision=v1"))
-    assert len(repro()) == 8
-    assert repro() == {"resolve"}
+    assert len(repro()) == 9
+    assert repro() == {"resolve", "summary"}
     scorer = package / "tasks/repair/score.py"
     scorer.write_text(f"{scorer.read_text()}\n# As an upgrade would change it.\n")
-    assert repro() == {"resolve", "score", "baseline", "aggregate", "report"}
+    assert repro() == {"resolve", "score", "baseline", "aggregate", "report", "summary"}
 
 
 @pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
