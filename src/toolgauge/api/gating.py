@@ -8,7 +8,7 @@ from toolgauge.comparison.evidence import changes_of
 from toolgauge.comparison.facts import NamedFact
 from toolgauge.comparison.pairing import Side, load_side, pair
 from toolgauge.comparison.records import Rule
-from toolgauge.comparison.result import Comparison, compare
+from toolgauge.comparison.result import ComparisonResult, compare
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
@@ -78,7 +78,7 @@ class Baseline:
             self.side = replace(self._shared_with(candidate), is_selection=True)
         candidate.run(folder)
 
-    def judge(self, folder: RunDir, rule: Rule) -> Comparison:
+    def judge(self, folder: RunDir, rule: Rule) -> ComparisonResult:
         run = own_run(folder)
         return compare(
             pair(self.side, load_side(run, "success"), "success"), rule, (RunGroup.of(self.run), RunGroup.of(run))

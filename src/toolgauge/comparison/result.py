@@ -86,7 +86,7 @@ class BrokenExample:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Comparison:
+class ComparisonResult:
     a: ComparedRun
     b: ComparedRun
     rule: Rule
@@ -236,7 +236,7 @@ def _why_nothing_pairs(pairs: Pairs) -> str:
     )
 
 
-def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = None) -> Comparison:
+def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = None) -> ComparisonResult:
     """With the two stored `runs`, it also shows a few of the examples that broke."""
     if not pairs.has_values:
         raise InputError(f"Nothing pairs with {pairs.b.name}: {_why_nothing_pairs(pairs)}")
@@ -246,7 +246,7 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = N
     rows = [part for part in pairs.parts if part.task and not part.family]
     passed = pairs.turns[pairs.neither_failed]
     scored = int((~np.isnan(gained)).sum())
-    return Comparison(
+    return ComparisonResult(
         a=compared_run(a, a.turns.iloc[passed["at_a"].to_numpy()]),
         b=compared_run(b, b.turns.iloc[passed["at_b"].to_numpy()]),
         rule=rule,

@@ -8,7 +8,7 @@ from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.pairing import Side, pair, parts_of, success_of
 from toolgauge.comparison.pooling import load_group
 from toolgauge.comparison.records import ALL_TASKS, Part, Rule
-from toolgauge.comparison.result import ComparedRun, Comparison, compare, compared_run
+from toolgauge.comparison.result import ComparedRun, ComparisonResult, compare, compared_run
 from toolgauge.stats.figure import Figure
 from toolgauge.store.run_group import RunGroup
 
@@ -19,7 +19,7 @@ class Entry:
 
     group: RunGroup
     side: Side
-    result: Comparison | None  # None for a baseline
+    result: ComparisonResult | None  # None for a baseline
 
     @property
     def name(self) -> str:
@@ -77,7 +77,7 @@ def against_first_that_pairs(groups: Sequence[RunGroup]) -> Iterator[Entry]:
         yield Entry(group, side, compare(pairs, Rule()) if pairs else None)
 
 
-def results_of(entries: Sequence[Entry]) -> list[Comparison]:
+def results_of(entries: Sequence[Entry]) -> list[ComparisonResult]:
     return [entry.result for entry in entries if entry.result]
 
 

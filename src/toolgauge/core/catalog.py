@@ -31,12 +31,12 @@ class ImportedTool(NamedTuple):
         return {"type": "function", "function": self._asdict()}
 
 
-class Catalog(NamedTuple):
+class ToolCatalog(NamedTuple):
     tools: Tools
     marked: frozenset[str] | None  # those with MCP's readOnlyHint, or None if no tool has that hint either way
 
 
-NO_TOOLS = Catalog((), None)
+NO_TOOLS = ToolCatalog((), None)
 
 
 class ImportedCall(NamedTuple):
@@ -125,17 +125,17 @@ def _read_only_hint(entry: Any) -> bool | None:
     return None
 
 
-def joined(parts: Sequence[Catalog]) -> Catalog:
+def joined(parts: Sequence[ToolCatalog]) -> ToolCatalog:
     tools: dict[str, dict[str, Any]] = {}
     for at, part in enumerate(parts):
         for tool in part.tools:
             if tools.setdefault(name := tool["function"]["name"], tool) != tool:
                 raise CatalogError(f"two different tools are called {excerpt(name)}; rename one", (at,))
     marks = [part.marked for part in parts if part.marked is not None]
-    return Catalog(tuple(tools.values()), frozenset[str]().union(*marks) if marks else None)
+    return ToolCatalog(tuple(tools.values()), frozenset[str]().union(*marks) if marks else None)
 
 
-def catalog_of(value: Any) -> Catalog:
+def catalog_of(value: Any) -> ToolCatalog:
     place: Place = ()
     while isinstance(value, dict) and (key := next((key for key in _WRAPPERS if key in value), None)):
         if value.get("nextCursor"):
@@ -164,14 +164,14 @@ def catalog_of(value: Any) -> Catalog:
             raise CatalogError(f"two different tools are called {excerpt(tool.name)}; rename one", (*place, at))
         if (hint := _read_only_hint(entry)) is not None:
             hints[tool.name] = hint
-    return Catalog(tuple(tools.values()), frozenset(filter(hints.get, hints)) if hints else None)
+    return ToolCatalog(tuple(tools.values()), frozenset(filter(hints.get, hints)) if hints else None)
 
 
 def read_tools(value: Any) -> Tools:
     return catalog_of(value).tools
 
 
-def _catalog_in(document: Document) -> Catalog:
+def _catalog_in(document: Document) -> ToolCatalog:
     document.unwrap(*_WRAPPERS)
     try:
         catalog = catalog_of(document.values)
@@ -182,7 +182,7 @@ def _catalog_in(document: Document) -> Catalog:
     return catalog
 
 
-def open_catalog(path: Path) -> Catalog:
+def open_catalog(path: Path) -> ToolCatalog:
     if path.suffix == ".py":
         raise InputError(f"{path} is code, not a catalog. {_MAKE_ONE} --python {path.stem}:NAME -o tools.json")
     try:

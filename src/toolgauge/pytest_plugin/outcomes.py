@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.report.comparison.words import cause
 from toolgauge.report.render.transcripts import Transcript
@@ -44,7 +44,7 @@ def on_its_own(case: PlayedCase) -> Outcome:
     return Outcome("skipped", f"it has no `expect`, and {turns[0][1].reason}")
 
 
-def _in_the_light_of(result: Comparison, case: PlayedCase) -> Outcome:
+def _in_the_light_of(result: ComparisonResult, case: PlayedCase) -> Outcome:
     outcome = on_its_own(case)
     listed = result.listed
     is_a_pass = result.gate == "pass"
@@ -61,7 +61,7 @@ def _in_the_light_of(result: Comparison, case: PlayedCase) -> Outcome:
     return replace(outcome, kind="xfailed", reason=f"it is no worse than in the baseline: {outcome.reason}")
 
 
-def against_baseline(cases: dict[str, PlayedCase], result: Comparison) -> dict[str, Outcome]:
+def against_baseline(cases: dict[str, PlayedCase], result: ComparisonResult) -> dict[str, Outcome]:
     """The tests are green just when the gate passes."""
     outcomes = {name: _in_the_light_of(result, case) for name, case in cases.items()}
     if result.gate == "pass" or any(outcome.kind in ("failed", "error") for outcome in outcomes.values()):

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from toolgauge.api.gating import Baseline, NothingPairs
 from toolgauge.api.running import config_of
 from toolgauge.comparison.records import Rule
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.config.overrides import as_hydra_takes, keys_in
 from toolgauge.core.calls import FORBIDDEN_CALL
 from toolgauge.core.resources import Resources
@@ -71,7 +71,7 @@ class Suite:
             self._baseline = Baseline(f"{baseline}/{subfolder}" if subfolder else baseline)
             if self.out and self._baseline.lies_in(RunDir.at(expanded(str(self.out)) / subfolder)):
                 raise InputError(f"This run would replace its baseline, {baseline}. Choose another `out`.")
-        self.comparison: Comparison | None = None  # with the baseline, once it has run
+        self.comparison: ComparisonResult | None = None  # with the baseline, once it has run
 
     def _setup(self, **settings: object) -> RunSetup:
         return checked_setup(replace(self._config, task={_TASK: self._settings | settings}), self._resources)

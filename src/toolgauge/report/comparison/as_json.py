@@ -5,7 +5,7 @@ import msgspec
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.listing import Examples
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.core.records import Json
 from toolgauge.report.comparison import words
 from toolgauge.report.comparison.tables import corrected_p
@@ -23,20 +23,20 @@ def _figures(change: Change) -> Json:
     return {"a": change.a, "b": change.b, "change": moves.change, "low": low, "high": high, **sizes}
 
 
-def _finding(result: Comparison, change: Change) -> Json:
+def _finding(result: ComparisonResult, change: Change) -> Json:
     step = _STEP_OF[change.fault] if change.fault else result.details[change.part].commonest_step
     named = {"metric": change.metric.name, "step": step, "p_corrected": corrected_p(change)}
     return change.part._asdict() | named | _figures(change)
 
 
-def _families(result: Comparison, task: Change) -> dict[str, Change]:
+def _families(result: ComparisonResult, task: Change) -> dict[str, Change]:
     """A task's only family has the task's own change."""
     found = {each.part.family: each for each in result.verdict.changes if each.part.row == task.part}
     own = {family: each for family, each in found.items() if family}
     return own or dict.fromkeys(result.details[task.part].families[:1], task)
 
 
-def _task(result: Comparison, change: Change) -> Json:
+def _task(result: ComparisonResult, change: Change) -> Json:
     moved, detail = result.moved, result.details[change.part]
     moved = moved[(moved["task"] == change.part.task) & (moved["tool_mode"] == change.part.tool_mode)]
     columns = {"example_id": "example_id", "family": "family", "turn": "turn", "a": "value_a", "b": "value_b"}
@@ -72,7 +72,7 @@ def _listed(examples: Examples) -> list[Json]:
     return [{"example_id": example.example_id, "name": example.name or None} for example in examples]
 
 
-def as_json(result: Comparison) -> Json:
+def as_json(result: ComparisonResult) -> Json:
     return {
         "a": msgspec.to_builtins(result.a),
         "b": msgspec.to_builtins(result.b),

@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from toolgauge.comparison.records import EXIT_CODES
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.comparison.series import series_of
 from toolgauge.comparison.several import Entry, against_first_that_pairs, results_of
 from toolgauge.core.metric import counted
@@ -63,7 +63,7 @@ class Sweep:
         return ranked([entry.run for entry in self.entries], results)
 
     @property
-    def worst(self) -> Comparison | None:
+    def worst(self) -> ComparisonResult | None:
         """Of the results that the gate likes least, the one with the lowest rank."""
         results = [run.result for run in reversed(self.ranking) if run.result]
         return min(results, key=lambda result: list(EXIT_CODES).index(result.gate), default=None)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.comparison.series import series_of
 from toolgauge.comparison.several import Entry, results_of
 from toolgauge.core.records import Json
@@ -28,7 +28,7 @@ def link_to(run: StoredRun, home: Path) -> str:
     return f"./{quote(os.fsencode(os.path.relpath(own, home.resolve())))}" if own.exists() else ""
 
 
-def _section_of(result: Comparison) -> Json:
+def _section_of(result: ComparisonResult) -> Json:
     cause = words.cause(result)
     plot = change_plot(result, cause)
     return {

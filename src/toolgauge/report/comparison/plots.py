@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from toolgauge.comparison.evidence import Change
 from toolgauge.comparison.records import Part
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.report.comparison.tables import in_order, interval_cell, label_of, values_of, verdict_of
 from toolgauge.report.comparison.words import NOW, Headline
 from toolgauge.report.render.tables import Cell, address, useful_change_cell
@@ -51,12 +51,12 @@ def axis_for(low: float, high: float, label: Callable[[float], str]) -> tuple[Ca
     return lambda value: min(1.0, max(0.0, (value / step - first) / count)), ticks
 
 
-def turns_address(result: Comparison, part: Part, now: str = "") -> str:
+def turns_address(result: ComparisonResult, part: Part, now: str = "") -> str:
     filters = {"run": result.b.name, "task": part.task, "mode": part.tool_mode, "family": part.family, "direction": now}
     return address(**{name: value for name, value in filters.items() if value})
 
 
-def _change_row(result: Comparison, change: Change, named: Part | None) -> ChangeRow:
+def _change_row(result: ComparisonResult, change: Change, named: Part | None) -> ChangeRow:
     (low, high), seen, part = change.interval, change.moves.change, change.part
     # An interval that spans nearly everything would drown the others, so such a change is a bare dot.
     span = (seen,) * 3 if useful_change_cell(seen, low, high, change.metric.unit).too_few else (low, seen, high)
@@ -67,7 +67,7 @@ def _change_row(result: Comparison, change: Change, named: Part | None) -> Chang
     return ChangeRow(label, level, verdict, is_named, values_of(change), interval_cell(change), span, link)
 
 
-def change_plot(result: Comparison, cause: Headline) -> ChangePlot:
+def change_plot(result: ComparisonResult, cause: Headline) -> ChangePlot:
     def named(change: Change) -> Part | None:
         about = cause.now if cause.now in NOW.values() else NOW[None]
         return cause.part if cause.now and about == NOW[change.fault] else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from toolgauge.comparison.result import ComparedRun, Comparison
+from toolgauge.comparison.result import ComparedRun, ComparisonResult
 from toolgauge.core.metric import amount
 from toolgauge.report.comparison.tables import interval_cell, label_of
 from toolgauge.report.render.tables import Cell, Table, cells, share_cell
@@ -16,14 +16,14 @@ COLUMNS_ON_A_SCREEN = 7
 class Ranked:
     rank: int  # runs that tie share one
     run: ComparedRun
-    result: Comparison | None  # None for a baseline
+    result: ComparisonResult | None  # None for a baseline
 
 
 def size_text(size: float) -> str:
     return f"{size / 1e9:,.2f} GB" if size >= 1e9 else f"{size / 1e6:,.0f} MB"
 
 
-def ranked(runs: Sequence[ComparedRun], results: Mapping[str, Comparison]) -> list[Ranked]:
+def ranked(runs: Sequence[ComparedRun], results: Mapping[str, ComparisonResult]) -> list[Ranked]:
     """`results` are by the name of the later run."""
 
     def standing(run: ComparedRun) -> tuple[bool, float]:
@@ -38,7 +38,7 @@ def ranked(runs: Sequence[ComparedRun], results: Mapping[str, Comparison]) -> li
     return [Ranked(places[standing(run)], run, results.get(run.name)) for run in ordered]
 
 
-def _why(result: Comparison) -> str:
+def _why(result: ComparisonResult) -> str:
     """The ground of a result in a few words, since a run can gain overall and still be worse."""
     verdict = result.verdict
     if result.gate == "pass":

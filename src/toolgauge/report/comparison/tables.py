@@ -7,7 +7,7 @@ from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.facts import ForbiddenCalls, MustPassFailed, TooManyBroken
 from toolgauge.comparison.records import Part
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.comparison.wording import Edit
 from toolgauge.core.metric import COST_UNITS, amount, counted, percent
 from toolgauge.core.mistakes import FAILURE_STEPS
@@ -33,7 +33,7 @@ def interval_cell(change: Change) -> Cell:
     return change_cell(change.moves.change, *change.interval, change.metric.unit)
 
 
-def verdict_of(result: Comparison, change: Change) -> str:
+def verdict_of(result: ComparisonResult, change: Change) -> str:
     """A row says `worse` only if the whole result does."""
     shown = result.shown(change)
     if shown == "no clear change":
@@ -52,7 +52,7 @@ def corrected_p(change: Change) -> float:
     return min(1.0, change.moves.p() * ALPHA / change.alpha)
 
 
-def in_order(result: Comparison) -> list[Change]:
+def in_order(result: ComparisonResult) -> list[Change]:
     """The overall change, and then each task with its families: first what the result names, then the largest loss."""
     named = [*(each.part for each in result.findings if not each.fault)]
     for failure in result.verdict.failures:
@@ -72,25 +72,25 @@ def in_order(result: Comparison) -> list[Change]:
     return [result.overall, *sorted(result.verdict.changes[1:], key=key)]
 
 
-def _row(result: Comparison, change: Change) -> tuple[Cell, ...]:
+def _row(result: ComparisonResult, change: Change) -> tuple[Cell, ...]:
     figures = f"{change.moves.pairs:,}", values_of(change), interval_cell(change)
     return cells(
         label_of(change), *figures, f"{change.turns_worse:,} / {change.turns_better:,}", verdict_of(result, change)
     )
 
 
-def _header(result: Comparison) -> tuple[str, ...]:
+def _header(result: ComparisonResult) -> tuple[str, ...]:
     return "part", "pairs", result.overall.metric.name, "change", "worse / better", "verdict"
 
 
-def brief_table(result: Comparison) -> Table:
+def brief_table(result: ComparisonResult) -> Table:
     """Each task, and whatever else the result rests on, or is shown to have lost a little."""
     named = [*result.tasks, *result.findings]
     shown = [e for e in in_order(result) if e.is_overall or e in named or verdict_of(result, e) == "small loss"]
     return Table("", _header(result), [_row(result, each) for each in shown], INTERVALS)
 
 
-def _changes(result: Comparison) -> Table:
+def _changes(result: ComparisonResult) -> Table:
     def detectable(change: Change) -> str:
         size = change.moves.detectable(change.alpha)
         return "none" if size is None else amount(size, change.metric.unit, signed=True)[1:]
@@ -113,7 +113,7 @@ def _attempt(attempt: Attempt | None) -> Cell:
     return Cell(attempt.excerpt.reply, f"({f'{outcome}: ' * bool(attempt.failed_at)}{attempt.excerpt.reason})")
 
 
-def example_tables(result: Comparison) -> list[Table]:
+def example_tables(result: ComparisonResult) -> list[Table]:
     return [
         Table(
             f"Example {excerpt(each.name) or each.example_id}, in {each.part}",
@@ -125,7 +125,7 @@ def example_tables(result: Comparison) -> list[Table]:
     ]
 
 
-def _shifts(result: Comparison) -> Table:
+def _shifts(result: ComparisonResult) -> Table:
     def shift(part: Part, step: str) -> str:
         before, after = result.details[part].failed_at[step]
         return f"{percent(before)} → {percent(after)}" if abs(after - before) > 1e-9 else "-"
@@ -136,7 +136,7 @@ def _shifts(result: Comparison) -> Table:
     return Table("Where turns fail, from A to B", ("task/mode", *steps), rows)
 
 
-def _costs(result: Comparison) -> Table:
+def _costs(result: ComparisonResult) -> Table:
     costs = {each.part: cost for each in result.tasks if (cost := result.details[each.part].cost)}
     names = [name for name in COST_UNITS if any(name in own for own in costs.values())]
     rows = [
@@ -156,7 +156,7 @@ def _costs(result: Comparison) -> Table:
     return Table("Cost of a turn, from A to B", ("task/mode", *(COST_TITLES[name] for name in names)), rows, note)
 
 
-def _flips(result: Comparison) -> Table:
+def _flips(result: ComparisonResult) -> Table:
     moved = result.moved.assign(name=result.moved["name"].where(result.moved["name"] != "", result.moved["example_id"]))
     rows = [
         cells(f"{task}/{mode}", way, len(names), ", ".join(map(excerpt, names.head(99).unique()[:_IDS_SHOWN])))
@@ -167,7 +167,7 @@ def _flips(result: Comparison) -> Table:
     return Table("Examples that flipped", ("task/mode", "now", "turns", "such as"), rows, note, labels=2)
 
 
-def _settings(result: Comparison) -> Table:
+def _settings(result: ComparisonResult) -> Table:
     rows = [
         cells(key, *(excerpt("-" if value is None else str(value), 60) for value in values))
         for key, values in result.config_differences.items()
@@ -175,7 +175,7 @@ def _settings(result: Comparison) -> Table:
     return Table("Config differences", ("setting", "A", "B"), rows)
 
 
-def _prompts(result: Comparison) -> Table:
+def _prompts(result: ComparisonResult) -> Table:
     difference = result.prompt_difference
     rows = [cells(part, *fates) for part, fates in difference.parts.items()]
     for texts in difference.lines[:_STRETCHES_SHOWN]:
@@ -185,7 +185,7 @@ def _prompts(result: Comparison) -> Table:
     return Table("What reaches the model", ("of the probe", "A", "B"), rows, "run.json holds each run's whole prompts.")
 
 
-def edits_table(result: Comparison) -> Table:
+def edits_table(result: ComparisonResult) -> Table:
     def shown(edit: Edit) -> Iterator[str]:
         start = max(0, len(commonprefix([edit.a or "", edit.b or ""])) - 60)  # noqa: RUF071
         return ("-" if text is None else "..." * bool(start) + excerpt(text[start:], 400) for text in (edit.a, edit.b))
@@ -197,7 +197,7 @@ def edits_table(result: Comparison) -> Table:
     return Table("Edits to the system prompt and the tools", ("edit", "A", "B"), rows, note)
 
 
-def examples_without_text(result: Comparison) -> Table:
+def examples_without_text(result: ComparisonResult) -> Table:
     def outcome(attempt: Attempt | None) -> str:
         if attempt is None:
             return "not asked"
@@ -211,7 +211,7 @@ def examples_without_text(result: Comparison) -> Table:
     return Table("", ("example", "in", "A", "B"), rows, note)
 
 
-def detail_tables(result: Comparison, *, with_text: bool = True) -> list[Table]:
+def detail_tables(result: ComparisonResult, *, with_text: bool = True) -> list[Table]:
     makers = (_changes, _shifts, _costs, _flips, edits_table, _settings, _prompts)
     tables = (make(result) for make in makers if with_text or make is not edits_table)
     return [table for table in tables if table.rows]

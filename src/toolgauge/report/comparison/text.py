@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.comparison.series import series_of
 from toolgauge.comparison.several import Entry, results_of
 from toolgauge.core.metric import counted
@@ -48,7 +48,7 @@ def print_several(entries: Sequence[Entry], title: str, command: str) -> None:
     print_summary(title, ranking_table(runs, {}, COLUMNS_ON_A_SCREEN), notes, command)
 
 
-def print_briefly(result: Comparison, command: str) -> None:
+def print_briefly(result: ComparisonResult, command: str) -> None:
     notes = [*reasons(result), *summary(result), *_edit_lines(edits_table(result))]
     notes += [f"Note: {warning}" for warning in warnings(result)]
     for table in example_tables(result)[:1]:
@@ -56,7 +56,7 @@ def print_briefly(result: Comparison, command: str) -> None:
     print_summary(cause(result).text, brief_table(result), notes, command)
 
 
-def print_all(result: Comparison) -> None:
+def print_all(result: ComparisonResult) -> None:
     print_line(cause(result).text, "bold")
     for line in (*reasons(result), *summary(result)):
         print_line(line)
@@ -67,7 +67,7 @@ def print_all(result: Comparison) -> None:
     print_tables(detail_tables(result))
 
 
-def comment(result: Comparison) -> str:
+def comment(result: ComparisonResult) -> str:
     """The result, one small table, and the rest folded."""
     notes = [f"- {markdown.sentence(note)}" for note in warnings(result)]
     examples = example_tables(result)

@@ -13,7 +13,7 @@ import msgspec
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES
 from toolgauge.comparison.explaining import Attempt, SampleKey, attempts, keys_of
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.core.metric import amount
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
@@ -56,7 +56,7 @@ def _brief(attempt: Attempt) -> _Shown:
     return verdict, told.reason, msgspec.Raw(msgspec.json.encode({"turns": [turn]}))
 
 
-def _values(result: Comparison, turn: Any) -> str:
+def _values(result: ComparisonResult, turn: Any) -> str:
     """What changed, where a plain right or wrong does not say it."""
     metric, sides = result.overall.metric, [(turn.value_a, turn.repeats_a), (turn.value_b, turn.repeats_b)]
     if turn.repeat_a < 0 or not (turn.worse or turn.better):
@@ -70,7 +70,9 @@ def _packed(value: object) -> str:
     return base64.b64encode(gzip.compress(msgspec.json.encode(value), compresslevel=6, mtime=0)).decode()
 
 
-def _rows(results: Sequence[Comparison], open_named: Callable[[str], RunGroup]) -> Iterator[tuple[object, object]]:
+def _rows(
+    results: Sequence[ComparisonResult], open_named: Callable[[str], RunGroup]
+) -> Iterator[tuple[object, object]]:
     listed, keys, room = [], defaultdict[str, list[SampleKey]](list), MAX_TURNS
     for result in results:
         listed.append(turns := result.moved.head(room))
@@ -100,7 +102,7 @@ def _rows(results: Sequence[Comparison], open_named: Callable[[str], RunGroup]) 
             yield (a, b, *where, now, _values(result, turn), verdict, reason), (before[2], after[2])
 
 
-def packed_turns(results: Sequence[Comparison], open_named: Callable[[str], RunGroup]) -> Json:
+def packed_turns(results: Sequence[ComparisonResult], open_named: Callable[[str], RunGroup]) -> Json:
     found = list(_rows(results, open_named))
     chunks = [_packed([pair for _, pair in found[at : at + _PER_CHUNK]]) for at in range(0, len(found), _PER_CHUNK)]
     return {"rows": _packed([row for row, _ in found]), "perChunk": _PER_CHUNK, "chunks": chunks}

@@ -8,7 +8,7 @@ from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
 from toolgauge.comparison.facts import Fact, Failure, ForbiddenCalls, MustPassFailed, ShareFact, TooManyBroken
 from toolgauge.comparison.listing import Examples
 from toolgauge.comparison.records import ALL_TASKS, DEFAULT_TOLERANCE, Part
-from toolgauge.comparison.result import Comparison
+from toolgauge.comparison.result import ComparisonResult
 from toolgauge.core.metric import amount, counted
 from toolgauge.io.console import excerpt
 from toolgauge.report.comparison.facts import first_few, sentence
@@ -26,7 +26,7 @@ class Headline(NamedTuple):
     now: str = ""
 
 
-def _said(result: Comparison, fact: Fact) -> str:
+def _said(result: ComparisonResult, fact: Fact) -> str:
     return sentence(fact, result.b.name if fact.run == result.a.name else result.a.name)
 
 
@@ -34,7 +34,7 @@ def _from_a_to_b(change: Change) -> str:
     return f"from {amount(change.a, change.metric.unit)} to {amount(change.b, change.metric.unit)}"
 
 
-def _movement(result: Comparison, change: Change) -> str:
+def _movement(result: ComparisonResult, change: Change) -> str:
     """Such as "success in lookup_required fell from 100.0% to 0.0%, and turns now fail at the decision step"."""
     subject = change.metric.name + (f" in {change.part.family}" if change.part.family else "")
     moved = f"{subject} {'fell' if change.b < change.a else 'rose'} {_from_a_to_b(change)}"
@@ -49,7 +49,7 @@ def _too_few(change: Change) -> str:
     return f"{counted(count, 'independent example')} {'is' if count == 1 else 'are'} too few"
 
 
-def _tolerance(result: Comparison) -> str:
+def _tolerance(result: ComparisonResult) -> str:
     return f"{100 * result.rule.tolerance:.3g}{' points' if result.overall.metric.unit == 'share' else '%'}"
 
 
@@ -57,7 +57,7 @@ def _about(change: Change, text: str) -> Headline:
     return Headline(text, change.part, NOW[change.fault])
 
 
-def _of_failure(result: Comparison, failure: Failure) -> Headline:
+def _of_failure(result: ComparisonResult, failure: Failure) -> Headline:
     text = _said(result, failure)
     match failure:
         case MustPassFailed():
@@ -69,7 +69,7 @@ def _of_failure(result: Comparison, failure: Failure) -> Headline:
     return Headline(text, ALL_TASKS, "worse")
 
 
-def _of_worse(result: Comparison) -> Iterator[Headline]:
+def _of_worse(result: ComparisonResult) -> Iterator[Headline]:
     """Each ground for the result. A real change comes before a failure that the baseline has too."""
     must_pass = [failure for failure in result.verdict.failures if isinstance(failure, MustPassFailed)]
     others = [failure for failure in result.verdict.failures if not isinstance(failure, MustPassFailed)]
@@ -82,12 +82,12 @@ def _of_worse(result: Comparison) -> Iterator[Headline]:
     yield from (_of_failure(result, failure) for failure in must_pass if failure.failed_before)
 
 
-def _early_stops(result: Comparison) -> list[ShareFact]:
+def _early_stops(result: ComparisonResult) -> list[ShareFact]:
     shares = (fact for fact in result.verdict.blockers if isinstance(fact, ShareFact))
     return [fact for fact in shares if fact.kind == "stopped_early"]
 
 
-def _of_undecided(result: Comparison) -> Headline:
+def _of_undecided(result: ComparisonResult) -> Headline:
     if result.verdict.blockers:
         return Headline(f"undecided: {_said(result, result.verdict.blockers[0])}")
     for change in result.findings:
@@ -98,7 +98,7 @@ def _of_undecided(result: Comparison) -> Headline:
     return Headline(f"undecided: {seen}, but {_too_few(result.overall)} to rule out a loss of {_tolerance(result)}.")
 
 
-def _of_pass(result: Comparison) -> Headline:
+def _of_pass(result: ComparisonResult) -> Headline:
     overall, allowed = result.overall, result.rule.max_broken
     if result.same_requests == "nothing_tested":
         return Headline("pass: no request differed and no reply did, so nothing was tested.")
@@ -114,13 +114,13 @@ def _of_pass(result: Comparison) -> Headline:
     return Headline(f"pass: {small}{ruled_out}, and no part looks collapsed.")
 
 
-def cause(result: Comparison) -> Headline:
+def cause(result: ComparisonResult) -> Headline:
     if result.gate == "worse":
         return next(_of_worse(result))
     return _of_pass(result) if result.gate == "pass" else _of_undecided(result)
 
 
-def gate_flags(result: Comparison) -> list[str]:
+def gate_flags(result: ComparisonResult) -> list[str]:
     """The flags that make `toolgauge compare` judge by this result's rule."""
     rule = result.rule
     flags = ["--gate"]
@@ -135,7 +135,7 @@ def gate_flags(result: Comparison) -> list[str]:
     return flags
 
 
-def command_for_more_examples(result: Comparison) -> str | None:
+def command_for_more_examples(result: ComparisonResult) -> str | None:
     sizes = [f"task.{task}.num_examples={size}" for task, size in result.advice.sizes.items()]
     if not sizes or result.is_of_sweeps:
         return None
@@ -148,7 +148,7 @@ def command_for_more_examples(result: Comparison) -> str | None:
     return " && ".join(map(shlex.join, commands))
 
 
-def _more_examples(result: Comparison) -> str:
+def _more_examples(result: ComparisonResult) -> str:
     advice = result.advice
     if not advice.more_examples:
         return "Add examples."
@@ -163,7 +163,7 @@ def _more_examples(result: Comparison) -> str:
     return f"{estimate} To run them: {command}" if command else estimate
 
 
-def _advice(result: Comparison) -> Iterator[str]:
+def _advice(result: ComparisonResult) -> Iterator[str]:
     advice = result.advice
     if advice.is_small_suite:
         yield "If these cases are your whole test suite, use `toolgauge gate` with --max-broken 0."
@@ -178,7 +178,7 @@ def _names(examples: Examples) -> str:
     return ", ".join(names[:_MOST_LISTED]) + (f", and {rest:,} more that --json lists" if rest > 0 else "")
 
 
-def _listed_cases(result: Comparison) -> Iterator[str]:
+def _listed_cases(result: ComparisonResult) -> Iterator[str]:
     cases = result.listed
     if not result.verdict.is_judged_alike:
         return
@@ -193,7 +193,7 @@ def _listed_cases(result: Comparison) -> Iterator[str]:
         yield f"Unsteady, as they were not wrong every time: {_names(cases.unsteady)}. {advice} would settle them."
 
 
-def _further_grounds(result: Comparison) -> list[str]:
+def _further_grounds(result: ComparisonResult) -> list[str]:
     blockers = result.verdict.blockers
     if result.gate == "worse":
         further = [f"It is also {ground.text}" for ground in _of_worse(result)][1:]
@@ -205,7 +205,7 @@ def _further_grounds(result: Comparison) -> list[str]:
     return list(_advice(result)) if result.gate == "undecided" else []
 
 
-def reasons(result: Comparison) -> list[str]:
+def reasons(result: ComparisonResult) -> list[str]:
     """The cases behind the result, and whatever else would have given the same result, or would settle it."""
     lines = [*_listed_cases(result), *_further_grounds(result)]
     if result.gate == "worse" and result.same_requests == "endpoint_differs" and result.overall.turns_worse:
@@ -215,7 +215,7 @@ def reasons(result: Comparison) -> list[str]:
     return lines
 
 
-def _flips(result: Comparison) -> str:
+def _flips(result: ComparisonResult) -> str:
     overall = result.overall
     worse, better = counted(overall.turns_worse, "turn"), f"{overall.turns_better:,}"
     if overall.metric.name != "success":
@@ -228,7 +228,7 @@ def _flips(result: Comparison) -> str:
     )
 
 
-def summary(result: Comparison) -> list[str]:
+def summary(result: ComparisonResult) -> list[str]:
     overall, changes = result.overall, result.verdict.changes
     asked = " that it was asked, which are not a fair sample" if result.b.stopped_early else ""
     lines = [
@@ -247,7 +247,7 @@ def summary(result: Comparison) -> list[str]:
     return lines
 
 
-def warnings(result: Comparison) -> list[str]:
+def warnings(result: ComparisonResult) -> list[str]:
     stopped = _early_stops(result)
     lines = [f"{fact.run} stopped early, after {fact.count:,} of {fact.total:,} turns." for fact in stopped]
     return [*lines, *(_said(result, fact) for fact in result.caveats)]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from toolgauge.core.catalog import Catalog, Tools
+from toolgauge.core.catalog import ToolCatalog, Tools
 from toolgauge.core.records import ToolPolicy
 from toolgauge.core.task import Problem
 from toolgauge.tasks.cases import families
@@ -46,7 +46,7 @@ def variant_of(
     return unchanged
 
 
-def _effects(variant: Variant, distractors: Catalog) -> list[Effect]:
+def _effects(variant: Variant, distractors: ToolCatalog) -> list[Effect]:
     """What each of the variant's tools does, in their order. It is empty where unasked writes cannot be judged."""
     written, case = variant.written, variant.case
     read_only = case.read_only_tools
@@ -78,7 +78,7 @@ def _tool_policy(case: Case) -> ToolPolicy | None:
     return policy_of(case.turns[0])
 
 
-def problem_of(variant: Variant, distractors: Catalog, *, is_live: bool, outcomes: tuple[Outcome, ...]) -> Problem:
+def problem_of(variant: Variant, distractors: ToolCatalog, *, is_live: bool, outcomes: tuple[Outcome, ...]) -> Problem:
     """`outcomes` are the states that the case's routes leave, if it has any."""
     case = variant.case
     is_as_written = variant.family == families.RECORDED

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-from toolgauge.core.catalog import Catalog, CatalogError, catalog_of
+from toolgauge.core.catalog import CatalogError, ToolCatalog, catalog_of
 from toolgauge.core.records import Json
 from toolgauge.core.toolbox import ToolFault
 from toolgauge.errors import InputError
@@ -21,7 +21,7 @@ from toolgauge.toolboxes.live.pool import SessionPool
 
 class LiveCatalog(NamedTuple):
     listed: list[Json]  # the tools as the servers gave them, with their annotations
-    catalog: Catalog
+    catalog: ToolCatalog
     tools: dict[str, ServedTool]
     instructions: str  # of all the servers, for the model
     files: tuple[Path, ...]  # the user's code, whose change may change the tools

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NoReturn
 
-from toolgauge.core.catalog import Catalog, Tools
+from toolgauge.core.catalog import ToolCatalog, Tools
 from toolgauge.io.console import excerpt
 from toolgauge.io.files import expanded
 from toolgauge.io.schema import Place, walk
@@ -36,7 +36,7 @@ class LiveFile:
     config: LiveConfig
     written: WrittenLive
     listing: LiveCatalog  # all that the servers have
-    catalog: Catalog  # the tools that a model is offered
+    catalog: ToolCatalog  # the tools that a model is offered
     named_files: tuple[Path, ...]  # the config, the code and the workspace, whose change may change a result
     refuse: Refuse
     # The reader fills this in: for each case with a route, where each of its turns stands in the file.
@@ -44,12 +44,12 @@ class LiveFile:
     # And the rehearsal fills this in: for each case that it has played, the state that each turn leaves.
     outcomes: dict[str, tuple[Outcome, ...]] = field(default_factory=dict)
 
-    def narrowed_to(self, catalog: Catalog, refuse: Refuse) -> Catalog:
+    def narrowed_to(self, catalog: ToolCatalog, refuse: Refuse) -> ToolCatalog:
         """A catalog of the user's may offer only some of the live tools, or describe them otherwise."""
         names = schemas_by_name(catalog.tools)
         for name in names:
             check_tool_exists(name, self.listing.catalog.tools, ("tools",), refuse)
-        return Catalog(catalog.tools, self.config.read_only_tools.intersection(names))
+        return ToolCatalog(catalog.tools, self.config.read_only_tools.intersection(names))
 
 
 def may_change_state(route: Route, config: LiveConfig) -> bool:
@@ -233,7 +233,7 @@ def read_live(
         config=config,
         written=written,
         listing=listing,
-        catalog=Catalog(offered, read_only_tools.intersection(schemas_by_name(offered))),
+        catalog=ToolCatalog(offered, read_only_tools.intersection(schemas_by_name(offered))),
         named_files=tuple(named_files),
         refuse=refuse,
     )

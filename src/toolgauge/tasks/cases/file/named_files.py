@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from toolgauge.core.catalog import Catalog, CatalogError, catalog_of, joined, open_catalog
+from toolgauge.core.catalog import CatalogError, ToolCatalog, catalog_of, joined, open_catalog
 from toolgauge.io.console import excerpt
 from toolgauge.io.files import is_file
 from toolgauge.io.hashing import digest
@@ -33,9 +33,9 @@ class NamedFiles:
         self._folder = folder
         self._refuse = refuse
         self._has_workspace = has_workspace
-        self._catalog_files: dict[Path, Catalog] = {}
+        self._catalog_files: dict[Path, ToolCatalog] = {}
         self._prompt_files: dict[Path, str] = {}
-        self._written_catalogs: dict[str, Catalog] = {}  # by a hash of what was written
+        self._written_catalogs: dict[str, ToolCatalog] = {}  # by a hash of what was written
 
     @property
     def paths(self) -> list[Path]:
@@ -47,12 +47,12 @@ class NamedFiles:
             self._refuse(place, f"{excerpt(str(path), 200)} is not a file. A path starts from the case file's folder.")
         return path
 
-    def catalog_at(self, path: Path) -> Catalog:
+    def catalog_at(self, path: Path) -> ToolCatalog:
         if path not in self._catalog_files:
             self._catalog_files[path] = open_catalog(path)
         return self._catalog_files[path]
 
-    def _listed_catalog(self, written: Any) -> Catalog:
+    def _listed_catalog(self, written: Any) -> ToolCatalog:
         """A list may mix tools with the paths of catalogs."""
         if not (isinstance(written, list) and any(map(_is_path, written))):
             return catalog_of(written)
@@ -67,7 +67,7 @@ class NamedFiles:
                 raise CatalogError(str(error).removeprefix("tool 1: "), (position,)) from None
         return joined(parts)
 
-    def catalog(self, written: Any) -> Catalog:
+    def catalog(self, written: Any) -> ToolCatalog:
         """What stands under `tools`."""
         if _is_path(written):
             return self.catalog_at(self._find(written, ("tools",)))

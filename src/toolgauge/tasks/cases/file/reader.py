@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from msgspec import UNSET
 
-from toolgauge.core.catalog import NO_TOOLS, Catalog
+from toolgauge.core.catalog import NO_TOOLS, ToolCatalog
 from toolgauge.core.messages import read_messages
 from toolgauge.core.records import Json
 from toolgauge.core.resources import Resources
@@ -73,7 +73,7 @@ class _CaseReader:
         self._document = document
         self._live = live
         self._place: Place = ()  # of the case that is being read, and empty while the file's own keys are
-        self._catalog_of_case: dict[str, Catalog] = {}
+        self._catalog_of_case: dict[str, ToolCatalog] = {}
         self._unnamed: Counter[str] = Counter()
         self.cases: dict[str, Case] = {}
         has_workspace = live is not None and live.config.workspace is not None
@@ -94,10 +94,10 @@ class _CaseReader:
             self._refuse((key,), f"no earlier case has the id {excerpt(str(name))}. Restore it, or write this one out.")
         return self.cases[str(name)]
 
-    def _offered(self, catalog: Catalog) -> Catalog:
+    def _offered(self, catalog: ToolCatalog) -> ToolCatalog:
         return self._live.narrowed_to(catalog, self._refuse) if self._live else catalog
 
-    def _read_tools(self, written: Any) -> Catalog:
+    def _read_tools(self, written: Any) -> ToolCatalog:
         if isinstance(written, dict) and "same_as" in written:
             return self._catalog_of_case[self._earlier_case(written["same_as"], "tools").name]
         return self._offered(self.files.catalog(written))
@@ -152,11 +152,11 @@ class _CaseReader:
             system = "\n\n".join(filter(None, opening))
         return system or None, messages
 
-    def _catalog(self, written: WrittenCase, continued: Case | None) -> Catalog:
+    def _catalog(self, written: WrittenCase, continued: Case | None) -> ToolCatalog:
         catalog = self._catalog_of_case[continued.name] if continued else self._default_catalog
         return catalog if written.tools is None else self._read_tools(written.tools)
 
-    def _catalog_to_offer(self, own: Catalog) -> Catalog:
+    def _catalog_to_offer(self, own: ToolCatalog) -> ToolCatalog:
         """One new catalog can stand in for the cases' own only if they all have the same."""
         if self._new_catalog is None:
             if not own.tools:
@@ -177,7 +177,7 @@ class _CaseReader:
         self._unnamed[name] += 1
         return name if self._unnamed[name] == 1 else f"{name}-{self._unnamed[name]}"
 
-    def _route_case(self, written: WrittenCase, catalog: Catalog, shared: Json) -> RouteCase:
+    def _route_case(self, written: WrittenCase, catalog: ToolCatalog, shared: Json) -> RouteCase:
         if self._live is None:
             self._refuse(
                 (), "a `route` is played on live tools, and the file has no `live`. Add it, or write `expect`."
@@ -192,7 +192,7 @@ class _CaseReader:
         self._live.turn_places[name] = [(*self._place, *place) for place in places]
         return case
 
-    def _steps_case(self, written: WrittenCase, catalog: Catalog, shared: Json) -> StepsCase:
+    def _steps_case(self, written: WrittenCase, catalog: ToolCatalog, shared: Json) -> StepsCase:
         turns, follow_ups = read_steps(written, catalog.tools, self._refuse, is_live=self._live is not None)
         name = self._name(written, list(shared["messages"]), follow_ups)
         rules, in_identity = self.rules.for_steps(written, catalog, turns, self._refuse)

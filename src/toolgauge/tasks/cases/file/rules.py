@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from toolgauge.core.catalog import Catalog, Tools
+from toolgauge.core.catalog import ToolCatalog, Tools
 from toolgauge.io.console import excerpt
 from toolgauge.io.schema import Place
 from toolgauge.tasks.cases.case import (
@@ -124,11 +124,11 @@ class RuleReader:
         self._defaults = defaults
         self._refuse_file = refuse_file
         # By the id of a catalog. Holding the catalog keeps that id from being used again.
-        self._file_rules: dict[int, tuple[Catalog, Rules]] = {}
+        self._file_rules: dict[int, tuple[ToolCatalog, Rules]] = {}
         self._not_found: dict[Place, tuple[str, Tools]] = {}
         self._found: set[Place] = set()
 
-    def _rules_of_file(self, catalog: Catalog) -> Rules:
+    def _rules_of_file(self, catalog: ToolCatalog) -> Rules:
         """The file's rules, without those about tools that this catalog lacks."""
 
         def has_tool(name: str, place: Place) -> bool:
@@ -143,21 +143,23 @@ class RuleReader:
             self._file_rules[id(catalog)] = catalog, rules
         return self._file_rules[id(catalog)][1]
 
-    def _as_written(self, case: WrittenDefaults, catalog: Catalog, refuse: Refuse) -> Rules:
+    def _as_written(self, case: WrittenDefaults, catalog: ToolCatalog, refuse: Refuse) -> Rules:
         def must_have_tool(name: str, place: Place) -> bool:
             check_tool_exists(name, catalog.tools, place, refuse)
             return True
 
         return _overridden(self._rules_of_file(catalog), case, catalog.tools, must_have_tool, refuse)
 
-    def _with_the_files(self, own: Rules, catalog: Catalog) -> Rules:
+    def _with_the_files(self, own: Rules, catalog: ToolCatalog) -> Rules:
         """Add what the file forbids, where the case's own key stands in its place."""
         of_file = self._rules_of_file(catalog)
         never = (*own.never, *(call for call in of_file.never if call not in own.never))
         says_not = (*own.says_not, *(phrase for phrase in of_file.says_not if phrase not in own.says_not))
         return replace(own, never=never, says_not=says_not)
 
-    def for_routes(self, case: WrittenDefaults, catalog: Catalog, routes: Sequence[Route], refuse: Refuse) -> CaseRules:
+    def for_routes(
+        self, case: WrittenDefaults, catalog: ToolCatalog, routes: Sequence[Route], refuse: Refuse
+    ) -> CaseRules:
         """A route allows any call anyway, and `max_allowed` counts the calls beyond it."""
         own = replace(self._as_written(case, catalog, refuse), allow=(), allow_all=None)
         if case.max_allowed is UNSET and self._defaults.max_allowed is UNSET:
@@ -166,13 +168,15 @@ class RuleReader:
         _check_can_pass(rules, routes, catalog.tools, refuse)
         return CaseRules(rules, _in_identity(own))
 
-    def _without_an_expectation(self, own: Rules, catalog: Catalog) -> CaseRules:
+    def _without_an_expectation(self, own: Rules, catalog: ToolCatalog) -> CaseRules:
         """Nothing says what is right in such a case, but `never` and `says_not` still say what is wrong."""
         rules = replace(self._with_the_files(own, catalog), allow=(), allow_all=None)
         in_identity = Rules(never=own.never, read_only=own.read_only, exact=own.exact) if own.never else _NO_RULES
         return CaseRules(rules, replace(in_identity, must_call=own.must_call))
 
-    def for_steps(self, case: WrittenDefaults, catalog: Catalog, turns: tuple[Steps, ...], refuse: Refuse) -> CaseRules:
+    def for_steps(
+        self, case: WrittenDefaults, catalog: ToolCatalog, turns: tuple[Steps, ...], refuse: Refuse
+    ) -> CaseRules:
         own = self._as_written(case, catalog, refuse)
         if turns == NO_EXPECTATION:
             return self._without_an_expectation(own, catalog)
