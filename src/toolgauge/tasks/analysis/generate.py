@@ -29,9 +29,14 @@ RowCount = Annotated[int, Meta(ge=2, le=1000)]
 
 
 class AnalysisSettings(Settings, frozen=True, kw_only=True):
+    """The settings of the `analysis` task."""
+
     min_rows: RowCount = 8
+    """The fewest rows in a table, from 2 to 1,000."""
     max_rows: RowCount = 12
+    """The most rows in a table, from 2 to 1,000."""
     distractor_columns: bool = False
+    """Whether each table has four more columns that no question needs. They change no answer and no example id."""
 
     def __post_init__(self) -> None:
         if self.min_rows > self.max_rows:

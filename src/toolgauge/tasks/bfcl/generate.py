@@ -28,10 +28,19 @@ from toolgauge.tasks.cases.match.schema import ValueSchema
 
 
 class BfclSettings(Settings, frozen=True, kw_only=True):
+    """The settings of the `bfcl` task."""
+
     num_examples: Positive | None = None
+    """The number of cases for each seed, drawn from the selected categories in turn (with `history=key`, each
+    turn of a multi-turn case counts as one). Null takes every case."""
     max_tool_turns: Positive = MOST_REPLIES
+    """The most replies with tool calls in one turn of a multi-turn case. The default is BFCL's own limit."""
     source: str | None = None
+    """The path of the `bfcl-eval` wheel, or of a folder that holds it or its files, whose code the multi-turn
+    cases run. Null fetches the wheel with pip and caches it."""
     history: Literal["own", "key"] = "own"
+    """What comes before each turn of a multi-turn case. `own` is the model's own earlier calls, and `key` is the
+    expected calls, which scores each turn separately and suits a small model."""
 
 
 Drawn = tuple[str, BfclCase | multi_turn.Case, int | None]  # the category, the case, and perhaps one turn of it

@@ -28,16 +28,31 @@ _FORM = answers.ask_for(
 
 
 class CoherenceSettings(Settings, frozen=True, kw_only=True):
+    """The settings of the `coherence` task."""
+
     arithmetic: Literal["modular", "identity"] = "modular"
+    """`modular` asks for `(signal * multiplier + offset) mod 97`. `identity` sets the multiplier to 1 and the
+    offset to 0, which measures tool use without the arithmetic."""
     stale_rate: Share = 1.0
+    """The share of `tool_conflict` examples in which the tool returns a stale signal, from 0 to 1."""
     stale_in_history: bool = False
+    """Whether the tool's stale result is put into the conversation before a `tool_conflict` question. A model
+    that rightly makes no call then still meets the conflict."""
     decoy: bool = True
+    """Whether the prompt also mentions a second field of the record, which is hidden when the signal is given
+    and given when it is hidden. Without it, a keyword tells the model whether to call the tool."""
     min_signal: Number = 1
+    """The smallest signal that is drawn. It must be below `max_signal`."""
     max_signal: Number = 96
+    """The largest signal that is drawn."""
     min_multiplier: Multiplier = 2
+    """The smallest multiplier that is drawn, from 1 to 96."""
     max_multiplier: Multiplier = 9
+    """The largest multiplier that is drawn, from 1 to 96."""
     min_offset: Number = 1
+    """The smallest offset that is drawn."""
     max_offset: Number = 20
+    """The largest offset that is drawn."""
 
     def __post_init__(self) -> None:
         if self.min_signal >= self.max_signal:

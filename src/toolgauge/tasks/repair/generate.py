@@ -30,10 +30,17 @@ _TOOL, _CALL = "\n\nTool:\n", "\n\nCall:\n"
 
 
 class RepairSettings(Settings, frozen=True, kw_only=True):
+    """The settings of the `repair` task."""
+
     num_examples: Positive | None = 50
+    """The number of examples for each seed. Null takes each case in the `calls` file once, and needs that file."""
     schema_form: Literal["openai", "anthropic"] = "openai"
+    """The format in which the prompt shows the tool: `openai` or `anthropic`."""
     corruptions: Annotated[int, Meta(ge=1, le=len(MODES))] = 1
+    """The number of ways in which each call is broken, from 1 to 8. A call gets fewer if no more apply to it."""
     calls: str | None = None
+    """A JSON Lines file of your own cases, each with a `request`, a `tool` and a valid `call`. Null uses
+    generated calls to the ten built-in tools."""
 
 
 def split_prompt(user: str) -> tuple[str, str, Json, str]:

@@ -42,9 +42,16 @@ _WEB_PATTERNS = ((True, True), (False, False), (True, False), (False, True))
 
 
 class RoutingSettings(Settings, frozen=True, kw_only=True):
+    """The settings of the `routing` task."""
+
     num_examples: Positive | None = None
+    """The number of conversations for each seed. Null takes the full set of the selected families: 65 in all."""
     router: Literal["exact", "fuzzy", "final"] = "final"
+    """The router that chooses the tools on offer. `exact` matches words as they are written, `fuzzy` also
+    matches misspelt ones, and `final` also handles follow-ups and requests that name two tool families."""
     safe_read: bool = True
+    """Whether the harness makes the read call that the router requires when the model skips it. That call
+    stays out of the history, and does not count as the model's."""
 
 
 def size(settings: RoutingSettings, families: tuple[str, ...]) -> int:

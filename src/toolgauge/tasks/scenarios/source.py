@@ -27,11 +27,22 @@ HistoryTurns = Annotated[int, Meta(ge=1, le=100)]
 
 
 class ScenarioSettings(Settings, frozen=True, kw_only=True):
+    """The settings of the `scenarios` task."""
+
     max_tool_turns: Positive = _DEEPEST + SPARE_CALLS + 2  # a turn ends at its first lasting mistake, before this
+    """The most replies with tool calls in one turn. The default leaves room for the deepest `chain` example."""
     split: SplitName = "test"
+    """The set of domains and wordings to draw from: `test` or `train`. They have different ones, so you can
+    fine-tune on `train` and measure on `test`."""
     depth: Depth | Annotated[tuple[Depth, ...], Meta(min_length=1)] = (1, 2, 4)
+    """The number of lookups that come before the change in the `chain` family, from 1 to 8. With a list, the
+    examples use its values in turn."""
     tool_count: ToolCount | Annotated[tuple[ToolCount, ...], Meta(min_length=1)] = (10, 20)
+    """The number of tools on offer, from 10 to 100, of which those beyond the domain's own come from other
+    domains. With a list, the examples use its values in turn."""
     history_turns: HistoryTurns | Annotated[tuple[HistoryTurns, ...], Meta(min_length=1)] = (1, 4, 12)
+    """How many turns ago the job was first given in the `revise` family, from 1 to 100. With a list, the
+    examples use its values in turn."""
 
 
 def _in_turn(values: int | Sequence[int], number: int) -> int:
