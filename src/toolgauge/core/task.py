@@ -45,10 +45,25 @@ class Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """
 
     num_examples: Positive | None = 128
+    """The number of examples for each seed. Null means all that the task has, if it has a fixed set."""
+
     task_families: str | tuple[str, ...] | None = None
+    """The families to draw examples from, as a list or a comma-separated string. Null means the task's default
+    families.
+    """
+
     max_tool_turns: Positive = 3
+    """The most rounds of tool calls in one turn."""
+
     max_tokens: Positive | None = None
+    """The most tokens in one reply in this task; if `sampling.max_tokens` is lower, that one holds. Null means that the
+    task has no limit of its own.
+    """
+
     every_seed: bool = True
+    """Whether each of the run's seeds draws examples. False draws from the first seed alone, so that a fixed set of
+    cases is asked once.
+    """
 
 
 @dataclass(frozen=True)
