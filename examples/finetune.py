@@ -14,9 +14,11 @@ from typing import Any
 import torch
 from datasets import Dataset, load_dataset
 from peft import LoraConfig
+from torch.nn.functional import cross_entropy
 from transformers import AutoTokenizer, PreTrainedTokenizerBase, TrainerCallback, set_seed
 from trl import SFTConfig, SFTTrainer
 
+NOT_LEARNT = -100  # the label that TRL gives a token of the prompt
 SETTINGS = {".json", ".jinja", ".txt", ".model"}
 EMPTY_THOUGHT = re.compile(r"\s*(<think>\s*)?(</think>\s*)?")
 
@@ -60,6 +62,28 @@ def training_rows(chat: dict[str, Any], tokenizer: PreTrainedTokenizerBase) -> l
             rows[-1]["completion_mask"] += [int(is_learnt)] * len(tokens)
         so_far = prompt + reply
     return rows
+
+
+class ReplyTrainer(SFTTrainer):
+    """Computes logits only for the replies' tokens, which are about a tenth of a row.
+
+    On a CPU, TRL computes them for the prompts' tokens too, and that takes as long as the rest of the model.
+    """
+
+    def compute_loss(
+        self, model: Any, inputs: dict[str, Any], return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> torch.Tensor:
+        next_tokens = inputs["labels"][:, 1:]
+        positions = (next_tokens != NOT_LEARNT).any(dim=0).nonzero().flatten()
+        output = model(
+            input_ids=inputs["input_ids"],
+            attention_mask=inputs["attention_mask"],
+            logits_to_keep=positions,
+            use_cache=False,
+        )
+        logits = output.logits.float().flatten(end_dim=1)
+        targets = next_tokens[:, positions].flatten()
+        return cross_entropy(logits, targets, ignore_index=NOT_LEARNT, reduction="sum") / num_items_in_batch
 
 
 class SaveMerged(TrainerCallback):
@@ -113,7 +137,7 @@ def main() -> None:
             gradient_accumulation_steps=4,
             completion_only_loss=True,
             max_length=None,  # TRL's default would cut most rows
-            model_init_kwargs={"dtype": "float32"},
+            model_init_kwargs={"dtype": "bfloat16" if has_fast_bfloat16() else "float32"},
             bf16=has_fast_bfloat16(),
             use_cpu=not torch.cuda.is_available(),
             activation_checkpointing=False,  # memory is cheaper than a second forward pass
@@ -121,7 +145,7 @@ def main() -> None:
             save_strategy="no",
             report_to="none",
         )
-        SFTTrainer(
+        ReplyTrainer(
             str(arguments.checkpoint),
             train_dataset=Dataset.from_list([row for chat in chats for row in training_rows(chat, tokenizer)]),
             processing_class=tokenizer,

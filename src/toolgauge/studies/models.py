@@ -1,5 +1,6 @@
 """The stages of a study that make its models."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -67,6 +68,7 @@ def quantise(study: Study, size: str) -> None:
 def teach(study: Study) -> None:
     """Have the oracle, which needs no model, play the training split."""
     scenarios = ["task=scenarios", "task.scenarios.split=train", f"num_examples={study.examples}", "tool_mode=auto"]
+    scenarios.append("task.scenarios.tool_count=10")  # most of a transcript's tokens are its catalog
     config = config_of(
         [*scenarios, "engine=scripted", f"seed={_TRAINING_SEED}", "baselines=false", "audit.enabled=false"]
     )
@@ -76,4 +78,6 @@ def teach(study: Study) -> None:
 
 def train(study: Study) -> None:
     files = baseline_checkpoint(study).download(), TRAINING_DATA, TRAINED
+    # Without huge pages, PyTorch on a CPU spends a third of its time on page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     _make(TRAINED, program(study.train_python), TRAINER, *files, *study.train_flags, "--percents", *study.percents)
