@@ -9,15 +9,17 @@ from toolgauge.core.records import Json
 from toolgauge.errors import install_hint
 
 
-def _adapter(version: str) -> Any:
+def _import_adapter(module_name: str) -> Any:
+    """Import the module for one version of Verifiers. Raises ModuleNotFoundError if no version is installed."""
     if find_spec("verifiers") is None:
         raise ModuleNotFoundError(f"Verifiers is not installed. {install_hint('verifiers')}")
-    return importlib.import_module(f"{__name__}.{version}")
+    return importlib.import_module(f"{__name__}.{module_name}")
 
 
 def messages_after(reply: Json, request: Json) -> list[Json]:
-    """What follows the reply in our next request: results under the reply's own call ids, or the user's next turn.
+    """Return the messages that follow a reply in our next request.
 
+    They are the results of its calls, under the reply's own call ids, or else the user's next message.
     Trainers need each prompt to extend the last one token for token, so no history is rewritten here.
     """
     calls = reply.get("tool_calls")
@@ -28,11 +30,16 @@ def messages_after(reply: Json, request: Json) -> list[Json]:
 
 
 def load(id: str, /, **arguments: Any) -> Any:
-    return _adapter("verifiers_0_3").Adapter(load_environment(id, **arguments))
+    """Return a task as an environment of Verifiers 0.3.1. The arguments are those of `load_environment`."""
+    adapter = _import_adapter("verifiers_0_3")
+    return adapter.MultiTurnAdapter(load_environment(id, **arguments))
 
 
 def plugin(id: str, name: str) -> Any:
-    """For an entry module's `__getattr__`, which is lazy so that the module loads under either version."""
+    """Return a task's `Taskset` or `Harness` class for Verifiers 0.4. Any other name raises AttributeError.
+
+    It serves as an entry module's `__getattr__`, which is lazy so that the module loads under either version.
+    """
     if name not in ("Taskset", "Harness"):
         raise AttributeError(name)
-    return _adapter("verifiers_0_4").plugins(id)[name]
+    return _import_adapter("verifiers_0_4").plugins(id)[name]

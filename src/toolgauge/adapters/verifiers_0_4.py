@@ -18,36 +18,41 @@ from toolgauge.core.records import Example, Json
 
 @cache
 def _environment(source: str) -> Environment:
+    """Load an environment once in each process. `source` holds the arguments of `load_environment`, as JSON."""
     return load_environment(**json.loads(source))
 
 
 class Data(vf.TaskData):
-    """Enough to rebuild the example in any process, and no key."""
+    """What it takes to rebuild an example in any process. It holds no expected answer."""
 
     source: str
     index: int
     tool_policy: str | None = None
 
-    @property
-    def ours(self) -> tuple[Environment, Example]:
-        environment = _environment(self.source)
-        return environment, environment.dataset[self.index]
+
+def _rebuild(data: Data) -> tuple[Environment, Example]:
+    """Return the environment and the example that a task's data stands for."""
+    environment = _environment(data.source)
+    return environment, environment.dataset[data.index]
 
 
-class Task(vf.Task[Data]):
+class ExampleTask(vf.Task[Data]):
+    """One of our examples, which Verifiers calls a task."""
+
     @vf.reward
     async def task_reward(self, trace: Any) -> float:
-        environment, example = self.data.ours
+        """Score a rollout: return its reward, and record its success and the metrics that apply."""
+        environment, example = _rebuild(self.data)
         replies = [message.model_dump(exclude_none=True) for message in trace.assistant_messages]
-        cut = any(call.finish_reason == "length" for call in trace.calls[-1:])
-        score = environment.score(example, replies, truncated=cut)
-        known = {name: value for name, value in score.metrics.items() if value is not None}
-        trace.record_metrics(known | {"success": float(score.success)})
+        was_cut_off = bool(trace.calls) and trace.calls[-1].finish_reason == "length"
+        score = environment.score(example, replies, truncated=was_cut_off)
+        metrics = {name: value for name, value in score.metrics.items() if value is not None}
+        trace.record_metrics(metrics | {"success": float(score.success)})
         return float(score.reward)
 
 
 class HarnessConfig(vf.HarnessConfig):
-    pass
+    """The settings of our harness, which adds none to those of Verifiers."""
 
 
 class Harness(vf.Harness[HarnessConfig]):
@@ -60,7 +65,8 @@ class Harness(vf.Harness[HarnessConfig]):
     async def launch(
         self, ctx: Any, trace: Any, runtime: Any, endpoint: str, secret: str, mcp_urls: Any, data: Data
     ) -> Any:
-        environment, example = data.ours
+        """Play one example against the model's endpoint, until it ends or a reply is cut off."""
+        environment, example = _rebuild(data)
         replies: list[Json] = []
         messages = [
             {"role": "system", "content": data.system_prompt},
@@ -70,35 +76,58 @@ class Harness(vf.Harness[HarnessConfig]):
         headers = {"Authorization": f"Bearer {secret}"}
         async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout()) as session:
             while request := environment.next_request(example, replies):
-                messages += [replies[-1], *messages_after(replies[-1], request)] if replies else []
+                if replies:
+                    messages += [replies[-1], *messages_after(replies[-1], request)]
                 request |= {"model": ctx.model, "messages": messages}
                 async with session.post(f"{endpoint}/chat/completions", json=request) as response:
                     if not response.ok:
                         return ProgramResult(exit_code=1, stdout="", stderr=await response.text())
-                    choice = (await response.json())["choices"][0]
+                    completion = await response.json()
+                choice = completion["choices"][0]
                 replies.append(choice["message"])
                 if choice.get("finish_reason") == "length":
                     break
         return ProgramResult(exit_code=0, stdout="", stderr="")
 
 
+def _setting_types(id: str) -> dict[str, Any]:
+    """Return the type of each setting that `load_environment` takes for this task, by name."""
+    _, task = find_named_task(id)
+    types: dict[str, Any] = {"seed": int, "tools": bool}
+    for field in msgspec.structs.fields(task.settings):
+        if field.name != "max_tokens":
+            types[field.name] = field.type
+    return types
+
+
+def _task_data(example: Example, source: str) -> Data:
+    return Data(
+        id=example.example_id,
+        name=example.family,
+        prompt=example.turns[0],
+        system_prompt=example.system,
+        source=source,
+        index=example.index,
+        tool_policy=example.tool_policy,
+    )
+
+
 @cache
 def plugins(id: str) -> dict[str, type]:
-    settings = msgspec.structs.fields(find_named_task(id)[1].settings)
-    kinds = {"seed": int, "tools": bool} | {each.name: each.type for each in settings if each.name != "max_tokens"}
+    """Return the classes that a task's entry module exports, `Taskset` and `Harness`, by name."""
+    setting_types = _setting_types(id)
     # None leaves a setting at our own default, and we check the rest ourselves.
-    fields: dict[str, Any] = {name: (kind | None, None) for name, kind in kinds.items()}
+    fields: dict[str, Any] = {name: (setting_type | None, None) for name, setting_type in setting_types.items()}
     config = pydantic.create_model("TasksetConfig", __base__=vf.TasksetConfig, **fields)
 
-    class Taskset(vf.Taskset[Task, config]):
-        def load(self) -> Iterator[Task]:
-            source = json.dumps({"id": id, **self.config.model_dump(include=set(kinds), exclude_none=True)})
+    class Taskset(vf.Taskset[ExampleTask, config]):
+        """The examples of one of our tasks."""
+
+        def load(self) -> Iterator[ExampleTask]:
+            """Yield each example, as the settings of this taskset generate them."""
+            settings = self.config.model_dump(include=set(setting_types), exclude_none=True)
+            source = json.dumps({"id": id, **settings})
             for example in _environment(source).dataset:
-                facts: dict[str, Any] = {"id": example.example_id, "name": example.family, "index": example.index}
-                facts["tool_policy"] = example.tool_policy
-                yield Task(
-                    Data(prompt=example.turns[0], system_prompt=example.system, source=source, **facts),
-                    self.config.task,
-                )
+                yield ExampleTask(_task_data(example, source), self.config.task)
 
     return {"Taskset": Taskset, "Harness": Harness}

@@ -5,7 +5,7 @@ import pkgutil
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from statistics import fmean
 from typing import Any
 
@@ -25,37 +25,73 @@ from toolgauge.io import strictjson
 from toolgauge.toolboxes import open_toolbox
 from toolgauge.toolboxes.replaying import Replaying, RoundMemory
 
-Transcript = str | Sequence[Mapping[str, Any]]
+Messages = Sequence[Mapping[str, Any]]
+Transcript = str | Messages
 _MISSING = "missing"
 _MISSING_REPLY = Step({}, flags=(_MISSING,))  # it ends a turn that the transcript leaves open
 
 
-def _past_the_history(example: Example, messages: Sequence[Mapping[str, Any]]) -> Sequence[Mapping[str, Any]]:
-    """A turn that resumes has replies that were given to the model, and `messages` starts at its request."""
-    given = list(takewhile(lambda message: message["role"] != "user", reversed(example.history)))
-    return messages[1 + len(given) :]
+def _from_the_first_turn(example: Example, messages: Messages) -> Messages:
+    """Drop what comes before the example's first turn: the prompt, worked examples and the example's own history."""
+
+    def is_first_request(message: Mapping[str, Any]) -> bool:
+        return message.get("role") == "user" and message.get("content") == example.turns[0]
+
+    positions = [position for position, message in enumerate(messages) if is_first_request(message)]
+    if not positions:
+        return messages
+    # The history may ask the same words before the turn does.
+    earlier_requests = len([message for message in example.history if is_first_request(message)])
+    if example.resumes:
+        earlier_requests -= 1  # the last of them is the turn's own request
+    start = positions[min(earlier_requests, len(positions) - 1)]
+    if example.resumes:
+        # The history holds the start of this turn too. The model was given those replies, and did not write them.
+        given = list(takewhile(lambda message: message["role"] != "user", reversed(example.history)))
+        start += 1 + len(given)
+    return messages[start:]
 
 
-def _steps(example: Example, transcript: Transcript) -> list[Step]:
-    messages = [{"role": "assistant", "content": transcript}] if isinstance(transcript, str) else transcript
-    asked = [at for at, m in enumerate(messages) if m.get("role") == "user" and m.get("content") == example.turns[0]]
-    # What comes before the first turn is the prompt, worked examples or the example's own history.
-    earlier = sum(m.get("role") == "user" and m.get("content") == example.turns[0] for m in example.history)
-    if asked:
-        messages = messages[asked[min(earlier - example.resumes, len(asked) - 1)] :]
-        messages = _past_the_history(example, messages) if example.resumes else messages
-    steps = [read_message(copy.deepcopy(dict(m))) for m in messages if m.get("role") == "assistant"]
-    # A tool response with no call in sight was an attempt all the same.
-    unmatched = sum(m.get("role") == "tool" for m in messages) - sum(len(step.calls) for step in steps)
-    return [replace(steps[0], unparsed=unmatched), *steps[1:]] if steps and unmatched > 0 else steps
+def _replies_in(example: Example, transcript: Transcript) -> list[Step]:
+    """Parse the replies that the model wrote in a transcript."""
+    if isinstance(transcript, str):
+        transcript = [{"role": "assistant", "content": transcript}]
+    replies = []
+    result_count = 0
+    for message in _from_the_first_turn(example, transcript):
+        if message.get("role") == "assistant":
+            replies.append(read_message(copy.deepcopy(dict(message))))
+        elif message.get("role") == "tool":
+            result_count += 1
+    # A tool's result with no call in sight was an attempt all the same.
+    results_without_call = result_count - sum(len(reply.calls) for reply in replies)
+    if replies and results_without_call > 0:
+        replies[0] = replace(replies[0], unparsed=results_without_call)
+    return replies
 
 
-def _unless_unfinished(score: Score, turn: Turn) -> Score:
-    """A turn with no final reply earns what one that was cut off would, but it met no token limit."""
-    if not (turn.steps and _MISSING in turn.steps[-1].flags):
+def _explain_if_unfinished(score: Score, turn: Turn) -> Score:
+    """Correct the step and the reason of a turn that has no final reply.
+
+    Such a turn earns what one that was cut off would, but it met no token limit.
+    """
+    is_unfinished = bool(turn.steps) and _MISSING in turn.steps[-1].flags
+    if not is_unfinished or score.failed_at != "truncated":
         return score
     reason = f"the transcript is unfinished: it has no final reply to turn {turn.index + 1}"
-    return replace(score, failed_at="answer", reason=reason, diagnosis=()) if score.failed_at == "truncated" else score
+    return replace(score, failed_at="answer", reason=reason, diagnosis=())
+
+
+def _combined_score(scores: Sequence[Score], metric_names: Sequence[str]) -> Score:
+    """Return the score of the first turn that failed, or else the last, with the mean reward and metrics of all."""
+    metrics = {}
+    for name in metric_names:
+        values = [score.metrics.get(name) for score in scores]
+        known = [value for value in values if value is not None]
+        metrics[name] = fmean(known) if known else None
+    failures = [score for score in scores if not score.success]
+    deciding_score = failures[0] if failures else scores[-1]
+    return replace(deciding_score, reward=fmean(score.reward for score in scores), metrics=metrics)
 
 
 class Environment:
@@ -78,12 +114,15 @@ class Environment:
             weakref.finalize(self, bound.source.resources.close)
 
     def __reduce__(self) -> tuple[Callable[[], "Environment"], tuple[()]]:
-        """A copy is loaded anew, since a task may hold lambdas. It remembers no calls, and owns what it starts."""
+        """Make a pickled copy load itself anew, since a task may hold lambdas.
+
+        The copy remembers no calls, and owns what it starts.
+        """
         return self._load_again, ()
 
     @cached_property
     def dataset(self) -> tuple[Example, ...]:
-        """The examples."""
+        """The task's examples for this seed. They are generated on first use."""
         return tuple(self._bound.examples([self._seed]))
 
     @property
@@ -91,8 +130,10 @@ class Environment:
         """The schema of every tool that a turn may offer."""
         if self._mode == "none":
             return []
-        own = [example.tools for example in self.dataset] if self._bound.tool_kind.is_per_example else []
-        by_name = {tool["function"]["name"]: tool for tools in (self._bound.schemas, *own) for tool in tools}
+        catalogs = [self._bound.schemas]
+        if self._bound.tool_kind.is_per_example:
+            catalogs += [example.tools for example in self.dataset]
+        by_name = {tool["function"]["name"]: tool for tool in chain.from_iterable(catalogs)}
         return copy.deepcopy(list(by_name.values()))
 
     @property
@@ -100,24 +141,30 @@ class Environment:
         """The names that a score's `metrics` may hold."""
         return self._bound.task.metrics
 
-    def _replay(self, example: Example, steps: Sequence[Step], *, truncated: bool = False) -> Conversation:
+    def _replay(self, example: Example, replies: Sequence[Step], *, truncated: bool = False) -> Conversation:
+        """Play the replies through the turn loop, and answer their calls. Raises EngineError if a tool breaks down."""
         conversation = Conversation(self._bound, example, self._mode)
-        facts = example.example_id, example.prompt_hash, example.world, example.key
-        toolbox = Replaying(self._rounds, facts, partial(open_toolbox, self._bound, example))
-        last_written = next((step for step in reversed(steps) if step is not _MISSING_REPLY), None)
-        for step in steps:
-            if not conversation.done:
-                is_cut_off = step is _MISSING_REPLY or (truncated and step is last_written)
-                conversation.receive(Reply(step, is_cut_off))
-                settle(conversation, toolbox)
+        example_identity = (example.example_id, example.prompt_hash, example.world, example.key)
+        toolbox = Replaying(self._rounds, example_identity, partial(open_toolbox, self._bound, example))
+        written = [reply for reply in replies if reply is not _MISSING_REPLY]
+        truncated_reply = written[-1] if truncated and written else None
+        for reply in replies:
+            if conversation.done:
+                break
+            is_cut_off = reply is _MISSING_REPLY or reply is truncated_reply
+            conversation.receive(Reply(reply, is_cut_off))
+            settle(conversation, toolbox)
         for turn in conversation.turns:
             if turn.status not in SCORED:
                 raise EngineError(f"{turn.error} This is no fault of the model, so there is no score. Try again.")
         return conversation
 
     def next_request(self, example: Example, transcript: Transcript = ()) -> Json | None:
-        """The `messages` and `tools` to send next, with the calls so far answered. None when it is over."""
-        conversation = self._replay(example, _steps(example, transcript))
+        """Return the `messages` and `tools` to send next, with the calls so far answered.
+
+        It returns None once the conversation is over.
+        """
+        conversation = self._replay(example, _replies_in(example, transcript))
         return None if conversation.done else copy.deepcopy(conversation.request())
 
     def call_tool(self, example: Example, name: str, arguments: Json, transcript: Transcript = ()) -> str:
@@ -126,39 +173,47 @@ class Environment:
         It is for a trainer that runs the tool loop itself. Add the call to the transcript before the next one.
         """
         function = {"name": name, "arguments": strictjson.dumps(arguments)}
-        step = read_message(
-            {"role": "assistant", "tool_calls": [{"id": "0", "type": "function", "function": function}]}
-        )
-        earlier = _steps(example, transcript)
+        call = {"id": "0", "type": "function", "function": function}
+        reply = read_message({"role": "assistant", "tool_calls": [call]})
+        earlier = _replies_in(example, transcript)
         if self._replay(example, earlier).done:
             raise InputError("This transcript has ended its conversation, so no call can follow. Score it.")
-        conversation = self._replay(example, [*earlier, step])
-        latest = conversation.steps or conversation.turns[-1].steps
-        return result_text(latest[-1].calls[0], recorded=self._bound.tool_kind.is_per_example)
+        conversation = self._replay(example, [*earlier, reply])
+        # The call may have ended its turn, which then stands among the finished ones.
+        turn_replies = conversation.steps or conversation.turns[-1].steps
+        answered_call = turn_replies[-1].calls[0]
+        return result_text(answered_call, recorded=self._bound.tool_kind.is_per_example)
 
     def score(self, example: Example, transcript: Transcript, *, truncated: bool = False) -> Score:
-        """The mean over the user's turns, and the first failure. `truncated` says that the last reply was cut."""
-        steps = [*_steps(example, transcript), *[_MISSING_REPLY] * len(example.turns)]
-        conversation = self._replay(example, steps, truncated=truncated)
-        scores = [_unless_unfinished(grade(self._bound, example, turn), turn) for turn in conversation.turns]
-        known = {name: [v for score in scores if (v := score.metrics.get(name)) is not None] for name in self.metrics}
-        return replace(
-            next((score for score in scores if not score.success), scores[-1]),
-            reward=fmean(score.reward for score in scores),
-            metrics={name: fmean(values) if values else None for name, values in known.items()},
-        )
+        """Score a transcript. The reward and metrics are means over its turns, and the reason is the first failure's.
+
+        `truncated` says that the last reply was cut off.
+        """
+        replies = _replies_in(example, transcript)
+        replies += [_MISSING_REPLY] * len(example.turns)
+        conversation = self._replay(example, replies, truncated=truncated)
+        scores = [_explain_if_unfinished(grade(self._bound, example, turn), turn) for turn in conversation.turns]
+        return _combined_score(scores, self.metrics)
 
 
 def find_named_task(id: str) -> tuple[str, Task[Any]]:
+    """Return the name and the task that an environment's id stands for. Raises InputError if there is none.
+
+    The id is a built-in task's name, one of its aliases, or `module.TASK`. An `owner/` in front of it is ignored.
+    """
     wanted = id.rpartition("/")[2]
     if "." in wanted:
-        return wanted.split(".")[-2], find_task(wanted)
-    packages = [module.name for module in pkgutil.iter_modules(tasks.__path__) if module.ispkg]
-    known = {name: find_task(f"{tasks.__name__}.{name}.TASK") for name in packages}
-    ids = {alias: name for name, task in known.items() for alias in (name, *task.aliases)}
-    if wanted not in ids:
-        raise InputError(f"There is no environment {id!r}. {suggest(wanted, ids)}")
-    return ids[wanted], known[ids[wanted]]
+        module_name = wanted.split(".")[-2]
+        return module_name, find_task(wanted)
+    tasks_by_id = {}
+    for module in pkgutil.iter_modules(tasks.__path__):
+        if module.ispkg:
+            task = find_task(f"{tasks.__name__}.{module.name}.TASK")
+            for alias in (module.name, *task.aliases):
+                tasks_by_id[alias] = (module.name, task)
+    if wanted not in tasks_by_id:
+        raise InputError(f"There is no environment {id!r}. {suggest(wanted, tasks_by_id)}")
+    return tasks_by_id[wanted]
 
 
 def load_environment(

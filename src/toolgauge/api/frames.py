@@ -16,7 +16,8 @@ class Run:
     """A finished run. Get one from `run` or `load_run`. Each table is read when it is first used."""
 
     def __init__(self, stored: StoredRun) -> None:
-        self._stored, self._written = stored, stamp(stored.file(OUTCOMES).path)
+        self._stored = stored
+        self._stamp_when_opened = stamp(stored.file(OUTCOMES).path)
 
     def __repr__(self) -> str:
         return f"<Run {self.name}>"
@@ -28,19 +29,27 @@ class Run:
 
     def _frame(self, name: str) -> pd.DataFrame:
         table = self._stored.file(name).table()
-        # These two may be null, and pandas would turn them into objects and floats.
-        nullable = {"success": "boolean"} if "success" in table.schema.names else {}
-        return pd.DataFrame(table.to_pandas()).astype(nullable | ({"seed": "Int64"} if name == METRICS_TABLE else {}))
+        # These two columns may be null, and pandas would turn them into objects and floats.
+        nullable_types = {}
+        if "success" in table.schema.names:
+            nullable_types["success"] = "boolean"
+        if name == METRICS_TABLE:
+            nullable_types["seed"] = "Int64"
+        return pd.DataFrame(table.to_pandas()).astype(nullable_types)
 
     @cached_property
     def examples(self) -> pd.DataFrame:
         """One row per example. `turns`, `tools`, `world`, `key` and `history` are JSON text."""
-        frame, reader = self._frame(EXAMPLES), ExampleReader()
+        frame = self._frame(EXAMPLES)
+        reader = ExampleReader()
         reader.add_parts(frame.pop("parts").dropna())
-        for name in ("tools", "history"):
-            whole = {text: reader.whole_text(text) for text in frame[name].unique() if text[1:2].isdigit()}
-            if whole:  # as objects, so that the rows with one catalog share one string
-                frame[name] = pd.Series([whole.get(text, text) for text in frame[name]], dtype=object)
+        for column in ("tools", "history"):
+            # A text such as `[3, 4]` gives only the numbers of parts that the file stores once.
+            references = [text for text in frame[column].unique() if text[1:2].isdigit()]
+            full_texts = {text: reader.whole_text(text) for text in references}
+            if full_texts:
+                # As objects, the rows that have one catalog share one string.
+                frame[column] = pd.Series([full_texts.get(text, text) for text in frame[column]], dtype=object)
         return frame
 
     @cached_property
@@ -55,12 +64,13 @@ class Run:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        """One row per metric, task, family, tool mode and seed, with the mean and its 95% interval."""
+        """One row per metric, task, family, tool mode and seed, with the mean and its 95% confidence interval."""
         return self._frame(METRICS_TABLE)
 
 
 def stored_of(run: Run) -> StoredRun:
-    if stamp(run._stored.file(OUTCOMES).path) != run._written:
+    """Return the files behind a `Run`. Raises InputError if a later run has replaced them."""
+    if stamp(run._stored.file(OUTCOMES).path) != run._stamp_when_opened:
         raise InputError(f"A later run has replaced this one in {run.name}. Give each run an `out` of its own.")
     return run._stored
 

@@ -22,13 +22,18 @@ if TYPE_CHECKING:
 
 
 def config_of(overrides: list[str]) -> Config:
-    if launcher := next((word for word in overrides if word.lstrip("+~").startswith("hydra")), None):
-        raise InputError(f"{launcher} means something only in a sweep. Add -m, or use `out` to place the run.")
+    """Compose the settings of a single run. Raises InputError for an override of Hydra's own, which needs a sweep."""
+    for override in overrides:
+        if override.lstrip("+~").startswith("hydra"):
+            raise InputError(f"{override} means something only in a sweep. Add -m, or use `out` to place the run.")
     return compose_config(overrides)
 
 
 def evaluate(setup: RunSetup, folder: RunDir, when_written: Callable[[], None] = lambda: None) -> None:
-    """A run with too many errors is written, unless the folder holds a whole one, and then raises."""
+    """Run every stage into `folder`, and call `when_written` once its files are there.
+
+    A run with too many errors raises. It is written first, unless the folder already holds a complete run.
+    """
     run_all(setup, folder)
     when_written()
     check_error_rate(folder)
@@ -44,13 +49,14 @@ def run(*overrides: str) -> "Run":
 
     Raises ValueError for a bad setting or file, and RuntimeError if the model's server fails.
     """
-    if not all(isinstance(each, str) for each in overrides):
+    if not all(isinstance(override, str) for override in overrides):
         raise InputError('Give each override as a text of its own, as in run("task=cases", "seed=2").')
     with notices_to_the_log(), project_on_path(), Resources() as resources:
         setup = checked_setup(config_of(as_hydra_takes(overrides)), resources)
         _ = setup.engine  # a missing checkpoint is refused before a folder is made
-        folder = RunDir.at(expanded(str(setup.config.out)) if setup.config.out else new_folder())
+        path = expanded(str(setup.config.out)) if setup.config.out else new_folder()
+        folder = RunDir.at(path)
         evaluate(setup, folder)
-    from toolgauge.api.frames import Run  # which loads pandas
+    from toolgauge.api.frames import Run  # imported late, since it loads pandas
 
     return Run(open_run(str(folder.root.absolute())))
