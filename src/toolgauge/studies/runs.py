@@ -28,9 +28,12 @@ from toolgauge.store.run_group import RunGroup
 from toolgauge.studies.models import baseline_checkpoint, needed_programs, program
 from toolgauge.studies.settings import Study
 
-RUNS, PAGE = Path("runs"), Path("reports/comparison.html")
-_CHECKPOINT, _METRICS, _SERIES = Path("data/checkpoint.json"), Path("reports/metrics.json"), Path("reports/series.csv")
-_FAILURE = "failed.txt"
+RUNS = Path("runs")
+PAGE = Path("reports/comparison.html")
+_CHECKPOINT = Path("data/checkpoint.json")
+_METRICS = Path("reports/metrics.json")
+_SERIES = Path("reports/series.csv")
+_FAILURE = "failed.txt"  # in the folder of a candidate whose server failed
 
 
 def check(study: Study) -> None:
@@ -42,7 +45,8 @@ def check(study: Study) -> None:
     for name in needed_programs(study):
         program(name)
     write_json(_CHECKPOINT, {"revision": baseline_checkpoint(study).revision})
-    for name in study.candidates:  # DVC then sees that the run has changed, and tries it again
+    # Without its note of failure, DVC sees that a candidate's run has changed, and tries it again.
+    for name in study.candidates:
         (RUNS / name / _FAILURE).unlink(missing_ok=True)
 
 
@@ -53,7 +57,10 @@ def resolve(study: Study) -> None:
 
 
 def evaluate_model(study: Study, name: str, rule: Rule) -> None:
-    """A candidate whose server fails is noted as failed, so that the study goes on to the others."""
+    """Run one of the study's models. A candidate is gated against the baseline.
+
+    A candidate whose server fails is noted as failed, so that the study goes on to the others.
+    """
     folder = RunDir.at(RUNS / name)
     with Resources() as resources:
         setup = checked_setup(study.config_for(name), resources)
@@ -76,33 +83,42 @@ def evaluate_model(study: Study, name: str, rule: Rule) -> None:
 
 
 def failures_of(study: Study) -> dict[str, str]:
-    """The cause, for each model that has no score."""
+    """Return the error of each candidate whose server failed, by the candidate's name."""
     files = {name: RUNS / name / _FAILURE for name in study.candidates}
     return {name: file.read_text(encoding="utf-8") for name, file in files.items() if file.exists()}
 
 
 def _metrics_of(entry: Entry) -> Json:
+    """Return a run's entry in the study's metrics.json: its verdict, its change and its success rates."""
     metrics: Json = {"gate": entry.result.gate if entry.result else "baseline"}
     if entry.result:
         metrics["change"] = rounded(entry.result.overall.moves.change)
     for part, success in entry.successes.items():
-        if success and part.task is None:
+        if success is None:
+            continue
+        if part.task is None:
             metrics[OVERALL] = success_figures(success)
-        elif success and part.task and not part.family:
+        elif not part.family:
             metrics.setdefault(part.task, {})[part.tool_mode] = {"success": rounded(success.mean)}
     return metrics
 
 
 def compare(study: Study, rule: Rule) -> list[Entry]:
-    """Write the metrics, the series and the page. The baseline is the first of the entries that it returns."""
+    """Compare every candidate with the baseline, and write the metrics, the series and the page.
+
+    It returns an entry for each run that did not fail, with the baseline first.
+    """
     failures = failures_of(study)
     names = [name for name in (study.baseline, *study.candidates) if name not in failures]
     if len(names) == 1:
         name, cause = next(iter(failures.items()))
         raise EngineError(f"Every model but the baseline failed, such as {name}: {cause}")
-    entries = against_first([RunGroup.of(open_run(str(RUNS / name))) for name in names], rule, "success")
-    measured = {name: _metrics_of(entry) for name, entry in zip(names, entries, strict=True)}
-    write_json(_METRICS, measured | {name: {"gate": "failed"} for name in failures})
+    groups = [RunGroup.of(open_run(str(RUNS / name))) for name in names]
+    entries = against_first(groups, rule, "success")
+    metrics = {name: _metrics_of(entry) for name, entry in zip(names, entries, strict=True)}
+    for name in failures:
+        metrics[name] = {"gate": "failed"}
+    write_json(_METRICS, metrics)
     write_text(_SERIES, series_csv(entries, series_of(entries)))
     write_page(entries, Output(PAGE, "page", force=True))
     return entries
