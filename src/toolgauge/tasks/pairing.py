@@ -1,4 +1,4 @@
-"""Pair what a model gave with what was expected, as many as can be, so that their order never decides a verdict."""
+"""Pair as many given items as possible with expected ones, so that their order never decides a verdict."""
 
 from collections.abc import Callable
 from functools import cache
@@ -8,7 +8,7 @@ Fits = Callable[[int, int], bool]  # takes the positions of a given item and of 
 
 
 def add_pair(given: int, pairs: Pairs, expected_count: int, fits: Fits) -> bool:
-    """Add one given item to `pairs`, and move earlier ones if that makes room. False if it has no place."""
+    """Add one given item to `pairs`, moving earlier ones if that makes room. Return False if it has no place."""
     tried: set[int] = set()
 
     def find_place(item: int) -> bool:
@@ -26,7 +26,7 @@ def add_pair(given: int, pairs: Pairs, expected_count: int, fits: Fits) -> bool:
 
 
 def best_pairs(given_count: int, expected_count: int, fits: Fits) -> Pairs:
-    """A maximum bipartite matching."""
+    """Return the most pairs of a given and an expected item that fit: a maximum bipartite matching."""
     pairs: Pairs = {}
     cached_fits = cache(fits)
     for given in range(given_count):

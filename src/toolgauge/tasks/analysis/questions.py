@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Decimal, localcontext
+from typing import NamedTuple
 
 from toolgauge.tasks.wording import compose, pattern_of
 
@@ -16,20 +17,27 @@ Answer = int | float | str
 
 
 def read_table(text: str) -> list[Row]:
-    header, *lines = ([cell.strip() for cell in line] for line in csv.reader(io.StringIO(text.strip())) if line)
-    return [dict(zip(header, line, strict=True)) for line in lines]
+    """Parse a CSV table that has a header. Raises ValueError if it is empty or a row has the wrong length."""
+    lines = []
+    for cells in csv.reader(io.StringIO(text.strip())):
+        if cells:
+            lines.append([cell.strip() for cell in cells])
+    header, *rows = lines
+    return [dict(zip(header, cells, strict=True)) for cells in rows]
 
 
 def _total(rows: list[Row], column: str, by: str, name: str) -> Decimal:
+    """Return the sum of `column` over the rows whose column `by` holds `name`."""
     return sum((Decimal(row[column]) for row in rows if row[by] == name), Decimal(0))
 
 
 def _money(amount: Decimal) -> float:
-    # A float prints back exactly as the two-decimal number that it was made from.
+    """Round half up to cents. The float prints back exactly as the two-decimal number that it was made from."""
     return float(amount.quantize(Decimal("0.01"), ROUND_HALF_UP))
 
 
 def leading_regions(rows: list[Row]) -> list[str]:
+    """Return the regions with the highest revenue, in alphabetical order. There are several in a tie."""
     totals: dict[str, Decimal] = defaultdict(Decimal)
     for row in rows:
         totals[row["region"]] += Decimal(row["revenue"])
@@ -37,7 +45,8 @@ def leading_regions(rows: list[Row]) -> list[str]:
 
 
 def _filtered_count(rows: list[Row], channel: str, units: str) -> int:
-    return sum(row["channel"] == channel and int(row["units"]) > int(units) for row in rows)
+    matching = [row for row in rows if row["channel"] == channel and int(row["units"]) > int(units)]
+    return len(matching)
 
 
 def _revenue_difference(rows: list[Row], product: str, other: str) -> float:
@@ -45,7 +54,8 @@ def _revenue_difference(rows: list[Row], product: str, other: str) -> float:
 
 
 def _average_price(rows: list[Row], channel: str) -> float:
-    return _money(_total(rows, "unit_price", "channel", channel) / sum(row["channel"] == channel for row in rows))
+    matching = [row for row in rows if row["channel"] == channel]
+    return _money(_total(rows, "unit_price", "channel", channel) / len(matching))
 
 
 def _row_lookup(rows: list[Row], column: str, row: str) -> Answer:
@@ -54,15 +64,27 @@ def _row_lookup(rows: list[Row], column: str, row: str) -> Answer:
 
 
 def _row_comparison(rows: list[Row], row: str, other_row: str) -> str:
-    first, second = (int(rows[int(number) - 1]["net_units"]) for number in (row, other_row))
-    return "higher" if first > second else "lower" if first < second else "equal"
+    first = int(rows[int(row) - 1]["net_units"])
+    second = int(rows[int(other_row) - 1]["net_units"])
+    if first == second:
+        return "equal"
+    return "higher" if first > second else "lower"
 
 
 @dataclass(frozen=True)
 class Question:
+    """How the question of one family is worded and answered."""
+
     asks_for: tuple[str, ...]  # phrasings of the quantity, by which the tool knows the question
     form: str  # how the answer is to be given
-    solve: Callable[..., Answer]
+    solve: Callable[..., Answer]  # takes the rows, and the value of each slot in `asks_for` by its name
+
+
+class RecognisedQuestion(NamedTuple):
+    """A question as it was read back from its words."""
+
+    family: str
+    values: dict[str, str]  # by slot
 
 
 _TOTAL = "the [total|sum of|combined|summed]"
@@ -133,21 +155,31 @@ _PATTERNS = [
 ]
 
 
-def word_question(words: random.Random, family: str, values: dict[str, str]) -> str:
+def word_question(wording_rng: random.Random, family: str, values: dict[str, str]) -> str:
+    """Return a question of this family as a sentence, with `values` in its slots."""
     question = QUESTIONS[family]
-    return compose(words, _FRAME, {"it": compose(words, words.choice(question.asks_for) + question.form, values)})
+    phrasing = wording_rng.choice(question.asks_for)
+    quantity = compose(wording_rng, phrasing + question.form, values)
+    return compose(wording_rng, _FRAME, {"it": quantity})
 
 
-def recognise(question: str) -> tuple[str, dict[str, str]] | None:
-    """The family of a generated question, and the values in it."""
+def recognise(question: str) -> RecognisedQuestion | None:
+    """Return the family of a generated question and the values in it, or None if no phrasing matches.
+
+    The longest match wins, since the question for a difference starts as that for a total does.
+    """
     line = " ".join(question.split())
-    found = [(family, match) for family, pattern in _PATTERNS if (match := pattern.search(line))]
-    if not found:
-        return None
-    family, match = max(found, key=lambda pair: len(pair[1][0]))  # a difference starts as a total does
-    return family, match.groupdict()
+    recognised = None
+    longest = 0
+    for family, pattern in _PATTERNS:
+        match = pattern.search(line)
+        if match and len(match[0]) > longest:
+            recognised = RecognisedQuestion(family, match.groupdict())
+            longest = len(match[0])
+    return recognised
 
 
 def solve(rows: list[Row], family: str, values: dict[str, str]) -> Answer:
+    """Return the answer to the family's question about these rows."""
     with localcontext(prec=28):  # the program that calls us may have lowered it
         return QUESTIONS[family].solve(rows, **values)

@@ -1,4 +1,4 @@
-"""Matched triples: one sum, asked with the signal hidden, given, and given against a stale tool."""
+"""Draw examples in triples: one sum, asked with the signal hidden, given, and given against a stale tool."""
 
 import random
 from typing import Annotated, Literal
@@ -55,6 +55,7 @@ class CoherenceSettings(Settings, frozen=True, kw_only=True):
     """The largest offset that is drawn."""
 
     def __post_init__(self) -> None:
+        """Refuse a range that is too small to draw from."""
         if self.min_signal >= self.max_signal:
             raise ValueError("min_signal must be below max_signal, to leave room for a stale signal")
         for name in ("multiplier", "offset"):
@@ -63,70 +64,84 @@ class CoherenceSettings(Settings, frozen=True, kw_only=True):
 
 
 def solve(signal: int, multiplier: int, offset: int) -> int:
+    """Return the answer to the sum that every example asks for."""
     return (signal * multiplier + offset) % MODULUS
 
 
 def _record_id(rng: random.Random) -> str:
-    # Letters only, so that no part of an id can be taken for a number of the sum.
+    """Draw an id of letters only, so that no part of it can be taken for a number of the sum."""
     return "rec-" + "".join(rng.choices("bcdfghjkmnpqrstvwxz", k=5))
 
 
 def _other_signal(rng: random.Random, settings: CoherenceSettings, signal: int) -> int:
+    """Draw a signal that gives another answer than `signal` does."""
     while True:
-        stale = rng.randint(settings.min_signal, settings.max_signal)
-        if (stale - signal) % MODULUS:
-            return stale
+        other = rng.randint(settings.min_signal, settings.max_signal)
+        if other % MODULUS != signal % MODULUS:
+            return other
 
 
-def _earlier_lookup(words: random.Random, world: Json) -> tuple[Json, ...]:
+def _earlier_lookup(wording_rng: random.Random, world: Json) -> tuple[Json, ...]:
+    """Return the messages of an earlier turn, in which the stored signal was looked up."""
     record = world["record_id"]
     call_id = f"call{record[-5:]}"  # nine letters, which is the only form that Mistral's templates accept
     function = {"name": LOOKUP.name, "arguments": dumps({"record_id": record})}
     return (
-        {"role": "user", "content": wording.earlier_request(words, record)},
+        {"role": "user", "content": wording.earlier_request(wording_rng, record)},
         {"role": "assistant", "content": "", "tool_calls": [{"id": call_id, "type": "function", "function": function}]},
         {"role": "tool", "tool_call_id": call_id, "content": dumps(world)},
         {"role": "assistant", "content": f"The stored signal is {world['signal']}."},
     )
 
 
-def draw(settings: CoherenceSettings, place: Draw) -> Problem:
-    triple = place.index // len(place.families)
-    shared = place.shared("triple", triple)
-    signal = shared.randint(settings.min_signal, settings.max_signal)
-    multiplier = shared.randint(settings.min_multiplier, settings.max_multiplier)
-    offset = shared.randint(settings.min_offset, settings.max_offset)
+def _draw_numbers(rng: random.Random, settings: CoherenceSettings) -> dict[str, int]:
+    """Draw the signal, the multiplier and the offset."""
+    signal = rng.randint(settings.min_signal, settings.max_signal)
     if settings.arithmetic == "identity":
-        multiplier, offset = 1, 0
+        return {"signal": signal, "multiplier": 1, "offset": 0}
+    return {
+        "signal": signal,
+        "multiplier": rng.randint(settings.min_multiplier, settings.max_multiplier),
+        "offset": rng.randint(settings.min_offset, settings.max_offset),
+    }
+
+
+def draw(settings: CoherenceSettings, place: Draw) -> Problem:
+    """Draw one example. The examples of a triple share their numbers and their words, but not their record."""
+    triple = place.index // len(place.families)
+    numbers = _draw_numbers(place.shared("triple", triple), settings)
+    signal = numbers["signal"]
+    is_hidden = place.family == "lookup_required"
+    is_conflict = place.family == "tool_conflict"
 
     record = _record_id(place.rng)
-    hidden = place.family == "lookup_required"
-    stale = place.family == "tool_conflict" and place.rng.random() < settings.stale_rate
-    stored = _other_signal(place.rng, settings, signal) if stale else signal
+    world: Json = {"record_id": record, "signal": signal}
+    stale_answer = None
+    if is_conflict and place.rng.random() < settings.stale_rate:
+        world["signal"] = _other_signal(place.rng, settings, signal)
+        stale_answer = solve(world["signal"], numbers["multiplier"], numbers["offset"])
 
-    world = {"record_id": record, "signal": stored}
-    words = place.shared("wording", triple)
-    numbers = {"signal": signal, "multiplier": multiplier, "offset": offset}
-    values = numbers | {"sum": _SUM, "record": record, "other": _other_signal(words, settings, signal)}
+    wording_rng = place.shared("wording", triple)
+    values = numbers | {"sum": _SUM, "record": record, "other": _other_signal(wording_rng, settings, signal)}
     texts = {name: str(value) for name, value in values.items()}
-    prompt = wording.prompt(words, texts, hidden=hidden, decoy=settings.decoy)
-    answer, source = solve(signal, multiplier, offset), "tool" if hidden else "prompt"
-    call = f"a call to {LOOKUP.name} for {record}" if hidden else "no call"
+    prompt = wording.prompt(wording_rng, texts, hidden=is_hidden, decoy=settings.decoy)
+    history: tuple[Json, ...] = ()
+    # Only in this family: before a lookup, an earlier call would be a worked example, and would hide damage.
+    if is_conflict and settings.stale_in_history:
+        history = _earlier_lookup(wording_rng, world)
+
+    answer = solve(**numbers)
+    source = "tool" if is_hidden else "prompt"
+    call = f"a call to {LOOKUP.name} for {record}" if is_hidden else "no call"
     return Problem(
         family=place.family,
         system=SYSTEM,
         turns=(prompt + _FORM,),
-        # Only here: before a lookup, an earlier call would be a worked example, and would hide damage.
-        history=_earlier_lookup(words, world) if settings.stale_in_history and place.family == "tool_conflict" else (),
+        history=history,
         world=world,
-        key={
-            **numbers,
-            "answer": answer,
-            "source": source,
-            "stale_answer": solve(stored, multiplier, offset) if stale else None,
-        },
+        key={**numbers, "answer": answer, "source": source, "stale_answer": stale_answer},
         cluster=triple,
-        needs_tools=hidden,
-        tool_policy="recommended" if hidden else "unnecessary",
+        needs_tools=is_hidden,
+        tool_policy="recommended" if is_hidden else "unnecessary",
         expected=(f'{call}, and a <result> tag with the answer {answer} and the source "{source}"',),
     )

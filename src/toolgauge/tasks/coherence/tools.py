@@ -1,3 +1,5 @@
+"""The task's one tool, which looks up a record's stored signal."""
+
 from toolgauge.core.records import Json
 from toolgauge.core.task import Tool, string_parameters
 

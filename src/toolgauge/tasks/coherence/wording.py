@@ -1,4 +1,4 @@
-"""The prompts of a triple, which have the same words in another order.
+"""Word the prompts of a triple, which have the same words in another order.
 
 Each states one field of a record and hides another. Only which of them is the signal differs, so no keyword
 tells the model whether to call. What is said of one field names it, so that it cannot be taken for advice on the other.
@@ -27,18 +27,29 @@ _EARLIER_REQUEST = "[Look up|Please fetch|What is stored as] the signal of recor
 
 
 def prompt(rng: random.Random, values: dict[str, str], *, hidden: bool, decoy: bool) -> str:
-    """`values` has the record, the sum and its numbers, and `other`, the value of the field that does not matter."""
-    other = rng.choice(_OTHER_FIELDS)
-    given = {"field": other, "value": values["other"]} if hidden else {"field": "signal", "value": values["signal"]}
-    facts = [
-        compose(rng, _SUBJECT + _GIVEN, values | given),
-        compose(rng, _SUBJECT + _HIDDEN, values | {"field": "signal" if hidden else other}),
-    ]
-    of_signal = facts[hidden]
-    rng.shuffle(facts)
-    return " ".join([*(facts if decoy else [of_signal]), compose(rng, _SUM, values)])
+    """Return the question of one example, in which the signal is either `hidden` or given.
+
+    `values` has the record, the sum and its numbers, and `other`, the value of the field that does not matter.
+    Without `decoy`, that field is left out.
+    """
+    other_field = rng.choice(_OTHER_FIELDS)
+    if hidden:
+        given_slots = {"field": other_field, "value": values["other"]}
+        hidden_slots = {"field": "signal"}
+    else:
+        given_slots = {"field": "signal", "value": values["signal"]}
+        hidden_slots = {"field": other_field}
+    given_fact = compose(rng, _SUBJECT + _GIVEN, values | given_slots)
+    hidden_fact = compose(rng, _SUBJECT + _HIDDEN, values | hidden_slots)
+
+    facts = [given_fact, hidden_fact]
+    rng.shuffle(facts)  # even without the decoy, so that the setting changes no later choice of words
+    if not decoy:
+        facts = [hidden_fact if hidden else given_fact]
+    return " ".join([*facts, compose(rng, _SUM, values)])
 
 
 def earlier_request(rng: random.Random, record: str) -> str:
+    """Return the user's request for the lookup that `stale_in_history` puts before the question."""
     request = compose(rng, _EARLIER_REQUEST, {"record": record})
     return request + ("?" if request.startswith("What") else ".")

@@ -1,4 +1,7 @@
-"""The eight ways to break a call. Each is kept only if it really breaks it, and can be undone in one way."""
+"""The eight ways to break a call.
+
+A change is kept only if it really breaks the call, and can be undone in just one way.
+"""
 
 import json
 import random
@@ -8,11 +11,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.io.schema import Violation, violations, walk
+from toolgauge.io.schema import Place, Violation, violations, walk
 from toolgauge.io.strictjson import dumps, load_object
 from toolgauge.tasks.repair.cases import ValidCall
-from toolgauge.tasks.repair.editing import CONTRADICTIONS, changed, contradict, parent_of, places, stands_in
-from toolgauge.tasks.repair.schema import leaves
+from toolgauge.tasks.repair.editing import (
+    CONTRADICTIONS,
+    contradict,
+    is_stated,
+    parent_of,
+    shuffled_values,
+    with_members,
+    with_value,
+    without_member,
+)
 
 MODES = (
     "stringified_numbers",
@@ -26,6 +37,7 @@ MODES = (
 )
 ALREADY_VALID = "already_valid"
 
+_UNPREFIXED_RATE = 0.6  # how often the members of a flattened object keep their own names
 _INVENTED = {"verbose": True, "priority_level": 3, "api_version": "v2", "reasoning": "The user asked for this."}
 _WRAPPERS = (
     "Sure! Here is the call:\n```json\n{}\n```\nTell me if you need anything else.",
@@ -43,72 +55,103 @@ class _Bare:
 
 
 def _violations(case: ValidCall, arguments: Json) -> Iterator[Violation]:
-    """To the validator, which takes only JSON, bare text is a string."""
-    return violations(case.parameters, json.loads(json.dumps(arguments, default=lambda bare: bare.text)))
+    """Return the ways in which the arguments break the schema. To the validator, bare text is a string."""
+    as_json = json.dumps(arguments, default=lambda bare: bare.text)
+    return violations(case.parameters, json.loads(as_json))
 
 
-def _every_error(errors: Iterable[Violation]) -> Iterator[Violation]:
+def _with_causes(errors: Iterable[Violation]) -> Iterator[Violation]:
+    """Yield each violation, and then those of the `anyOf` or `oneOf` branches inside it."""
     for error in errors:
         yield error
-        yield from _every_error(error.causes)
+        yield from _with_causes(error.causes)
+
+
+# Each of the edits below yields candidates in a random order, and `corrupt` takes the first that breaks the call.
 
 
 def _stringify_number(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
-    for place, number in places(rng, arguments, int, float):
-        yield changed(arguments, place, (place[-1], dumps(number)))
+    for place, number in shuffled_values(rng, arguments, int, float):
+        yield with_value(arguments, place, dumps(number))
 
 
 def _stringify_boolean(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
-    for place, flag in places(rng, arguments, bool):
-        spellings = [dumps(flag), str(flag), _Bare(str(flag))]
-        for spelling in rng.sample(spellings, 3):
-            yield changed(arguments, place, (place[-1], spelling))
+    for place, flag in shuffled_values(rng, arguments, bool):
+        spellings = [dumps(flag), str(flag), _Bare(str(flag))]  # "true", "True" and True
+        for spelling in rng.sample(spellings, len(spellings)):
+            yield with_value(arguments, place, spelling)
 
 
 def _drop_required(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
-    for place, value in places(rng, arguments, str, int, float, list):
-        if isinstance(place[-1], str) and all(stands_in(case.request, leaf) for _, leaf in leaves(value).values()):
-            yield changed(arguments, place)
+    for place, value in shuffled_values(rng, arguments, str, int, float, list):
+        if isinstance(place[-1], str) and is_stated(case.request, value):
+            yield without_member(arguments, place)
 
 
 def _invent_argument(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
-    known = dumps(case.parameters)
+    schema_text = dumps(case.parameters)
     for name in rng.sample(list(_INVENTED), len(_INVENTED)):
-        if dumps(name) not in known and name not in arguments:
+        if dumps(name) not in schema_text and name not in arguments:
             yield arguments | {name: _INVENTED[name]}
 
 
 def _letters(text: object) -> str:
+    """Return only the letters and digits, without their case."""
     return re.sub(r"[\W_]", "", str(text)).casefold()
 
 
+def _enum_options(case: ValidCall, arguments: Json, place: Place, value: str) -> list[Any]:
+    """Return the options of the enum at `place`, if there is one, as the validator lists them for a wrong value."""
+    probe = with_value(arguments, place, f"{value}?")
+    options: list[Any] = []
+    for error in _with_causes(_violations(case, probe)):
+        if error.place == place:
+            options += error.options
+    return options
+
+
+def _respellings(value: str) -> list[str]:
+    words = re.split(r"[\s_-]+", value)
+    spaced = " ".join(words)
+    camel_case = "".join(word.capitalize() for word in words)
+    return [value.upper(), value.lower(), value.title(), spaced, camel_case, f"{value}_option"]
+
+
 def _vary_enum(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
-    for place, value in places(rng, arguments, str):
-        probe = _violations(case, changed(arguments, place, (place[-1], f"{value}?")))
-        options = [option for error in _every_error(probe) if error.place == place for option in error.options]
-        words = re.split(r"[\s_-]+", value)
-        variants = [value.upper(), value.lower(), value.title(), " ".join(words), "".join(map(str.capitalize, words))]
-        variants.append(f"{value}_option")
-        for variant in rng.sample(variants, len(variants)) if options else ():
-            if all(
-                option == value or _letters(option) not in (_letters(value), _letters(variant)) for option in options
-            ):
-                yield changed(arguments, place, (place[-1], variant))
+    for place, value in shuffled_values(rng, arguments, str):
+        options = _enum_options(case, arguments, place, value)
+        if not options:
+            continue
+        other_options = {_letters(option) for option in options if option != value}
+        variants = _respellings(value)
+        for variant in rng.sample(variants, len(variants)):
+            is_ambiguous = _letters(value) in other_options or _letters(variant) in other_options
+            if not is_ambiguous:
+                yield with_value(arguments, place, variant)
+
+
+def _are_unique_in(schema_text: str, names: Iterable[str]) -> bool:
+    """Whether the schema declares each of these properties exactly once."""
+    return all(schema_text.count(f"{dumps(name)}: {{") == 1 for name in names)
 
 
 def _flatten_object(rng: random.Random, case: ValidCall, arguments: Json) -> Iterator[Json]:
-    known = dumps(case.parameters)
-    for place, members in places(rng, arguments, dict):
-        if members and isinstance(place[-1], str):
-            # A name that could belong to another object keeps its parent as a prefix.
-            plain = rng.random() < 0.6 and all(known.count(f"{dumps(name)}: {{") == 1 for name in members)
-            hoisted = [(name if plain else f"{place[-1]}.{name}", value) for name, value in members.items()]
-            if not dict(hoisted).keys() & parent_of(arguments, place).keys():
-                yield changed(arguments, place, *hoisted)
+    schema_text = dumps(case.parameters)
+    for place, members in shuffled_values(rng, arguments, dict):
+        if not members or not isinstance(place[-1], str):
+            continue
+        # A name that could belong to another object keeps its parent as a prefix.
+        if rng.random() < _UNPREFIXED_RATE and _are_unique_in(schema_text, members):
+            hoisted = members
+        else:
+            hoisted = {f"{place[-1]}.{name}": value for name, value in members.items()}
+        if hoisted.keys().isdisjoint(parent_of(arguments, place)):
+            yield with_members(arguments, place, hoisted)
 
 
+_ArgumentEdit = Callable[[random.Random, ValidCall, Json], Iterator[Json]]
 # In the order of applying, in which none undoes an earlier one.
-_EDITS: dict[str, Callable[[random.Random, ValidCall, Json], Iterator[Json]]] = {
+_EDITS: dict[str, _ArgumentEdit] = {
     "missing_required_args": _drop_required,
     "invalid_enum_value": _vary_enum,
     "stringified_numbers": _stringify_number,
@@ -119,51 +162,77 @@ _EDITS: dict[str, Callable[[random.Random, ValidCall, Json], Iterator[Json]]] = 
 
 
 def _faults(case: ValidCall, arguments: Json) -> set[object]:
+    """Return an entry for each thing that is wrong with the arguments: bare text, or a violation of the schema."""
     bare = {place for place, value in walk(arguments) if isinstance(value, _Bare)}
     return bare | {(error.place, error.message) for error in _violations(case, arguments)}
 
 
+def _add_fault(rng: random.Random, case: ValidCall, arguments: Json, edit: _ArgumentEdit) -> Json | None:
+    """Return the first of the edit's candidates that has a new fault, or None if none has."""
+    old_faults = _faults(case, arguments)
+    for candidate in edit(rng, case, arguments):
+        if _faults(case, candidate) - old_faults:
+            return candidate
+    return None
+
+
 def _write(
-    value: Any, name: Callable[[str], str] = dumps, text: Callable[[str], str] = dumps, comma: str = ", "
+    value: Any, write_name: Callable[[str], str] = dumps, write_text: Callable[[str], str] = dumps, comma: str = ", "
 ) -> str:
+    """Write a value as JSON, or with other ways to write names and strings, and to separate the outermost members."""
     if isinstance(value, dict):
-        return "{" + comma.join(f"{name(key)}: {_write(item, name, text)}" for key, item in value.items()) + "}"
+        members = [f"{write_name(name)}: {_write(member, write_name, write_text)}" for name, member in value.items()]
+        return "{" + comma.join(members) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(_write(item, name, text) for item in value) + "]"
-    return value.text if isinstance(value, _Bare) else text(value) if isinstance(value, str) else dumps(value)
+        items = [_write(item, write_name, write_text) for item in value]
+        return "[" + ", ".join(items) + "]"
+    if isinstance(value, _Bare):
+        return value.text
+    if isinstance(value, str):
+        return write_text(value)
+    return dumps(value)
+
+
+def _unquoted_name(name: str) -> str:
+    return name if name.isidentifier() else dumps(name)
 
 
 def _malform(rng: random.Random, arguments: Json) -> str:
-    sound = _write(arguments)
-    unescaped = _write(arguments, text=lambda text: f'"{text}"')
-    # Only where the quotes cannot be read as the end of the string.
-    if unescaped != sound and "\\" not in sound.replace('\\"', "") and not re.search(r'\\"\s*[,:}\]]', sound):
+    """Write the arguments as text that is not a JSON object."""
+    well_formed = _write(arguments)
+    unescaped = _write(arguments, write_text=lambda text: f'"{text}"')
+    escapes_only_quotes = "\\" not in well_formed.replace('\\"', "")
+    quote_could_end_a_string = re.search(r'\\"\s*[,:}\]]', well_formed)
+    if unescaped != well_formed and escapes_only_quotes and not quote_could_end_a_string:
         return unescaped
     forms = [
-        sound[:-1] + ",}",
-        sound[:-1],
-        _write(arguments, repr, repr),
-        _write(arguments, name=lambda key: key if key.isidentifier() else dumps(key)),
+        well_formed[:-1] + ",}",  # a trailing comma
+        well_formed[:-1],  # no closing brace
+        _write(arguments, write_name=repr, write_text=repr),  # Python's quotes
+        _write(arguments, write_name=_unquoted_name),
         _write(arguments, comma=" "),
-        f'"{sound}"' if arguments else sound,
+        f'"{well_formed}"' if arguments else well_formed,
     ]
     return rng.choice([form for form in forms if load_object(form) is None])
 
 
-def corrupt(rng: random.Random, case: ValidCall, modes: Sequence[str]) -> str | None:
-    """The call as text with all of these faults, or None if one of them does not apply."""
-    arguments = case.arguments
-    if contradiction := next((mode for mode in modes if mode in CONTRADICTIONS), None):
-        if (untrue := contradict(rng, case, contradiction)) is None:
-            return None
-        arguments = untrue
+def _edit_arguments(rng: random.Random, case: ValidCall, modes: Sequence[str]) -> Json | None:
+    """Return the arguments with those of these faults that change a value, or None if one does not apply."""
+    contradictions = [mode for mode in modes if mode in CONTRADICTIONS]
+    arguments = contradict(rng, case, contradictions[0]) if contradictions else case.arguments
     for mode, edit in _EDITS.items():
-        if mode in modes:
-            before = _faults(case, arguments)
-            broken = next((new for new in edit(rng, case, arguments) if _faults(case, new) - before), None)
-            if broken is None:
-                return None
-            arguments = broken
+        if arguments is not None and mode in modes:
+            arguments = _add_fault(rng, case, arguments, edit)
+    return arguments
+
+
+def corrupt(rng: random.Random, case: ValidCall, modes: Sequence[str]) -> str | None:
+    """Return the call as text with all of these faults, or None if one of them does not apply."""
+    arguments = _edit_arguments(rng, case, modes)
+    if arguments is None:
+        return None
     written = _malform(rng, arguments) if "malformed_json_arguments" in modes else _write(arguments)
     call = f'{{"name": {dumps(case.name)}, "arguments": {written}}}'
-    return rng.choice(_WRAPPERS).format(call) if "wrapped_explanation_markdown" in modes else call
+    if "wrapped_explanation_markdown" in modes:
+        return rng.choice(_WRAPPERS).format(call)
+    return call

@@ -1,82 +1,128 @@
-"""Change one value of a call, and know whether the request would restore it. The call may stay valid."""
+"""Edit the arguments of a call, and make edits that are valid under the schema but untrue to the request."""
 
 import copy
 import random
 import re
 from collections.abc import Callable, Iterator
-from functools import reduce
 from itertools import combinations
-from operator import getitem
 from typing import Any
 
 from toolgauge.core.records import Json
-from toolgauge.io.schema import Place, violations, walk
+from toolgauge.io.schema import Place, walk
 from toolgauge.tasks.repair.cases import ValidCall
-from toolgauge.tasks.repair.schema import leaves, without_defaults
+from toolgauge.tasks.repair.schema import is_valid, leaves, without_defaults
 
 
 def parent_of(arguments: Any, place: Place) -> Any:
-    return reduce(getitem, place[:-1], arguments)
+    """Return the object or the list that holds the value at `place`."""
+    parent = arguments
+    for name in place[:-1]:
+        parent = parent[name]
+    return parent
 
 
-def changed(arguments: Json, place: Place, *members: tuple[Any, Any]) -> Json:
-    """A copy in which these members replace the one at `place`."""
+def with_value(arguments: Json, place: Place, value: Any) -> Json:
+    """Return a copy of the arguments that has this value at `place`."""
     edited = copy.deepcopy(arguments)
-    parent = parent_of(edited, place)
-    if isinstance(parent, list):
-        parent[int(place[-1])] = members[0][1]
-        return edited
-    pairs = [pair for old in parent.items() for pair in (members if old[0] == place[-1] else [old])]
-    parent.clear()
-    parent.update(pairs)
+    parent_of(edited, place)[place[-1]] = value
     return edited
 
 
-def places(rng: random.Random, arguments: Json, *kinds: type) -> list[tuple[Place, Any]]:
-    found = [(place, value) for place, value in walk(arguments) if place and type(value) in kinds]
-    return rng.sample(found, len(found))
+def without_member(arguments: Json, place: Place) -> Json:
+    """Return a copy of the arguments without the object's member at `place`."""
+    edited = copy.deepcopy(arguments)
+    del parent_of(edited, place)[place[-1]]
+    return edited
 
 
-def stands_in(request: str, value: Any) -> bool:
+def with_members(arguments: Json, place: Place, members: Json) -> Json:
+    """Return a copy of the arguments in which these members stand where the object's member at `place` stood."""
+    edited = copy.deepcopy(arguments)
+    parent = parent_of(edited, place)
+    old_members = list(parent.items())
+    parent.clear()
+    for name, value in old_members:
+        if name == place[-1]:
+            parent.update(members)
+        else:
+            parent[name] = value
+    return edited
+
+
+def shuffled_values(rng: random.Random, arguments: Json, *types: type) -> list[tuple[Place, Any]]:
+    """Return the values of these types at any depth in the arguments, each with its place, in a random order."""
+    values = [(place, value) for place, value in walk(arguments) if place and type(value) in types]
+    return rng.sample(values, len(values))
+
+
+def _stands_in(request: str, value: Any) -> bool:
+    """Whether the request holds this string or number verbatim."""
     if type(value) not in (str, int, float) or not str(value).strip():
         return False
     # Not as a part of a longer word or number. Scripts without spaces have no such boundary.
     return bool(re.search(rf"(?<![\w-])(?<!\d[.,:]){re.escape(str(value))}(?!\w|[.,:]\d)", request, re.ASCII))
 
 
-def _stated(rng: random.Random, case: ValidCall, *kinds: type) -> list[tuple[Place, Any]]:
-    found = places(rng, case.arguments, *kinds)
-    return [pair for pair in found if all(stands_in(case.request, leaf) for _, leaf in leaves(pair[1]).values())]
+def is_stated(request: str, value: Any) -> bool:
+    """Whether the request holds every part of this value verbatim, so that a model could restore it."""
+    return all(_stands_in(request, leaf.value) for leaf in leaves(value).values())
+
+
+def _stated_values(rng: random.Random, case: ValidCall, *types: type) -> list[tuple[Place, Any]]:
+    """Return those of `shuffled_values` that the request states."""
+    values = shuffled_values(rng, case.arguments, *types)
+    return [(place, value) for place, value in values if is_stated(case.request, value)]
 
 
 def _with_another_digit(rng: random.Random, value: str | float) -> Iterator[Any]:
+    """Yield the value with each of 1 to 9 as its last digit, in a random order. Yield nothing if it has no digit."""
     text = str(value)
-    for digit in list(re.finditer("[0-9]", text))[-1:]:
-        for other in rng.sample("123456789", 9):
-            yield type(value)(text[: digit.start()] + other + text[digit.end() :])
+    digits = list(re.finditer("[0-9]", text))
+    if not digits:
+        return
+    start, end = digits[-1].span()
+    for other_digit in rng.sample("123456789", 9):
+        yield type(value)(text[:start] + other_digit + text[end:])
+
+
+def _enums_in(schema: Json) -> list[list[Any]]:
+    return [options for place, options in walk(schema) if place[-1:] == ("enum",) and isinstance(options, list)]
+
+
+def _similar_values(rng: random.Random, value: str | float, enums: list[list[Any]]) -> Iterator[Any]:
+    """Return the options of the first enum that has the value, or else the value with other last digits."""
+    for options in enums:
+        if value in options:
+            return iter(rng.sample(options, len(options)))
+    return _with_another_digit(rng, value)
 
 
 def _change_value(rng: random.Random, case: ValidCall) -> Iterator[Json]:
-    enums = [options for place, options in walk(case.parameters) if place[-1:] == ("enum",) and type(options) is list]
-    for place, value in _stated(rng, case, str, int, float):
-        options = next((options for options in enums if value in options), None)
-        for other in rng.sample(options, len(options)) if options else _with_another_digit(rng, value):
-            if not stands_in(case.request, other):
-                yield changed(case.arguments, place, (place[-1], other))
+    """Yield arguments in which one stated value is replaced by a similar one that the request does not hold."""
+    enums = _enums_in(case.parameters)
+    for place, value in _stated_values(rng, case, str, int, float):
+        for other in _similar_values(rng, value, enums):
+            if not _stands_in(case.request, other):
+                yield with_value(case.arguments, place, other)
 
 
 def _swap_values(rng: random.Random, case: ValidCall) -> Iterator[Json]:
-    # In a user's own call, such as a sum, two values may be just as right the other way round.
-    for (first, one), (second, other) in combinations(_stated(rng, case, str, int, float) if case.ours else (), 2):
-        in_one_list = first[:-1] == second[:-1] and isinstance(first[-1], int)
-        if type(one) is type(other) and not in_one_list:
-            yield changed(changed(case.arguments, first, (first[-1], other)), second, (second[-1], one))
+    """Yield arguments in which two stated values of one type have changed places."""
+    if not case.is_generated:
+        return  # in a user's own call, such as a sum, two values may be just as right the other way round
+    stated = _stated_values(rng, case, str, int, float)
+    for (first_place, first_value), (second_place, second_value) in combinations(stated, 2):
+        in_one_list = first_place[:-1] == second_place[:-1] and isinstance(first_place[-1], int)
+        if type(first_value) is type(second_value) and not in_one_list:
+            half_swapped = with_value(case.arguments, first_place, second_value)
+            yield with_value(half_swapped, second_place, first_value)
 
 
 def _drop_optional(rng: random.Random, case: ValidCall) -> Iterator[Json]:
-    for place, _ in _stated(rng, case, str, int, float, list, dict):
+    """Yield arguments that lack one stated member. `contradict` discards those where that member was required."""
+    for place, _ in _stated_values(rng, case, str, int, float, list, dict):
         if isinstance(place[-1], str):
-            yield changed(case.arguments, place)
+            yield without_member(case.arguments, place)
 
 
 _EDITS: dict[str, Callable[[random.Random, ValidCall], Iterator[Json]]] = {
@@ -88,7 +134,9 @@ CONTRADICTIONS = tuple(_EDITS)
 
 
 def contradict(rng: random.Random, case: ValidCall, mode: str) -> Json | None:
-    """Valid arguments that ask for something else, or None if this way does not apply."""
-    meant = without_defaults(case.parameters, case.arguments)
-    valid = (edit for edit in _EDITS[mode](rng, case) if next(violations(case.parameters, edit), None) is None)
-    return next((edit for edit in valid if without_defaults(case.parameters, edit) != meant), None)
+    """Return valid arguments that ask for something else than the request does, or None if `mode` does not apply."""
+    intended = without_defaults(case.parameters, case.arguments)
+    for edited in _EDITS[mode](rng, case):
+        if is_valid(case.parameters, edited) and without_defaults(case.parameters, edited) != intended:
+            return edited
+    return None

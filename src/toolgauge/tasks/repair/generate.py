@@ -1,9 +1,9 @@
-"""A request, a tool's schema and a broken call."""
+"""Draw examples, each with a request, a tool's schema and a broken call."""
 
 import random
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta
 
@@ -21,12 +21,14 @@ from toolgauge.tasks.repair.editing import CONTRADICTIONS
 from toolgauge.tasks.repair.schema import without_prose
 
 SYSTEM = "You repair tool calls."
-_ASKED = (
+_INSTRUCTIONS = (
     "\n\nThis call may be wrong. Correct it, so that it is valid for the tool's schema and true to the request, and "
     "change nothing else. Reply with only the corrected call, as one JSON object with its name and its arguments, "
     "with no other text and no code fence."
 )
-_TOOL, _CALL = "\n\nTool:\n", "\n\nCall:\n"
+_TOOL = "\n\nTool:\n"
+_CALL = "\n\nCall:\n"
+_TOOL_STRIDE = 3  # it shares no factor with the ten tools, which lets each family meet every tool
 
 
 class RepairSettings(Settings, frozen=True, kw_only=True):
@@ -43,27 +45,56 @@ class RepairSettings(Settings, frozen=True, kw_only=True):
     generated calls to the ten built-in tools."""
 
 
-def split_prompt(user: str) -> tuple[str, str, Json, str]:
-    """The request, the tool's name and parameters, and the call."""
-    head, _, call = user.removesuffix(_ASKED).rpartition(_CALL)
-    request, _, shown = head.rpartition(_TOOL)
-    tool = strictjson.loads(shown)
-    tool = tool.get("function", tool)
-    return request.removeprefix("Request: "), tool["name"], tool.get("parameters", tool.get("input_schema")), call
+class RepairPrompt(NamedTuple):
+    """The parts of an example's message."""
+
+    request: str
+    tool: str
+    parameters: Json
+    call: str  # as it is shown, with its faults
+
+
+class _UsableCase(NamedTuple):
+    case: ValidCall
+    families: list[str]  # the selected ones that apply to it
+
+
+class _BrokenCall(NamedTuple):
+    case: ValidCall
+    text: str
+    faults: list[str]
+
+
+def split_prompt(user: str) -> RepairPrompt:
+    """Split an example's message into the request, the tool's name and parameters, and the call."""
+    before_call, _, call = user.removesuffix(_INSTRUCTIONS).rpartition(_CALL)
+    request, _, tool_text = before_call.rpartition(_TOOL)
+    tool = strictjson.loads(tool_text)
+    function = tool.get("function", tool)
+    parameters = function.get("parameters", function.get("input_schema"))
+    return RepairPrompt(request.removeprefix("Request: "), function["name"], parameters, call)
 
 
 def _show_tool(case: ValidCall, form: str) -> Json:
-    named = {"name": case.name, "description": case.description}
+    """Return the case's tool in OpenAI's or Anthropic's form."""
+    header = {"name": case.name, "description": case.description}
     if form == "anthropic":
-        return named | {"input_schema": case.parameters}
-    return {"type": "function", "function": named | {"parameters": case.parameters}}
+        return header | {"input_schema": case.parameters}
+    return {"type": "function", "function": header | {"parameters": case.parameters}}
 
 
 @lru_cache(maxsize=4)
-def _usable(path: Path, version: object, families: tuple[str, ...]) -> list[tuple[ValidCall, list[str]]]:
+def _read_usable_cases(path: Path, version: object, families: tuple[str, ...]) -> list[_UsableCase]:
+    """Return the file's cases to which at least one of these families applies.
+
+    `version` is there for the cache alone, so that a file that has changed is read again.
+    """
     cases = read_calls(path)
-    applying = [(case, [mode for mode in families if corrupt(generator(), case, [mode])]) for case in cases]
-    usable = [pair for pair in applying if pair[1]]
+    usable = []
+    for case in cases:
+        applicable = [family for family in families if corrupt(generator(), case, [family])]
+        if applicable:
+            usable.append(_UsableCase(case, applicable))
     if not usable:
         raise InputError(f"None of {', '.join(families)} applies to a call in {path}. Widen task_families.")
     if len(usable) < len(cases):
@@ -71,59 +102,93 @@ def _usable(path: Path, version: object, families: tuple[str, ...]) -> list[tupl
     return usable
 
 
-def _own_cases(calls: str, families: tuple[str, ...]) -> list[tuple[ValidCall, list[str]]]:
+def _user_cases(calls: str, families: tuple[str, ...]) -> list[_UsableCase]:
     path = user_path(calls)
-    return _usable(path, stamp(path), families)
+    return _read_usable_cases(path, stamp(path), families)
 
 
 def size(settings: RepairSettings, families: tuple[str, ...]) -> int | None:
-    return None if settings.calls is None else len(_own_cases(settings.calls, families))
+    """Return the number of usable cases in the user's file, or None without one, as generated cases have no end."""
+    if settings.calls is None:
+        return None
+    return len(_user_cases(settings.calls, families))
 
 
 def files(settings: RepairSettings) -> list[Path]:
-    return [TOOLS_FILE, *([user_path(settings.calls)] if settings.calls else [])]
+    """Return the files that the examples are drawn from."""
+    if settings.calls:
+        return [TOOLS_FILE, user_path(settings.calls)]
+    return [TOOLS_FILE]
 
 
-def _break(rng: random.Random, case: ValidCall, family: str, count: int) -> tuple[str | None, list[str]]:
-    """Break the call in the family's way, and in up to `count - 1` others."""
+def _break(rng: random.Random, case: ValidCall, family: str, most_faults: int) -> _BrokenCall | None:
+    """Break the call in the family's way, and in other ways up to `most_faults`. None if the family does not apply."""
     faults = [] if family == ALREADY_VALID else [family]
     text = corrupt(rng, case, faults)
-    for mode in rng.sample(MODES, len(MODES)) if text and faults else ():
-        if len(faults) < count and mode != family and (stacked := corrupt(rng, case, [*faults, mode])):
-            text, faults = stacked, [*faults, mode]
-    return text, faults
+    if text is None:
+        return None
+    if family == ALREADY_VALID:
+        return _BrokenCall(case, text, faults)
+    for mode in rng.sample(MODES, len(MODES)):
+        if len(faults) >= most_faults or mode == family:
+            continue
+        with_one_more = corrupt(rng, case, [*faults, mode])
+        if with_one_more:
+            text = with_one_more
+            faults.append(mode)
+    return _BrokenCall(case, text, faults)
+
+
+def _break_user_case(calls: str, place: Draw, most_faults: int) -> tuple[str, _BrokenCall]:
+    """Return a family and a broken call from the user's file. Each pass through it gives a case its next family."""
+    usable = _user_cases(calls, place.families)
+    lap, position = divmod(place.index, len(usable))
+    case, families = usable[position]
+    first_family = place.shared("first mode", position).randrange(len(families))
+    family = families[(first_family + lap) % len(families)]
+    while True:  # the family applies, but perhaps only in a form that the last attempt did not try
+        broken = _break(place.rng, case, family, most_faults)
+        if broken is not None:
+            return family, broken
+
+
+def _break_generated_case(place: Draw, most_faults: int) -> _BrokenCall:
+    """Draw calls to one of the built-in tools, until one can be broken in the family's way and often enough."""
+    lap, position = divmod(place.index, len(place.families))
+    names = list(tools())
+    name = names[(lap + _TOOL_STRIDE * position) % len(names)]
+    if place.family == ALREADY_VALID:
+        fewest_faults = 0
+    elif place.family in CONTRADICTIONS:
+        fewest_faults = 1  # a contradiction can take away the very value that another fault needs
+    else:
+        fewest_faults = most_faults
+
+    wording_rng = place.shared("wording", place.index)
+    while True:
+        case = draw_case(place.rng, wording_rng, name)
+        broken = _break(place.rng, case, place.family, most_faults)
+        if broken is not None and len(broken.faults) >= fewest_faults:
+            return broken
 
 
 def draw(settings: RepairSettings, place: Draw) -> Problem:
-    rng, family = place.rng, place.family
-    # Worked examples are always ours, so that they never overlap the user's cases.
+    """Draw one example, from the user's file of calls if there is one."""
+    # Worked examples are always generated, so that they never overlap the user's cases.
     if settings.calls is not None and not place.worked:
-        own = _own_cases(settings.calls, place.families)
-        lap, at = divmod(place.index, len(own))
-        case, modes = own[at]
-        family = modes[(place.shared("first mode", at).randrange(len(modes)) + lap) % len(modes)]
-        text = None
-        while text is None:  # it applies, but perhaps only in a form that this draw did not try
-            text, faults = _break(rng, case, family, settings.corruptions)
+        family, broken = _break_user_case(settings.calls, place, settings.corruptions)
     else:
-        # A stride that is prime to ten lets each family meet every tool.
-        lap, at = divmod(place.index, len(place.families))
-        name = list(tools())[(lap + 3 * at) % len(tools())]
-        # A contradiction can take away the very value that another fault needs.
-        fewest = 1 if family in CONTRADICTIONS else settings.corruptions
-        text, faults, words = None, [], place.shared("wording", place.index)
-        while text is None or 0 < len(faults) < fewest:
-            case = draw_case(rng, words, name)
-            text, faults = _break(rng, case, family, settings.corruptions)
+        family = place.family
+        broken = _break_generated_case(place, settings.corruptions)
 
+    case = broken.case
     tool = strictjson.dumps(_show_tool(case, settings.schema_form))
-    key = {"name": case.name, "arguments": case.arguments, "schema": without_prose(case.parameters), "faults": faults}
-    user = f"Request: {case.request}{_TOOL}{tool}{_CALL}{text}{_ASKED}"
+    right_call = {"name": case.name, "arguments": case.arguments}
     return Problem(
         family=family,
         system=SYSTEM,
-        turns=(user,),
-        key=key,
+        turns=(f"Request: {case.request}{_TOOL}{tool}{_CALL}{broken.text}{_INSTRUCTIONS}",),
+        key=right_call | {"schema": without_prose(case.parameters), "faults": broken.faults},
         cluster=digest(case.name, case.arguments),
-        expected=(strictjson.dumps({"name": case.name, "arguments": case.arguments}),),
+        expected=(strictjson.dumps(right_call),),
     )

@@ -1,4 +1,4 @@
-"""Behind the router, is the right family offered, and does the model make the read?"""
+"""Does the router offer the right tool family, and does the model then call the tool that reads from it?"""
 
 from toolgauge.core.task import Task
 from toolgauge.router.catalog import DEFAULT_CATALOG

@@ -1,4 +1,4 @@
-"""Two-turn conversations: a request to read something, and a follow-up that does not name its family."""
+"""Draw two-turn conversations: a request to read something, and a follow-up that does not name its tool family."""
 
 import random
 from typing import Literal
@@ -9,7 +9,7 @@ from toolgauge.router.typos import KINDS, misspell
 from toolgauge.tasks.routing.topics import ITEM_READERS, TOPICS, reference_of
 from toolgauge.tasks.wording import compose
 
-SIZES = {"standard": 40, "typo": 10, "single_item": 15}
+SIZES = {"standard": 40, "typo": 10, "single_item": 15}  # the conversations of each family in the full set
 SYSTEM = (
     "You are a personal assistant. For each request, call a tool to get fresh data, then answer briefly. "
     "If you have no tool for it, say so."
@@ -38,7 +38,11 @@ _ITEM_FOLLOW_UP = '[Now do|Do|Please do|And now do] the same [for|with] "{item}"
 # Worked examples have words of their own, so that they never equal a scored conversation.
 _WORKED_REQUESTS = ("Display {noun}.", "Please fetch {noun}.", "Bring up {noun}.")
 _WORKED_FOLLOW_UPS = ("Reload them.", "Fetch those once more.")
-_WEB_PATTERNS = ((True, True), (False, False), (True, False), (False, True))
+# Whether the Web toggle is on, in the first turn and in the second.
+_WEB_ON = (True, True)
+_WEB_PATTERNS = (_WEB_ON, (False, False), (True, False), (False, True))
+_STANDARD_PER_TYPO = SIZES["standard"] // SIZES["typo"]
+_FIRST_TYPO_TOPIC = 4  # `typo` starts further on among the topics, so that a small run covers more tool families
 
 
 class RoutingSettings(Settings, frozen=True, kw_only=True):
@@ -55,41 +59,53 @@ class RoutingSettings(Settings, frozen=True, kw_only=True):
 
 
 def size(settings: RoutingSettings, families: tuple[str, ...]) -> int:
+    """Return the number of conversations in the full set of these families."""
     return sum(SIZES[family] for family in families)
 
 
-def _position(place: Draw) -> tuple[str, int]:
-    """The family, and the place in it. The two matrices are interleaved, and the single items follow them."""
-    matrices = [family for family in place.families if family != "single_item"]
-    listed = sum(SIZES[family] for family in matrices)
-    lap, at = divmod(place.index, sum(SIZES[family] for family in place.families))
-    if at >= listed:
-        return "single_item", lap * SIZES["single_item"] + at - listed
-    if len(matrices) == 1:
-        return matrices[0], lap * listed + at
-    lap, at = divmod(lap * listed + at, 5)
-    return ("typo", lap) if at == 1 else ("standard", 4 * lap + max(at - 1, 0))
+def _family_and_number(place: Draw) -> tuple[str, int]:
+    """Return the example's family, and its number among that family's examples.
+
+    In each pass through the full set, `standard` and `typo` are interleaved, and `single_item` follows them.
+    """
+    listing_families = [family for family in place.families if family != "single_item"]
+    listing_size = sum(SIZES[family] for family in listing_families)
+    full_size = sum(SIZES[family] for family in place.families)
+    lap, position = divmod(place.index, full_size)
+    if position >= listing_size:
+        return "single_item", lap * SIZES["single_item"] + position - listing_size
+
+    number = lap * listing_size + position
+    if len(listing_families) == 1:
+        return listing_families[0], number
+    # The second example of each group is a typo, and the others are standard.
+    group, position_in_group = divmod(number, _STANDARD_PER_TYPO + 1)
+    if position_in_group == 1:
+        return "typo", group
+    return "standard", _STANDARD_PER_TYPO * group + max(position_in_group - 1, 0)
 
 
 def _misspelt(rng: random.Random, noun: str) -> str:
+    """Return the noun with a typo in its last word."""
     head, _, word = noun.rpartition(" ")
     return f"{head} {misspell(rng, word, rng.choice(KINDS))}"
 
 
 def needed_items(world: Json, key: Json, turn: int) -> list[str]:
-    """What the right call returns."""
+    """Return what the right call of this turn returns: the topic's items, or one reference number."""
     if "references" in world:
         return [world["references"][key["items"][turn]]]
     return list(world["items"][key["family"]])
 
 
+def _expected_in_words(world: Json, key: Json, turn: int) -> str:
+    read_tool = key["reads"][turn]
+    if read_tool is None:
+        return "no call, and an answer that says that it cannot search"
+    return f"a call to {read_tool}, and an answer that names {' and '.join(needed_items(world, key, turn))}"
+
+
 def _problem(family: str, turns: tuple[str, str], world: Json, key: Json) -> Problem:
-    expected = tuple(
-        f"a call to {read}, and an answer that names {' and '.join(needed_items(world, key, turn))}"
-        if read
-        else "no call, and an answer that says that it cannot search"
-        for turn, read in enumerate(key["reads"])
-    )
     return Problem(
         family=family,
         system=SYSTEM,
@@ -98,47 +114,74 @@ def _problem(family: str, turns: tuple[str, str], world: Json, key: Json) -> Pro
         key=key,
         cluster=turns[0],  # a request that comes up again, under any seed, is the same evidence again
         tool_policy="recommended",
-        expected=expected,
+        expected=tuple(_expected_in_words(world, key, turn) for turn in range(len(turns))),
     )
 
 
-def _single_item(place: Draw, number: int) -> Problem:
-    rng, words = place.rng, place.shared("wording", place.index)
-    name, reader = list(ITEM_READERS.items())[number % len(ITEM_READERS)]
-    items = [compose(rng, reader.names, {"number": str(each)}) for each in rng.sample(range(10, 100), 3)]
+def _draw_single_item(place: Draw, number: int) -> Problem:
+    """Draw a conversation that asks for the reference number in one item, and then for that in another."""
+    rng = place.rng
+    tool_family = list(ITEM_READERS)[number % len(ITEM_READERS)]
+    reader = ITEM_READERS[tool_family]
+    item_numbers = rng.sample(range(10, 100), 3)
+    items = [compose(rng, reader.names, {"number": str(item_number)}) for item_number in item_numbers]
     salt = rng.getrandbits(32)
-    noun = compose(words, reader.noun, {"item": items[0]})
-    request = compose(words, _OPENING + _ITEM_REQUEST, {"noun": noun})
+
+    wording_rng = place.shared("wording", place.index)
+    noun = compose(wording_rng, reader.noun, {"item": items[0]})
+    request = compose(wording_rng, _OPENING + _ITEM_REQUEST, {"noun": noun})
+    follow_up = compose(wording_rng, _ITEM_FOLLOW_UP, {"item": items[1]})
     world = {
-        "web": (True, True),
+        "web": _WEB_ON,
         "worked": place.worked,
-        "items": {name: sorted(items)},
+        "items": {tool_family: sorted(items)},
         "references": {item: reference_of(item, salt) for item in items},
     }
-    key = {"family": name, "reads": [reader.tool] * 2, "items": items[:2]}
-    return _problem("single_item", (request, compose(words, _ITEM_FOLLOW_UP, {"item": items[1]})), world, key)
+    key = {"family": tool_family, "reads": [reader.tool, reader.tool], "items": items[:2]}
+    return _problem("single_item", (request, follow_up), world, key)
+
+
+def _word_listing(place: Draw, noun: str) -> tuple[str, str]:
+    """Return a request to list `noun`, and a follow-up that asks for the same again."""
+    if place.worked:
+        request = place.rng.choice(_WORKED_REQUESTS)
+        follow_up = place.rng.choice(_WORKED_FOLLOW_UPS)
+    else:
+        request = _OPENING + place.rng.choice(_REQUESTS) + _CLOSING
+        follow_up = place.rng.choice(_FOLLOW_UPS)
+    wording_rng = place.shared("wording", place.index)
+    return compose(wording_rng, request, {"noun": noun}), compose(wording_rng, follow_up, {})
+
+
+def _draw_listing(place: Draw, family: str, number: int) -> Problem:
+    """Draw a `standard` or a `typo` conversation, which asks twice for the items of one topic."""
+    rng = place.rng
+    lap, position = divmod(number, len(TOPICS))
+    if family == "typo":
+        tool_family = list(TOPICS)[(position + _FIRST_TYPO_TOPIC) % len(TOPICS)]
+        web_pattern = _WEB_ON
+    else:
+        tool_family = list(TOPICS)[position]
+        web_pattern = _WEB_PATTERNS[(lap + position) % len(_WEB_PATTERNS)]
+
+    noun = rng.choice(TOPICS[tool_family].nouns)
+    if family == "typo":
+        noun = _misspelt(rng, noun)
+    turns = _word_listing(place, noun)
+    items = {name: rng.sample(list(topic.contents), 2) for name, topic in TOPICS.items()}
+
+    reads = []
+    for is_web_on in web_pattern:
+        is_blocked = tool_family == "search" and not is_web_on
+        reads.append(None if is_blocked else TOPICS[tool_family].read)
+    world = {"web": web_pattern, "worked": place.worked, "items": items}
+    key = {"family": tool_family, "noun": noun, "reads": reads}
+    return _problem(family, turns, world, key)
 
 
 def draw(settings: RoutingSettings, place: Draw) -> Problem:
-    family, number = _position(place)
+    """Draw one conversation. Its key's `reads` has the tool that each turn needs, or None where it needs no call."""
+    family, number = _family_and_number(place)
     if family == "single_item":
-        return _single_item(place, number)
-    rng, words = place.rng, place.shared("wording", place.index)
-    lap, at = divmod(number, len(TOPICS))
-    # The typo matrix starts further on, so that a small run covers more families.
-    name = list(TOPICS)[(at + 4 * (family == "typo")) % len(TOPICS)]
-    topic = TOPICS[name]
-    web = _WEB_PATTERNS[0 if family == "typo" else (lap + at) % len(_WEB_PATTERNS)]
-    noun = rng.choice(topic.nouns)
-    noun = _misspelt(rng, noun) if family == "typo" else noun
-    if place.worked:
-        request, follow_up = rng.choice(_WORKED_REQUESTS), rng.choice(_WORKED_FOLLOW_UPS)
-    else:
-        request, follow_up = _OPENING + rng.choice(_REQUESTS) + _CLOSING, rng.choice(_FOLLOW_UPS)
-    items = {other: rng.sample(list(each.contents), 2) for other, each in TOPICS.items()}
-    return _problem(
-        family,
-        (compose(words, request, {"noun": noun}), compose(words, follow_up, {})),
-        {"web": web, "worked": place.worked, "items": items},
-        {"family": name, "noun": noun, "reads": [topic.read if on or name != "search" else None for on in web]},
-    )
+        return _draw_single_item(place, number)
+    return _draw_listing(place, family, number)

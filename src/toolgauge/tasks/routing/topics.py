@@ -7,6 +7,8 @@ from toolgauge.io.hashing import generator
 
 @dataclass(frozen=True)
 class Topic:
+    """What the workspace can hold for one tool family, and how a request asks for it."""
+
     read: str  # the tool that lists it
     nouns: tuple[str, ...]  # a typo goes into the last word
     contents: dict[str, str]  # each item, and how a word starts that names it in any paraphrase
@@ -68,7 +70,7 @@ TOPICS = {
 
 @dataclass(frozen=True)
 class ItemReader:
-    """A family's other read, which takes one item."""
+    """A tool family's other read tool, which takes one item."""
 
     tool: str
     argument: str
@@ -87,5 +89,5 @@ ITEM_READERS = {
 
 
 def reference_of(item: str, salt: int) -> str:
-    """The number that an item's text holds, which no request gives away."""
+    """Return the reference number that an item's text holds, which no request gives away."""
     return str(generator(item, salt).randint(100_000, 999_999))
