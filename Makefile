@@ -26,7 +26,7 @@ run: export PATH := $(CURDIR)/$(RUN)/bin:$(PATH)
 quantisation finetune: export PATH := $(CURDIR)/$(DEV)/bin:$(PATH):$(CURDIR)/.llamacpp/source:$(CURDIR)/.llamacpp/programs/bin
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run quantisation finetune lint test-quick test test-thorough test-engines test-vllm test-install test-newest-python bench
+.PHONY: run quantisation finetune docs lint test-quick test test-thorough test-engines test-vllm test-install test-newest-python bench
 
 # `dvc exp run` writes the experiment into params.yaml, where the next `make run` would find it.
 run: $(RUN)/.$(ENGINE)
@@ -59,6 +59,9 @@ finetune: .venv-trl/.installed
 	toolgauge study set '$(STUDY)' train_python .venv-trl/bin/python
 	toolgauge study set '$(STUDY)' train_flags $(TRAIN_FLAGS)
 	cd '$(STUDY)' && dvc repro
+
+docs: $(DEV)/.dev
+	$(DEV)/bin/python docs/generate.py
 
 lint: $(DEV)/.dev
 	$(DEV)/bin/ruff check
