@@ -1,7 +1,11 @@
 """Deterministic tool-use evaluation for small language models.
 
+- To measure a model, call `run`. To open an earlier run, call `load_run`.
+- To compare a candidate with a baseline, call `compare`.
+- To play and score a task's examples in your own loop, call `load_environment`.
+- To write a task, start with `help(toolgauge.Task)`.
+
 The names here and in `toolgauge.router` are the whole Python API. Every other module is private.
-To write a task, start with `help(toolgauge.Task)`.
 """
 
 import importlib
@@ -38,12 +42,17 @@ __all__ = [
 ]
 
 
+# The quickest to import come first, so that the command line and the router never wait for pandas.
+_PUBLIC_MODULES = ("core.records", "core.task", "api.environment", "api.running", "api.frames", "api.comparing")
+
+
 def __getattr__(name: str) -> Any:
-    # Lazy, and lightest first, so that the command line and the router never wait for pandas.
+    """Import a public name when it is first used."""
     if name in __all__:
-        for module in ("core.records", "core.task", "api.environment", "api.running", "api.frames", "api.comparing"):
-            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
-                return found
+        for module_name in _PUBLIC_MODULES:
+            module = importlib.import_module(f"{__name__}.{module_name}")
+            if hasattr(module, name):
+                return getattr(module, name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

@@ -1,4 +1,7 @@
-"""What reports count of a turn's mistakes. These summaries name tools and arguments, and hold no value."""
+"""Sum up a turn's mistakes as the causes and the table rows that reports count.
+
+These summaries name tools and arguments, and never hold an argument's value.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -15,14 +18,19 @@ UNRECOVERED_ERRORS = "unrecovered errors"
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
+    """Collect the subjects of each group, in order and without repeats."""
     groups: dict[str, tuple[str, ...]] = {}
-    for group, subject in dict.fromkeys(pairs):
-        groups[group] = (*groups.get(group, ()), subject)
+    for group, subject in pairs:
+        subjects = groups.get(group, ())
+        if subject not in subjects:
+            groups[group] = (*subjects, subject)
     return groups
 
 
 def _table_rows(mistake: Mistake) -> Iterator[tuple[str, str]]:
-    if mistake.expected_tool or (mistake.kind is Kind.NEEDLESS_CALL and mistake.tool):
+    """Yield each table that counts this mistake, with the row that it counts in."""
+    called_needlessly = mistake.kind is Kind.NEEDLESS_CALL and mistake.tool
+    if mistake.expected_tool or called_needlessly:
         yield CONFUSED_TOOLS, f"{mistake.expected_tool or NO_CALL} → {mistake.tool or NO_CALL}"
     match mistake.kind:
         case Kind.WRONG_TYPE | Kind.WRONG_VALUE:
@@ -40,11 +48,15 @@ def _table_rows(mistake: Mistake) -> Iterator[tuple[str, str]]:
 
 
 def tallies_of(mistakes: Iterable[Mistake]) -> dict[str, tuple[str, ...]]:
-    """For each table of a report, the rows that this turn counts towards."""
-    return _grouped(row for mistake in mistakes for row in _table_rows(mistake))
+    """Return, for each table of a report, the rows that this turn counts towards."""
+    rows: list[tuple[str, str]] = []
+    for mistake in mistakes:
+        rows.extend(_table_rows(mistake))
+    return _grouped(rows)
 
 
 def _cause(mistake: Mistake, has_called: bool) -> tuple[str, str] | None:
+    """Return the mistake's cause and the tool or argument that it concerns, or None if it has no cause."""
     match mistake.kind:
         case Kind.UNASKED_WRITE:
             return "unasked_write", mistake.tool
@@ -63,7 +75,8 @@ def _cause(mistake: Mistake, has_called: bool) -> tuple[str, str] | None:
         case Kind.NEEDLESS_CALL if mistake.tool:
             return "needless_call", mistake.tool
         case Kind.MISSING_CALL if mistake.expected_tool:
-            return ("step_undone" if has_called else "no_call"), mistake.expected_tool
+            cause = "step_undone" if has_called else "no_call"
+            return cause, mistake.expected_tool
         case Kind.UNKNOWN_TOOL | Kind.WITHHELD_TOOL if mistake.tool:
             return "unknown_tool", mistake.tool
         case Kind.UNRECOVERED_ERROR:
@@ -72,16 +85,26 @@ def _cause(mistake: Mistake, has_called: bool) -> tuple[str, str] | None:
 
 
 def _is_explained(mistake: Mistake, others: Iterable[Mistake]) -> bool:
-    """Whether it is a wrong value, and another record says where that value came from."""
-    return mistake.kind is Kind.WRONG_VALUE and any(
-        other.kind in (Kind.COPIED_VALUE, Kind.INVENTED_VALUE)
-        and other.tool == mistake.tool
-        and other.argument[: len(mistake.argument)] == mistake.argument
-        for other in others
-    )
+    """Whether this is a wrong value, and another mistake says where that value came from."""
+    if mistake.kind is not Kind.WRONG_VALUE:
+        return False
+    for other in others:
+        if other.kind not in (Kind.COPIED_VALUE, Kind.INVENTED_VALUE):
+            continue
+        is_within_argument = other.argument[: len(mistake.argument)] == mistake.argument
+        if other.tool == mistake.tool and is_within_argument:
+            return True
+    return False
 
 
 def causes_of(mistakes: Sequence[Mistake], *, has_called: bool) -> dict[str, tuple[str, ...]]:
-    """Each cause of a failed turn, with the tools or arguments that it concerns. `report/causes.py` has their words."""
-    causes = (_cause(mistake, has_called) for mistake in mistakes if not _is_explained(mistake, mistakes))
-    return _grouped(filter(None, causes))
+    """Return each cause of a failed turn, with the tools or arguments that it concerns.
+
+    `has_called` says whether the turn made any call. The title and advice of each cause are in `report/causes.py`.
+    """
+    causes = []
+    for mistake in mistakes:
+        cause = _cause(mistake, has_called)
+        if cause and not _is_explained(mistake, mistakes):
+            causes.append(cause)
+    return _grouped(causes)

@@ -4,20 +4,40 @@ from msgspec import Struct
 
 
 class Average(Struct, frozen=True, omit_defaults=True):
-    """One of the leaderboard's columns."""
+    """One of the leaderboard's columns: a weighted average of families.
+
+    Attributes:
+        name: The column's title.
+        weights: The weight of each family.
+        lacking: What else the column would need, if the task's families are not enough to compute it.
+    """
 
     name: str
-    weights: dict[str, float] = {}  # by family
-    lacking: str = ""  # what else it would take, if the task's families are not enough
+    weights: dict[str, float] = {}
+    lacking: str = ""
 
 
 class Leaderboard(Struct, frozen=True, kw_only=True):
+    """The layout of a published benchmark's results.
+
+    Attributes:
+        name: The benchmark's name.
+        metric: The metric with the benchmark's own verdict. It counts controls too, as the published figures do.
+        disagreement: The metric that is 1 where that verdict and `success` differ.
+        categories: The families in the benchmark's order, which a stored mapping would not keep.
+        sizes: How many cases each family has in the full benchmark.
+        averages: The columns that combine families.
+        restraint: The families that a model passes by never calling.
+        credit: The text that credits the benchmark's authors.
+        altered: The families whose data differs from that of the published figures.
+    """
+
     name: str
-    metric: str  # the benchmark's own verdict, which counts controls too, as the published figures do
-    disagreement: str  # the metric that is 1 where that verdict and `success` differ
-    categories: tuple[str, ...]  # the families in the benchmark's own order, which a stored mapping does not keep
-    sizes: dict[str, int]  # how many cases each has in all
+    metric: str
+    disagreement: str
+    categories: tuple[str, ...]
+    sizes: dict[str, int]
     averages: tuple[Average, ...]
-    restraint: tuple[str, ...]  # the families that a model passes by never calling
+    restraint: tuple[str, ...]
     credit: str
-    altered: tuple[str, ...] = ()  # the families whose data is not that of the published figures
+    altered: tuple[str, ...] = ()

@@ -10,20 +10,28 @@ from toolgauge.io.hashing import clear_identity_caches
 
 
 class Closeable(Protocol):
-    def close(self) -> None: ...
+    """Something that must be closed when the run ends, such as a tool server."""
+
+    def close(self) -> None:
+        """Stop it, and release what it holds."""
 
 
 T = TypeVar("T")
 C = TypeVar("C", bound=Closeable)
 
 
-def _close_in_its_own_process(resource: Closeable, owner: int) -> None:
-    if os.getpid() == owner:  # a forked copy must not end what its parent still uses
+def _close_in_its_own_process(resource: Closeable, owner_pid: int) -> None:
+    """Close the resource, unless this is a forked process, whose parent still uses it."""
+    if os.getpid() == owner_pid:
         resource.close()
 
 
 class Resources:
-    """Use it in a `with` block around a run. The jobs of a sweep share one, and so read a case file once."""
+    """The files that a run has loaded and the programs that it has started, each made only once.
+
+    Use it in a `with` block around a run. The jobs of a sweep share one, and so read a case file once.
+    `is_a_copy` is true for one that was sent to another process, which must close it itself.
+    """
 
     def __init__(self, is_a_copy: bool = False) -> None:
         self.is_a_copy = is_a_copy
@@ -32,18 +40,21 @@ class Resources:
         self._lock = threading.RLock()
 
     def __reduce__(self) -> tuple[type["Resources"], tuple[bool]]:
-        """A copy for another process starts empty, since a running server cannot be sent there."""
+        """Pickle as an empty copy, since a running server cannot be sent to another process."""
         return Resources, (True,)
 
     def loaded(self, key: Hashable, load: Callable[[], T]) -> T:
-        """The value under `key`. Only the first request for it calls `load`."""
+        """Return the value under `key`. Only the first request for it calls `load`."""
         with self._lock:
             if key not in self._made:
                 self._made[key] = load()
             return cast(T, self._made[key])
 
     def started(self, key: Hashable, start: Callable[[], C]) -> C:
-        """Like `loaded`, for what must be closed at the end. A forked process starts one of its own."""
+        """Return the resource under `key`, as `loaded` does, and close it when the run ends.
+
+        A forked process starts one of its own.
+        """
 
         def start_and_register() -> C:
             resource = start()
@@ -53,6 +64,7 @@ class Resources:
         return self.loaded((key, os.getpid()), start_and_register)
 
     def close(self) -> None:
+        """Forget what was loaded, and close what was started, the latest first."""
         self._made.clear()
         clear_identity_caches()
         self._to_close.close()

@@ -10,7 +10,7 @@ from toolgauge.core.records import Call, Example, Json, Step
 from toolgauge.core.resources import Resources
 from toolgauge.errors import EngineError
 
-# What a call gets whose case has no result for it. No real tool says this, so no model may be trained on it.
+# The result of a call for which its case records none. No real tool says this, so no model may be trained on it.
 UNRECORDED = {"error": "No result is recorded for this call."}
 
 
@@ -24,20 +24,28 @@ class ToolKind(Enum):
 
     @property
     def is_per_example(self) -> bool:
+        """Whether each example brings its own tools, in place of the task's."""
         return self in (ToolKind.RECORDED, ToolKind.LIVE)
 
 
 class Calls(NamedTuple):
-    """Calls that wait for their results. One that was rejected is among them, and as a rule gets None."""
+    """Calls that are waiting for their results.
+
+    Attributes:
+        turn: The turn's position in `Example.turns`.
+        calls: The calls to answer. Rejected calls are among them, and their result is usually None.
+        replies: The turn's replies so far.
+        ends_turn: Whether the turn is over. Any call is then the harness's, and the toolbox's state is read next.
+    """
 
     turn: int
     calls: tuple[Call, ...]
-    replies: tuple[Step, ...]  # those of the turn so far
-    ends_turn: bool = False  # if so, any call is the harness's own, and the state is due
+    replies: tuple[Step, ...]
+    ends_turn: bool = False
 
 
 class ToolFault(EngineError):
-    """A tool's server died, hung or spoke nonsense. The episode ends there, with no score."""
+    """A tool's server died, hung or sent an invalid message. The episode ends there, with no score."""
 
     def __init__(self, message: str, *, timed_out: bool = False) -> None:
         super().__init__(message)
@@ -45,27 +53,32 @@ class ToolFault(EngineError):
 
 
 class Toolbox:
-    """The tools of one episode. Making one opens it."""
+    """The tools of one episode. A toolbox is open from when it is made until `close`.
 
-    waits = False  # whether a method may block, and so must not run in an event loop
-    holds_a_process = False  # if so, few can be kept open
+    Attributes:
+        waits: Whether a method may block, and so must not run in an event loop.
+        holds_a_process: Whether it keeps a process running, so that only a few can be open at once.
+    """
+
+    waits = False
+    holds_a_process = False
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
-        """A result for each call, or None to end the turn at these calls."""
+        """Return a result for each call, or None to end the turn at these calls."""
         raise NotImplementedError
 
     def state(self) -> Json | None:
-        """What the calls have made of the example's world, or None if it is as it was."""
+        """Return the example's world as the calls have left it, or None if it is unchanged."""
         return None
 
     def close(self) -> None:
-        """Release what the episode holds. This may come from another thread, while a call waits."""
+        """Release what the episode holds. Another thread may call this while a call is waiting."""
 
 
 class Source(ABC):
     """Where a built-in task gets its examples and their tools in one run, such as a case file.
 
-    Whatever it starts, it starts through `resources`, and so that ends with the run.
+    It must start any program through `resources`, so that the program ends with the run.
     """
 
     def __init__(self, settings: Any, resources: Resources) -> None:
@@ -73,16 +86,17 @@ class Source(ABC):
         self.resources = resources
 
     def __reduce__(self) -> tuple[type["Source"], tuple[Any, Resources]]:
-        """A copy reads its files again, as when a trainer sends its environment to a worker."""
+        """Pickle as a copy that reads its files again, as when a trainer sends it to a worker."""
         return type(self), (self.settings, self.resources)
 
     @property
     def tool_kind(self) -> ToolKind:
+        """Where the examples' tools come from, and whether they really run."""
         return ToolKind.RECORDED
 
     @property
     def served(self) -> object:
-        """What its examples take from a server, and not from a file. DVC draws them again when that changes."""
+        """Whatever the examples take from a server and not from a file. DVC draws them again if it changes."""
         return None
 
     @property
@@ -91,8 +105,9 @@ class Source(ABC):
         return False
 
     @abstractmethod
-    def open_toolbox(self, example: Example) -> Toolbox: ...
+    def open_toolbox(self, example: Example) -> Toolbox:
+        """Open the tools for one episode of this example. The caller must close them."""
 
     def leaderboard(self, families: tuple[str, ...]) -> Leaderboard | None:
-        """How reports set out the figures of these families, if they are those of a published benchmark."""
+        """Return how reports lay out these families' figures, or None if they are not a published benchmark."""
         return None

@@ -1,4 +1,4 @@
-"""Messages for the terminal."""
+"""Write messages to the terminal, and make untrusted text fit to show there."""
 
 import logging
 import os
@@ -14,25 +14,37 @@ is_quiet = ContextVar("is_quiet", default=False)
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, so that nobody's text can drive the terminal."""
-    return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """Write control characters as escapes, so that a model's or a file's text cannot control the terminal."""
+    return _CONTROLS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def excerpt(text: str, limit: int = 80) -> str:
-    line = " ".join(text[: 4 * limit].split())
-    return line if len(line) <= limit else line[: limit - 3] + "..."
+    """Return the start of the text on one line of at most `limit` characters, with `...` if the line is cut."""
+    start = text[: 4 * limit]  # The text may be huge, and only its start can be shown.
+    line = " ".join(start.split())
+    if len(line) <= limit:
+        return line
+    return line[: limit - 3] + "..."
 
 
 def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    """Join names as a sentence would: `a, b and c`."""
+    if not names:
+        return ""
+    all_but_last = ", ".join(names[:-1])
+    return " and ".join(part for part in (all_but_last, names[-1]) if part)
 
 
 def discard_output(stream: TextIO) -> None:
-    """For a stream whose reader has left, as `head` does. The command goes on, so its exit code stays true."""
+    """Send the rest of a stream's output to the null device.
+
+    Call it when the reader has left, as `head` does. The command can then finish, and exit with its real code.
+    """
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def write_line(text: str, stream: TextIO | None = None) -> None:
+    """Print a line at once, to standard output by default. A closed pipe is not an error."""
     try:
         print(text, file=stream, flush=True)
     except BrokenPipeError:
@@ -41,15 +53,16 @@ def write_line(text: str, stream: TextIO | None = None) -> None:
 
 @contextmanager
 def notices_to_the_log() -> Iterator[None]:
-    """For the Python API, which prints nothing."""
-    before = is_quiet.set(True)
+    """Inside the block, send notices to the `toolgauge` logger, since the Python API prints nothing."""
+    token = is_quiet.set(True)
     try:
         yield
     finally:
-        is_quiet.reset(before)
+        is_quiet.reset(token)
 
 
 def notice(message: str) -> None:
+    """Tell the user something that is not a result: on standard error, or in the log under the Python API."""
     if is_quiet.get():
         logging.getLogger("toolgauge").info("%s", printable(message))
     else:

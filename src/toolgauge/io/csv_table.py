@@ -1,4 +1,4 @@
-"""The one reader of the tables that users bring as CSV, with any usual delimiter."""
+"""Read a table that a user brings as CSV, with any usual delimiter."""
 
 import csv
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -18,23 +18,32 @@ class _Header(NamedTuple):
 
 
 def _find_header(lines: list[str], known_columns: Collection[str]) -> _Header:
-    """The first of the lines that name the most known columns. If none names any, the first with several cells."""
-    candidates = [
-        _Header(number, delimiter, [name.strip() for name in cells])
-        for number, line in enumerate(lines, 1)
-        for delimiter in _DELIMITERS
-        for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True)
-    ]
+    """Pick the first of the lines that name the most known columns or, if none does, the first with several cells."""
+    candidates = []
+    for number, line in enumerate(lines, 1):
+        for delimiter in _DELIMITERS:
+            for cells in csv.reader([line], delimiter=delimiter, skipinitialspace=True):
+                candidates.append(_Header(number, delimiter, [name.strip() for name in cells]))
 
-    def likelihood(header: _Header) -> tuple[int, bool, int, int]:
-        known = len({name.casefold() for name in header.names}.intersection(known_columns))
-        return known, known > 0 or len(header.names) > 1, -header.line, len(header.names)
+    def rank(header: _Header) -> tuple[int, bool, int, int]:
+        known_count = len({name.casefold() for name in header.names}.intersection(known_columns))
+        may_be_header = known_count > 0 or len(header.names) > 1
+        # Within one line, the delimiter that gives the most cells wins.
+        return known_count, may_be_header, -header.line, len(header.names)
 
-    return max(candidates, key=likelihood, default=_Header(1, ",", []))
+    return max(candidates, key=rank, default=_Header(1, ",", []))
 
 
 class CsvTable:
-    """Its header may stand under a title, and is recognised by `known_columns`, which are in lower case."""
+    """A CSV file whose header and delimiter have been found, and whose rows can be read once.
+
+    The header may stand under a title. It is recognised by `known_columns`, which must be in lower case.
+
+    Attributes:
+        header: The columns' names, as written.
+        header_line: The number of the header's line, counting from 1.
+        delimiter: The character between cells.
+    """
 
     def __init__(self, chunks: Iterable[str], known_columns: Collection[str]) -> None:
         csv.field_size_limit(MAX_BYTES)
@@ -44,7 +53,10 @@ class CsvTable:
         self._body = chain(first_lines[self.header_line :], lines)
 
     def rows(self, on_broken: Callable[[int, str], None]) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line and cells. `on_broken` gets the line and the problem of a row that cannot be parsed."""
+        """Yield each row's line number and cells.
+
+        A row that cannot be parsed is skipped, and `on_broken` is called with its line number and the problem.
+        """
         reader = csv.reader(self._body, delimiter=self.delimiter, skipinitialspace=True, strict=True)
         while True:
             line = self.header_line + reader.line_num + 1

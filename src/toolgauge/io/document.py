@@ -1,4 +1,4 @@
-"""One JSON or YAML document that a user wrote, as plain JSON values, with a line for every complaint."""
+"""Read a user's JSON or YAML file as plain JSON values, and give every complaint about it a line number."""
 
 from itertools import islice
 from pathlib import Path
@@ -11,27 +11,34 @@ from toolgauge.io.schema import Place, walk
 from toolgauge.io.yaml import YamlFile
 
 MAX_RECORDS = 1_000_000
-_LARGEST_TO_LOCATE = 2 << 20  # finding a line in JSON takes the YAML reader, which is slow
+_LARGEST_TO_LOCATE = 2 * 2**20  # in bytes. Finding a line in JSON takes the YAML reader, which is slow.
 
 
 class Document:
-    """`values` is a list if the file is a JSON array or JSON Lines."""
+    """A JSON, JSON Lines or YAML file that has been read. Making one raises InputError if it cannot be.
+
+    For JSON, `values` is a list of the file's records, even if it holds only one object: see `unwrap`.
+    `has_prose` is passed on to `YamlFile`.
+    """
 
     def __init__(self, path: Path, *, has_prose: bool = False) -> None:
         self.path = path
-        self._lines: list[int] = []
-        self._yaml = YamlFile(path, has_prose=has_prose) if path.suffix.lower() in (".yaml", ".yml") else None
         self.values: Any
-        if self._yaml:
+        self._yaml: YamlFile | None = None
+        self._record_lines: list[int] = []  # the line on which each JSON record starts
+        if path.suffix.lower() in (".yaml", ".yml"):
+            self._yaml = YamlFile(path, has_prose=has_prose)
             self.values = self._yaml.values
             self._check_plain()
         else:
             records = list(islice(json_records(path), MAX_RECORDS + 1))
             if len(records) > MAX_RECORDS:
                 raise InputError(f"{path} is over the limit of {MAX_RECORDS:,} records. Take a sample.")
-            self._lines, self.values = [line for line, _ in records], [record for _, record in records]
+            self._record_lines = [line for line, _ in records]
+            self.values = [record for _, record in records]
 
     def _check_plain(self) -> None:
+        """Refuse what YAML can hold and JSON cannot, such as `.nan` or a set."""
         if strictjson.too_deep(self.values):
             self.refuse((), f"it is nested more than {strictjson.MAX_DEPTH} levels deep.")
         for place, value in walk(self.values):
@@ -43,18 +50,30 @@ class Document:
 
     def unwrap(self, *keys: str) -> None:
         """If the file is one JSON object with any of these keys, let `values` be that object."""
-        if self._lines and len(self.values) == 1 and isinstance(self.values[0], dict) and self.values[0].keys() & keys:
-            self.values, self._lines = self.values[0], []
+        if not self._record_lines or len(self.values) != 1:
+            return
+        (record,) = self.values
+        if isinstance(record, dict) and any(key in record for key in keys):
+            self.values = record
+            self._record_lines = []
 
     def refuse(self, place: Place, problem: str) -> NoReturn:
+        """Raise InputError about the value at `place`, with its line, or with its path if no line can be found."""
         if self._yaml:
             self._yaml.refuse(place, problem)
-        if self._lines:
-            raise InputError(f"{self.path}, line {self._lines[int(place[0]) if place else 0]}: {problem}")
+        if self._record_lines:
+            record_number = int(place[0]) if place else 0
+            raise InputError(f"{self.path}, line {self._record_lines[record_number]}: {problem}")
+        if as_yaml := self._reread_as_yaml():
+            as_yaml.refuse(place, problem)
+        where = ".".join(map(str, place)) or "its top"
+        raise InputError(f"{self.path}, at {where}: {problem}")
+
+    def _reread_as_yaml(self) -> YamlFile | None:
+        """Read a JSON file with the YAML reader, which knows each value's line. None if it is too large, or fails."""
+        if self.path.stat().st_size >= _LARGEST_TO_LOCATE:
+            return None
         try:
-            located = YamlFile(self.path) if self.path.stat().st_size < _LARGEST_TO_LOCATE else None
+            return YamlFile(self.path)
         except InputError:
-            located = None
-        if located:
-            located.refuse(place, problem)
-        raise InputError(f"{self.path}, at {'.'.join(map(str, place)) or 'its top'}: {problem}")
+            return None

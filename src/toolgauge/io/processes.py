@@ -1,4 +1,4 @@
-"""The one way to start a child process that we must be able to end, and to end it with all that it started."""
+"""Start a child process, and end it together with every process that it started."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ import psutil
 
 
 def start(command: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
-    """Start it in a session of its own. Its id is then that of its group, and Ctrl-C does not reach it."""
+    """Start a process in a session of its own. Its id is then also its group's, and Ctrl-C does not reach it."""
     return subprocess.Popen(command, start_new_session=True, **options)
 
 
@@ -30,6 +30,7 @@ class ProcessTree:
             self._members |= {leader, *leader.children(recursive=True)}
 
     def send(self, stop: signal.Signals) -> None:
+        """Send a signal to the whole group and to every noted descendant, ignoring those that have ended."""
         with contextlib.suppress(OSError):
             os.killpg(self._leader, stop)
         for member in self._members:
@@ -37,6 +38,7 @@ class ProcessTree:
                 member.send_signal(stop)
 
     def is_alive(self) -> bool:
+        """Whether the leader or any noted descendant is still running. A zombie does not count."""
         for member in self._members:
             with contextlib.suppress(psutil.Error):
                 if member.is_running() and member.status() != psutil.STATUS_ZOMBIE:

@@ -8,11 +8,12 @@ from typing import Any
 from toolgauge.errors import InputError
 
 REFERENCE = re.compile(r"(?<![\w${])env:([A-Z_][A-Z0-9_]*)\b")
-# The journal does not know the value, so it must be one that cannot change a reply.
+# Only secrets are allowed: the journal never sees the value, so it must be one that cannot change a reply.
 _NAMED_LIKE_A_SECRET = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|CREDENTIAL|COOKIE|SIGNATURE|JWT|PAT$")
 
 
 def is_named_like_a_secret(variable: str) -> bool:
+    """Whether a variable's name has a word such as KEY or TOKEN, which `env:NAME` requires."""
     return bool(_NAMED_LIKE_A_SECRET.search(variable))
 
 
@@ -26,6 +27,7 @@ def _value(reference: re.Match[str]) -> str:
 
 
 def _with_texts(settings: Any, change: Callable[[str], str]) -> Any:
+    """Return a copy with `change` applied to each string value. Keys stay as they are, and tuples stay tuples."""
     if isinstance(settings, dict):
         return {key: _with_texts(value, change) for key, value in settings.items()}
     if isinstance(settings, list | tuple):
@@ -34,15 +36,22 @@ def _with_texts(settings: Any, change: Callable[[str], str]) -> Any:
 
 
 def with_variables(settings: Any) -> Any:
-    """With its variable's value in place of each reference."""
+    """Return a copy of the settings with each `env:NAME` replaced by that variable's value.
+
+    Raises InputError if a variable is not set, or is not named like a secret.
+    """
     return _with_texts(settings, lambda text: REFERENCE.sub(_value, text))
 
 
 def values_referred_to(settings: object) -> list[str]:
+    """Return the value of each variable that the settings name as `env:NAME`, if it is set."""
     return [os.environ[name] for name in REFERENCE.findall(str(settings)) if name in os.environ]
 
 
 def reference_to(secret: str) -> str | None:
-    """`env:NAME`, if a variable that can be referred to holds this secret."""
-    references = (f"env:{name}" for name, value in os.environ.items() if value == secret)
-    return next((text for text in references if REFERENCE.fullmatch(text) and is_named_like_a_secret(text)), None)
+    """Return `env:NAME` for a variable that holds this secret, or None if no variable that is allowed does."""
+    for name, value in os.environ.items():
+        reference = f"env:{name}"
+        if value == secret and REFERENCE.fullmatch(reference) and is_named_like_a_secret(name):
+            return reference
+    return None

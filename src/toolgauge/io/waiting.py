@@ -11,27 +11,35 @@ T = TypeVar("T")
 
 
 def _on_another_thread(job: Coroutine[Any, Any, T]) -> T:
+    """Run the job in a new thread's event loop, and cancel it if the caller is interrupted."""
     started = Future[asyncio.Task[T]]()
 
     async def main() -> T:
-        started.set_result(task := asyncio.create_task(job))
+        task = asyncio.create_task(job)
+        started.set_result(task)
         return await task
 
     with ThreadPoolExecutor(1) as thread:
-        done = thread.submit(copy_context().run, asyncio.run, main())
+        outcome = thread.submit(copy_context().run, asyncio.run, main())
         try:
-            return done.result()
-        finally:  # after an interrupt, the job must stop its engine before the caller goes on
-            with suppress(RuntimeError):  # its loop has closed
-                started.result().get_loop().call_soon_threadsafe(started.result().cancel)
+            return outcome.result()
+        finally:
+            # After an interrupt, the job must stop its engine before the caller goes on.
+            task = started.result()
+            with suppress(RuntimeError):  # The job has ended, and its loop is closed.
+                task.get_loop().call_soon_threadsafe(task.cancel)
 
 
 def _is_in_a_loop() -> bool:
     try:
-        return bool(asyncio.get_running_loop())
+        asyncio.get_running_loop()
     except RuntimeError:
         return False
+    return True
 
 
 def run_to_end(job: Coroutine[Any, Any, T]) -> T:
-    return _on_another_thread(job) if _is_in_a_loop() else asyncio.run(job)
+    """Run a coroutine and return its result. Unlike `asyncio.run`, this also works inside a running event loop."""
+    if _is_in_a_loop():
+        return _on_another_thread(job)
+    return asyncio.run(job)

@@ -1,4 +1,4 @@
-"""The one YAML reader. It reads YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
+"""Read and write YAML. It is read as YAML 1.2, as DVC does, where `off`, `NO` and `12:30` are text."""
 
 import re
 from collections.abc import Iterator
@@ -21,7 +21,8 @@ from toolgauge.io.text import read_text
 
 T = TypeVar("T")
 _MAX_NODES = 1_000_000
-_HASH_IN_PROSE = re.compile(r" #\w| +#\d")
+_NO_WRAPPING = 2**30  # as the width of a line
+_HASH_IN_PROSE = re.compile(r" #\w| +#\d")  # A real comment usually has a space after its #.
 _THOUSANDS_COMMA = re.compile(r"(?<=\d),\d{3}(?!\d)")
 _WINDOWS_PATH = re.compile(r'"[C-H]:\\(?!\\)')
 # Under these keys, even one word may be the start of a text, as in `issue #12`.
@@ -29,10 +30,10 @@ _FREE_TEXT = ("arguments", "result", "results", "says", "says_not", "user", "sys
 
 
 class _Constructor(SafeConstructor):
-    """YAML 1.2 has no dates, and nor has JSON, so a date stays the text that it was."""
+    """Builds values as JSON has them. Neither it nor YAML 1.2 has dates, so a date stays text."""
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        """A key is text, as in JSON, so that a property called 404 or 2024-01-01 keeps its name."""
+        """Read every key as text, so that a property called 404 or 2024-01-01 keeps its name."""
         if isinstance(node, MappingNode):
             for key, _ in node.value:
                 if isinstance(key, ScalarNode) and not str(key.tag).endswith(":merge"):
@@ -44,24 +45,36 @@ _Constructor.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.cons
 
 
 def _may_be_cut_at_a_hash(node: ScalarNode, under: str, text: str) -> bool:
-    if node.style or not (found := _HASH_IN_PROSE.match(text, node.end_mark.index)):
+    """Whether YAML took part of an unquoted text for a comment, as in `user: Close issue #12`."""
+    if node.style:
         return False
-    is_word = str(node.tag).endswith(":str") or not node.value
-    return (" " in node.value and found[0][1] == "#") or (under in _FREE_TEXT and (is_word or found[0][-1].isdigit()))
+    hash_mark = _HASH_IN_PROSE.match(text, node.end_mark.index)
+    if not hash_mark:
+        return False
+    is_in_a_sentence = " " in node.value and hash_mark[0].startswith(" #")
+    if is_in_a_sentence:
+        return True
+    is_text = str(node.tag).endswith(":str") or not node.value
+    is_before_a_digit = hash_mark[0][-1].isdigit()
+    return under in _FREE_TEXT and (is_text or is_before_a_digit)
 
 
 def _is_a_path_with_escapes(node: ScalarNode, text: str) -> bool:
+    """Whether this is a Windows path in double quotes, where its backslashes start escapes."""
     return node.style == '"' and bool(_WINDOWS_PATH.match(text, node.start_mark.index))
 
 
 def _may_be_cut_at_a_comma(node: ScalarNode, under: str, text: str) -> bool:
-    """`says: [$1,200]` is a list of two phrases."""
+    """Whether YAML split a number at its comma, as it makes two phrases of `says: [$1,200]`."""
     is_a_plain_phrase = under in ("says", "says_not") and not node.style
     return is_a_plain_phrase and bool(_THOUSANDS_COMMA.match(text, node.end_mark.index))
 
 
 def _misreading(node: ScalarNode, under: str, text: str) -> str | None:
-    """How YAML changes what the writer most likely meant, with the fix."""
+    """Say how YAML changed what the writer most likely meant, and how to fix it. Return None if it did not.
+
+    `under` is the key that the value stands under, and `text` is the whole file.
+    """
     if _may_be_cut_at_a_hash(node, under, text):
         fix = "Put the text in quotes or, if it is a comment, put a space after the #."
         return f"YAML drops all that follows the #. {fix}"
@@ -72,8 +85,30 @@ def _misreading(node: ScalarNode, under: str, text: str) -> str | None:
     return None
 
 
+def _syntax_error(path: Path, error: Exception) -> InputError:
+    mark = getattr(error, "problem_mark", None)
+    line = mark.line + 1 if mark else 1
+    problem = getattr(error, "problem", None) or type(error).__name__
+    message = f"{path}, line {line}: this is not valid YAML ({problem})."
+    if "mapping values" in problem:
+        message += " Put a text with a colon in quotes."
+    return InputError(message)
+
+
+def _member_of(mapping: MappingNode, name: str | int) -> tuple[Any, Any] | None:
+    """Return the nodes of this key and its value, or None if the mapping has no such key."""
+    for key, value in mapping.value:
+        if key.value == name:
+            return key, value
+    return None
+
+
 class YamlFile:
-    """The values of a file, kept with their positions so that every complaint has a line."""
+    """A YAML file's `values`, kept with their positions so that every complaint has a line number.
+
+    Making one raises InputError if the file is not valid YAML. With `has_prose`, it also refuses text that YAML
+    would silently change, such as `issue #12` without quotes.
+    """
 
     def __init__(self, path: Path, *, has_prose: bool = False) -> None:
         self.path = path
@@ -87,15 +122,11 @@ class YamlFile:
         except InputError:
             raise
         except (YAMLError, RecursionError, TypeError, ValueError) as error:
-            mark = getattr(error, "problem_mark", None)
-            problem = getattr(error, "problem", None) or type(error).__name__
-            fix = " Put a text with a colon in quotes." if "mapping values" in problem else ""
-            raise InputError(
-                f"{path}, line {mark.line + 1 if mark else 1}: this is not valid YAML ({problem}).{fix}"
-            ) from None
+            raise _syntax_error(path, error) from None
 
     def _check_nodes(self, prose: str) -> None:
-        pending: list[tuple[Any, str]] = [(self._root, "")]  # each with the key that it stands under
+        """Refuse repeated keys, too many values, and misread text. `prose` is the file's text, or empty to skip that."""
+        pending: list[tuple[Any, str]] = [(self._root, "")]  # each node with the key that it stands under
         for _ in range(_MAX_NODES):
             if not pending:
                 return
@@ -104,32 +135,44 @@ class YamlFile:
                 if problem := _misreading(node, under, prose):
                     raise InputError(f"{self.path}, line {node.end_mark.line + 1}: {problem}")
             elif isinstance(node, SequenceNode):
-                pending += [(each, under) for each in node.value]
+                pending += [(item, under) for item in node.value]
             elif isinstance(node, MappingNode):
-                seen = set()
-                for key, value in node.value:
-                    if str(key.value) in seen:
-                        raise InputError(f"{self.path}, line {key.start_mark.line + 1}: {key.value} is given twice.")
-                    seen.add(str(key.value))
-                    if isinstance(value, ScalarNode) and not (value.value or value.style):
-                        value.end_mark = copy(key.end_mark)  # the parser ends it at whatever comes next
-                        value.end_mark.index += len(":")
-                    pending.append((value, under if under in _FREE_TEXT else str(key.value)))
+                pending += self._checked_members(node, under)
         raise InputError(f"{self.path} is over the limit of {_MAX_NODES:,} values, with its aliases written out.")
 
+    def _checked_members(self, mapping: MappingNode, under: str) -> Iterator[tuple[Any, str]]:
+        """Yield each value with the key that it stands under, and refuse a repeated key."""
+        seen = set()
+        for key, value in mapping.value:
+            name = str(key.value)
+            if name in seen:
+                raise InputError(f"{self.path}, line {key.start_mark.line + 1}: {name} is given twice.")
+            seen.add(name)
+            if isinstance(value, ScalarNode) and not value.value and not value.style:
+                # The parser ends an empty value at whatever comes next, which would hide a # after the colon.
+                value.end_mark = copy(key.end_mark)
+                value.end_mark.index += len(":")
+            # Everything inside a key of free text is free text too.
+            yield value, under if under in _FREE_TEXT else name
+
     def refuse(self, place: Place, problem: str) -> NoReturn:
-        node, line = self._root, 0
+        """Raise InputError with the line of the value at `place`, or of its nearest parent that the file has."""
+        node = self._root
+        line = 0
         for step in place:
             if isinstance(node, SequenceNode) and isinstance(step, int):
                 node = node.value[step]
                 line = node.start_mark.line
             elif isinstance(node, MappingNode):
-                members = ((value, key.start_mark.line) for key, value in node.value if key.value == step)
-                node, line = next(members, (None, line))
+                member = _member_of(node, step)
+                if member is None:
+                    break
+                key, node = member
+                line = key.start_mark.line
         raise InputError(f"{self.path}, line {line + 1}: {problem}")
 
     def convert(self, place: tuple[str | int, ...], values: object, kind: type[T], name: str) -> T:
-        """The values at `place` as a typed record. `name` is what a message calls them."""
+        """Return the values from `place` as a typed record, or refuse them. Messages call them `name`."""
         try:
             return convert(values, kind, name)
         except ConversionError as error:
@@ -137,8 +180,10 @@ class YamlFile:
 
 
 class _Representer(SafeRepresenter):
+    """Writes YAML for people to edit: with no aliases, and with a text of several lines as a block."""
+
     def ignore_aliases(self, data: Any) -> bool:
-        return True  # an edit of one place must not change another
+        return True  # An edit in one place must not change another.
 
     def represent_str(self, data: str) -> Any:
         return self.represent_scalar("tag:yaml.org,2002:str", data, style="|" if "\n" in data else None)
@@ -148,9 +193,11 @@ _Representer.add_representer(str, _Representer.represent_str)
 
 
 def write_yaml(value: object, out: TextIO) -> None:
-    """In the order given, for people to edit."""
+    """Write a value as YAML for people to edit, with its keys in the order given."""
     writer = YAML(typ="safe", pure=True)
-    writer.Representer, writer.default_flow_style, writer.width = _Representer, False, 1 << 30
+    writer.Representer = _Representer
+    writer.default_flow_style = False
+    writer.width = _NO_WRAPPING
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     writer.indent(mapping=2, sequence=4, offset=2)
     writer.dump(value, out)
@@ -165,16 +212,19 @@ _RoundTripRepresenter.add_representer(type(None), _RoundTripRepresenter.represen
 
 
 def quoted(text: str) -> str:
-    """For `edited_yaml`. Hydra reads YAML 1.1, in which a plain `no` or `12:30` would not be text."""
+    """Mark a text so that `edited_yaml` saves it in quotes.
+
+    Hydra reads YAML 1.1, in which a plain `no` or `12:30` would not be text.
+    """
     marked: str = DoubleQuotedScalarString(text)
     return marked
 
 
 @contextmanager
 def edited_yaml(path: Path) -> Iterator[Any]:
-    """The values of one of our own files, to change. It is then saved, with its comments and its order."""
+    """Yield the values of a file that toolgauge wrote, and then save any changes, keeping comments and order."""
     editor = YAML()
-    editor.width = 1 << 30
+    editor.width = _NO_WRAPPING
     editor.indent(mapping=2, sequence=4, offset=2)
     editor.Representer = _RoundTripRepresenter
     values = editor.load(path)
