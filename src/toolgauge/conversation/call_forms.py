@@ -19,7 +19,9 @@ class Untyped(str):
     __slots__ = ()
 
 
-class Reading(NamedTuple):
+class CallsInText(NamedTuple):
+    """The calls that one form finds in a text."""
+
     calls: list[ToolCall]  # the well-formed ones
     broken: int  # how many others were opened
     rest: str  # the text without the well-formed calls
@@ -27,24 +29,30 @@ class Reading(NamedTuple):
 
 @dataclass(frozen=True)
 class CallForm:
+    """One way in which models write calls."""
+
     typical_opening: re.Pattern[str]  # which tells this form from the others
     any_opening: re.Pattern[str]  # which a broken call has too
     read_call: ReadCall
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str) -> CallsInText:
+        """Take the well-formed calls out of `text`, and count the broken ones."""
         calls = []
         kept = []
-        broken = position = 0
+        broken = 0
+        position = 0
         while opening := self.any_opening.search(text, position):
-            if found := self.read_call(text, opening.start()):
-                calls.append(found[0])
+            call_and_end = self.read_call(text, opening.start())
+            if call_and_end:
                 kept.append(text[position : opening.start()])
-                position = found[1]
+                call, position = call_and_end
+                calls.append(call)
             else:
                 broken += 1
                 kept.append(text[position : opening.end()])
                 position = opening.end()
-        return Reading(calls, broken, "".join([*kept, text[position:]]).strip())
+        kept.append(text[position:])
+        return CallsInText(calls, broken, "".join(kept).strip())
 
 
 _JSON_OPENING = re.compile(r"<tool_call>\s*(?=\{)")
@@ -52,22 +60,34 @@ _JSON_CLOSING = re.compile(r"\s*</tool_call>")
 
 
 def _read_json_call(text: str, start: int) -> tuple[ToolCall, int] | None:
-    if not (opening := _JSON_OPENING.match(text, start)):
+    """Read the Hermes call that opens at `start`. Return it and where it ends, or None if it is broken."""
+    opening = _JSON_OPENING.match(text, start)
+    if not opening:
         return None
     try:
         value, end = strictjson.load_at(text, opening.end())
     except ValueError:
         return None
-    calls = calls_in_json(value) if "arguments" in value or len(value) == 1 else []
+    # A call may leave `arguments` out, but then it may hold nothing beside its name.
+    if "arguments" not in value and len(value) != 1:
+        return None
+    calls = calls_in_json(value)
     closing = _JSON_CLOSING.match(text, end)
-    return (calls[0], closing.end()) if calls and closing else None
+    if not (calls and closing):
+        return None
+    return calls[0], closing.end()
 
 
 def _with_stated_type(text: str, is_string: str | None = None) -> object:
-    """In DSML, the model says of each value whether it is a string or JSON."""
+    """Read a value as the type that the model stated for it, or as `Untyped` if it stated none.
+
+    In DSML, the model says of each value whether it is a string or JSON.
+    """
     if is_string is None:
         return Untyped(text)
-    return text if is_string == "true" else strictjson.loads(text)
+    if is_string == "true":
+        return text
+    return strictjson.loads(text)
 
 
 def _tagged_form(
@@ -78,31 +98,38 @@ def _tagged_form(
     The first group of `opening` is the tool's name, and that of `key` is an argument's. A padded value has one
     line break at each end, which is no part of it.
     """
-    opens_call, opens_value, closes_call = (re.compile(pattern) for pattern in (opening, key, rf"\s*{closing}"))
+    opens_call = re.compile(opening)
+    opens_value = re.compile(key)
+    closes_call = re.compile(rf"\s*{closing}")
     # A value may itself hold its closing tag, so the tag counts only where the call can go on after it.
     closes_value = re.compile(rf"{end_of_value}\s*(?={key}|{closing})")
 
     def read_call(text: str, start: int) -> tuple[ToolCall, int] | None:
-        if not (named := opens_call.match(text, start)):
+        call_opening = opens_call.match(text, start)
+        if not call_opening:
             return None
         arguments: dict[str, object] = {}
-        position = named.end()
-        while argument := opens_value.match(text, position):
-            end = closes_value.search(text, argument.end())
-            if end is None or argument[1] in arguments:
+        position = call_opening.end()
+        while value_opening := opens_value.match(text, position):
+            name, *stated_type = value_opening.groups()
+            value_closing = closes_value.search(text, value_opening.end())
+            if value_closing is None or name in arguments:
                 return None
-            value = text[argument.end() : end.start()]
+            value = text[value_opening.end() : value_closing.start()]
             if opens_value.search(value):  # its own closing tag is missing
                 return None
             if has_padded_values:
                 value = value.removeprefix("\n").removesuffix("\n")
             try:
-                arguments[argument[1]] = _with_stated_type(value, *argument.groups()[1:])
+                arguments[name] = _with_stated_type(value, *stated_type)
             except ValueError:
                 return None
-            position = end.end()
-        closed = closes_call.match(text, position)
-        return closed and (ToolCall(named[1], arguments), closed.end())
+            position = value_closing.end()
+        call_closing = closes_call.match(text, position)
+        if not call_closing:
+            return None
+        tool = call_opening[1]
+        return ToolCall(tool, arguments), call_closing.end()
 
     return CallForm(opens_call, re.compile(any_opening), read_call)
 
@@ -138,11 +165,19 @@ FORMS = {
 
 def form_of(text: str) -> CallForm | None:
     """Find the form of the first call in `text`, if it is one that we can read."""
-    openings = {form: found.start() for form in FORMS.values() if (found := form.typical_opening.search(text))}
-    return min(openings, key=openings.__getitem__, default=None)
+    starts = {}
+    for form in FORMS.values():
+        if opening := form.typical_opening.search(text):
+            starts[form] = opening.start()
+    return min(starts, key=lambda form: starts[form], default=None)
 
 
 def form_of_template(sample: str) -> CallForm | None:
-    """Like `form_of`, for a chat template's own calls. A form that would call those broken is only a look-alike."""
+    """Find the form of the calls that a chat template wrote in `sample`, if it is one that we can read.
+
+    A form that takes any of those calls for broken only looks like the template's, and does not count.
+    """
     form = form_of(sample)
-    return form if form and not form.read(sample).broken else None
+    if form is None or form.read(sample).broken:
+        return None
+    return form

@@ -11,20 +11,28 @@ class Event(NamedTuple):
 
 
 def _events(lines: list[bytearray]) -> list[Event]:
-    parts = (bytes(line).strip().partition(b":") for line in lines)
-    return [Event(field, data.strip()) for field, _, data in parts if data.strip()]
+    """Read each line that holds data as an event."""
+    events = []
+    for line in lines:
+        field, _, data = bytes(line).strip().partition(b":")
+        if data.strip():
+            events.append(Event(field, data.strip()))
+    return events
 
 
 class EventSplitter:
+    """Collects the chunks of a stream, and returns each event once its line is complete."""
+
     def __init__(self) -> None:
         self._pending = bytearray()
 
     @property
     def pending_bytes(self) -> int:
+        """The size of the unfinished line that it holds."""
         return len(self._pending)
 
     def feed(self, chunk: bytes) -> list[Event]:
-        """The events that this piece completes."""
+        """Add a chunk, and return the events that it completes."""
         self._pending += chunk
         if b"\n" not in chunk:
             return []
@@ -32,5 +40,5 @@ class EventSplitter:
         return _events(lines)
 
     def finish(self) -> list[Event]:
-        """The last event, if the stream ended without a line feed."""
+        """Return the last event, if the stream ended without a line feed."""
         return self.feed(b"\n")

@@ -1,25 +1,28 @@
-"""What a failed request means, read from its body before its status."""
+"""Decide what a failed request means. The words of the error count for more than its HTTP status."""
 
 import re
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
 from toolgauge.io.console import excerpt
 
-Kind = Literal["context_overflow", "unparsable", "request_error", "filtered", "server_error", "timeout"]
+FaultKind = Literal["context_overflow", "unparsable", "request_error", "filtered", "server_error", "timeout"]
 
 
 class Fault(Struct, frozen=True):
-    kind: Kind
+    """A request that gave no usable reply, and what to do about it."""
+
+    kind: FaultKind
     message: str
     fix: str | None = None  # set when every request would fail alike, so the run must stop
     retry: bool = False
     is_rate_limit: bool = False
-    refused_field: str | None = None  # one that a setting can leave out of every request
+    refused_field: str | None = None  # a field of the request that was refused, if a setting can leave it out
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
+    """Compile a pattern that matches any of these, in upper or lower case."""
     return re.compile("|".join(patterns), re.IGNORECASE | re.DOTALL)
 
 
@@ -40,6 +43,7 @@ _A_PARSERS_COMPLAINT = _any_of(
     r"invalid (character|json|xml|escape|tool|function)|unexpected (end of|token|character|eof.{0,20}(json|xml))",
     r"expected element|expecting (value|property|.{1,3} delimiter)|^eof\b|tool.?call",
 )
+# Words which show that an error is not about what the model wrote.
 _NOT_THE_MODELS = _any_of(
     r"request body|upstream|gateway|proxy|backend|connect|runner|memory|cuda|config|grammar|schema",
     r"<html|<!doctype|unavailable|overloaded|timed? ?out|try again",
@@ -63,7 +67,17 @@ _FIELD_FIXES = {
 }
 
 
-def _details(body: Any, text: str) -> tuple[str, dict[str, Any]]:
+class _ServerError(NamedTuple):
+    """What a server said of a failed request."""
+
+    message: str
+    fields: dict[str, Any]  # the JSON object that holds the message, which may have a `type`, `code` and `param`
+    words: str  # the message and the values of those three fields, in which the patterns are searched
+    is_prose_in_json: bool  # whether the body is a JSON object, with a message that is not itself JSON
+
+
+def _message_and_fields(body: Any, text: str) -> tuple[str, dict[str, Any]]:
+    """Find the error's message in a JSON body, or else take the body's text without its HTML tags."""
     if isinstance(body, list) and body:
         body = body[0]
     if not isinstance(body, dict):
@@ -73,52 +87,103 @@ def _details(body: Any, text: str) -> tuple[str, dict[str, Any]]:
     return str(fields.get("message") or error)[:4000], fields
 
 
-def _fix(status: int, said: str, fields: dict[str, Any]) -> str | None:
-    if _NO_PARSER.search(said):
+def _read_error(body: Any, text: str) -> _ServerError:
+    message, fields = _message_and_fields(body, text)
+    labels = [str(fields.get(name, "")) for name in ("type", "code", "param")]
+    is_prose_in_json = isinstance(body, dict) and not message.startswith(("{", "["))
+    return _ServerError(message, fields, " ".join([message, *labels]), is_prose_in_json)
+
+
+def _real_status(status: int, error: _ServerError) -> int:
+    """Return the status that an error stands for, since gateways wrap errors in a 200."""
+    if status != 200:
+        return status
+    code = error.fields.get("code")
+    if not isinstance(code, int) or code < 400:
+        code = 502  # with no code inside, the body was simply not a reply
+    if code == 502 and error.fields.get("type") == "api_error":  # Ollama, in a stream
+        return 500
+    return code
+
+
+def _is_context_overflow(status: int, error: _ServerError) -> bool:
+    """Whether the prompt was too long for the server's context."""
+    if status == 429 or not _OVERFLOW.search(error.words):
+        return False
+    # A failing server may speak of its context too, so a 5xx must be about this very request.
+    return status < 500 or bool(_ABOUT_THE_REQUEST.search(error.words))
+
+
+def _fix_for_every_request(status: int, error: _ServerError) -> str | None:
+    """Return the advice for an error that every request would meet, or None for any other error."""
+    if _NO_PARSER.search(error.words):
         return (
             "Start the server with a tool parser (vLLM: --enable-auto-tool-choice --tool-call-parser NAME; "
             "for an engine that the run starts: model.tool_parser=NAME), or use tool_mode=prompted."
         )
-    if status == 402 or "insufficient_quota" in said or "credit balance" in said:
+    if status == 402 or "insufficient_quota" in error.words or "credit balance" in error.words:
         return _CREDIT_FIX
     if status in (401, 403):
         return _KEY_FIX
-    if status in (404, 405) or 300 <= status < 400 or "model_not_found" in said:
+    if status in (404, 405) or 300 <= status < 400 or "model_not_found" in error.words:
         return _URL_FIX
-    return _FIELD_FIXES.get(str(fields.get("param")))
+    return _FIELD_FIXES.get(str(error.fields.get("param")))
+
+
+def _refused_field(status: int, error: _ServerError) -> str | None:
+    """Return the optional field of the request that the server refused, if that is what the error says."""
+    if status not in (400, 422):
+        return None
+    mention = _OPTIONAL_FIELDS.fullmatch(str(error.fields.get("param"))) or _OPTIONAL_FIELDS.search(error.words)
+    is_refusal = _REFUSAL.search(error.words) or "chat_template_kwargs" in error.words
+    if not (mention and is_refusal):
+        return None
+    if "temperature" in error.words and "top_p" in error.words:
+        # Claude takes only one of the two, and it is the temperature that decides whether a run is greedy.
+        return "top_p"
+    return mention[0].removeprefix("random_")
+
+
+def _blames_the_request(error: _ServerError) -> bool:
+    """Whether the error says that the request is at fault, whatever its status."""
+    if _BAD_HISTORY.search(error.words):
+        return True
+    return error.fields.get("type") in ("BadRequestError", "invalid_request_error")
+
+
+def _is_from_a_parser(error: _ServerError) -> bool:
+    """Whether the message is a parser's complaint about what the model wrote."""
+    if not error.is_prose_in_json or _NOT_THE_MODELS.search(error.words):
+        return False
+    return bool(_A_PARSERS_COMPLAINT.search(error.message))
 
 
 def read_fault(status: int, body: Any, text: str) -> Fault:
-    message, fields = _details(body, text)
-    shown = f"HTTP {status}: {excerpt(message, 400)}"
-    said = " ".join([message, *(str(fields.get(name, "")) for name in ("type", "code", "param"))])
-    if status == 200:
-        # Gateways wrap errors in a 200. With no code inside, the reply was simply not a reply.
-        code = fields.get("code")
-        status = code if isinstance(code, int) and code >= 400 else 502
-        status = 500 if status == 502 and fields.get("type") == "api_error" else status  # Ollama, in a stream
-    # First, because these errors quote the model's text, which may say anything.
-    if _BAD_OUTPUT.search(said):
-        return Fault("unparsable", shown)
-    # A failing server may speak of its context too, so a 5xx must be about this very request.
-    if status != 429 and _OVERFLOW.search(said) and (status < 500 or _ABOUT_THE_REQUEST.search(said)):
-        return Fault("context_overflow", shown)
-    if status in (400, 403) and _FLAGGED.search(said):
-        return Fault("filtered", shown)
-    if fix := _fix(status, said, fields):
-        return Fault("request_error", shown, fix=fix)
-    named = _OPTIONAL_FIELDS.fullmatch(str(fields.get("param"))) or _OPTIONAL_FIELDS.search(said)
-    if status in (400, 422) and named and (_REFUSAL.search(said) or "chat_template_kwargs" in said):
-        # Claude takes only one of the two, and it is the temperature that decides whether a run is greedy.
-        field = "top_p" if "temperature" in said and "top_p" in said else named[0].removeprefix("random_")
-        return Fault("request_error", shown, refused_field=field)
-    refused = _BAD_HISTORY.search(said) or fields.get("type") in ("BadRequestError", "invalid_request_error")
-    has_words = isinstance(body, dict) and not message.startswith(("{", "["))
-    from_a_parser = has_words and _A_PARSERS_COMPLAINT.search(message) and not _NOT_THE_MODELS.search(said)
-    if status == 500 and from_a_parser and not refused:
-        return Fault("unparsable", shown)
-    if status == 429 and "request too large" in said.lower():  # for the account's limit, so no wait would help
-        return Fault("request_error", shown)
-    if status in (408, 429) or (status >= 500 and not refused):
-        return Fault("server_error", shown, retry=True, is_rate_limit=status == 429)
-    return Fault("request_error", shown)
+    """Classify a failed request.
+
+    `text` is the body of the response, and `body` is the same as decoded JSON, or None if it is not JSON.
+    """
+    error = _read_error(body, text)
+    message = f"HTTP {status}: {excerpt(error.message, 400)}"
+    status = _real_status(status, error)
+
+    # This comes first, because these errors quote the model's text, which may say anything.
+    if _BAD_OUTPUT.search(error.words):
+        return Fault("unparsable", message)
+    if _is_context_overflow(status, error):
+        return Fault("context_overflow", message)
+    if status in (400, 403) and _FLAGGED.search(error.words):
+        return Fault("filtered", message)
+    if fix := _fix_for_every_request(status, error):
+        return Fault("request_error", message, fix=fix)
+    if field := _refused_field(status, error):
+        return Fault("request_error", message, refused_field=field)
+
+    is_servers_fault = status >= 500 and not _blames_the_request(error)
+    if status == 500 and is_servers_fault and _is_from_a_parser(error):
+        return Fault("unparsable", message)
+    if status == 429 and "request too large" in error.words.lower():
+        return Fault("request_error", message)  # it is over the account's limit, so no wait would help
+    if status in (408, 429) or is_servers_fault:
+        return Fault("server_error", message, retry=True, is_rate_limit=status == 429)
+    return Fault("request_error", message)

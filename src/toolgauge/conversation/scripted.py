@@ -1,4 +1,4 @@
-"""Conversations with a scripted agent: baselines, and the oracle's worked examples."""
+"""Conversations with a scripted agent: shortcuts, the oracle, and the oracle's worked examples."""
 
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -14,27 +14,32 @@ from toolgauge.errors import InputError, located
 from toolgauge.io import strictjson
 from toolgauge.toolboxes import open_toolbox
 
+_Move = str | ToolCall | Sequence[ToolCall]  # an answer in words, one call, or several
 _DRAWS_PER_SHOT = 200
 
 
-def _as_message(move: str | ToolCall | Sequence[ToolCall], mode: ToolMode) -> Json:
+def _as_message(move: _Move, mode: ToolMode) -> Json:
+    """Write an agent's move as the message that a server would return for it."""
     if isinstance(move, str):
         return {"role": "assistant", "content": move}
     calls = [move] if isinstance(move, ToolCall) else move
     if mode == "prompted":
-        return {
-            "role": "assistant",
-            "content": "\n".join(markup.write_call(call.name, call.arguments) for call in calls),
-        }
-    functions = ({"name": call.name, "arguments": strictjson.dumps(call.arguments)} for call in calls)
-    listed = [{"id": str(number), "type": "function", "function": each} for number, each in enumerate(functions)]
-    return {"role": "assistant", "content": None, "tool_calls": listed}
+        text = "\n".join(markup.write_call(call.name, call.arguments) for call in calls)
+        return {"role": "assistant", "content": text}
+    entries = []
+    for number, call in enumerate(calls):
+        function = {"name": call.name, "arguments": strictjson.dumps(call.arguments)}
+        entries.append({"id": str(number), "type": "function", "function": function})
+    return {"role": "assistant", "content": None, "tool_calls": entries}
 
 
-def _move(conversation: Conversation, agent: str) -> str | ToolCall | Sequence[ToolCall]:
-    bound, example, turns = conversation.bound, conversation.example, tuple(conversation.turns)
+def _next_move(conversation: Conversation, agent: str) -> _Move:
+    """Show the agent the conversation so far, and return its move. Only the oracle may see the expected answer."""
+    bound = conversation.bound
+    example = conversation.example
+    turns = tuple(conversation.turns)
     act = bound.agents[agent]
-    key = example.key if agent == "oracle" and bound.oracle_uses_key else None
+    sees_expected_answer = agent == "oracle" and bound.oracle_uses_key
     calls = tuple(call for step in conversation.steps for call in step.calls)
     view = View(
         user=example.turns[len(turns)],
@@ -42,7 +47,7 @@ def _move(conversation: Conversation, agent: str) -> str | ToolCall | Sequence[T
         must_call=conversation.must_call,
         calls=calls,
         earlier=turns,
-        key=key,
+        key=example.key if sees_expected_answer else None,
         system=example.system,
         history=example.history,
     )
@@ -63,39 +68,54 @@ def play(
     requests: list[Json] | None = None,
     tool_prompt: str = DEFAULT_TOOL_PROMPT,
 ) -> Conversation:
-    """`requests` collects what a model would have been sent."""
+    """Let a scripted agent play an example to its end, and return the finished conversation.
+
+    If `requests` is given, each request that a model would have been sent is appended to it.
+    """
     conversation = Conversation(bound, example, mode, shots, tool_prompt)
     with closing(open_toolbox(bound, example)) as toolbox:
         while not conversation.done:
             if requests is not None:
                 requests.append(conversation.request())
-            conversation.receive(Reply(read_message(_as_message(_move(conversation, agent), mode))))
+            message = _as_message(_next_move(conversation, agent), mode)
+            conversation.receive(Reply(read_message(message)))
             settle(conversation, toolbox)
     return conversation
 
 
-def worked_examples(bound: BoundTask, mode: ToolMode, count: int, is_scored: Callable[[Example], bool]) -> list[Json]:
-    """The messages that go before each question. They depend on no seed, so all examples share them."""
-    chosen: dict[str, Example] = {}  # by cluster
+def _choose_worked_examples(
+    bound: BoundTask, mode: ToolMode, count: int, is_scored: Callable[[Example], bool]
+) -> list[Example]:
+    """Draw up to `count` examples, from each family in turn. None is scored, and no two share a cluster."""
+    by_cluster: dict[str, Example] = {}
     families = list(bound.families) if bound.task.takes_shots else []
-    index = 0
-    while len(chosen) < count and families:
+    next_index = 0
+    while len(by_cluster) < count and families:
         family = families.pop(0)
-        draws = (bound.example(0, at, worked=True) for at in range(index, index + _DRAWS_PER_SHOT))
-        fresh = (e for e in draws if e.family == family and e.cluster_id not in chosen and not is_scored(e))
-        example = next(fresh, None)
-        if example is None:
+        for index in range(next_index, next_index + _DRAWS_PER_SHOT):
+            example = bound.example(0, index, worked=True)
+            if example.family == family and example.cluster_id not in by_cluster and not is_scored(example):
+                break
+        else:
             raise InputError(
                 f"Task {bound.name} has too few {family} examples to keep {count} apart from the scored ones. "
                 "Lower `shots`."
             )
         if example.is_control(mode):
-            continue  # even the oracle cannot answer it, so there is nothing to show
-        chosen[example.cluster_id] = example
+            continue  # even the oracle cannot answer it, so this family has nothing to show
+        by_cluster[example.cluster_id] = example
         families.append(family)
-        index = example.index + 1
-    history: list[Json] = []
+        next_index = example.index + 1
+    return list(by_cluster.values())
+
+
+def worked_examples(bound: BoundTask, mode: ToolMode, count: int, is_scored: Callable[[Example], bool]) -> list[Json]:
+    """Return the messages of `count` examples as the oracle plays them, to go before each question.
+
+    They depend on no seed, so all examples share them.
+    """
+    messages: list[Json] = []
     # Small models copy the nearest example, so the task's first family stands nearest, whatever the count.
-    for example in reversed(chosen.values()):
-        history = play(bound, example, mode, "oracle", history).history.messages
-    return history
+    for example in reversed(_choose_worked_examples(bound, mode, count, is_scored)):
+        messages = play(bound, example, mode, "oracle", messages).history.messages
+    return messages

@@ -9,9 +9,11 @@ from toolgauge.io import strictjson
 from toolgauge.io.files import user_path
 from toolgauge.io.text import read_text
 
-# Models that were trained for tools make few valid calls without the <tools> tag, and copy that tag unless the form
-# of a call stands on lines of its own. Models also follow the tag that is named last: one for results ends up
-# round their calls, and with none they leave the tags out.
+# Take care with this wording:
+# - Models that were trained for tools make few valid calls without the <tools> tag.
+# - They copy that tag into their calls, unless the form of a call stands on lines of its own.
+# - They follow the tag that is named last. If that is a tag for results, they put it around their calls.
+#   If no tag is named at the end, they leave the tags out.
 DEFAULT_TOOL_PROMPT = """\
 You have access to the following tools, which you may call to help with the user's request:
 <tools>
@@ -28,7 +30,7 @@ _PLACEHOLDER = re.compile(r"\{(tools|tool_lines|system)\}")
 
 
 def read_tool_prompt(file: str | None) -> str:
-    """Read the wording that `model.tool_prompt` names, or give ours if it names none."""
+    """Read the wording from the file that `model.tool_prompt` names, or return the default if it names none."""
     if file is None:
         return DEFAULT_TOOL_PROMPT
     wording = read_text(user_path(file)).replace("\r\n", "\n").strip()
@@ -41,12 +43,16 @@ def read_tool_prompt(file: str | None) -> str:
 
 
 def system_prompt_with_tools(system: str | None, schemas: Sequence[Json], wording: str) -> str:
-    """Fill in the wording. The example's own system prompt comes first, unless the wording has a place for it."""
+    """Return the system prompt that `wording` gives for these tools.
+
+    The example's own system prompt comes first, unless the wording has a place for it.
+    """
 
     def fill(placeholder: re.Match[str]) -> str:
-        if placeholder[1] == "system":
+        name = placeholder[1]
+        if name == "system":
             return system or ""
-        if placeholder[1] == "tools":
+        if name == "tools":
             return strictjson.dumps(list(schemas))
         return "\n".join(map(strictjson.dumps, schemas))
 

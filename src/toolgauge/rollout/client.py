@@ -32,76 +32,108 @@ FIRST_BACKOFF_S = 0.5
 MAX_WAIT_S = 60.0
 PROBE_EVERY_S = 5.0
 DEAD_AFTER_S = 30.0
-_NEVER_A_WORD = 16  # a shorter key, such as "ollama", may also be something that a model says
+# A shorter secret, such as the API key "ollama", may also be a word that a model says, so replies keep it.
+_SHORTEST_SECRET_IN_REPLIES = 16
 _RETRY_DELAY = re.compile(rb'"retryDelay":\s*"(\d+(?:\.\d+)?)s"')
 _encode = msgspec.json.Encoder().encode
 
 
 class Exchange(NamedTuple):
+    """What came of one chat request. Its status is 0 if nothing answered."""
+
     outcome: Reply | Fault
     status: int
     payload: bytes
     latency_s: float = 0.0  # of the attempt that was answered, without the retries before it
     first_token_s: float | None = None
-    after_5xx: bool = False
+    after_5xx: bool = False  # whether an earlier attempt met an error of the server
+
+
+class _FailedAttempt(NamedTuple):
+    at: float  # by `time.monotonic`
+    message: str
 
 
 def asked_wait_s(retry_after: str | None, payload: bytes = b"") -> float:
-    """How long the server asks us to wait, in its Retry-After header or, as Gemini does, in its body."""
+    """Return how long the server asks us to wait, in its Retry-After header or, as Gemini does, in its body."""
     if in_body := _RETRY_DELAY.search(payload):
         return float(in_body[1])
-    try:
-        return float(retry_after or 0)
-    except ValueError:
-        try:
-            return parsedate_to_datetime(retry_after or "").timestamp() - time.time()
-        except ValueError:
-            return 0
+    if not retry_after:
+        return 0
+    with suppress(ValueError):
+        return float(retry_after)
+    with suppress(ValueError):  # the header may also give a date
+        return parsedate_to_datetime(retry_after).timestamp() - time.time()
+    return 0
 
 
 def retry_delay(attempt: int, retry_after: str | None) -> float:
-    backoff = min(FIRST_BACKOFF_S * 2.0 ** min(attempt, 10), 8) * random.uniform(0.75, 1)
-    return min(max(backoff, asked_wait_s(retry_after)), MAX_WAIT_S)
+    """Return the seconds to wait before a retry: a jittered backoff, or longer if the server asks for that."""
+    doubled_s = FIRST_BACKOFF_S * 2.0 ** min(attempt, 10)
+    backoff_s = min(doubled_s, 8) * random.uniform(0.75, 1)
+    wanted_s = max(backoff_s, asked_wait_s(retry_after))
+    return min(wanted_s, MAX_WAIT_S)
 
 
-def may_pass(status: int) -> bool:
+def is_transient(status: int) -> bool:
+    """Whether a request that got this status may succeed if it is sent again. Status 0 means that nothing answered."""
     return status in (0, 408, 429) or status >= 500
 
 
 class Client:
+    """Sends requests to one OpenAI-compatible server, and hides any secret that the server quotes back."""
+
     def __init__(self, base_url: str, key: str | None, config: Config, context: int | None) -> None:
         self._base_url = with_variables(base_url.rstrip("/"))
         self.shown_url = shown_url(base_url.rstrip("/"), key)
-        self.requests = self.retries = 0
-        self._chat = URL(f"{self._base_url}/chat/completions")
-        self._rules, self._max_tokens, self._context = config.rollout, config.token_limit(None), context
+        self.requests = 0
+        self.retries = 0
+        self._chat_url = URL(f"{self._base_url}/chat/completions")
+        self._settings = config.rollout
+        self._max_tokens = config.token_limit(None)
+        self._context = context
+
         secrets = [*secrets_in(self._base_url, key), *config.secrets]
-        self._in_errors = pattern_for(secrets)
-        self._in_replies = pattern_for(each for each in secrets if len(each) >= _NEVER_A_WORD)
+        self._secrets_in_errors = pattern_for(secrets)
+        self._secrets_in_replies = pattern_for(
+            secret for secret in secrets if len(secret) >= _SHORTEST_SECRET_IN_REPLIES
+        )
+
         self._pace = Pace()
         self._has_met_rate_limit = False
-        self._heard_at = time.monotonic()
-        self._faults: list[tuple[float, str]] = []  # since the last reply
+        self._heard_at = time.monotonic()  # when the server last gave a sign of life
+        self._failures: list[_FailedAttempt] = []  # since the last reply
+
+        headers = {"Content-Type": "application/json"}
+        if key:
+            headers["Authorization"] = f"Bearer {key}"
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
-            timeout=aiohttp.ClientTimeout(total=self._rules.timeout_s),
-            headers={"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {}),
+            timeout=aiohttp.ClientTimeout(total=self._settings.timeout_s),
+            headers=headers,
             cookie_jar=aiohttp.DummyCookieJar(),
             proxy=proxy_for(base_url),
         )
 
     async def close(self) -> None:
+        """Close its connections."""
         await self._session.close()
 
-    def _without_keys(self, payload: bytes) -> bytes:
-        return self._in_replies.sub(HIDDEN.encode(), payload) if self._in_replies else payload
+    def _without_secrets(self, payload: bytes) -> bytes:
+        """Hide the secrets that are too long to be an ordinary word."""
+        if self._secrets_in_replies is None:
+            return payload
+        return self._secrets_in_replies.sub(HIDDEN.encode(), payload)
 
     def read(self, status: int, payload: bytes, max_tokens: int, request_format: RequestFormat) -> Exchange:
-        """Some servers quote the key, so it is hidden before anything is shown or kept."""
-        payload = self._without_keys(payload)
+        """Read a response as a reply or a fault. If the server refused a field, the fault says what to set.
+
+        Some servers quote the API key, so secrets are hidden before anything is shown or kept.
+        """
+        payload = self._without_secrets(payload)
         outcome = read_reply(status, payload, max_tokens, self._context)
-        if isinstance(outcome, Fault) and self._in_errors:
-            payload = self._in_errors.sub(HIDDEN.encode(), payload)
+        if isinstance(outcome, Fault) and self._secrets_in_errors:
+            payload = self._secrets_in_errors.sub(HIDDEN.encode(), payload)
             outcome = read_reply(status, payload, max_tokens, self._context)
         if isinstance(outcome, Fault) and outcome.refused_field:
             field = outcome.refused_field
@@ -111,29 +143,33 @@ class Client:
         return Exchange(outcome, status, payload)
 
     async def _attempt(self, request: Json, request_format: RequestFormat) -> tuple[Exchange, str | None]:
-        """With the server's Retry-After, if it gave one."""
+        """Send a request once. Return the exchange, and the server's Retry-After header if it gave one."""
         data = _encode(request_format.as_sent(request))
-        sent = time.perf_counter()
+        sent_at = time.perf_counter()
         try:
-            async with self._session.post(self._chat, data=data, allow_redirects=False) as response:
+            async with self._session.post(self._chat_url, data=data, allow_redirects=False) as response:
                 payload, first_token_at = await read_body(response, request.get("tools", ()))
         except TimeoutError:
-            fault = Fault("timeout", f"no reply within rollout.timeout_s={self._rules.timeout_s:g}", retry=True)
+            fault = Fault("timeout", f"no reply within rollout.timeout_s={self._settings.timeout_s:g}", retry=True)
         except ReplyTooLargeError:
             fault = Fault("server_error", f"the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB")
         except (aiohttp.ClientError, OSError) as error:
             fault = Fault("server_error", f"the connection failed ({type(error).__name__})", retry=True)
         else:
-            latency_s = time.perf_counter() - sent
+            latency_s = time.perf_counter() - sent_at
+            first_token_s = None if first_token_at is None else first_token_at - sent_at
             exchange = self.read(response.status, payload, request["max_tokens"], request_format)
-            exchange = exchange._replace(latency_s=latency_s, first_token_s=first_token_at and first_token_at - sent)
+            exchange = exchange._replace(latency_s=latency_s, first_token_s=first_token_s)
             return exchange, response.headers.get("Retry-After")
         return Exchange(fault, 0, b""), None
 
     async def _attempt_within_rate_limit(
         self, request: Json, request_format: RequestFormat
     ) -> tuple[Exchange, str | None]:
-        """A 429 is no fault of one request, so it slows them all and uses up no retry."""
+        """Like `_attempt`, but wait and send the request again for as long as the server answers with a 429.
+
+        A 429 is no fault of one request, so it slows them all and uses up no retry.
+        """
         while True:
             await self._pace.wait()
             self.requests += 1
@@ -148,47 +184,55 @@ class Client:
                 notice("The server limits the rate of requests, so the run slows down.")
             self.retries += 1
             stalled_s = self._pace.slow_down(sent_at, asked_wait_s(retry_after, exchange.payload))
-            if stalled_s > self._rules.timeout_s:
+            if stalled_s > self._settings.timeout_s:
                 raise EngineError(
-                    f"The server's rate limit allows no request within rollout.timeout_s={self._rules.timeout_s:g}. "
+                    f"The server's rate limit allows no request within rollout.timeout_s={self._settings.timeout_s:g}. "
                     f"{outcome.message}\nRun again when the limit has lifted; the replies so far are kept."
                 )
 
     async def ask(self, request: Json, request_format: RequestFormat) -> Exchange:
-        attempt, after_5xx = 0, False
+        """Send a chat request, with up to `rollout.max_retries` retries, and return the last exchange."""
+        attempt = 0
+        after_5xx = False
         while True:
             exchange, retry_after = await self._attempt_within_rate_limit(request, request_format)
             if isinstance(exchange.outcome, Reply) or not exchange.outcome.retry:
-                self._heard()
+                self._note_answer()
                 return exchange._replace(after_5xx=True) if after_5xx else exchange
-            after_5xx |= exchange.status >= 500 or exchange.status == 200  # a gateway wraps its 5xx in a 200
-            self._faults.append((time.monotonic(), exchange.outcome.message))
-            if attempt == self._rules.max_retries:
+            if exchange.status >= 500 or exchange.status == 200:  # a gateway wraps its 5xx in a 200
+                after_5xx = True
+            self._failures.append(_FailedAttempt(time.monotonic(), exchange.outcome.message))
+            if attempt == self._settings.max_retries:
                 return exchange
             await asyncio.sleep(retry_delay(attempt, retry_after))
             attempt += 1
             self.retries += 1
 
     async def get(self, path: str) -> tuple[int, object]:
-        """The status and JSON of a small page, or status 0 if nothing answered."""
+        """Fetch a small page, and return its status and its JSON.
+
+        The status is 0 if nothing answered, and the JSON is None if the page is not JSON.
+        """
         return await self._fetch("GET", path, None, PROBE_EVERY_S)
 
     async def post(self, path: str, request: object, *, retry: bool = True) -> tuple[int, object]:
-        """Like `get`, and tried again after a fault that may pass.
+        """Post JSON, and return what `get` would. The request is sent again after a transient fault.
 
         Without `retry`, it is still sent twice if nothing answers: llama-server drops a connection after a stream.
         """
         attempt = 0
         while True:
-            status, page = await self._fetch("POST", path, request, self._rules.timeout_s)
-            again = may_pass(status) if retry else status == attempt == 0
-            if not again or attempt == self._rules.max_retries:
+            status, page = await self._fetch("POST", path, request, self._settings.timeout_s)
+            is_first_unanswered = status == 0 and attempt == 0
+            should_resend = is_transient(status) if retry else is_first_unanswered
+            if not should_resend or attempt == self._settings.max_retries:
                 return status, page
             await asyncio.sleep(retry_delay(attempt, None))
             attempt += 1
 
     async def _fetch(self, method: str, path: str, body: object, limit_s: float) -> tuple[int, object]:
-        url, timeout = urljoin(f"{self._base_url}/", path), aiohttp.ClientTimeout(total=limit_s)
+        url = urljoin(f"{self._base_url}/", path)
+        timeout = aiohttp.ClientTimeout(total=limit_s)
         try:
             async with self._session.request(
                 method, url, json=body, timeout=timeout, allow_redirects=False
@@ -197,42 +241,52 @@ class Client:
         except (aiohttp.ClientError, OSError, ReplyTooLargeError):
             return 0, None
         try:
-            return response.status, msgspec.json.decode(self._without_keys(payload))
+            return response.status, msgspec.json.decode(self._without_secrets(payload))
         except ValueError:
             return response.status, None
 
+    def _note_answer(self) -> None:
+        """Note that the server has answered a chat request, which clears the failures before it."""
+        self._heard_at = time.monotonic()
+        self._failures.clear()
+
     async def _can_reply(self, request_format: RequestFormat) -> bool:
-        """Tells a server that fails on a few prompts from one that fails on all."""
+        """Whether the server answers a tiny request, or any other in the meantime.
+
+        This tells a server that fails on a few prompts from one that fails on all.
+        """
         request = {"messages": [{"role": "user", "content": "Hi"}], "max_tokens": 1}
         with suppress(TimeoutError):
             exchange, _ = await asyncio.wait_for(self._attempt(request, request_format), 2 * PROBE_EVERY_S)
             if isinstance(exchange.outcome, Reply):
-                self._heard()
-        return not self._faults
+                self._note_answer()
+        return not self._failures
 
-    def _heard(self) -> None:
-        self._heard_at = time.monotonic()
-        self._faults.clear()
+    @property
+    def _has_failed_for_long(self) -> bool:
+        """Whether there have long been only failures, and more of them than one request's retries can explain."""
+        if len(self._failures) <= self._settings.max_retries + 1:
+            return False
+        return time.monotonic() - self._failures[0].at > DEAD_AFTER_S
+
+    @property
+    def _silent_s(self) -> float:
+        """The seconds since the server last gave a sign of life."""
+        return time.monotonic() - self._heard_at
 
     async def watch(self, check_process: Callable[[], None], current_format: Callable[[], RequestFormat]) -> NoReturn:
         """Raise once the server is dead. A slow one, which still answers /health, is left to work."""
         while True:
             await asyncio.sleep(PROBE_EVERY_S / 5)
             check_process()
-            if time.monotonic() - self._heard_at > PROBE_EVERY_S:
+            if self._silent_s > PROBE_EVERY_S:
                 status, _ = await self.get("/health")
                 if status not in (0, 502, 503, 504):
                     self._heard_at = time.monotonic()
-            # More faults than one request's retries can explain.
-            many = len(self._faults) > self._rules.max_retries + 1
-            failing = (
-                many
-                and time.monotonic() - self._faults[0][0] > DEAD_AFTER_S
-                and not await self._can_reply(current_format())
-            )
-            if failing or time.monotonic() - self._heard_at > DEAD_AFTER_S:
-                last = f" Last fault: {self._faults[-1][1]}." if self._faults else ""
+            fails_every_request = self._has_failed_for_long and not await self._can_reply(current_format())
+            if fails_every_request or self._silent_s > DEAD_AFTER_S:
+                last_fault = f" Last fault: {self._failures[-1].message}." if self._failures else ""
                 raise EngineError(
-                    f"The server at {self.shown_url} has stopped answering.{last} "
+                    f"The server at {self.shown_url} has stopped answering.{last_fault} "
                     "Bring it back and run again; the replies so far are kept."
                 )

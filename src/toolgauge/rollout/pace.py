@@ -10,34 +10,38 @@ _SPEED_UP = 0.95  # of the gap, after each reply
 
 
 class Pace:
-    """After a 429, requests leave one by one. The gap doubles each time the limit is met, and each reply narrows it.
+    """Spaces requests out once the server has answered with a 429.
 
-    While the server goes on refusing, as it does until a minute's quota is renewed, one request at a time tries again.
+    The gap between them doubles each time the limit is met, and each reply narrows it. While the server goes on
+    refusing, as it does until a minute's quota is renewed, one request at a time tries again.
     """
 
     def __init__(self) -> None:
         self._gap_s = 0.0
-        self._next_at = 0.0
-        self._slowed_at = 0.0
-        self._limited_since: float | None = None
+        self._next_at = 0.0  # when the next request may be sent
+        self._slowed_at = 0.0  # when the gap was last widened
+        self._limited_since: float | None = None  # the first 429 since the last reply
         self._queue = asyncio.Lock()
 
     @property
     def _pause_s(self) -> float:
-        """It grows for as long as every request is refused."""
-        return 0 if self._limited_since is None else min(time.monotonic() - self._limited_since, _LONGEST_PAUSE_S)
+        """The wait between tries while every request is refused. It grows for as long as that lasts."""
+        if self._limited_since is None:
+            return 0
+        return min(time.monotonic() - self._limited_since, _LONGEST_PAUSE_S)
 
     async def wait(self) -> None:
         """Return when the next request may be sent."""
         if not self._gap_s and self._limited_since is None:
             return
         async with self._queue:
+            # Another 429 may move the time on while this request sleeps.
             while (left_s := self._next_at - time.monotonic()) > 0:
                 await asyncio.sleep(left_s)
             self._next_at = time.monotonic() + max(self._gap_s, self._pause_s)
 
     def slow_down(self, sent_at: float, asked_s: float) -> float:
-        """Take in a 429 that asks for a wait of `asked_s`.
+        """Slow down after a 429, which asked for a wait of `asked_s` and refused a request sent at `sent_at`.
 
         Returns how long the run will have gone without a reply when that wait is over.
         """
@@ -52,7 +56,7 @@ class Pace:
         return self._next_at - self._limited_since
 
     def speed_up(self) -> None:
-        """Take in a reply."""
+        """Narrow the gap after a response that is not a 429, and drop it once it is tiny."""
         self._limited_since = None
         self._gap_s *= _SPEED_UP
         if self._gap_s < FIRST_GAP_S / 100 and self._next_at < time.monotonic():

@@ -10,8 +10,9 @@ from toolgauge.rollout.journal import Timing
 
 Timings = Sequence[tuple[int, Timing]]  # each request's turn and timing
 Play = Callable[[PlannedEpisode], Coroutine[Any, Any, tuple[Episode, Timings]]]
-Emit = Callable[[Episode, Timings], None]
-_Key = tuple[str, ToolMode, int]
+Emit = Callable[[Episode, Timings], None]  # takes each finished episode
+_EpisodeTask = asyncio.Task[tuple[Episode, Timings]]
+_EpisodeId = tuple[str, ToolMode, int]
 
 # How far the others may run ahead of one slow episode. It bounds memory.
 _WINDOW = 4 * MOST_SORTED
@@ -26,14 +27,15 @@ class RoundOfEpisodes(NamedTuple):
     later_rounds: Iterable[Iterable[PlannedEpisode]] = ()  # which follow if it does
 
 
-def _key_of(planned: PlannedEpisode) -> _Key:
+def _id_of(planned: PlannedEpisode) -> _EpisodeId:
     example, mode, repeat = planned
     return example.example_id, mode, repeat
 
 
 class Scheduler:
-    """While the last episodes of a round finish, it fills the free places with those of the rounds that follow.
+    """Plays rounds of episodes, with as many running at once as the concurrency allows.
 
+    While the last episodes of a round finish, it fills the free places with those of the rounds that follow.
     Their results wait for their own round, so where a run stops does not depend on its concurrency.
     """
 
@@ -44,9 +46,9 @@ class Scheduler:
         self._group = group
         self._running = 0
         self._one_has_ended = asyncio.Event()
-        self._started_early: dict[_Key, asyncio.Task[tuple[Episode, Timings]]] = {}
+        self._started_early: dict[_EpisodeId, _EpisodeTask] = {}
 
-    def _start(self, planned: PlannedEpisode) -> asyncio.Task[tuple[Episode, Timings]]:
+    def _start(self, planned: PlannedEpisode) -> _EpisodeTask:
         task = self._group.create_task(self._play(planned))
         task.add_done_callback(self._note_end)
         self._running += 1
@@ -60,36 +62,52 @@ class Scheduler:
     def _has_room(self) -> bool:
         return self._running < self._concurrency()
 
-    def _look_ahead(self, later: Iterator[PlannedEpisode]) -> None:
+    def _task_for(self, planned: PlannedEpisode) -> _EpisodeTask | None:
+        """Return the task that plays an episode, and start it if need be. None if there is no room for it yet."""
+        if task := self._started_early.pop(_id_of(planned), None):
+            return task
+        return self._start(planned) if self._has_room else None
+
+    def _later_episodes(self, this_round: RoundOfEpisodes) -> Iterator[PlannedEpisode]:
+        """Yield the episodes of the rounds that may follow, in the order in which they would be started."""
+        for episodes in this_round.later_rounds:
+            for _, planned in self._grid.in_asking_order(episodes):
+                yield planned
+
+    def _look_ahead(self, later_episodes: Iterator[PlannedEpisode]) -> None:
+        """Fill the free places with episodes of later rounds."""
         while self._has_room and len(self._started_early) < _LOOK_AHEAD * self._concurrency():
-            if (planned := next(later, None)) is None:
+            planned = next(later_episodes, None)
+            if planned is None:
                 return
-            if _key_of(planned) not in self._started_early:
-                self._started_early[_key_of(planned)] = self._start(planned)
+            if _id_of(planned) not in self._started_early:
+                self._started_early[_id_of(planned)] = self._start(planned)
 
     async def play_round(self, this_round: RoundOfEpisodes, emit: Emit) -> None:
+        """Play all of a round's episodes, and pass each to `emit` in the order in which they were planned."""
         to_start = self._grid.in_asking_order(this_round.episodes)
-        later = (planned for episodes in this_round.later_rounds for _, planned in self._grid.in_asking_order(episodes))
-        tasks: dict[int, asyncio.Task[tuple[Episode, Timings]]] = {}  # by position, until they are handed on
+        later_episodes = self._later_episodes(this_round)
+        tasks: dict[int, _EpisodeTask] = {}  # by position, until they are handed on
         upcoming = next(to_start, None)
-        emitted = 0
+        next_to_emit = 0
         while True:
             while upcoming and len(tasks) < _WINDOW:
                 position, planned = upcoming
-                if _key_of(planned) in self._started_early:
-                    tasks[position] = self._started_early.pop(_key_of(planned))
-                elif self._has_room:
-                    tasks[position] = self._start(planned)
-                else:
+                task = self._task_for(planned)
+                if task is None:
                     break
+                tasks[position] = task
                 upcoming = next(to_start, None)
-            while emitted in tasks and tasks[emitted].done():
-                emit(*tasks.pop(emitted).result())
-                emitted += 1
-            if upcoming is None and not tasks:
-                return
+
+            while next_to_emit in tasks and tasks[next_to_emit].done():
+                episode, timings = tasks.pop(next_to_emit).result()
+                emit(episode, timings)
+                next_to_emit += 1
+
             if upcoming is None:
-                self._look_ahead(later)
+                if not tasks:
+                    return
+                self._look_ahead(later_episodes)
             if self._running:
                 self._one_has_ended.clear()
                 await self._one_has_ended.wait()
