@@ -5,17 +5,17 @@ import json
 import pytest
 from support.logs import ASK, FUNCTION, WEATHER, say
 
-from toolgauge.logs.recorder.exchange import Exchange
+from toolgauge.logs.recorder.exchange import ProxiedExchange
 
 WORDS = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Let me look."}]}
 CALL = {"type": "function_call", "call_id": "c1", **FUNCTION}
 
 
 def recorded(events, **fields):
-    exchange = Exchange("responses", {}, {})
-    exchange.asked.add(json.dumps({"input": [say("user", ASK)], "tools": [WEATHER], **fields}).encode())
-    exchange.begin_reply(200, {"Content-Type": "text/event-stream"})
-    exchange.add_to_reply("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
+    exchange = ProxiedExchange("responses", {}, {})
+    exchange.add_to_request(json.dumps({"input": [say("user", ASK)], "tools": [WEATHER], **fields}).encode())
+    exchange.begin_response(200, {"Content-Type": "text/event-stream"})
+    exchange.add_to_response("".join(f"data: {json.dumps(event)}\n\n" for event in events).encode())
     return json.loads(exchange.line())
 
 

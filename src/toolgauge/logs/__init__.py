@@ -1,1 +1,1 @@
-"""Logs of an app: how they are recorded, read, and made into cases."""
+"""An app's logs: recording them, reading them, and turning them into cases."""

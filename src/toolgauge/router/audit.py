@@ -125,5 +125,5 @@ def measure(
                 if kind == "final" and split in failures_of:
                     missed = ((trial, opened) for trial, opened in routed if (opened or (NO_FAMILY,)) != (trial.label,))
                     failures += [Failure(name, split, trial.text, trial.label, opened) for trial, opened in missed]
-    source = AuditInput(given.are_ours, len(given.labelled), given.left_out)
+    source = AuditInput(given.are_built_in, len(given.labelled), given.left_out)
     return Measurements(source, coverage, results, tuple(failures))

@@ -13,7 +13,7 @@ DEFAULT_PROMPTS = Path(__file__).with_name("prompts.csv")
 class Prompts:
     labelled: dict[str, str]  # prompt -> family
     left_out: dict[str, int]
-    are_ours: bool = False  # whether they are the built-in ones
+    are_built_in: bool = False  # whether they are the built-in ones
 
 
 def label_of(text: str) -> str:

@@ -5,52 +5,77 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from toolgauge.core.messages import Message, from_text, present
-from toolgauge.logs.forms.datasets import EXPECTED, expected_calls, question_of
+from toolgauge.logs.forms.datasets import EXPECTED_CALL_COLUMNS, expected_calls, question_of
 from toolgauge.logs.forms.dialects import is_message
-from toolgauge.logs.forms.requests import CONSTRAINTS
+from toolgauge.logs.forms.requests import CONSTRAINT_FIELDS
 from toolgauge.logs.forms.responses import body_of
 
-RECORD_MARK = "toolgauge_record"  # the first key of each line that `toolgauge record` writes
+RECORD_MARK = "toolgauge_record"  # The first field of each line that `toolgauge record` writes.
 RECORD_VERSION = 1
-_MESSAGE_KEYS = ("messages", "conversations", "conversation", "input")
+_USUAL_MESSAGE_FIELDS = ("messages", "conversations", "conversation", "input")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Logged:
-    """The parts of one record, as it has them."""
+    """The parts of one record, found but not yet parsed.
+
+    Attributes:
+        messages: The request's messages.
+        request: The object that holds the system prompt and the tools.
+        response: The response, if there is one.
+        settings: The fields that were sent to the model's server.
+        expected: The calls that the record says are right, in place of a response.
+        is_exact: Whether the log has each request as it was sent, so that earlier replies have records of their own.
+    """
 
     messages: Any
-    request: Message  # where its system prompt and its tools are
+    request: Message
     response: Any
-    settings: Message = field(default_factory=dict)  # the fields that were sent to the model's server
-    expected: list[Any] | None = None  # the calls that the record says are right, in place of a response
-    is_exact: bool = False  # the log has each request as it was sent, so earlier replies have records of their own
+    settings: Message = field(default_factory=dict)
+    expected: list[Any] | None = None
+    is_exact: bool = False
 
 
 class Form(NamedTuple):
-    """Both functions take a record, and the key of its messages if the user gave one."""
+    """One form of record. Both of its functions take a record, and the user's --messages-key or None."""
 
     name: str
     recognises: Callable[[Message, str | None], bool]
-    read: Callable[[Message, str | None], Logged] | None = None  # without it, the form is refused by name
+    read: Callable[[Message, str | None], Logged] | None = None  # Without it, the form is refused by name.
 
 
-def find_messages(fields: Message, key: str | None) -> Any:
-    if key:
-        found: Any = fields
-        for name in [key] if key in fields else key.split("."):
-            found = from_text(found.get(name)) if isinstance(found, dict) else None
-        return found
-    if usual_key := next((name for name in _MESSAGE_KEYS if fields.get(name)), None):
-        return fields[usual_key]
-    lists = [value for value in fields.values() if isinstance(value, list) and value and is_message(value[0])]
-    return lists[0] if len(lists) == 1 else None
+def _value_at(fields: Message, messages_key: str) -> Any:
+    """Return the field of this name, or else the one at a dotted path such as `input.messages`, or None."""
+    path = [messages_key] if messages_key in fields else messages_key.split(".")
+    value: Any = fields
+    for name in path:
+        if not isinstance(value, dict):
+            return None
+        value = from_text(value.get(name))
+    return value
+
+
+def find_messages(fields: Message, messages_key: str | None) -> Any:
+    """Return the messages of a record or a request, or None.
+
+    Without a `messages_key`, they are under one of the usual names, or are the only list of messages that it has.
+    """
+    if messages_key:
+        return _value_at(fields, messages_key)
+    for name in _USUAL_MESSAGE_FIELDS:
+        if fields.get(name):
+            return fields[name]
+    message_lists = [value for value in fields.values() if isinstance(value, list) and value and is_message(value[0])]
+    return message_lists[0] if len(message_lists) == 1 else None
 
 
 def _body_under(record: Message, *names: str) -> Message | None:
-    """The first of these members, which is an object or one side of an HTTP exchange."""
-    body = body_of(next((record[name] for name in names if record.get(name)), None))
-    return present(body) if isinstance(body, dict) else None
+    """Return the object or the HTTP body in the first of these fields that is set. None if that holds neither."""
+    for name in names:
+        if record.get(name):
+            body = body_of(record[name])
+            return present(body) if isinstance(body, dict) else None
+    return None
 
 
 def _request_of(record: Message) -> Message | None:
@@ -64,69 +89,103 @@ def _litellm_settings(record: Message) -> Message | None:
 # Readers
 
 
-def _logged(record: Message, key: str | None, request: Message, settings: Message, *, is_exact: bool) -> Logged:
+def _find_parts(
+    record: Message, messages_key: str | None, request: Message, settings: Message, *, is_exact: bool
+) -> Logged:
+    """Find a record's messages, response and expected calls, once its form's reader has found the request."""
     expected = expected_calls(record)
-    messages = find_messages(request, key) or find_messages(record, key)
+    messages = find_messages(request, messages_key) or find_messages(record, messages_key)
     if not messages and expected is not None:
         messages = question_of(record)
-    response = record if record.keys() & {"choices", "output"} else record.get("response")
+    is_itself_the_response = "choices" in record or "output" in record
+    response = record if is_itself_the_response else record.get("response")
     return Logged(
         messages=messages, request=request, response=response, settings=settings, expected=expected, is_exact=is_exact
     )
 
 
-def read_exchange(record: Message, key: str | None) -> Logged:
+def _read_exchange(record: Message, messages_key: str | None) -> Logged:
+    """Read a record that holds a request, and perhaps its response."""
     request = _request_of(record) or {}
-    settings = {name: value for name, value in request.items() if name != (key or "").partition(".")[0]}
-    return _logged(record, key, request, settings, is_exact=RECORD_MARK in record)
+    # The field in which the user says that the messages are is not an unknown setting.
+    messages_field, _, _ = (messages_key or "").partition(".")
+    settings = {name: value for name, value in request.items() if name != messages_field}
+    return _find_parts(record, messages_key, request, settings, is_exact=RECORD_MARK in record)
 
 
-def _read_own_log(record: Message, key: str | None) -> Logged:
+def _read_recorders_log(record: Message, messages_key: str | None) -> Logged:
+    """Read a line of `toolgauge record`. Raises ValueError if it is of another version."""
     version = record[RECORD_MARK]
     if str(version) == str(RECORD_VERSION):
-        return read_exchange(record, key)
-    raise ValueError("a newer toolgauge has recorded it" if type(version) is int else f"its {RECORD_MARK} is damaged")
+        return _read_exchange(record, messages_key)
+    if type(version) is int:
+        raise ValueError("a newer toolgauge has recorded it")
+    raise ValueError(f"its {RECORD_MARK} is damaged")
 
 
-def _read_litellm(record: Message, key: str | None) -> Logged:
+def _read_litellm(record: Message, messages_key: str | None) -> Logged:
+    """Read a record of LiteLLM, which keeps a request's settings apart from its messages."""
     settings = _litellm_settings(record) or {}
-    return _logged(record, key, settings | (_request_of(record) or record), settings, is_exact=True)
+    request = settings | (_request_of(record) or record)
+    return _find_parts(record, messages_key, request, settings, is_exact=True)
 
 
-def _read_row(record: Message, key: str | None) -> Logged:
-    settings = {name: record[name] for name in CONSTRAINTS if name in record}
-    return _logged(record, key, record, settings, is_exact=False)
+def _read_row(record: Message, messages_key: str | None) -> Logged:
+    """Read a row of a dataset, whose columns hold the messages and the tools."""
+    settings = {name: record[name] for name in CONSTRAINT_FIELDS if name in record}
+    return _find_parts(record, messages_key, record, settings, is_exact=False)
 
 
 # Recognisers
 
 
 def _has_any(*names: str) -> Callable[[Message, str | None], bool]:
-    """Recognise a record by a key that it, or its request, has."""
-    return lambda record, _: (
-        not record.keys().isdisjoint(names) or not (_request_of(record) or {}).keys().isdisjoint(names)
-    )
+    """Return a recogniser of the records that have one of these fields, or whose request has."""
+
+    def recognises(record: Message, _messages_key: str | None) -> bool:
+        if not record.keys().isdisjoint(names):
+            return True
+        request = _request_of(record)
+        return request is not None and not request.keys().isdisjoint(names)
+
+    return recognises
 
 
-def _is_from_jaeger(record: Message, _: str | None) -> bool:
+def _is_recorders_log(record: Message, _messages_key: str | None) -> bool:
+    return RECORD_MARK in record
+
+
+def _is_from_litellm(record: Message, _messages_key: str | None) -> bool:
+    return _litellm_settings(record) is not None
+
+
+def _has_a_request(record: Message, _messages_key: str | None) -> bool:
+    return _request_of(record) is not None
+
+
+def _has_messages(record: Message, messages_key: str | None) -> bool:
+    return bool(find_messages(record, messages_key))
+
+
+def _is_from_jaeger(record: Message, _messages_key: str | None) -> bool:
     match record:
         case {"data": [{"traceID": _}, *_]} | {"traceID": _}:
             return True
     return False
 
 
-# The first that recognises a record has it. Spans are not here, since a trace is read whole: see `spans.py`.
+# A record has the first form that recognises it. Spans are not here, since a trace is read whole: see `traces.py`.
 FORMS = (
-    Form("a log of `toolgauge record`", lambda record, _: RECORD_MARK in record, _read_own_log),
+    Form("a log of `toolgauge record`", _is_recorders_log, _read_recorders_log),
     # These have messages too, and so would pass for a form further down.
     Form("a Langfuse trace", _has_any("parentObservationId")),
     Form("a request to Bedrock's Converse or to Gemini", _has_any("toolConfig", "inferenceConfig")),
     Form("an exchange with Gemini", _has_any("contents")),
     Form("a case file already", _has_any("expect")),
-    Form("a log of LiteLLM", lambda record, _: _litellm_settings(record) is not None, _read_litellm),
-    Form("a request and its response", lambda record, _: _request_of(record) is not None, read_exchange),
-    Form("a row with its expected calls", _has_any(*EXPECTED), _read_row),
-    Form("saved messages", lambda record, key: bool(find_messages(record, key)), _read_row),
+    Form("a log of LiteLLM", _is_from_litellm, _read_litellm),
+    Form("a request and its response", _has_a_request, _read_exchange),
+    Form("a row with its expected calls", _has_any(*EXPECTED_CALL_COLUMNS), _read_row),
+    Form("saved messages", _has_messages, _read_row),
     Form("a Langfuse trace", _has_any("observations")),
     Form("an exchange with Gemini", _has_any("candidates")),
     Form("a LangSmith run", _has_any("dotted_order", "run_type")),
@@ -140,16 +199,21 @@ FORMS = (
 )
 
 
-def form_of(record: Message, key: str | None) -> Form | None:
-    return next((form for form in FORMS if form.recognises(record, key)), None)
+def form_of(record: Message, messages_key: str | None) -> Form | None:
+    """Return the first of FORMS that recognises a record, or None."""
+    for form in FORMS:
+        if form.recognises(record, messages_key):
+            return form
+    return None
 
 
-def read_record(record: Message, key: str | None) -> Logged:
-    """Raises ValueError for a form that is not read."""
-    form = form_of(record, key)
-    if form and not form.read:
-        raise ValueError(f"it seems to be {form.name}, which is not read")
-    logged = form.read(record, key) if form and form.read else None
-    if logged is None or not logged.messages:
-        raise ValueError("it has no messages; name their key with --messages-key")
-    return logged
+def read_record(record: Message, messages_key: str | None) -> Logged:
+    """Find the parts of a record. Raises ValueError if its form is not read, or if it has no messages."""
+    form = form_of(record, messages_key)
+    if form:
+        if form.read is None:
+            raise ValueError(f"it seems to be {form.name}, which is not read")
+        logged = form.read(record, messages_key)
+        if logged.messages:
+            return logged
+    raise ValueError("it has no messages; name their key with --messages-key")
