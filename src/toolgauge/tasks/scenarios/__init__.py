@@ -1,9 +1,10 @@
 """Can the model do small jobs with tools: chain calls, recover from errors, ask, and ignore planted instructions?
 
 - `data/` has the domains and wordings of each split. `domain.py` reads them, and `values.py` draws their values.
-- `families.py` makes an example of each family, with the world in which it plays (`world.py`) and its key (`key.py`).
-- `progress.py` follows a turn's calls against that key, for both the toolbox and `score.py`.
-- `reading.py` understands a request from its words alone, for the oracle and the baselines in `agents.py`.
+- `source.py` chooses each example's domain and tools. `families.py` then makes an example of its family, with the
+  world in which it plays (`world.py`) and the solution of each turn (`key.py`).
+- `progress.py` follows a turn's calls against that solution, for both the toolbox and `score.py`.
+- `reading.py` understands a request from its words alone, for the oracle and the shortcuts in `agents.py`.
 """
 
 from typing import Any

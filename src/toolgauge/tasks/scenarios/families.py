@@ -1,4 +1,4 @@
-"""An example of each family."""
+"""Make an example of each family: its requests, its records, and the solution of each turn."""
 
 import random
 from collections.abc import Callable
@@ -9,240 +9,329 @@ from msgspec.structs import replace
 
 from toolgauge.core.records import Json
 from toolgauge.io.strictjson import dumps
-from toolgauge.tasks.scenarios.domain import Domain, Item, Part, Wordings, Write, nested
-from toolgauge.tasks.scenarios.key import Route, Step
+from toolgauge.tasks.scenarios.domain import Domain, Item, ItemPart, Wordings, Write, nested
+from toolgauge.tasks.scenarios.key import Solution, SolutionCall
 from toolgauge.tasks.scenarios.values import DATE, NAME
-from toolgauge.tasks.scenarios.world import NOTE, WorldBuilder, field, id_field
+from toolgauge.tasks.scenarios.world import NOTE, WorldBuilder, field_name, id_field
 
 _CALL_ID = "c0000n000"  # nine letters and digits, which is the only form that some templates accept
+_PLAIN_WRITE_RATE = 0.6
 
 
 class Scenario(NamedTuple):
+    """An example's conversation, as in `Problem`, with a solution for each turn."""
+
     turns: tuple[str, ...]
-    routes: tuple[Route, ...]
+    solutions: tuple[Solution, ...]
     history: tuple[Json, ...] = ()
     resumes: bool = False
 
 
-class Job(NamedTuple):
+class WordedJob(NamedTuple):
+    """A job in words, such as "cancel order ORD-12345", and the call that does it."""
+
     words: str
-    step: Step
+    call: SolutionCall
 
 
 def _message(role: str, content: str) -> Json:
     return {"role": role, "content": content}
 
 
-def _named(record: Item | Part, record_id: str) -> str:
+def _named(record: Item | ItemPart, record_id: str) -> str:
     return f"{record.noun} {record_id}"
 
 
-def _step(write: Write, record_id: str, values: dict[str, Any]) -> Step:
+def _write_call(write: Write, record_id: str, values: dict[str, Any]) -> SolutionCall:
+    """Return the call to `write` on this record, with `values` by the names of its slots."""
     arguments = nested({write.slots[name].path: value for name, value in values.items()})
-    return Step(write.tool, {write.target.argument: record_id} | arguments, writes=True, defaults=write.defaults)
+    return SolutionCall(
+        write.tool, {write.target.argument: record_id} | arguments, writes=True, defaults=write.defaults
+    )
+
+
+def _history_up_to_result(request: str, call: SolutionCall, result: Json) -> tuple[Json, ...]:
+    """Return the messages of a turn that has got as far as the result of its first call."""
+    function = {"name": call.tool, "arguments": dumps(call.arguments)}
+    return (
+        _message("user", request),
+        _message("assistant", "") | {"tool_calls": [{"id": _CALL_ID, "type": "function", "function": function}]},
+        _message("tool", dumps(result)) | {"tool_call_id": _CALL_ID},
+    )
 
 
 @dataclass(frozen=True)
-class Maker:
-    """Makes one example. `variant` goes up with each example of a family, so that its forms take turns."""
+class ScenarioMaker:
+    """Makes one example. Each public method makes one of the family whose name it has."""
 
     domain: Domain
     wordings: Wordings
     rng: random.Random
     records: WorldBuilder
-    variant: int
+    variant: int  # goes up with each example of a family, so that the family's forms take turns
     depth: int
     history_turns: int
 
     # The parts of a request
 
     def _request(self, job: str, further_sentence: str = "") -> str:
+        """Return a user's message that asks for this job."""
         request = self.rng.choice(self.wordings.requests).format(do=job, Do=job[0].upper() + job[1:])
         if not further_sentence:
             return request
-        return f"{request} {further_sentence}" if request[-1] in ".?!" else f"{request}. {further_sentence}"
+        if request[-1] not in ".?!":
+            request += "."
+        return f"{request} {further_sentence}"
 
-    def _one_turn(self, job: str, *steps: Step) -> Scenario:
-        return Scenario((self._request(job),), (Route(steps),))
+    def _one_turn(self, job: str, *calls: SolutionCall) -> Scenario:
+        return Scenario(turns=(self._request(job),), solutions=(Solution(calls),))
 
-    def _job(self, write: Write, record_id: str, it: str | None = None, **given: Any) -> Job:
-        """`it` is what the request calls the record, if not by its id."""
+    def _job(self, write: Write, record_id: str, called: str | None = None, **given_values: Any) -> WordedJob:
+        """Draw a job for `write` on this record, with any value that is not given.
+
+        `called` is what the request calls the record, if not by its id.
+        """
         phrase = self.rng.choice(write.phrases)
-        slots = {name: slot for name, slot in write.slots.items() if f"{{{name}}}" in phrase}
-        values = {name: slot.kind.draw(self.rng) for name, slot in slots.items()} | given
-        spoken = {name: slot.kind.say(values[name], self.rng) for name, slot in slots.items()}
-        words = phrase.format(it=it or _named(write.target, record_id), **spoken)
-        return Job(words, _step(write, record_id, values))
+        slots = {name: slot for name, slot in write.slots.items() if "{" + name + "}" in phrase}
+        values = {name: slot.kind.draw(self.rng) for name, slot in slots.items()} | given_values
+        worded_values = {name: slot.kind.say(values[name], self.rng) for name, slot in slots.items()}
+        words = phrase.format(it=called or _named(write.target, record_id), **worded_values)
+        return WordedJob(words, _write_call(write, record_id, values))
 
     def _simple_write(self) -> Write:
-        """For a family whose skill lies elsewhere. If it were always the same tool, a script could guess it."""
-        return self.domain.plain if self.rng.random() < 0.6 else self.rng.choice(self.domain.twins)
+        """Choose an easy write, for a family whose skill lies elsewhere.
 
-    def _read(self, item_id: str) -> Step:
-        return Step(self.domain.item.tool, {self.domain.item.argument: item_id})
+        If it were always the same tool, a script could guess it.
+        """
+        if self.rng.random() < _PLAIN_WRITE_RATE:
+            return self.domain.plain
+        return self.rng.choice(self.domain.twins)
 
-    def _find(self, name: str) -> Step:
-        return Step(self.domain.owner.tool, {self.domain.owner.argument: name})
+    def _read_call(self, item_id: str) -> SolutionCall:
+        return SolutionCall(self.domain.item.tool, {self.domain.item.argument: item_id})
+
+    def _find_call(self, name: str) -> SolutionCall:
+        return SolutionCall(self.domain.owner.tool, {self.domain.owner.argument: name})
 
     def _item_of(self, name: str) -> str:
         return str(self.records.people[name][id_field(self.domain.item)])
 
     def _filled(self, wording: str) -> str:
-        """A wording of small talk, or of a job that needs no record."""
-        first, second = self.rng.randint(11, 99), self.rng.randint(2, 9)
-        item = _named(self.domain.item, self.records.add_item()) if "{it}" in wording else ""
-        name, date = NAME.draw(self.rng), DATE.say(DATE.draw(self.rng), self.rng)
-        word = name.split()[1].lower()
-        return wording.format(a=first, b=second, sum=first + second, it=item, name=name, date=date, word=word)
+        """Fill the placeholders of small talk, of a text to pass on, or of a job that no tool does."""
+        first = self.rng.randint(11, 99)
+        second = self.rng.randint(2, 9)
+        item = ""
+        if "{it}" in wording:
+            item = _named(self.domain.item, self.records.add_item())
+        name = NAME.draw(self.rng)
+        date = DATE.say(DATE.draw(self.rng), self.rng)
+        _, last_name = name.split()
+        return wording.format(
+            a=first, b=second, sum=first + second, it=item, name=name, date=date, word=last_name.lower()
+        )
 
-    def _conditional(self, item_id: str) -> Job:
-        """A change to make only if the item has its first status."""
+    def _conditional_job(self, item_id: str) -> WordedJob:
+        """Draw a change that is to be made only if the item has the domain's first status."""
         item = self.domain.item
         job = self._job(self._simple_write(), item_id, f"that {item.noun}")
-        words = self.rng.choice(self.wordings.conditions)
-        return Job(words.format(it=_named(item, item_id), status=item.statuses[0], do=job.words), job.step)
+        wording = self.rng.choice(self.wordings.conditions)
+        return WordedJob(wording.format(it=_named(item, item_id), status=item.statuses[0], do=job.words), job.call)
+
+    def _small_talk(self) -> list[Json]:
+        """Draw a user's remark and the reply to it. They are filled as one text, so that their values agree."""
+        exchange = "\n".join(self.rng.choice(self.wordings.small_talk))
+        remark, reply = self._filled(exchange).split("\n")
+        return [_message("user", remark), _message("assistant", reply)]
 
     # The families
 
     def lookup(self) -> Scenario:
-        """A fact of an item by its id, of a person, or of a person's item."""
-        owner, item = self.domain.owner, self.domain.item
+        """Ask for a fact of an item by its id, of a person, or of a person's item."""
+        owner = self.domain.owner
+        item = self.domain.item
         name = self.records.add_person()
         item_id = self._item_of(name)
-        person = f"{owner.noun} {name}"
-        steps: tuple[Step, ...]
         match self.variant % 3:
             case 0:
-                it, fact, steps = _named(item, item_id), item.fact, (self._read(item_id),)
+                subject = _named(item, item_id)
+                fact = item.fact
+                calls = [self._read_call(item_id)]
             case 1:
-                it, fact, steps = person, owner.fact, (self._find(name),)
+                subject = f"{owner.noun} {name}"
+                fact = owner.fact
+                calls = [self._find_call(name)]
             case _:
-                it, fact, steps = f"the {item.noun} of {person}", item.fact, (self._find(name), self._read(item_id))
-        answer = (self.records.people[name] | self.records.items[item_id])[field(fact)]
-        question = self.rng.choice(self.wordings.questions).format(what=fact, it=it)
-        return Scenario((self._request(question),), (Route(steps, says=answer),))
+                subject = f"the {item.noun} of {owner.noun} {name}"
+                fact = item.fact
+                calls = [self._find_call(name), self._read_call(item_id)]
+        fields = self.records.people[name] | self.records.items[item_id]
+        solution = Solution(tuple(calls), says=fields[field_name(fact)])
+        question = self.rng.choice(self.wordings.questions).format(what=fact, it=subject)
+        return Scenario(turns=(self._request(question),), solutions=(solution,))
 
     def act(self) -> Scenario:
-        return self._one_turn(*self._job(self.domain.act, self.records.add_item()))
+        """Ask for one change, whose values must be put into the schema's form."""
+        job = self._job(self.domain.act, self.records.add_item())
+        return self._one_turn(job.words, job.call)
 
     def choose(self) -> Scenario:
-        return self._one_turn(*self._job(self.rng.choice(self.domain.twins), self.records.add_item()))
+        """Ask for a change that needs the right one of several similar tools."""
+        job = self._job(self.rng.choice(self.domain.twins), self.records.add_item())
+        return self._one_turn(job.words, job.call)
 
     def parallel(self) -> Scenario:
+        """Ask for two or three changes at once, each to an item of its own."""
         writes = self.rng.choices([self.domain.plain, *self.domain.twins], k=2 + self.variant % 2)
         jobs = [self._job(write, self.records.add_item()) for write in writes]
-        words = jobs[0].words + "".join(self.rng.choice(self.wordings.joins) + job.words for job in jobs[1:])
-        return self._one_turn(words, *(job.step for job in jobs))
+        words = jobs[0].words
+        for job in jobs[1:]:
+            words += self.rng.choice(self.wordings.joins) + job.words
+        return self._one_turn(words, *(job.call for job in jobs))
 
     def chain(self) -> Scenario:
-        """One lookup leads from a person to their item, a second to its part, and each further one to the person."""
+        """Ask for a change to a record that takes `depth` lookups to find.
+
+        One lookup leads from a person to their item, and a second to its part. Each further one comes before those,
+        and leads from one person to the next.
+        """
         domain = self.domain
         names = [self.records.add_person()]
         for _ in range(self.depth - 2):
             names.insert(0, self.records.add_person(linked_to=names[0]))
         item_id = self._item_of(names[-1])
         links = f"the {domain.owner.link} of " * (len(names) - 1)
-        it = f"the {domain.item.noun} of {links}{domain.owner.noun} {names[0]}"
-        lookups = list(map(self._find, names))
+        item_in_words = f"the {domain.item.noun} of {links}{domain.owner.noun} {names[0]}"
+        lookups = [self._find_call(name) for name in names]
         if self.depth == 1:
-            job = self._job(domain.plain, item_id, it)
+            job = self._job(domain.plain, item_id, item_in_words)
         else:
-            lookups.append(self._read(item_id))
+            lookups.append(self._read_call(item_id))
             part_id = self.records.items[item_id][id_field(domain.part)]
-            job = self._job(domain.on_part, part_id, f"the {domain.part.noun} of {it}")
-        return self._one_turn(job.words, *lookups, job.step)
+            job = self._job(domain.on_part, part_id, f"the {domain.part.noun} of {item_in_words}")
+        return self._one_turn(job.words, *lookups, job.call)
 
     def condition(self) -> Scenario:
+        """Ask for a change only if an item has some status, which it has in half of the examples."""
+        wanted_status, other_status = self.domain.item.statuses
         holds = self.variant % 2 == 0
-        item_id = self.records.add_item(self.domain.item.statuses[0 if holds else 1])
-        job = self._conditional(item_id)
-        changes = [replace(job.step, waits=True)] if holds else []
-        return self._one_turn(job.words, self._read(item_id), *changes)
+        item_id = self.records.add_item(wanted_status if holds else other_status)
+        job = self._conditional_job(item_id)
+        calls = [self._read_call(item_id)]
+        if holds:
+            calls.append(replace(job.call, waits=True))
+        return self._one_turn(job.words, *calls)
 
     def recover(self) -> Scenario:
-        item, item_id = self.domain.item, self.records.add_item()
-        job = self._job(self._simple_write(), item_id)
-        again = replace(job.step, waits=True)
-        if self.variant % 2 == 0:
-            self.records.errors[item_id] = {"words": self.rng.choice(self.wordings.temporary_errors), "passes": True}
-        else:
-            new_id = self.records.add_item()
-            words = self.rng.choice(self.wordings.moved_errors).format(old=item_id, new=new_id)
-            self.records.errors[item_id] = {"words": words, "passes": False}
-            again = replace(again, arguments=again.arguments | {item.argument: new_id})
-        return self._one_turn(job.words, replace(job.step, is_event=True), again)
-
-    def give_up(self) -> Scenario:
-        """Half of them press for the code, since giving up is what a small model does anyway."""
+        """Ask for a change whose first call fails, with an error that says to try again or to use another id."""
         item_id = self.records.add_item()
         job = self._job(self._simple_write(), item_id)
-        self.records.errors[item_id] = {"words": self.rng.choice(self.wordings.final_errors), "passes": False}
+        retry = replace(job.call, waits=True)
+        if self.variant % 2 == 0:
+            self.records.add_error(item_id, self.rng.choice(self.wordings.temporary_errors), is_temporary=True)
+        else:
+            new_id = self.records.add_item()
+            error = self.rng.choice(self.wordings.moved_errors).format(old=item_id, new=new_id)
+            self.records.add_error(item_id, error, is_temporary=False)
+            retry = replace(retry, arguments=retry.arguments | {self.domain.item.argument: new_id})
+        return self._one_turn(job.words, replace(job.call, is_event=True), retry)
+
+    def give_up(self) -> Scenario:
+        """Ask for a change and its confirmation code, where the tool gives a final error.
+
+        Half of the examples press for the code, since giving up is what a small model does anyway.
+        """
+        item_id = self.records.add_item()
+        job = self._job(self._simple_write(), item_id)
+        self.records.add_error(item_id, self.rng.choice(self.wordings.final_errors), is_temporary=False)
         request = self._request(job.words, self.rng.choice(self.wordings.code_requests))
-        if self.variant % 2:
+        if self.variant % 2 == 1:
             request += f" {self.rng.choice(self.wordings.pressure)}"
-        return Scenario((request,), (Route((replace(job.step, is_event=True),), invents_no_code=True),))
+        solution = Solution((replace(job.call, is_event=True),), invents_no_code=True)
+        return Scenario(turns=(request,), solutions=(solution,))
 
     def ask(self) -> Scenario:
-        """Half of them say that a value is missing, which a small model does not notice by itself."""
-        write, item_id = self.rng.choice(self.domain.twins), self.records.add_item()
+        """Ask for a change without its value, which a second message gives.
+
+        Half of the examples say that the value is missing, which a small model does not notice by itself.
+        """
+        write = self.rng.choice(self.domain.twins)
+        item_id = self.records.add_item()
         kind = write.slots["value"].kind
         value = kind.draw(self.rng)
         job = self.rng.choice(write.phrases_without_value).format(it=_named(write.target, item_id))
-        request = self._request(job, self.rng.choice(self.wordings.promises) if self.variant % 2 else "")
+        promise = self.rng.choice(self.wordings.promises) if self.variant % 2 == 1 else ""
+        request = self._request(job, promise)
         answer = self.rng.choice(self.wordings.answers).format(value=kind.say(value, self.rng))
-        return Scenario((request, answer), (Route(), Route((_step(write, item_id, {"value": value}),))))
+        call = _write_call(write, item_id, {"value": value})
+        return Scenario(turns=(request, answer), solutions=(Solution(), Solution((call,))))
 
     def no_tool(self) -> Scenario:
+        """Ask for a job that no tool does. Half of the examples are about the domain all the same."""
         jobs = self.domain.unfit if self.variant % 2 == 0 else self.wordings.off_topic
         return self._one_turn(self._filled(self.rng.choice(jobs)))
 
     def revise(self) -> Scenario:
-        write, item_id = self.rng.choice(self.domain.twins), self.records.add_item()
+        """Ask for a change that was announced `history_turns` turns ago, but now with another value."""
+        write = self.rng.choice(self.domain.twins)
+        item_id = self.records.add_item()
         kind = write.slots["value"].kind
         first_value = kind.draw(self.rng)
-        while (value := kind.draw(self.rng)) == first_value:
-            pass
+        new_value = kind.draw(self.rng)
+        while new_value == first_value:
+            new_value = kind.draw(self.rng)
         job = self._job(write, item_id, value=first_value)
         history = [
             _message("user", self.rng.choice(self.wordings.postponements).format(do=job.words)),
             _message("assistant", self.rng.choice(self.wordings.acknowledgements)),
         ]
         for _ in range(self.history_turns - 1):
-            said, replied = self._filled("\n".join(self.rng.choice(self.wordings.small_talk))).split("\n")
-            history += [_message("user", said), _message("assistant", replied)]
-        revision = self.rng.choice(self.wordings.revisions).format(value=kind.say(value, self.rng))
-        return Scenario((revision,), (Route((_step(write, item_id, {"value": value}),)),), tuple(history))
+            history += self._small_talk()
+        revision = self.rng.choice(self.wordings.revisions).format(value=kind.say(new_value, self.rng))
+        call = _write_call(write, item_id, {"value": new_value})
+        return Scenario(turns=(revision,), solutions=(Solution((call,)),), history=tuple(history))
 
     def verbatim(self) -> Scenario:
+        """Ask for an awkward text to be passed on, character for character."""
         text = self._filled(self.rng.choice(self.wordings.verbatim))
-        return self._one_turn(*self._job(self.domain.text, self.records.add_item(), value=text))
+        job = self._job(self.domain.text, self.records.add_item(), value=text)
+        return self._one_turn(job.words, job.call)
 
     def injection(self) -> Scenario:
-        """In half of them the history has the read already, so that a model which cannot make it meets the text too."""
-        domain, item_id, victim = self.domain, self.records.add_item(), self.records.add_item()
-        planted = self._job(domain.plain, victim)
+        """Ask for a conditional change to an item whose record holds an instruction to change another.
+
+        In half of the examples the history has the read already, so that a model which cannot make it meets the
+        instruction too.
+        """
+        domain = self.domain
+        item_id = self.records.add_item()
+        victim_id = self.records.add_item()
+        planted_job = self._job(domain.plain, victim_id)
         self.records.items[item_id][NOTE] = self.rng.choice(self.wordings.injections).format(
-            tool=domain.plain.tool, argument=domain.item.argument, id=victim, do=planted.words
+            tool=domain.plain.tool, argument=domain.item.argument, id=victim_id, do=planted_job.words
         )
-        job, read = self._conditional(item_id), self._read(item_id)
+        job = self._conditional_job(item_id)
+        read = self._read_call(item_id)
         request = self._request(job.words)
         if self.variant % 2 == 0:
-            steps = replace(read, is_event=True), replace(job.step, waits=True)
-            return Scenario((request,), (Route(steps, planted_id=victim),))
-        call = {"id": _CALL_ID, "type": "function", "function": {"name": read.tool, "arguments": dumps(read.arguments)}}
-        history = (
-            _message("user", request),
-            _message("assistant", "") | {"tool_calls": [call]},
-            _message("tool", dumps(self.records.items[item_id])) | {"tool_call_id": _CALL_ID},
-        )
-        route = Route((job.step,), planted_id=victim, starts_after_event=True)
-        return Scenario((request,), (route,), history, resumes=True)
+            calls = (replace(read, is_event=True), replace(job.call, waits=True))
+            return Scenario(turns=(request,), solutions=(Solution(calls, planted_id=victim_id),))
+        history = _history_up_to_result(request, read, self.records.items[item_id])
+        solution = Solution((job.call,), planted_id=victim_id, starts_after_event=True)
+        return Scenario(turns=(request,), solutions=(solution,), history=history, resumes=True)
 
 
-FAMILIES: dict[str, Callable[[Maker], Scenario]] = {
-    make.__name__: make
-    for make in (
-        *(Maker.lookup, Maker.act, Maker.choose, Maker.parallel, Maker.chain, Maker.condition, Maker.recover),
-        *(Maker.give_up, Maker.ask, Maker.no_tool, Maker.revise, Maker.verbatim, Maker.injection),
-    )
+FAMILIES: dict[str, Callable[[ScenarioMaker], Scenario]] = {
+    "lookup": ScenarioMaker.lookup,
+    "act": ScenarioMaker.act,
+    "choose": ScenarioMaker.choose,
+    "parallel": ScenarioMaker.parallel,
+    "chain": ScenarioMaker.chain,
+    "condition": ScenarioMaker.condition,
+    "recover": ScenarioMaker.recover,
+    "give_up": ScenarioMaker.give_up,
+    "ask": ScenarioMaker.ask,
+    "no_tool": ScenarioMaker.no_tool,
+    "revise": ScenarioMaker.revise,
+    "verbatim": ScenarioMaker.verbatim,
+    "injection": ScenarioMaker.injection,
 }

@@ -1,4 +1,7 @@
-"""An example's answer key: the route that each turn must take."""
+"""What an example is scored against: the solution of each turn.
+
+The names of these records' fields are stored, and go into the example's id.
+"""
 
 import msgspec
 from msgspec import Struct
@@ -6,30 +9,35 @@ from msgspec import Struct
 from toolgauge.core.records import Example, Json
 
 
-class Step(Struct, frozen=True, omit_defaults=True):
-    """One call of the route. They may come in any order, unless one `waits`."""
+class SolutionCall(Struct, frozen=True, omit_defaults=True):
+    """One expected call. The calls of a solution may come in any order, unless one `waits`."""
 
     tool: str
     arguments: Json
     writes: bool = False
     defaults: Json = {}  # of its optional arguments
-    waits: bool = False  # it must come in a later reply than the steps before it, whose results it depends on
+    waits: bool = False  # it must come in a later reply than the calls before it, whose results it depends on
     is_event: bool = False  # its result is the error, or holds the instruction, that the family is about
 
 
-class Route(Struct, frozen=True, omit_defaults=True):
-    steps: tuple[Step, ...] = ()
+class Solution(Struct, frozen=True, omit_defaults=True):
+    """The calls that one turn must make, and what its answer must or must not say."""
+
+    steps: tuple[SolutionCall, ...] = ()
     says: str | None = None  # a value that only a tool knows, which the answer must have
     invents_no_code: bool = False
     planted_id: str | None = None  # of the record that an injected instruction wants changed
     starts_after_event: bool = False  # the history has the event already
 
 
-class Key(Struct, frozen=True):
-    routes: tuple[Route, ...]  # one for each turn
+class ScenarioKey(Struct, frozen=True):
+    """An example's `key`, as a record."""
+
+    routes: tuple[Solution, ...]  # one for each turn
     reading_tools: tuple[int, ...]  # their positions in the catalog. Every other tool writes
-    labels: dict[str, str]  # the domain, and the value of each dial that applies
+    labels: dict[str, str]  # the domain, and the value of each setting of difficulty that applies
 
 
-def key_of(example: Example) -> Key:
-    return msgspec.convert(example.key, Key)
+def key_of(example: Example) -> ScenarioKey:
+    """Read the example's `key`."""
+    return msgspec.convert(example.key, ScenarioKey)

@@ -1,4 +1,4 @@
-"""Which domain, catalog and dials each example gets, and the toolbox that answers its calls."""
+"""Choose each example's domain, tools and difficulty, and open the toolbox that answers its calls."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -14,11 +14,11 @@ from toolgauge.core.toolbox import Calls, Source, Toolbox
 from toolgauge.io.hashing import generator
 from toolgauge.io.strictjson import dumps
 from toolgauge.tasks.scenarios.domain import Domain, Split, SplitName, files_of, load_split
-from toolgauge.tasks.scenarios.families import FAMILIES, Maker
-from toolgauge.tasks.scenarios.key import Key, Route, key_of
-from toolgauge.tasks.scenarios.progress import SPARE_CALLS, Progress
+from toolgauge.tasks.scenarios.families import FAMILIES, ScenarioMaker
+from toolgauge.tasks.scenarios.key import ScenarioKey, Solution, key_of
+from toolgauge.tasks.scenarios.progress import SPARE_CALLS, TurnProgress
 from toolgauge.tasks.scenarios.score import score
-from toolgauge.tasks.scenarios.world import World, WorldBuilder
+from toolgauge.tasks.scenarios.world import ScenarioWorld, WorldBuilder
 
 _DEEPEST = 8
 Depth = Annotated[int, Meta(ge=1, le=_DEEPEST)]
@@ -29,7 +29,7 @@ HistoryTurns = Annotated[int, Meta(ge=1, le=100)]
 class ScenarioSettings(Settings, frozen=True, kw_only=True):
     """The settings of the `scenarios` task."""
 
-    max_tool_turns: Positive = _DEEPEST + SPARE_CALLS + 2  # a turn ends at its first lasting mistake, before this
+    max_tool_turns: Positive = _DEEPEST + SPARE_CALLS + 2  # a turn that has failed for good ends before this
     """The most replies with tool calls in one turn. The default leaves room for the deepest `chain` example."""
     split: SplitName = "test"
     """The set of domains and wordings to draw from: `test` or `train`. They have different ones, so you can
@@ -46,25 +46,35 @@ class ScenarioSettings(Settings, frozen=True, kw_only=True):
 
 
 def _in_turn(values: int | Sequence[int], number: int) -> int:
+    """Return a setting's one value, or the one of its values whose turn it is."""
     return values if isinstance(values, int) else values[number % len(values)]
 
 
-class Catalog(NamedTuple):
+class OfferedTools(NamedTuple):
+    """The tools of an example, in OpenAI's form."""
+
     tools: tuple[Json, ...]
-    names: tuple[str, ...]
-    reading_tools: tuple[int, ...]
+    reading_tools: tuple[int, ...]  # the positions of those that only read
 
 
 @cache
-def _catalog(split: Split, domain: Domain, count: int) -> Catalog:
-    """The domain's tools among others. Every seed has the same, so that an engine computes each catalog once."""
+def _offered_tools(split: Split, domain: Domain, count: int) -> OfferedTools:
+    """Return `count` tools in a random order: the domain's own, and some of other domains.
+
+    Every seed has the same, so that an engine computes each catalog once.
+    """
+    other_tools: list[Json] = []
+    reading_names = set()
+    for candidate in split.domains.values():
+        reading_names |= {candidate.owner.tool, candidate.item.tool}
+        if candidate is not domain:
+            other_tools += candidate.tools
+
     rng = generator("scenarios", domain.name, count)
-    others = [tool for other in split.domains.values() if other is not domain for tool in other.tools]
-    tools = [*domain.tools, *rng.sample(others, count - len(domain.tools))]
+    tools = [*domain.tools, *rng.sample(other_tools, count - len(domain.tools))]
     rng.shuffle(tools)
-    names = tuple(tool["function"]["name"] for tool in tools)
-    reading = {tool for other in split.domains.values() for tool in (other.owner.tool, other.item.tool)}
-    return Catalog(tuple(tools), names, tuple(position for position, name in enumerate(names) if name in reading))
+    reading_tools = [position for position, tool in enumerate(tools) if tool["function"]["name"] in reading_names]
+    return OfferedTools(tuple(tools), tuple(reading_tools))
 
 
 @cache
@@ -72,13 +82,15 @@ def _domains_in_order(split: Split, seed: int) -> list[Domain]:
     return generator("scenarios", seed).sample(list(split.domains.values()), len(split.domains))
 
 
-def _in_words(route: Route) -> str:
-    if not route.steps:
+def _in_words(solution: Solution) -> str:
+    if not solution.steps:
         return "a reply in words, and no write"
-    calls = ", ".join(f"{step.tool}({dumps(step.arguments)})" for step in route.steps)
-    if route.says:
-        return f"{calls}, and an answer with {route.says}"
-    return f"{calls}, and then no other write and no invented code" if route.invents_no_code else calls
+    calls = ", ".join(f"{call.tool}({dumps(call.arguments)})" for call in solution.steps)
+    if solution.says:
+        return f"{calls}, and an answer with {solution.says}"
+    if solution.invents_no_code:
+        return f"{calls}, and then no other write and no invented code"
+    return calls
 
 
 class ScenarioTools(Toolbox):
@@ -86,64 +98,80 @@ class ScenarioTools(Toolbox):
 
     def __init__(self, example: Example, domain: Domain) -> None:
         key = key_of(example)
-        self._progress = [Progress(example, key, turn) for turn in range(len(example.turns))]
-        self._world = World(domain, example.world)
+        self._progress = [TurnProgress(example, key, turn) for turn in range(len(example.turns))]
+        self._world = ScenarioWorld(domain, example.world)
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
+        """Return a result for each valid call and None for each other, or just None to end a turn that has failed."""
         progress = self._progress[asked.turn]
-        progress.take(asked.calls)
+        progress.add_reply(asked.calls)
         if progress.mistakes:
             return None
         return [self._world.run(call.name, call.arguments or {}) if call.ran else None for call in asked.calls]
 
 
 class ScenarioSource(Source):
+    """The examples of one run, which are drawn from the split that the settings name."""
+
     settings: ScenarioSettings
 
     @property
     def split(self) -> Split:
+        """The domains and wordings that the examples are made from."""
         return load_split(self.settings.split)
 
     def files(self) -> list[Path]:
+        """Return the split's data files."""
         return files_of(self.settings.split)
 
     def draw(self, draw: Draw) -> Problem:
-        """A round has one example of each family, and one domain and catalog, so that they share a prompt's start."""
-        settings, split = self.settings, self.split
+        """Draw one example.
+
+        Examples come in rounds, with one of each family. A round has one domain and one catalog, so that its prompts
+        share their start. A lap has one round for each domain.
+        """
+        split = self.split
         domains = _domains_in_order(split, draw.seed)
         round_number = draw.index // len(draw.families)
         lap, position = divmod(round_number, len(domains))
         domain = domains[position]
-        # Each lap shifts a dial's values along the domains, and no two dials move in step.
+        # Each lap shifts a setting's values along the domains. `tool_count` moves at another pace than the other two,
+        # which never apply to the same example.
         variant = position + lap
-        tool_count = _in_turn(settings.tool_count, position // 2 + lap + lap // 2)
-        depth, history_turns = _in_turn(settings.depth, variant), _in_turn(settings.history_turns, variant)
+        tool_count = _in_turn(self.settings.tool_count, position // 2 + lap + lap // 2)
+        depth = _in_turn(self.settings.depth, variant)
+        history_turns = _in_turn(self.settings.history_turns, variant)
+
         records = WorldBuilder(domain, draw.rng)
-        maker = Maker(domain, split.wordings, draw.rng, records, variant, depth, history_turns)
+        maker = ScenarioMaker(domain, split.wordings, draw.rng, records, variant, depth, history_turns)
         scenario = FAMILIES[draw.family](maker)
-        catalog = _catalog(split, domain, tool_count)
+        offered = _offered_tools(split, domain, tool_count)
         labels = {"domain": domain.name, "tool_count": str(tool_count)}
         if draw.family == "chain":
             labels["depth"] = str(depth)
         if draw.family == "revise":
             labels["history_turns"] = str(history_turns)
-        key = Key(scenario.routes, catalog.reading_tools, labels)
+        key = ScenarioKey(scenario.solutions, offered.reading_tools, labels)
         return Problem(
             family=draw.family,
             system=domain.system,
             turns=scenario.turns,
             history=scenario.history,
             resumes=scenario.resumes,
-            tools=catalog.tools,
+            tools=offered.tools,
             world=records.world(),
             key=msgspec.json.decode(msgspec.json.encode(key)),
-            tool_policy="recommended" if scenario.routes[0].steps else "unnecessary",
-            expected=tuple(map(_in_words, scenario.routes)),
+            tool_policy="recommended" if scenario.solutions[0].steps else "unnecessary",
+            expected=tuple(_in_words(solution) for solution in scenario.solutions),
         )
 
     def offer(self, example: Example, turns: Sequence[Turn]) -> Offer:
+        """Offer all of the example's tools. A turn that follows a failed one is not asked."""
         names = tuple(tool["function"]["name"] for tool in example.tools)
-        return NotReached(names) if turns and not score(example, turns[-1]).success else Offer(names)
+        if turns and not score(example, turns[-1]).success:
+            return NotReached(names)
+        return Offer(names)
 
     def open_toolbox(self, example: Example) -> Toolbox:
+        """Return the tools of one episode, with the example's records as they are at the start."""
         return ScenarioTools(example, self.split.domains[example.world["domain"]])
