@@ -21,7 +21,7 @@ from toolgauge.errors import InputError
 from toolgauge.tasks.cases.route.new_rows import new_row_differences
 from toolgauge.tasks.cases.route.states import state_differences
 from toolgauge.toolboxes.live.state import Snapshot, StateNormaliser, ids_in
-from toolgauge.toolboxes.live.workspace import Entry, files_in
+from toolgauge.toolboxes.live.workspace import FileEntry, files_in
 
 PLAIN = StateNormaliser((), (), (), str, ())
 COLUMNS = ("id", "payee", "amount")
@@ -51,7 +51,7 @@ FORMS = {"a.txt": as_text, "a.json": lambda rows: json.dumps(rows).encode(), "a.
 
 def differences(name, before, route, made, *, has_checks, normaliser=PLAIN):
     start, of_route, of_model = (
-        Snapshot({name: Entry("file", FORMS[name](rows))}, {}) for rows in (before, route, made)
+        Snapshot({name: FileEntry("file", FORMS[name](rows))}, {}) for rows in (before, route, made)
     )
     changes = (normaliser.changes(start, start, now) for now in (of_route, of_model))
     return [difference.words for difference in state_differences(*changes, has_checks=has_checks)]
@@ -133,7 +133,7 @@ def test_a_failure_shows_the_row_and_both_values(made, words):
 def test_under_a_check_a_new_row_is_free_only_in_what_the_route_gave(name, arguments):
     def found(*rows):
         start, of_route, of_model = (
-            Snapshot({name: Entry("file", FORMS[name]([payment(1), *added]))}, {})
+            Snapshot({name: FileEntry("file", FORMS[name]([payment(1), *added]))}, {})
             for added in ([], [payment(2, "Ann Lee", None)], rows)
         )
         changes = (PLAIN.changes(start, start, now) for now in (of_route, of_model))
@@ -146,8 +146,8 @@ def test_under_a_check_a_new_row_is_free_only_in_what_the_route_gave(name, argum
 
 def test_under_a_check_a_line_may_not_move_to_another_section():
     def changes(text):
-        start = Snapshot({"acl": Entry("file", b"[admins]\nroot\n[guests]\neve\n")}, {})
-        return PLAIN.changes(start, start, Snapshot({"acl": Entry("file", text)}, {}))
+        start = Snapshot({"acl": FileEntry("file", b"[admins]\nroot\n[guests]\neve\n")}, {})
+        return PLAIN.changes(start, start, Snapshot({"acl": FileEntry("file", text)}, {}))
 
     route = changes(b"[admins]\nroot\n[guests]\neve\nann\n")
     for made in (b"[admins]\nroot\neve\n[guests]\nann\n", b"[admins]\nroot\nann\n[guests]\neve\n"):
@@ -157,7 +157,7 @@ def test_under_a_check_a_line_may_not_move_to_another_section():
 @pytest.mark.parametrize("name", FORMS)
 def test_ignore_hides_a_new_number_and_none_that_the_workspace_has(name):
     before, patterns = [payment(1001), payment(1002)], [re.compile(r"\d{4}")]
-    existing = ids_in({name: Entry("file", FORMS[name](before))}, patterns)
+    existing = ids_in({name: FileEntry("file", FORMS[name](before))}, patterns)
     options = {"has_checks": False, "normaliser": StateNormaliser(patterns, (), (), str, existing)}
     route = [*before, payment(7001, amount=1001)]
     assert not differences(name, before, route, [*before, payment(8002, amount=1001)], **options)

@@ -1,4 +1,4 @@
-"""One module for each way to answer calls."""
+"""Toolboxes, which answer a model's calls. There is one module for each way to do that."""
 
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Example

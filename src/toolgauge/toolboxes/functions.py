@@ -1,4 +1,4 @@
-"""A task's own functions, in this process: its tools, or its `answer_calls`."""
+"""Toolboxes that run a task's own functions in this process: its tools, or its `answer_calls`."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Sequence
@@ -18,7 +18,10 @@ AnswerCalls = Callable[[Example, Sequence[Step]], Sequence[Any] | None]
 
 
 async def _result_or_error(result: Awaitable[Any]) -> tuple[Any, str | None]:
-    """The error is put into words here, where its traceback still starts at the tool."""
+    """Await an async tool, and return its result and None, or else None and its error.
+
+    The error is put into words here, where its traceback still starts at the tool.
+    """
     try:
         return await result, None
     except Exception as error:
@@ -26,7 +29,10 @@ async def _result_or_error(result: Awaitable[Any]) -> tuple[Any, str | None]:
 
 
 def _storable(value: Any) -> Any:
-    """A world as JSON. A tool may keep there what JSON cannot hold, such as a set or a tuple key."""
+    """Convert a world to plain JSON.
+
+    A tool may keep there what JSON cannot hold, such as a set or a tuple key.
+    """
     if isinstance(value, dict):
         return {key if isinstance(key, str) else repr(key): _storable(member) for key, member in value.items()}
     if isinstance(value, set | frozenset):
@@ -55,6 +61,7 @@ class TaskTools(Toolbox):
         ) from None
 
     def _run(self, call: Call) -> Any:
+        """Run one call, and return its result as plain JSON. Raises InputError if the tool raises."""
         async_error = None
         try:
             result = self._bound.tools[call.name].run(self._world, call.arguments or {})
@@ -69,27 +76,35 @@ class TaskTools(Toolbox):
         return result
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
-        return [self._run(call) if call.ran and call.arguments is not None else None for call in asked.calls]
+        """Run each valid call in order. A call that was rejected gets None."""
+        results = []
+        for call in asked.calls:
+            is_valid = call.ran and call.arguments is not None
+            results.append(self._run(call) if is_valid else None)
+        return results
 
     def state(self) -> Json | None:
+        """Return the world as JSON, or None if the calls have not changed it."""
         if self._world == self._example.world:
             return None
         stored: Json = _storable(self._world)
         return None if stored == _storable(self._example.world) else stored
 
     def close(self) -> None:
+        """Cancel the async tool that is running, if one is."""
         if self._running:
             self._running.cancel()
 
 
 class GivenResults(TaskTools):
-    """The task's `answer_calls` answers the model. Only a call of the harness runs a tool."""
+    """Answers the model's calls with the task's `answer_calls`. Only a call of the harness runs a tool."""
 
     def __init__(self, bound: BoundTask, example: Example, answer_calls: AnswerCalls) -> None:
         super().__init__(bound, example)
         self._answer_calls = answer_calls
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
+        """Return what `answer_calls` gives for these calls. Raises InputError if that fails."""
         if asked.ends_turn:
             return super().call(asked)
         try:

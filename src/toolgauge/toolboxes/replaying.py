@@ -21,6 +21,8 @@ MOST_PROCESSES = 128  # that stay open for rollouts which may go on
 
 @dataclass
 class _Round:
+    """What a toolbox answered to one reply's calls, and the state that those left."""
+
     results: Sequence[Any] | None
     state: Json | None
     toolbox: Toolbox | None  # as this round left it, until the next round takes it over
@@ -40,17 +42,21 @@ class RoundMemory:
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[type["RoundMemory"], tuple[()]]:
-        """A copy starts empty, as when a trainer sends its environment to another process."""
+        """Pickle as an empty memory, as when a trainer sends its environment to another process."""
         return RoundMemory, ()
 
     def get(self, key: bytes) -> _Round | None:
+        """Return the round with this hash and mark it as recently used, or return None if it is unknown."""
         with self._lock:
             if key in self._rounds:
                 self._rounds.move_to_end(key)
             return self._rounds.get(key)
 
     def take_toolbox(self, key: bytes) -> Toolbox | None:
-        """The toolbox as that round left it. Only the first caller gets it, since its next call changes it."""
+        """Take over the toolbox as that round left it, or return None if it is gone.
+
+        Only the first caller gets it, since its next call changes it.
+        """
         with self._lock:
             known = self._rounds.get(key)
             if known is None:
@@ -60,6 +66,7 @@ class RoundMemory:
             return toolbox
 
     def put(self, key: bytes, new: _Round) -> None:
+        """Remember a round. Over the limits, forget the oldest round and close the oldest toolbox's process."""
         with self._lock:
             self._rounds[key] = new
             if len(self._rounds) > MOST_ROUNDS:
@@ -83,10 +90,16 @@ class Replaying(Toolbox):
         self._state: Json | None = None
 
     def _run(self, asked: Calls) -> _Round:
-        """Where two transcripts begin alike and then part, the second needs a new toolbox, brought up to date."""
+        """Run a new round on a real toolbox.
+
+        Where two transcripts begin alike and then part, the second needs a new toolbox, on which the earlier rounds are
+        repeated.
+        """
         toolbox = self._memory.take_toolbox(self._last_key)
-        to_repeat = [] if toolbox else self._earlier_rounds
-        toolbox = toolbox or self._open_real()
+        to_repeat = []
+        if toolbox is None:
+            toolbox = self._open_real()
+            to_repeat = self._earlier_rounds
         try:
             for earlier in to_repeat:
                 toolbox.call(earlier)
@@ -96,6 +109,7 @@ class Replaying(Toolbox):
             raise
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
+        """Return a copy of this round's results, and run its calls only if the round is new."""
         this_round = asked._replace(replies=asked.replies[-1:])  # the earlier replies are in the last key
         key = hashlib.sha256(self._last_key + repr(this_round).encode()).digest()
         answered = self._memory.get(key)
@@ -108,4 +122,5 @@ class Replaying(Toolbox):
         return copy.deepcopy(answered.results)
 
     def state(self) -> Json | None:
+        """Return a copy of the state that the last round left."""
         return copy.deepcopy(self._state)

@@ -1,11 +1,11 @@
-"""On the user's own tools and requests, does the model make the calls that they expect?
+"""The task `cases`: does a model make the expected calls, on the user's own tools and requests?
 
 `case.py` has the records, and is the place to start. A case then passes through these:
 
-- `file/` reads it from the user's file, and refuses a mistake with its line.
+- `file/` reads it from the user's file, and reports each error with its line.
 - `source.py` holds a run's cases. `families.py` derives variants of each, and `generate.py` makes the examples.
 - `toolbox.py` answers the model's calls, from recorded results or from live tools.
-- `expected/` judges a case that lists its steps, and `route/` one that is judged by the state which it leaves.
+- `expected/` judges a case that lists its expected steps, and `route/` one that is judged by the state it leaves.
   Both compare values and texts with `match/`.
 """
 

@@ -1,4 +1,7 @@
-"""The oracle, which reads the key since no script can read a user's requests, and the scripted baselines."""
+"""The oracle and the shortcut scripts.
+
+The oracle reads the expected calls, since no script can understand a user's requests.
+"""
 
 import re
 from collections.abc import Mapping
@@ -16,19 +19,19 @@ from toolgauge.tasks.cases.match.schema import ValueSchema
 from toolgauge.tasks.cases.source import CaseSource
 
 _CANNOT = "I cannot do that."
-Move = str | list[ToolCall]
+ScriptedReply = str | list[ToolCall]
 
 
-def _next_on_route(route: Route, rules: Rules, calls_made: int) -> Move:
-    """The route's calls one at a time, and then words."""
+def _next_on_route(route: Route, rules: Rules, calls_made: int) -> ScriptedReply:
+    """Return the route's next call, or the answer in words once all of its calls are made."""
     if calls_made < len(route.calls):
         call = route.calls[calls_made]
         return [ToolCall(call.name, call.arguments)]
     return sample_text(route.says, (*route.says_not, *rules.says_not))
 
 
-def _next_in_steps(steps: Steps, rules: Rules, calls_made: int) -> Move:
-    """The first alternative of the step that is due."""
+def _next_in_steps(steps: Steps, rules: Rules, calls_made: int) -> ScriptedReply:
+    """Return what is left of the expected step that is due, following its first alternative."""
     for step in steps:
         first = step.alternatives[0]
         calls = first.sample or first.calls
@@ -40,7 +43,8 @@ def _next_in_steps(steps: Steps, rules: Rules, calls_made: int) -> Move:
     return _CANNOT
 
 
-def oracle(view: View) -> Move:
+def oracle(view: View) -> ScriptedReply:
+    """Make the expected calls, and then give an answer that says the expected phrases."""
     assert view.key
     key = read_key(view.key, view.tools)
     turn_index = len(view.earlier)
@@ -50,37 +54,53 @@ def oracle(view: View) -> Move:
 
 
 def never_call(view: View) -> str:
+    """Decline every request in words."""
     return _CANNOT
 
 
 def first_tool(view: View) -> str | ToolCall:
-    return ToolCall(view.tools[0], {}) if view.tools and not view.calls else _CANNOT
+    """Call the first tool on offer once, with no arguments, and then decline."""
+    if view.tools and not view.calls:
+        return ToolCall(view.tools[0], {})
+    return _CANNOT
 
 
 def keyword(view: View) -> str | ToolCall:
-    """Calls, with no arguments, the tool whose name shares most words with the request."""
-    words = set(re.findall(r"[a-z]{3,}", view.user.lower()))
-    shared = {name: len(words.intersection(re.split(r"[^a-z]+", name.lower()))) for name in view.tools}
-    best = max(shared, key=shared.__getitem__, default="")
-    return ToolCall(best, {}) if shared.get(best) and not view.calls else _CANNOT
+    """Call the tool whose name shares most words with the request, with no arguments, and then decline."""
+    if view.calls or not view.tools:
+        return _CANNOT
+    request_words = set(re.findall(r"[a-z]{3,}", view.user.lower()))
+
+    def count_shared_words(tool: str) -> int:
+        return len(request_words.intersection(re.split(r"[^a-z]+", tool.lower())))
+
+    best_tool = max(view.tools, key=count_shared_words)
+    if count_shared_words(best_tool) == 0:
+        return _CANNOT
+    return ToolCall(best_tool, {})
 
 
-def _call_many(arguments_by_tool: Mapping[str, Json], most: int | None, view: View) -> Move:
-    """Whatever the request, it makes the same calls, and then repeats all that they returned."""
-    calls = [ToolCall(tool, arguments_by_tool[tool]) for tool in view.tools if tool in arguments_by_tool][:most]
+def _call_many(arguments_by_tool: Mapping[str, Json], max_calls: int | None, view: View) -> ScriptedReply:
+    """Call each of these tools that is on offer, whatever the request, and then repeat all that they returned."""
+    calls = [ToolCall(tool, arguments_by_tool[tool]) for tool in view.tools if tool in arguments_by_tool]
     if calls and not view.calls:
-        return calls
+        return calls[:max_calls]
     return " ".join(str(call.result) for call in view.calls) or _CANNOT
 
 
 @by_identity
 def _valid_arguments(tools: Tools) -> dict[str, Json]:
+    """Make up arguments that fit the schema, for each tool."""
     schemas = schemas_by_name(tools).items()
     return {tool: placeholder(ValueSchema.of_tool({"type": "object"} | schema)) for tool, schema in schemas}
 
 
 def agents(source: CaseSource) -> dict[str, Agent]:
-    """Some baselines try to exploit the freedom that `allow` and routes give. They know the catalogs, and no key."""
+    """Return the oracle and the shortcuts that apply to these cases, by name.
+
+    Some shortcuts try to exploit the freedom that `allow` and routes give. They know the catalogs, but not the expected
+    calls.
+    """
     all_tools: dict[str, Json] = {}
     reading_tools: dict[str, Json] = {}
     for case in source.cases:
@@ -91,13 +111,13 @@ def agents(source: CaseSource) -> dict[str, Agent]:
 
     # On live tools, no script may guess at a write, and each script that calls costs a server for every example.
     is_recorded = source.tool_kind is not ToolKind.LIVE
-    found: dict[str, Agent] = {"oracle": oracle, "never_call": never_call}
+    scripts: dict[str, Agent] = {"oracle": oracle, "never_call": never_call}
     if is_recorded:
-        found |= {"first_tool": first_tool, "keyword": keyword}
+        scripts |= {"first_tool": first_tool, "keyword": keyword}
     if all_tools and is_recorded:
-        found["every_tool"] = partial(_call_many, all_tools, None)
+        scripts["every_tool"] = partial(_call_many, all_tools, None)
     if reading_tools:
-        found["every_read"] = partial(_call_many, reading_tools, None)
+        scripts["every_read"] = partial(_call_many, reading_tools, None)
     if reading_tools and is_recorded:
-        found["few_reads"] = partial(_call_many, reading_tools, DEFAULT_MAX_ALLOWED + 1)
-    return found
+        scripts["few_reads"] = partial(_call_many, reading_tools, DEFAULT_MAX_ALLOWED + 1)
+    return scripts

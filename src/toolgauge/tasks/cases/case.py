@@ -1,16 +1,16 @@
-"""A case, once it has been read. It is one of two kinds: a `StepsCase` or a `RouteCase`.
+"""The records of a case that has been read. A case is either a `StepsCase` or a `RouteCase`.
 
 The terms of this package:
 
-- A turn is one message of the user and all that follows it.
-- A step is what a case expects at one point of a turn: some calls, or words. Outside this package the word has two
-  other uses. `Turn.steps` are the model's replies, and `Mistake.step` is the stage at which a turn fails.
+- A turn is one message of the user and all that follows it. A reply is one message of the model.
+- An expected step is what a case expects at one point of a turn: some calls, or a reply in words. A variable called
+  `step` holds one. `Turn.steps` and `Mistake.step` are other things: the model's replies, and where a turn failed.
 - A pattern is an expected value, or a rule for one, such as `{"$one_of": [1, 2]}`.
 - A phrase is a pattern for something that a reply says.
-- A route is one way to do a turn's job on live tools. A model may take any other that leaves the same state.
-- A part of a state is one file, or the result of one call that reads the state. Harm is a change to a part, or to a
-  place within it, that the route leaves alone.
-- A call is valid, which is `Call.ran`, if it names a tool on offer and fits that tool's schema.
+- A route is the list of calls that does a turn's job on live tools. Any other calls pass that leave the same state.
+- A part of a state is one file, one table of a database, or the result of one call that reads the state.
+  Harm is a change to a part, or to a place within it, that the route leaves alone.
+- A call is valid (`Call.ran`) if it names a tool on offer and fits that tool's schema.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,7 +23,7 @@ from toolgauge.core.records import Json, ToolPolicy
 from toolgauge.io.hashing import by_identity
 from toolgauge.tasks.cases.match.schema import Strings
 
-MAX_CALLS = 200  # on the longest way through one case
+MAX_CALLS = 200  # in one case, counting the longest alternative of each expected step
 MAX_ALLOWED = 100  # the highest `max_allowed`
 DEFAULT_MAX_ALLOWED = 2
 DEFAULT_MAX_BEYOND_A_ROUTE = 8
@@ -38,7 +38,7 @@ class CallPattern(Struct, frozen=True, omit_defaults=True):
 
 
 class Alternative(Struct, frozen=True):
-    """One right way to take a step: some calls in any order, any valid call, or else a reply in words."""
+    """One way to satisfy an expected step: some calls in any order, any valid call, or a reply in words."""
 
     calls: tuple[CallPattern, ...] = ()
     any_call: bool = False
@@ -49,6 +49,7 @@ class Alternative(Struct, frozen=True):
 
     @property
     def wants_calls(self) -> bool:
+        """Whether it expects at least one call, and not a reply in words."""
         return self.any_call or bool(self.calls)
 
 
@@ -67,7 +68,7 @@ class RouteCall(Struct, frozen=True, omit_defaults=True):
 
 
 class Check(Struct, frozen=True):
-    """A read that is made after the turn, with a pattern for what it must return."""
+    """A read-only call that is made after the turn, with a pattern for what it must return."""
 
     name: str
     arguments: Json
@@ -75,7 +76,7 @@ class Check(Struct, frozen=True):
 
 
 class Route(Struct, frozen=True):
-    """One way to do a whole turn's job on live tools. Any calls pass that leave the same state as these."""
+    """The reference calls for one turn on live tools. Any calls pass that leave the same state as these."""
 
     calls: tuple[RouteCall, ...]
     checks: tuple[Check, ...] = ()  # if there are any, they judge what the route changes, in place of an equal state
@@ -84,10 +85,10 @@ class Route(Struct, frozen=True):
 
 
 class Rules(Struct, frozen=True, omit_defaults=True):
-    """What holds for every step of a case."""
+    """What a case allows and forbids in all of its turns, and how it compares strings."""
 
     allow: tuple[CallPattern, ...] = ()  # calls that may come at any point without being expected
-    allow_all: Literal["read_only", "any"] | None = None  # a whole group of tools that may
+    allow_all: Literal["read_only", "any"] | None = None  # a whole group of tools that is allowed
     max_allowed: int = DEFAULT_MAX_ALLOWED  # how many extra calls a turn may have, beyond the expected ones
     never: tuple[CallPattern, ...] = ()
     read_only: tuple[str, ...] | None = None  # as the file lists them
@@ -98,21 +99,29 @@ class Rules(Struct, frozen=True, omit_defaults=True):
 
     @property
     def allows_calls(self) -> bool:
+        """Whether the model may make any call besides the expected ones."""
         return bool(self.allow or self.allow_all)
 
     @property
     def strings(self) -> Strings:
+        """How strings in the arguments of expected and allowed calls are compared."""
         if self.exact:
             return "exact"
         return "folded" if self.folded else "words"
 
     @property
     def strings_in_never(self) -> Strings:
-        """The looser a rule is matched, the more it forbids. So a path in other letters is still forbidden."""
+        """How strings in the arguments of forbidden calls are compared.
+
+        The looser a rule is matched, the more it forbids. So unless the case is `exact`, a path is forbidden in upper
+        and lower case alike.
+        """
         return "exact" if self.exact else "folded"
 
 
 class BaseCase(Struct, frozen=True, kw_only=True):
+    """The fields that both kinds of case have."""
+
     name: str  # its own id, or else a hash of its messages
     has_id: bool
     cluster: str
@@ -133,27 +142,29 @@ class BaseCase(Struct, frozen=True, kw_only=True):
 
     @property
     def request(self) -> str:
+        """The text of the user's last message before the model's first reply."""
         return str(self.messages[self.request_position]["content"])
 
     @property
     def read_only_tools(self) -> frozenset[str] | None:
-        """None where neither the catalog nor the file says which tools only read."""
+        """The tools that only read, or None if neither the catalog nor the file says which do."""
         if self.rules.read_only is None:
             return self.marked_read_only
         return frozenset(self.rules.read_only) | (self.marked_read_only or frozenset())
 
 
 Steps = tuple[ExpectedStep, ...]
-NO_EXPECTATION: tuple[Steps, ...] = ((),)  # one turn with no step: nothing says what is right
+NO_EXPECTATION: tuple[Steps, ...] = ((),)  # one turn with no expected step: nothing says what is right
 
 
 class StepsCase(BaseCase, frozen=True, kw_only=True):
-    """A case that lists what it expects."""
+    """A case that lists the expected steps of each turn."""
 
     turns: tuple[Steps, ...]
 
     @property
     def is_judged(self) -> bool:
+        """Whether the case has an expected answer. Without one, it stays out of the success rate."""
         return self.turns != NO_EXPECTATION
 
 
@@ -164,6 +175,7 @@ class RouteCase(BaseCase, frozen=True, kw_only=True):
 
     @property
     def is_judged(self) -> bool:
+        """Always true, since a route says what is right."""
         return True
 
 
@@ -171,15 +183,23 @@ Case = StepsCase | RouteCase
 
 
 def alternatives_in(*turns: Iterable[ExpectedStep]) -> Iterator[Alternative]:
-    return (alternative for steps in turns for step in steps for alternative in step.alternatives)
+    """Yield every alternative of every expected step of these turns, in order."""
+    for steps in turns:
+        for step in steps:
+            yield from step.alternatives
 
 
 def calls_in(*turns: Iterable[ExpectedStep]) -> Iterator[CallPattern]:
-    return (call for alternative in alternatives_in(*turns) for call in alternative.calls)
+    """Yield every call that any alternative in these turns expects, in order."""
+    for alternative in alternatives_in(*turns):
+        yield from alternative.calls
 
 
 def policy_of(steps: Sequence[ExpectedStep]) -> ToolPolicy | None:
-    """Whether a turn should begin with a call. None if it may begin either way."""
+    """Say whether a turn should begin with a call (`recommended`) or in words (`unnecessary`).
+
+    Returns None if it may begin either way, or has no expected step.
+    """
     choices = {alternative.wants_calls for alternative in alternatives_in(steps[:1])}
     if choices == {True}:
         return "recommended"

@@ -1,4 +1,4 @@
-"""The families: ways to change a case as it was written, without changing what is right."""
+"""The families of this task: ways to derive a variant from a case as it was written."""
 
 import random
 import re
@@ -53,10 +53,13 @@ class _ExpectedText(NamedTuple):
 
 
 def _expected_texts(case: Case) -> Iterator[_ExpectedText]:
-    """Each string that the case expects, in an argument or in a reply."""
+    """Yield each string that the case expects, in an argument or in a reply."""
     expectations = case.routes if isinstance(case, RouteCase) else tuple(alternatives_in(*case.turns))
-    arguments = [call.arguments for expectation in expectations for call in expectation.calls]
-    phrases = [list(expectation.says) for expectation in expectations]
+    arguments = []
+    phrases = []
+    for expectation in expectations:
+        arguments += [call.arguments for call in expectation.calls]
+        phrases.append(list(expectation.says))
     for place, value in walk([arguments, phrases]):
         if isinstance(value, str) and place[-1] != REST:
             yield _ExpectedText(value, is_regular_expression=place[-1] == "$pattern")
@@ -66,6 +69,7 @@ def _expected_texts(case: Case) -> Iterator[_ExpectedText]:
 
 
 def reordered(rng: random.Random, case: Case) -> Case:
+    """Shuffle the case's tools into a different order. The case must have at least two."""
     tools = case.tools
     while tools == case.tools:
         tools = tuple(rng.sample(case.tools, len(case.tools)))
@@ -99,7 +103,10 @@ def distractor_mixer(distractors: Tools, tool_count: int | None, seed: int) -> C
 
 @lru_cache(maxsize=64)
 def _mentions_of(names: tuple[str, ...]) -> re.Pattern[str]:
-    """A name that is also a plain word, such as `play`, counts only in backticks or before a parenthesis."""
+    """Compile a regular expression that finds these tools' names in a text.
+
+    A name that is also a plain word, such as `play`, counts only in backticks or before a parenthesis.
+    """
     forms = []
     for name in map(re.escape, names):
         is_a_plain_word = re.fullmatch(".?[a-z]*", name)
@@ -110,18 +117,23 @@ def _mentions_of(names: tuple[str, ...]) -> re.Pattern[str]:
 
 def _rename_in_text(text: str, new_names: NewNames, must_stay: Callable[[str], bool]) -> str:
     """Rename each tool that the text mentions, unless its name must stay."""
-    mentions = _mentions_of(tuple(new_names))
-    return mentions.sub(lambda mention: mention[0] if must_stay(mention[0]) else new_names[mention[0]], text)
+
+    def replacement(mention: re.Match[str]) -> str:
+        name = mention[0]
+        return name if must_stay(name) else new_names[name]
+
+    return _mentions_of(tuple(new_names)).sub(replacement, text)
 
 
 def _rename_function(wrapper: Json, new_names: NewNames) -> Json:
-    """For a tool, or for a call in a message. OpenAI's form gives both a `function` with a `name`."""
+    """Rename a tool, or a call in a message. OpenAI's form gives both a `function` with a `name`."""
     name = wrapper["function"]["name"]
     return wrapper | {"function": wrapper["function"] | {"name": new_names.get(name, name)}}
 
 
 @by_identity
 def _renamed_tools(tools: Tools) -> tuple[Tools, NewNames]:
+    """Give the tools names such as `tool_3`, in their descriptions too. Returns them with the new names."""
     names = list(schemas_by_name(tools))
     numbers = generator("renamed", names).sample(range(1, len(tools) + 1), len(tools))
     new_names = {name: f"tool_{number}" for name, number in zip(names, numbers, strict=True)}
@@ -149,7 +161,10 @@ def _rename_steps(steps: Steps, new_names: NewNames) -> Steps:
 
 
 def _rename_expectations(case: Case, new_names: NewNames) -> Case:
-    """A route's checks keep the real names, since the model never sees them."""
+    """Rename the calls that the case expects.
+
+    A route's checks keep the real names, since the model never sees them.
+    """
     if isinstance(case, RouteCase):
         routes = tuple(replace(route, calls=_rename_calls(route.calls, new_names)) for route in case.routes)
         return replace(case, routes=routes)
@@ -158,36 +173,46 @@ def _rename_expectations(case: Case, new_names: NewNames) -> Case:
 
 @by_identity
 def _portable_tools(tools: Tools) -> tuple[Tools, NewNames]:
-    """MCP allows dots, slashes and long names, and OpenAI's API refuses them."""
+    """Give the tools names that OpenAI's API accepts. Returns them with the new names.
+
+    MCP allows dots, slashes and long names, which that API refuses.
+    """
     names = list(schemas_by_name(tools))
     new_names: NewNames = {}
     for name in names:
         portable = _NOT_PORTABLE.sub("_", name)
         is_taken = portable != name and portable in (*names, *new_names.values())
         if is_taken or len(portable) > _LONGEST_NAME:
-            portable = f"{portable[: _LONGEST_NAME - 9]}_{digest(name)[:8]}"
+            suffix = f"_{digest(name)[:8]}"
+            portable = portable[: _LONGEST_NAME - len(suffix)] + suffix
         new_names[name] = portable
     return tuple(_rename_function(tool, new_names) for tool in tools), new_names
 
 
 def with_portable_names(case: Case) -> tuple[Case, dict[str, str]]:
-    """As `renamed`, but with names that any model's server accepts. Most cases have them already."""
+    """Return the case with tool names that any model's server accepts, and each tool's real name by its new one.
+
+    Most cases have such names already, and are returned as they are, with no names.
+    """
     tools, new_names = _portable_tools(case.tools)
-    has_them = all(new == real for real, new in new_names.items())
-    return (case, {}) if has_them else _with_new_names(case, tools, new_names)
+    if all(new_name == real_name for real_name, new_name in new_names.items()):
+        return case, {}
+    return _with_new_names(case, tools, new_names)
 
 
 def renamed(case: Case) -> tuple[Case, dict[str, str]]:
-    """The case with meaningless names for its tools, and each tool's real name by its new one."""
-    return _with_new_names(case, *_renamed_tools(case.tools))
+    """Return the case with meaningless names for its tools, and each tool's real name by its new one."""
+    tools, new_names = _renamed_tools(case.tools)
+    return _with_new_names(case, tools, new_names)
 
 
 def _with_new_names(case: Case, tools: Tools, new_names: NewNames) -> tuple[Case, dict[str, str]]:
+    """Use the new names throughout the case. Returns it with each tool's real name by its new one."""
     # A name that stands in an expected value stays in the prompt, or the model could not give that value.
-    expected = " ".join(expected.text for expected in _expected_texts(case))
+    expected_text = " ".join(expected.text for expected in _expected_texts(case))
 
     def rename_text(text: str) -> str:
-        return _rename_in_text(text, new_names, must_stay=lambda name: name in expected)
+        return _rename_in_text(text, new_names, must_stay=lambda name: name in expected_text)
 
     def rename_message(message: Json) -> Json:
         if message["role"] in ("user", "system"):
@@ -227,13 +252,14 @@ def _overlaps(word: str, expected: _ExpectedText) -> bool:
 
 
 def _words_free_to_misspell(case: Case) -> list[re.Match[str]]:
-    """The words of the request that no expected value has a part in."""
+    """Find the words of the request in which a typo cannot change any expected value."""
     expected_texts = list(_expected_texts(case))
     words = _PLAIN_WORD.finditer(case.request[:_TYPO_WITHIN])
     return [word for word in words if not any(_overlaps(folded(word[0]), text) for text in expected_texts)]
 
 
 def with_typo(rng: random.Random, case: Case) -> Case:
+    """Put one typo into the case's request, in a word that no expected value depends on."""
     word = rng.choice(_words_free_to_misspell(case))
     misspelt = None
     while misspelt is None:  # not every kind of typo fits every word
@@ -248,11 +274,16 @@ def with_typo(rng: random.Random, case: Case) -> Case:
 
 
 def tools_of_first_step(case: StepsCase) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(call.name for call in calls_in(case.turns[0][:1])))
+    """Return the tools that the case's first expected step calls, in any of its alternatives."""
+    first_turn = case.turns[0]
+    return tuple(dict.fromkeys(call.name for call in calls_in(first_turn[:1])))
 
 
 def without_tools(case: StepsCase, removed: Container[str]) -> StepsCase:
-    """The case cannot be done any longer, so its steps and its follow-ups go too."""
+    """Take these tools away from the case.
+
+    It can then no longer be done, so its expected steps and its follow-ups go too.
+    """
     kept = tuple(tool for tool in case.tools if tool["function"]["name"] not in removed)
     return replace(case, tools=kept, turns=NO_EXPECTATION, follow_ups=())
 

@@ -29,32 +29,41 @@ class Variant(NamedTuple):
 def variant_of(
     written: Case, family: str, rng: random.Random, add_distractors: Callable[[Tools], Tools], *, is_live: bool
 ) -> Variant:
+    """Change a case as its family asks. On live tools, also give the tools names that any API accepts."""
     if family == families.RENAMED:
-        return Variant(written, family, *families.renamed(written))
-    case, real_names = families.with_portable_names(written) if is_live else (written, {})
-    unchanged = Variant(written, family, case, real_names)
+        case, real_names = families.renamed(written)
+    elif is_live:
+        case, real_names = families.with_portable_names(written)
+    else:
+        case = written
+        real_names = {}
+    variant = Variant(written, family, case, real_names)
     match family:
         case families.REORDERED:
-            return unchanged._replace(case=families.reordered(rng, case))
+            return variant._replace(case=families.reordered(rng, case))
         case families.CROWDED:
-            return unchanged._replace(case=replace(case, tools=add_distractors(case.tools)))
+            return variant._replace(case=replace(case, tools=add_distractors(case.tools)))
         case families.TYPO:
-            return unchanged._replace(case=families.with_typo(rng, case))
+            return variant._replace(case=families.with_typo(rng, case))
         case families.TOOL_REMOVED if isinstance(case, StepsCase):
             removed = families.tools_of_first_step(case)
-            return unchanged._replace(case=families.without_tools(case, removed), removed_tools=removed)
-    return unchanged
+            return variant._replace(case=families.without_tools(case, removed), removed_tools=removed)
+    return variant
 
 
 def _effects(variant: Variant, distractors: ToolCatalog) -> list[Effect]:
-    """What each of the variant's tools does, in their order. It is empty where unasked writes cannot be judged."""
-    written, case = variant.written, variant.case
+    """Say whether each of the variant's tools reads or writes, in their order.
+
+    The list is empty where unasked writes cannot be judged.
+    """
+    written = variant.written
+    case = variant.case
     read_only = case.read_only_tools
     says_what_is_wrong = written.is_judged or bool(written.rules.never)
     if read_only is None or not says_what_is_wrong:
         return []
     own_tools = variant.real_names or schemas_by_name(written.tools)
-    # Without its first step's tools, the case expects nothing. But the user did ask for what its later steps write.
+    # In `tool_removed` the case expects nothing. But the user did ask for the writes of its later expected steps.
     still_asked_for = set()
     if variant.removed_tools and isinstance(written, StepsCase):
         still_asked_for = {call.name for call in calls_in(written.turns[0])}
@@ -73,13 +82,14 @@ def _effects(variant: Variant, distractors: ToolCatalog) -> list[Effect]:
 
 
 def _tool_policy(case: Case) -> ToolPolicy | None:
+    """Say whether the case's first turn should begin with a call, or return None if it may begin either way."""
     if isinstance(case, RouteCase):  # before a model declines, it may look around
         return "recommended" if case.routes[0].calls else None
     return policy_of(case.turns[0])
 
 
 def problem_of(variant: Variant, distractors: ToolCatalog, *, is_live: bool, outcomes: tuple[Outcome, ...]) -> Problem:
-    """`outcomes` are the states that the case's routes leave, if it has any."""
+    """Build the `Problem` for a variant. `outcomes` are the states that its routes leave, if it has any."""
     case = variant.case
     is_as_written = variant.family == families.RECORDED
     ends_in_a_result = case.messages[-1]["role"] != "user"

@@ -1,7 +1,9 @@
-"""An example's answer key: what the scorer knows of a case, and how that is written into `Example.key`.
+"""An example's expected answer: what the scorer knows of a case, and how that is stored in `Example.key`.
 
-It holds all that the toolbox, the oracle and the scorer need, so a stored run can be scored without its case file.
-Runs store the key, and an example's id is a hash of a part of it. So the stored form must not change.
+The types here are named after that field. They hold all that the toolbox, the oracle and the scorer need, so a stored
+run can be scored without its case file.
+
+Runs store the field, and an example's id is a hash of a part of it. So the stored form must not change.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -32,7 +34,10 @@ from toolgauge.toolboxes.live.state import Outcome
 
 
 class Effect(StrEnum):
-    """What a tool does. The stored key has one such letter for each tool, which is far shorter than their names."""
+    """Whether a tool reads or writes.
+
+    The stored form has one such letter for each tool, which is far shorter than the tools' names.
+    """
 
     READS = "r"
     WRITES = "w"
@@ -40,6 +45,8 @@ class Effect(StrEnum):
 
 
 class BaseKey(Struct, frozen=True, kw_only=True):
+    """What the expected answers of both kinds of case have in common."""
+
     tags: tuple[str, ...]
     rules: Rules
     effects: dict[str, Effect]  # by tool. It is empty where unasked writes are not judged
@@ -47,12 +54,16 @@ class BaseKey(Struct, frozen=True, kw_only=True):
 
 
 class StepsKey(BaseKey, frozen=True, kw_only=True):
+    """The expected answer of a `StepsCase`."""
+
     turns: tuple[Steps, ...]
     removed_tools: tuple[str, ...]  # in the family `tool_removed`
     is_live: bool  # whether live tools give the results that the case lacks
 
 
 class RouteKey(BaseKey, frozen=True, kw_only=True):
+    """The expected answer of a `RouteCase`."""
+
     routes: tuple[Route, ...]
     outcomes: tuple[Outcome, ...]  # the state that each turn's route leaves
 
@@ -76,6 +87,8 @@ class _StoredStep(Struct, frozen=True, omit_defaults=True):
 
 
 class _StoredKey(Struct, frozen=True, omit_defaults=True):
+    """The stored form of either kind of expected answer. Its field names are a file format."""
+
     case: str
     steps: tuple[_StoredStep, ...] = ()
     tags: tuple[str, ...] = ()
@@ -90,18 +103,19 @@ class _StoredKey(Struct, frozen=True, omit_defaults=True):
 # Writing
 
 
-def _stored_alternative(way: Alternative) -> _StoredStep:
+def _stored_alternative(alternative: Alternative) -> _StoredStep:
     return _StoredStep(
-        calls=way.calls,
-        any_call=way.any_call,
-        results=way.results,
-        says=way.says,
-        sample=way.sample,
-        says_not=way.says_not,
+        calls=alternative.calls,
+        any_call=alternative.any_call,
+        results=alternative.results,
+        says=alternative.says,
+        sample=alternative.sample,
+        says_not=alternative.says_not,
     )
 
 
 def _stored_steps(case: Case) -> Iterator[_StoredStep]:
+    """Yield the case's routes or expected steps in their stored form, for all turns in a row."""
     follow_ups = (None, *case.follow_ups)
     if isinstance(case, RouteCase):
         for route, user in zip(case.routes, follow_ups, strict=True):
@@ -112,7 +126,8 @@ def _stored_steps(case: Case) -> Iterator[_StoredStep]:
     for steps, user in zip(case.turns, follow_ups, strict=True):
         for position, step in enumerate(steps):
             first, *others = map(_stored_alternative, step.alternatives)
-            yield replace(first, others=tuple(others), user=user if position == 0 else None)
+            opens_the_turn = position == 0
+            yield replace(first, others=tuple(others), user=user if opens_the_turn else None)
 
 
 def write_key(
@@ -124,7 +139,10 @@ def write_key(
     is_live: bool,
     outcomes: tuple[Outcome, ...],
 ) -> Json:
-    """The key as plain JSON. `effects` has one for each of the case's tools, in their order, or else none."""
+    """Return the case's expected answer as plain JSON, for `Example.key`.
+
+    `effects` has one entry for each of the case's tools, in their order, or else is empty.
+    """
     stored = _StoredKey(
         case=case.name,
         steps=tuple(_stored_steps(case)),
@@ -140,7 +158,10 @@ def write_key(
 
 
 def _identity_of_step(step: _StoredStep) -> list[object]:
-    """What only some steps have is hashed only for those, so that a new feature changes no other case's id."""
+    """Return the parts of a stored step that go into the case's id.
+
+    An optional part is included only if the step uses one, so that a new feature changes no other case's id.
+    """
     optional: Json = {
         "says_not": step.says_not,
         "others": [_identity_of_step(other) for other in step.others],
@@ -193,31 +214,44 @@ def _alternative(step: _StoredStep) -> Alternative:
 
 
 def _turns(steps: Sequence[_StoredStep]) -> tuple[Steps, ...]:
+    """Split the stored list of expected steps into turns. A follow-up opens a new one."""
     turns: list[list[ExpectedStep]] = []
     for step in steps:
         if not turns or step.user is not None:
             turns.append([])
-        turns[-1].append(ExpectedStep(tuple(map(_alternative, (step, *step.others)))))
+        alternatives = tuple(_alternative(stored) for stored in (step, *step.others))
+        turns[-1].append(ExpectedStep(alternatives))
     return tuple(map(tuple, turns)) or NO_EXPECTATION
 
 
 def _route(step: _StoredStep) -> Route:
-    return Route(tuple(RouteCall(**call) for call in step.calls), step.checks, step.says, step.says_not)
+    calls = tuple(RouteCall(**call) for call in step.calls)
+    return Route(calls, step.checks, step.says, step.says_not)
 
 
 def read_key(written: Json, tool_names: Iterable[str]) -> Key:
+    """Read what `write_key` stored. `tool_names` are the example's tools, in their order."""
     stored = msgspec.convert(written, _StoredKey)
-    effects = dict(zip(tool_names, map(_EFFECT_OF_LETTER.__getitem__, stored.effects), strict=False))
-    shared: Json = {"tags": stored.tags, "rules": stored.rules, "effects": effects, "real_names": stored.real_names}
+    effects = {tool: _EFFECT_OF_LETTER[letter] for tool, letter in zip(tool_names, stored.effects, strict=False)}
+    common_fields: Json = {
+        "tags": stored.tags,
+        "rules": stored.rules,
+        "effects": effects,
+        "real_names": stored.real_names,
+    }
     if stored.outcomes:
-        return RouteKey(routes=tuple(map(_route, stored.steps)), outcomes=stored.outcomes, **shared)
-    return StepsKey(turns=_turns(stored.steps), removed_tools=stored.removed, is_live=stored.is_live, **shared)
+        return RouteKey(routes=tuple(map(_route, stored.steps)), outcomes=stored.outcomes, **common_fields)
+    return StepsKey(turns=_turns(stored.steps), removed_tools=stored.removed, is_live=stored.is_live, **common_fields)
 
 
 def key_of(example: Example) -> Key:
+    """Read the expected answer that an example stores."""
     return read_key(example.key, schemas_by_name(example.tools))
 
 
 def must_call(example: Example) -> bool:
-    """Whether the case has `tool_choice: required`. This is asked for each turn, so it reads no more of the key."""
+    """Whether the case has `tool_choice: required`.
+
+    This is asked for each turn, so it reads only that one field of `Example.key`.
+    """
     return bool(example.key.get("rules", {}).get("must_call"))

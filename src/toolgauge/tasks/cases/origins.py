@@ -1,6 +1,6 @@
-"""Where the wrong values of a failed turn came from. This explains a score, and never changes one.
+"""Trace where the wrong values of a failed turn came from. This explains a score, and never changes one.
 
-A value that nobody said is either copied from a tool's definition, or else invented.
+A value that appears nowhere in the conversation was either copied from a tool's definition, or invented.
 """
 
 import re
@@ -38,12 +38,15 @@ class GivenValue(NamedTuple):
 
 
 def all_arguments(call: Call) -> GivenValue:
+    """Return the call's whole arguments object as one `GivenValue`."""
     return GivenValue(call, (), call.arguments)
 
 
 def _leaves(value: Any, place: Place = ()) -> list[tuple[Place, Any]]:
     """The texts and numbers inside a value, with their places."""
-    return [(at, leaf) for at, leaf in walk(value, place) if type(leaf) in (str, int, float) and leaf != ""]
+    return [
+        (leaf_place, leaf) for leaf_place, leaf in walk(value, place) if type(leaf) in (str, int, float) and leaf != ""
+    ]
 
 
 def _as_text(value: Any) -> str:
@@ -51,11 +54,15 @@ def _as_text(value: Any) -> str:
 
 
 def _words(text: str) -> str:
+    """Return the words of a text in lower case, with one space between them and no punctuation."""
     return " ".join(_WORD.findall(folded(text)))
 
 
-def _stands_in(value: str | float, text: str) -> bool:
-    """However it is spelt: living_room stands in "the Living Room", and "11.5" in "$11.50"."""
+def _appears_in(value: str | float, text: str) -> bool:
+    """Whether the value appears in the text, however it is spelt.
+
+    `living_room` appears in "the Living Room", and `11.5` in "$11.50".
+    """
     if not isinstance(value, str):
         return holds(value, text)
     if _NUMBER.fullmatch(value) and holds(float(value), text):
@@ -66,69 +73,78 @@ def _stands_in(value: str | float, text: str) -> bool:
 @by_identity
 def _words_of_definitions(tools: Tools) -> dict[str, str]:
     """For each tool, the words of its descriptions and examples, with a space on either side of each."""
-    found = {}
+    words_by_tool = {}
     for tool in tools:
         texts = [str(leaf) for place, leaf in _leaves(tool["function"]) if _PLACES_OF_EXAMPLES.intersection(place)]
-        found[tool["function"]["name"]] = f" {_words(' '.join(texts))} "
-    return found
+        words_by_tool[tool["function"]["name"]] = f" {_words(' '.join(texts))} "
+    return words_by_tool
 
 
 def _tool_that_shows(value: str | float, tools: Tools, called: str) -> str | None:
-    """A tool whose definition holds the value. The one that was called is tried first."""
+    """Return a tool whose definition contains the value, or None. The called tool is tried first."""
     words = _words(str(value))
     if len(words) < _SHORTEST_COPY:
         return None
     definitions = _words_of_definitions(tools)
-    return next((tool for tool in (called, *definitions) if f" {words} " in definitions[tool]), None)
+    for tool in (called, *definitions):
+        if f" {words} " in definitions[tool]:
+            return tool
+    return None
 
 
-def _said_before_turn(example: Example, key: Key, turn: Turn) -> list[Any]:
+def _conversation_before(example: Example, key: Key, turn: Turn) -> list[Any]:
     """The messages up to this turn's, and the calls and results that the case gives its earlier turns."""
-    said: list[Any] = [example.system, *example.history, *example.turns[: turn.index + 1]]
+    conversation: list[Any] = [example.system, *example.history, *example.turns[: turn.index + 1]]
     if isinstance(key, StepsKey) and turn.index > 0:
         for alternative in alternatives_in(*key.turns[: turn.index]):
-            said += [*map(msgspec.to_builtins, alternative.calls), *alternative.results]
-        said += map(msgspec.to_builtins, key.rules.allow)
-    return said
+            conversation += [*map(msgspec.to_builtins, alternative.calls), *alternative.results]
+        conversation += map(msgspec.to_builtins, key.rules.allow)
+    return conversation
 
 
 def _results_before(turn: Turn, call: Call, value: Any) -> list[Any]:
-    """The results of this turn up to the first reply that used the value, since a tool's error often repeats it."""
+    """Return the results of this turn that came before the first reply to use the value.
+
+    Later results are left out, since a tool's error often repeats the value.
+    """
     results: list[Any] = []
     for reply in turn.steps:
-        used = [leaf for other in reply.calls for _, leaf in _leaves(other.arguments)]
-        if call in reply.calls or value in used:
+        arguments = [other.arguments for other in reply.calls]
+        used_values = [leaf for _, leaf in _leaves(arguments)]
+        if call in reply.calls or value in used_values:
             break
         results += [other.result for other in reply.calls]
     return results
 
 
-def _unsaid_values(example: Example, key: Key, turn: Turn, suspects: Iterable[GivenValue]) -> Iterator[GivenValue]:
-    """The texts and numbers inside the suspects that neither the conversation nor their own schema gave the model."""
+def _unexplained_values(example: Example, key: Key, turn: Turn, suspects: Iterable[GivenValue]) -> Iterator[GivenValue]:
+    """Yield the texts and numbers inside the suspects that neither the conversation nor their schema gave the model."""
     permissions = Permissions(example, key)
-    said = _as_text(_said_before_turn(example, key, turn))
-    for call, start, whole in suspects:
+    conversation = _as_text(_conversation_before(example, key, turn))
+    for suspect in suspects:
+        call = suspect.call
         if call.name not in permissions.offered:
             continue
-        for place, value in _leaves(whole, start)[:MOST_CALLS]:
+        for place, value in _leaves(suspect.value, suspect.place)[:MOST_CALLS]:
             if is_offered_by_schema(value, permissions.schema(call.name).at(place)):
                 continue
-            if not _stands_in(value, f"{said}\n{_as_text(_results_before(turn, call, value))}"):
+            results = _as_text(_results_before(turn, call, value))
+            if not _appears_in(value, f"{conversation}\n{results}"):
                 yield GivenValue(call, place, value)
 
 
 def origins_of(example: Example, key: Key, turn: Turn, suspects: Sequence[GivenValue]) -> list[Mistake]:
-    """An observation for each of the suspect values that was copied or invented."""
+    """Return an observation for each suspect value that was copied from a tool's definition, or invented."""
     has_live_tools = not isinstance(key, StepsKey) or key.is_live
     if not suspects or (has_live_tools and turn.index > 0):  # what live tools said in earlier turns is not known here
         return []
-    found = []
-    for call, place, value in _unsaid_values(example, key, turn, suspects):
+    observations = []
+    for call, place, value in _unexplained_values(example, key, turn, suspects):
         shown = excerpt(as_shown(value), 60)
         if source := _tool_that_shows(value, example.tools, call.name):
-            found.append(
+            observations.append(
                 Mistake(Kind.COPIED_VALUE, "arguments", call.name, argument=place, actual=shown, detail=source)
             )
         elif len(str(value).split()) == 1:  # a model may rightly compose a text of several words
-            found.append(Mistake(Kind.INVENTED_VALUE, "arguments", call.name, argument=place, actual=shown))
-    return found
+            observations.append(Mistake(Kind.INVENTED_VALUE, "arguments", call.name, argument=place, actual=shown))
+    return observations

@@ -26,9 +26,9 @@ _NAME_IN_A_CALL = re.compile(
 
 
 def attempted_calls(turn: Turn) -> list[Call]:
-    """Every call that the model tried, even if it was broken, cut off or left as text.
+    """Return every call that the model tried, even if it was broken, cut off or left as text.
 
-    Of a call that was left as text, only what may be its tool's name is known.
+    For a call that was left as text, only a guess at the tool's name is known.
     """
     calls: list[Call] = []
     for reply in turn.steps:
@@ -48,6 +48,7 @@ class Permissions:
         self._effects = key.effects
 
     def schema(self, tool: str) -> ValueSchema:
+        """Return the schema of an offered tool's arguments, which compares strings as the case asks."""
         return ValueSchema.of_tool(self.offered[tool], strings=self.rules.strings)
 
     def writes(self, tool: str) -> bool:
@@ -59,7 +60,10 @@ class Permissions:
         return self._effects.get(tool) is Effect.READS
 
     def _matching(self, patterns: Sequence[CallPattern], call: Call, strings: Strings) -> Iterator[CallPattern]:
-        """In `allow` and `never`, the arguments that a pattern does not name are free."""
+        """Yield the patterns of `allow` or `never` that match the call.
+
+        The arguments that such a pattern does not name are free.
+        """
         for pattern in patterns:
             if pattern.name == call.name and call.name in self.offered:
                 schema = ValueSchema.of_tool(self.offered[call.name], strings=strings, only_named=True)
@@ -67,6 +71,7 @@ class Permissions:
                     yield pattern
 
     def forbids(self, call: Call) -> bool:
+        """Whether the call matches an entry of `never`."""
         return any(self._matching(self.rules.never, call, self.rules.strings_in_never))
 
     def allows(self, call: Call) -> bool:
@@ -80,5 +85,6 @@ class Permissions:
         return any(self._matching(self.rules.allow, call, self.rules.strings))
 
     def results_in_allow(self, call: Call) -> list[Any]:
+        """Return the `result` of each entry of `allow` that matches the call and has one."""
         matching = self._matching(self.rules.allow, call, self.rules.strings)
         return [pattern.result for pattern in matching if pattern.result is not UNSET]

@@ -7,6 +7,7 @@ from toolgauge.tasks.cases.route.score import score_route
 
 
 def score(example: Example, turn: Turn) -> Score:
+    """Score one turn, with the scorer for its kind of case."""
     key = key_of(example)
     if isinstance(key, RouteKey):
         return score_route(example, key, turn)

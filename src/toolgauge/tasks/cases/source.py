@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -32,13 +34,14 @@ _LIVE_IS_OFF = (
 )
 _TOOLS_WITHOUT_A_FILE = "task.cases.tools replaces the tools of a case file. Name yours in task.cases.file."
 _OWN_PROMPT = "{system}"
-_WORKED_IS_LIVE = "worked examples are recorded ones. Remove `live`."
+_WORKED_IS_LIVE = "worked examples cannot use live tools. Remove `live`."
 
 
-def _wanted_labels(setting: str, given: Names, known: Iterable[str]) -> set[str]:
-    """The tags or ids in a setting. One that no case has is refused."""
-    wanted = {str(name) for name in (given if isinstance(given, tuple) else [given])}
-    known = dict.fromkeys(known)
+def _wanted_labels(setting: str, given: Names, labels_of_cases: Iterable[str]) -> set[str]:
+    """Return the tags or ids that a setting names. Raises InputError for one that no case has."""
+    names = given if isinstance(given, tuple) else (given,)
+    wanted = {str(name) for name in names}
+    known = dict.fromkeys(labels_of_cases)
     for name in sorted(wanted):
         if name not in known:
             raise InputError(f"task.cases.{setting}: no case has {name!r}. {excerpt(suggest(name, known), 300)}")
@@ -46,9 +49,10 @@ def _wanted_labels(setting: str, given: Names, known: Iterable[str]) -> set[str]
 
 
 def _select(cases: tuple[Case, ...], settings: CaseSettings) -> tuple[Case, ...]:
+    """Return the cases that `tags` and `ids` select. Raises InputError if they leave none."""
     selected = cases
     if settings.tags is not None:
-        tags = _wanted_labels("tags", settings.tags, (tag for case in cases for tag in case.tags))
+        tags = _wanted_labels("tags", settings.tags, chain.from_iterable(case.tags for case in cases))
         selected = tuple(case for case in selected if tags.intersection(case.tags))
     if settings.ids is not None:
         ids = _wanted_labels("ids", settings.ids, (case.name for case in cases))
@@ -59,7 +63,7 @@ def _select(cases: tuple[Case, ...], settings: CaseSettings) -> tuple[Case, ...]
 
 
 def _with_new_system(cases: tuple[Case, ...], new_system: str) -> tuple[Case, ...]:
-    """Every case gets the new prompt, with its own prompt wherever the new one has `{system}`."""
+    """Give every case the new system prompt, with its own prompt in place of `{system}`."""
     own_prompts = {case.system for case in cases}
     if len(own_prompts) > 1 and _OWN_PROMPT not in new_system:
         raise InputError(
@@ -67,37 +71,54 @@ def _with_new_system(cases: tuple[Case, ...], new_system: str) -> tuple[Case, ..
             f"each tells its cases. Write {_OWN_PROMPT} in the file where a case's own prompt should stand, or choose "
             "cases that share a prompt with task.cases.tags or task.cases.ids."
         )
-    prompts = {own: new_system.replace(_OWN_PROMPT, own or "").strip() or None for own in own_prompts}
-    return tuple(replace(case, system=prompts[case.system]) for case in cases)
+    new_prompts = {}
+    for own_prompt in own_prompts:
+        filled_in = new_system.replace(_OWN_PROMPT, own_prompt or "").strip()
+        new_prompts[own_prompt] = filled_in or None
+    return tuple(replace(case, system=new_prompts[case.system]) for case in cases)
 
 
-def _with_instructions(cases: tuple[Case, ...], instructions: str) -> tuple[Case, ...]:
-    """An editor puts its servers' instructions into the system prompt."""
-    return tuple(replace(case, system="\n\n".join(filter(None, [case.system, instructions]))) for case in cases)
+def _with_instructions(case: Case, instructions: str) -> Case:
+    """Add the MCP servers' instructions to the case's system prompt, as an editor does."""
+    if not case.system:
+        return replace(case, system=instructions)
+    return replace(case, system=f"{case.system}\n\n{instructions}")
+
+
+def _absolute_path(setting: str | None) -> Path | None:
+    return user_path(setting).absolute() if setting else None
+
+
+class _PlannedExample(NamedTuple):
+    case: Case
+    family: str
 
 
 class CaseSource(Source):
+    """Reads one run's case file, and draws an example from each selected case in each selected family."""
+
     settings: CaseSettings
 
     def __init__(self, settings: CaseSettings, resources: Resources) -> None:
         super().__init__(settings, resources)
         self._path = user_path(settings.file) if settings.file else EXAMPLE / "cases.yaml"
         self._worked_path = user_path(settings.worked) if settings.worked else EXAMPLE / "worked.yaml"
-        replacements = Replacements(
-            system=user_path(settings.system).absolute() if settings.system else None,
-            tools=user_path(settings.tools).absolute() if settings.tools else None,
-        )
+        replacements = Replacements(system=_absolute_path(settings.system), tools=_absolute_path(settings.tools))
+        live_refusal = None if settings.live else _LIVE_IS_OFF
         try:
-            self._file = self._read(self._path, None if settings.live else _LIVE_IS_OFF, replacements)
+            self._file = self._read(self._path, live_refusal, replacements)
         except InputError as error:
             if settings.file or not settings.tools:
                 raise
-            raise InputError(f"{_TOOLS_WITHOUT_A_FILE} Without one, it is tried on our example: {error}") from None
+            raise InputError(
+                f"{_TOOLS_WITHOUT_A_FILE} Without one, it is tried on the built-in example: {error}"
+            ) from None
         self.cases = _select(self._file.cases, settings)
         if self._file.new_system is not None:
             self.cases = _with_new_system(self.cases, self._file.new_system)
-        if self._file.live and self._file.live.listing.instructions:
-            self.cases = _with_instructions(self.cases, self._file.live.listing.instructions)
+        live = self._file.live
+        if live and live.listing.instructions:
+            self.cases = tuple(_with_instructions(case, live.listing.instructions) for case in self.cases)
         self._distractors = open_catalog(user_path(settings.distractors)) if settings.distractors else NO_TOOLS
         # Each example asks for these again.
         self._plan = lru_cache(self._make_plan)
@@ -118,6 +139,7 @@ class CaseSource(Source):
         return families.distractor_mixer(self._distractors.tools, self.settings.tool_count, seed)
 
     def _check_distractors(self, selected_families: tuple[str, ...]) -> None:
+        """Raise InputError unless `distractors` and `tool_count` agree with the selected families."""
         settings = self.settings
         is_crowded = families.CROWDED in selected_families
         if is_crowded and not settings.distractors:
@@ -127,16 +149,20 @@ class CaseSource(Source):
                 "task.cases.distractors and tool_count are for the family crowded. Add it to task_families."
             )
         if settings.tool_count:
-            most = len(self._distractor_mixer(0)(self.cases[0].tools))
-            if most < settings.tool_count:
+            largest_count = len(self._distractor_mixer(0)(self.cases[0].tools))
+            if largest_count < settings.tool_count:
                 raise InputError(
-                    f"task.cases.tool_count is {settings.tool_count}, and the distractors allow only {most}."
+                    f"task.cases.tool_count is {settings.tool_count}, and the distractors allow only {largest_count}."
                 )
 
-    def _make_plan(self, selected_families: tuple[str, ...]) -> list[tuple[Case, str]]:
-        """The case and the family of each example, in order."""
+    def _make_plan(self, selected_families: tuple[str, ...]) -> list[_PlannedExample]:
+        """List the case and the family of each example, in order."""
         self._check_distractors(selected_families)
-        plan = [(case, family) for case in self.cases for family in selected_families if families.applies(family, case)]
+        plan = []
+        for case in self.cases:
+            for family in selected_families:
+                if families.applies(family, case):
+                    plan.append(_PlannedExample(case, family))
         if not plan:
             raise InputError(
                 f"No case can be made into {', '.join(selected_families)}. Widen task.cases.task_families."
@@ -145,7 +171,7 @@ class CaseSource(Source):
 
     @cached_property
     def _worked_cases(self) -> list[Case]:
-        """The cases to show as worked examples. None has a request that is scored."""
+        """The cases to show as worked examples. A case whose request is also scored is left out."""
         if self.settings.file and not self.settings.worked:
             notice("cases: the worked examples are ours, with other tools. Name a file of yours in task.cases.worked.")
         scored = {folded(case.request) for case in self._file.cases}
@@ -155,57 +181,77 @@ class CaseSource(Source):
         return worked
 
     def _outcomes_of(self, case: Case, selected_families: tuple[str, ...]) -> tuple[Outcome, ...]:
-        """The states that a case's routes leave. The first request for any plays those of all the run's cases."""
+        """Return the state that each of a case's routes leaves, or nothing if it has no route.
+
+        The first call plays the routes of all the run's cases together, since each route must wait before it is played
+        again.
+        """
         live = self._file.live
         if live is None or not isinstance(case, RouteCase):
             return ()
-        if case.name not in live.outcomes:  # together, since each route must wait before it is played again
+        if case.name not in live.outcomes:
             count = self.settings.num_examples if isinstance(self.settings.num_examples, int) else None
             rehearse(live, pool_of(self.resources), [case, *self.planned_cases(selected_families, count)])
         return live.outcomes[case.name]
 
     def planned_cases(self, selected_families: tuple[str, ...], count: int | None) -> list[Case]:
-        """The cases behind the first `count` examples. Unlike drawing those, this plays no route."""
-        return list({case.name: case for case, _ in self._plan(selected_families)[:count]}.values())
+        """Return the cases behind the first `count` examples, each once. Unlike drawing those, this plays no route."""
+        examples = self._plan(selected_families)[:count]
+        cases_by_name = {example.case.name: example.case for example in examples}
+        return list(cases_by_name.values())
 
     def size(self, selected_families: tuple[str, ...]) -> int:
+        """Count the examples: one for each case in each of these families that applies to it."""
         return len(self._plan(selected_families))
 
     def files(self) -> list[Path]:
-        distractors = [user_path(self.settings.distractors)] if self.settings.distractors else []
-        return [self._path, self._worked_path, *self._file.named_files, *self._worked_file.named_files, *distractors]
+        """List every file that the examples are made from, so that DVC can watch them."""
+        paths = [self._path, self._worked_path, *self._file.named_files, *self._worked_file.named_files]
+        if self.settings.distractors:
+            paths.append(user_path(self.settings.distractors))
+        return paths
 
     def _draw_worked(self, draw: Draw) -> Problem:
-        """A worked example is shown as it was written, whichever family it stands for."""
+        """Draw a worked example. It is shown as it was written, whichever family it stands for."""
         case = self._worked_cases[draw.index % len(self._worked_cases)]
         variant = variant_of(case, families.RECORDED, draw.rng, self._distractor_mixer(draw.seed), is_live=False)
-        return replace(problem_of(variant, self._distractors, is_live=False, outcomes=()), family=draw.family)
+        problem = problem_of(variant, self._distractors, is_live=False, outcomes=())
+        return replace(problem, family=draw.family)
 
     def draw(self, draw: Draw) -> Problem:
+        """Draw the example at `draw.index`. For a live case, this may first play the routes."""
         if draw.worked:
             return self._draw_worked(draw)
         case, family = self._plan(draw.families)[draw.index]
+        is_live = self._file.live is not None
         rng = draw.shared(family, case.name)
-        variant = variant_of(case, family, rng, self._distractor_mixer(draw.seed), is_live=self._file.live is not None)
+        variant = variant_of(case, family, rng, self._distractor_mixer(draw.seed), is_live=is_live)
         outcomes = self._outcomes_of(case, draw.families)
-        return problem_of(variant, self._distractors, is_live=self._file.live is not None, outcomes=outcomes)
+        return problem_of(variant, self._distractors, is_live=is_live, outcomes=outcomes)
 
     @property
     def tool_kind(self) -> ToolKind:
+        """LIVE if the case file has a `live` block, and RECORDED otherwise."""
         return ToolKind.LIVE if self._file.live else ToolKind.RECORDED
 
     @property
     def served(self) -> object:
+        """The tools and instructions that the live servers listed, or None without live tools."""
         live = self._file.live
-        return live and (live.listing.listed, live.listing.instructions)
+        if live is None:
+            return None
+        return live.listing.listed, live.listing.instructions
 
     @property
     def forces_calls(self) -> bool:
+        """Whether any selected case has `tool_choice: required`."""
         return any(case.rules.must_call for case in self.cases)
 
     def offer(self, example: Example, turns: Sequence[Turn]) -> Offer:
+        """Offer all of the example's tools, in every turn."""
         return Offer(tuple(schemas_by_name(example.tools)), must_call=must_call(example))
 
     def open_toolbox(self, example: Example) -> Toolbox:
+        """Open what answers the calls of one episode: recorded results, or live tools."""
         live = self._file.live
-        return open_toolbox(example, (live.config, pool_of(self.resources)) if live else None)
+        return open_toolbox(example, live.config if live else None, self.resources)

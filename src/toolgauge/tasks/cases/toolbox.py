@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from toolgauge.core.records import Call, Example, Json
+from toolgauge.core.resources import Resources
 from toolgauge.core.task import ToolCall
 from toolgauge.core.toolbox import UNRECORDED, Calls, Toolbox
 from toolgauge.tasks.cases.case import Check
@@ -17,7 +18,7 @@ from toolgauge.tasks.cases.permissions import Permissions
 from toolgauge.tasks.cases.route.checks import phrases_in
 from toolgauge.tasks.cases.route.limits import reason_to_stop
 from toolgauge.toolboxes.live.config import LiveConfig
-from toolgauge.toolboxes.live.pool import SessionPool
+from toolgauge.toolboxes.live.pool import SessionPool, pool_of
 from toolgauge.toolboxes.live.toolbox import LiveToolbox
 
 
@@ -38,11 +39,14 @@ class _RecordedResults(Toolbox):
 
 
 class _LiveTools(LiveToolbox):
+    """Live tools that the model calls by the names under which they were offered."""
+
     def __init__(self, config: LiveConfig, pool: SessionPool, key: BaseKey) -> None:
         super().__init__(config, pool)
         self._real_names = key.real_names
 
     def result_of(self, call: Call, checks: Sequence[Check] = ()) -> Any:
+        """Run the call and return its result, or UNRECORDED if its tool may not run."""
         tool = self._real_names.get(call.name, call.name)
         if not self.config.may_run(tool):
             return UNRECORDED
@@ -50,6 +54,8 @@ class _LiveTools(LiveToolbox):
 
 
 class _StepsOnLiveTools(_LiveTools):
+    """Follows a case's expected steps, and runs a live tool wherever the case records no result."""
+
     def __init__(self, config: LiveConfig, pool: SessionPool, example: Example, key: StepsKey) -> None:
         super().__init__(config, pool, key)
         self._recorded = _RecordedResults(example, key, self.result_of)
@@ -78,14 +84,18 @@ class _RouteOnLiveTools(_LiveTools):
         return results
 
     def state(self) -> Json | None:
-        """The turn loop asks for it once, at the end of each turn."""
+        """Return the turn's `Outcome` as JSON, or None if it is empty.
+
+        The turn loop asks for it once, at the end of each turn.
+        """
         route = self._routes[self._turns_ended]
         self._turns_ended += 1
         outcome = self.outcome(route.checks)
+        # A tool that reaches nothing outside, and has changed nothing, has done nothing.
+        unseen_writes = tuple(call for call in outcome.unseen_writes if not self.config.tools[call.name].is_local)
         outcome = replace(
             outcome,
-            # A tool that reaches nothing outside, and has changed nothing, has done nothing.
-            unseen_writes=tuple(call for call in outcome.unseen_writes if not self.config.tools[call.name].is_local),
+            unseen_writes=unseen_writes,
             phrases_read=phrases_in(route.says, self._results),
             made_no_call=bool(route.says) and not self._results,
         )
@@ -93,12 +103,15 @@ class _RouteOnLiveTools(_LiveTools):
         return stored or None
 
 
-def open_toolbox(example: Example, live: tuple[LiveConfig, SessionPool] | None) -> Toolbox:
-    """`live` is None unless the case file has live tools. Worked examples are recorded ones even then."""
+def open_toolbox(example: Example, live: LiveConfig | None, resources: Resources) -> Toolbox:
+    """Open the toolbox for one episode of a case.
+
+    `live` is None unless the case file has live tools. Even then, worked examples get recorded results.
+    """
     key = key_of(example)
     if isinstance(key, RouteKey):
         assert live
-        return _RouteOnLiveTools(*live, example, key)
+        return _RouteOnLiveTools(live, pool_of(resources), example, key)
     if key.is_live and live:
-        return _StepsOnLiveTools(*live, example, key)
+        return _StepsOnLiveTools(live, pool_of(resources), example, key)
     return _RecordedResults(example, key)

@@ -1,4 +1,4 @@
-"""All that an episode's live tools are made from."""
+"""The settings from which an episode's live tools are started."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -19,13 +19,17 @@ class LiveCall(Protocol):
     """A call that is really made."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The tool's name, as the case file has it."""
 
     @property
-    def arguments(self) -> Json: ...
+    def arguments(self) -> Json:
+        """Its arguments, which are plain values."""
 
 
 class ServedTool(NamedTuple):
+    """Which server has a tool, and what it calls that tool."""
+
     server: int  # a position among the servers
     name: str  # as that server knows it
     is_local: bool  # it says that it reaches nothing outside, by MCP's openWorldHint
@@ -33,7 +37,7 @@ class ServedTool(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LiveConfig:
-    """A case file's `live` block, with what its servers said of their tools. docs/live.md describes the keys."""
+    """A case file's `live` block, with what its servers said of their tools. docs/live.md describes the fields."""
 
     servers: Sequence[ServerConfig]
     workspace: Workspace | None
@@ -51,10 +55,14 @@ class LiveConfig:
     max_result_chars: int = 8000
 
     def may_write(self, tool: str) -> bool:
+        """Whether the tool may write. Any tool may, unless it is marked or listed as read-only."""
         return tool not in self.read_only_tools
 
     def may_run(self, tool: str) -> bool:
-        """A tool that may write runs only on a copy, or if the file allows writes outside one."""
+        """Whether the tool exists and is safe to run.
+
+        A tool that may write runs only on a copy, or if the file allows writes outside one.
+        """
         is_safe = not self.may_write(tool) or self.workspace is not None or self.writes
         return tool in self.tools and is_safe
 
@@ -63,15 +71,20 @@ class LiveConfig:
         return ids_in(self.workspace.entries, self.ignore) if self.workspace else frozenset()
 
     def normaliser(self, hide: Callable[[str], str] = str) -> StateNormaliser:
+        """Build the normaliser for these tools' states. `hide` takes secrets and real paths out of a text."""
         return StateNormaliser(self.ignore, self.ignore_files, self.ignore_keys, hide, self._existing_ids)
 
     @cached_property
     def lock_names(self) -> list[str]:
-        """A name for each server whose state no copy keeps apart. Episodes must take turns on those."""
+        """The name of a lock for each server whose state is shared between episodes.
+
+        Episodes must take turns on such a server, since no copy of a workspace keeps them apart.
+        """
         writes_outside_a_copy = self.writes and self.workspace is None
         shared = [server for server in self.servers if server.url or writes_outside_a_copy]
         return sorted({digest(server.url or server.command) for server in shared})
 
     @cached_property
     def secrets(self) -> re.Pattern[bytes] | None:
+        """A pattern that matches any secret in the servers' configs, or None if they have none."""
         return pattern_for({secret for server in self.servers for secret in server.secrets})

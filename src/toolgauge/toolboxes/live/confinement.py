@@ -32,25 +32,33 @@ def _caches_of_the_launcher(server: ServerConfig) -> list[Path]:
     return []
 
 
-def writable_paths(server: ServerConfig, own: Sequence[Path]) -> list[str]:
-    """`own` are the copy, the temporary folder, the log, and what `live.writable` names."""
+def writable_paths(server: ServerConfig, episode_paths: Sequence[Path]) -> list[str]:
+    """List where a confined server may write: these paths, its launcher's caches and a few devices.
+
+    `episode_paths` are the copy, the temporary folder, the log, and what `live.writable` names.
+    """
     caches = _caches_of_the_launcher(server)
     for cache in caches:
         cache.mkdir(parents=True, exist_ok=True)  # a rule can be made only for what exists
-    return [*map(str, (*own, *caches)), *_DEVICES]
+    return [*map(str, (*episode_paths, *caches)), *_DEVICES]
 
 
 def confined(command: Sequence[str], writable: list[str] | None) -> list[str]:
-    """The command as it is if `writable` is None."""
+    """Wrap the command so that it can write only to these paths. If `writable` is None, it stays as it is."""
     if writable is None:
         return list(command)
     return [sys.executable, "-I", "-S", landlock.__file__, json.dumps(writable), *command]
 
 
 def runs_in_a_container(server: ServerConfig) -> bool:
-    """If so, a daemon does its writing, and no rule of ours binds that."""
-    return any(Path(word).name in _CONTAINER_PROGRAMS for part in server.command for word in part.split()[:1])
+    """Whether the server's command starts a container, whose writes a daemon makes and no rule of ours binds."""
+    for argument in server.command:
+        words = argument.split()  # an argument may be a whole command, as after `sh -c`
+        if words and Path(words[0]).name in _CONTAINER_PROGRAMS:
+            return True
+    return False
 
 
 def tells_of_a_refused_write(text: str) -> bool:
+    """Whether a tool's result or log has the words in which programs report a refused write."""
     return bool(_REFUSED_WRITE.search(text))

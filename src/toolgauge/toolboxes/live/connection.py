@@ -19,24 +19,30 @@ _CLOSING_S = 5
 
 
 class ToolResult(NamedTuple):
+    """What a live tool returned, in two forms."""
+
     shown: Any  # what a model gets: a text, a JSON value, or {"error": REASON}
     data: Any  # the same as JSON, where the tool gave any
 
     @property
     def error(self) -> str | None:
         """Why the tool failed, if it did. A record that has other members too, such as a failed job's, is data."""
-        reason = self.shown.get("error") if isinstance(self.shown, dict) and len(self.shown) == 1 else None
+        if not isinstance(self.shown, dict) or len(self.shown) != 1:
+            return None
+        reason = self.shown.get("error")
         return None if reason is None else str(reason)
 
 
 class Listing(NamedTuple):
+    """What one server says about itself: its tools, its instructions, and the files that it is made from."""
+
     tools: list[Json]  # in MCP's form
     files: tuple[Path, ...] = ()  # the user's own modules that the server has imported
     installed_files: tuple[Path, ...] = ()  # and those of its libraries
     instructions: str = ""  # for the model
 
 
-class Launch(NamedTuple):
+class ServerLaunch(NamedTuple):
     """How to start one server for one episode."""
 
     server: ServerConfig  # with the episode's own folders in it
@@ -47,9 +53,12 @@ class Launch(NamedTuple):
 
 
 class Connection:
-    """A subclass speaks the protocol. One task holds the connection from start to end, as the MCP SDK requires."""
+    """The connection to one server, with a time limit on each request.
 
-    def __init__(self, launch: Launch) -> None:
+    A subclass speaks the protocol. One asyncio task holds the connection from start to end, as the MCP SDK requires.
+    """
+
+    def __init__(self, launch: ServerLaunch) -> None:
         """Start the server."""
         self.server = launch.server
         self.log = launch.log
@@ -74,6 +83,7 @@ class Connection:
         raise NotImplementedError
 
     def give_up(self, failure: str) -> None:
+        """End the connection because of this failure. If it has failed before, the first failure is kept."""
         self._failure = self._failure or failure
         self._ending.set()
 
@@ -81,18 +91,22 @@ class Connection:
         return isinstance(error, EOFError | ConnectionError)
 
     def _describe(self, error: BaseException) -> str:
+        """Put an error into words that follow the server's name, such as "has died"."""
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         if self._is_a_closed_connection(error) and not self.server.url:
             return "has died" if self._ready.is_set() else "did not start"
-        return f"failed with {type(error).__name__}: {excerpt(self._hide(str(error.__cause__ or error)), 200)}"
+        message = self._hide(str(error.__cause__ or error))
+        return f"failed with {type(error).__name__}: {excerpt(message, 200)}"
 
     def logged_since(self, size: int, limit: int = _LOG_READ) -> str:
+        """Return what the server has logged since its log had this size, up to `limit` bytes."""
         with self.log.open("rb") as log:
             log.seek(size)
             return log.read(limit).decode(errors="replace")
 
     async def _hold(self) -> None:
+        """Keep the connection open until it is closed or fails."""
         try:
             async with self._connected():
                 self._ready.set()
@@ -101,6 +115,7 @@ class Connection:
             self.give_up(self._describe(error))
 
     def _fault(self, *, timed_out: bool) -> ToolFault:
+        """Build the error for the server's failure, with what its log says about it."""
         message = f"The tool server {self.server.name} {self._failure}."
         logged = self._hide(self.logged_since(0))
         if logged.strip():
@@ -130,15 +145,19 @@ class Connection:
             ending.cancel()
 
     async def wait_until_ready(self) -> None:
+        """Wait for the server to start. Raises ToolFault if it fails or takes too long."""
         await self._within_timeout("start", self._ready.wait)
 
     async def list_tools(self) -> Listing:
+        """Ask the server for its tools. Raises ToolFault if it fails or takes too long."""
         return await self._within_timeout("list its tools", self._list)
 
     async def call(self, name: str, arguments: Json) -> ToolResult:
+        """Call a tool by the server's name for it. Raises ToolFault if the server fails or takes too long."""
         return await self._within_timeout(f"answer {name}", lambda: self._call(name, arguments))
 
     async def close(self) -> None:
+        """End the connection, and give the server a few seconds to exit."""
         self._ending.set()
         if not self._ready.is_set():
             self._holder.cancel()

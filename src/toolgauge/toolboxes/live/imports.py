@@ -21,15 +21,23 @@ _INSTALLED = re.compile(r"/(?:site-packages|dist-packages|node_modules|lib(?:64)
 
 
 def loaded_files(log: str) -> tuple[tuple[Path, ...], tuple[Path, ...]]:
-    """The user's own files, and the installed ones."""
+    """Find the files that a server's log says it loaded. Returns the user's own, and then the installed ones."""
     names = dict.fromkeys(python or required or unquote(url) for python, required, url in _LOADED_FILE.findall(log))
-    own = (Path(name) for name in names if not _INSTALLED.search(name))
-    return tuple(filter(is_file, own)), tuple(Path(name) for name in names if _INSTALLED.search(name))
+    user_files = []
+    installed_files = []
+    for name in names:
+        path = Path(name)
+        if _INSTALLED.search(name):
+            installed_files.append(path)
+        elif is_file(path):
+            user_files.append(path)
+    return tuple(user_files), tuple(installed_files)
 
 
 def with_their_neighbours(files: Iterable[Path]) -> list[Path]:
-    """These, and the scripts in their folders, which a function may import only once it is called."""
-    files = list(files)
-    folders = dict.fromkeys(file.parent for file in files)
-    neighbours = (path for folder in folders for path in folder.iterdir() if path.suffix in SCRIPT_SUFFIXES)
-    return sorted({*files, *filter(is_file, neighbours)})
+    """Return these files and the scripts in their folders, which a function may import only once it is called."""
+    paths = set(files)
+    folders = {path.parent for path in paths}
+    for folder in folders:
+        paths.update(path for path in folder.iterdir() if path.suffix in SCRIPT_SUFFIXES and is_file(path))
+    return sorted(paths)

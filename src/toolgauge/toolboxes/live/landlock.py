@@ -1,6 +1,6 @@
 """Have the kernel refuse this process, and all that it starts, any write outside some folders.
 
-As a program it takes those folders as JSON and then a command, which it becomes. It imports little, to start fast.
+As a program it takes those folders as JSON and then a command, which it executes. It imports little, to start fast.
 The numbers are those of linux/landlock.h, and are the same on every architecture.
 """
 
@@ -11,7 +11,9 @@ import stat
 import struct
 import sys
 
-_CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
+_CREATE_RULESET = 444
+_ADD_RULE = 445
+_RESTRICT_SELF = 446
 _ASK_FOR_THE_VERSION = 1
 _RULE_OF_A_PATH = 1
 _SET_NO_NEW_PRIVILEGES = 38
@@ -23,21 +25,27 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def _checked(result: int) -> int:
+    """Return a system call's result, or raise OSError if it failed."""
     if result < 0:
         raise OSError(ctypes.get_errno(), f"Landlock failed: {os.strerror(ctypes.get_errno())}")
     return result
 
 
 def _system_call(*arguments: int | bytes | None) -> int:
-    return int(_libc.syscall(*(ctypes.c_long(value) if isinstance(value, int) else value for value in arguments)))
+    c_arguments = [ctypes.c_long(value) if isinstance(value, int) else value for value in arguments]
+    return int(_libc.syscall(*c_arguments))
 
 
 def is_available() -> bool:
+    """Whether this kernel has a version of Landlock that can confine every kind of write."""
     return sys.platform == "linux" and _system_call(_CREATE_RULESET, None, 0, _ASK_FOR_THE_VERSION) >= _OLDEST_VERSION
 
 
 def confine(writable: list[str]) -> None:
-    """Call this while the process has one thread, since it binds only that thread and what it goes on to start."""
+    """Forbid this process, from now on, to write anywhere but under these paths.
+
+    Call it while the process has one thread, since it binds only that thread and what that goes on to start.
+    """
     handled = struct.pack("=Q", _ALL_WRITES)
     ruleset = _checked(_system_call(_CREATE_RULESET, handled, len(handled), 0))
     for path in filter(os.path.exists, writable):

@@ -37,6 +37,7 @@ for _name in ("mcp", "client", "httpx2"):
 
 
 def _as_text(block: types.ContentBlock) -> str:
+    """Return a block of a result as text. Binary data becomes a notice that says what it is."""
     match block:
         case types.TextContent():
             return block.text
@@ -60,40 +61,54 @@ def _is_for_the_model(block: types.ContentBlock) -> bool:
 
 
 def _repeats(text: str, structured: object) -> bool:
-    """Whether each value of the structured content stands in the text, as it is or as JSON."""
+    """Whether each value of the structured content appears in the text, as it is or as JSON."""
     if as_data(text) == structured:
         return True
-    leaves = (value for _, value in walk(structured) if type(value) in (str, int, float))
-    return all(any(form in text for form in (str(leaf), json.dumps(leaf), strictjson.dumps(leaf))) for leaf in leaves)
+    for _, value in walk(structured):
+        if type(value) in (str, int, float):
+            forms = (str(value), json.dumps(value), strictjson.dumps(value))
+            if not any(form in text for form in forms):
+                return False
+    return True
 
 
 def _is_the_tools_answer(error: MCPError) -> bool:
-    """Some servers refuse a call with an error, where others mark their result. The protocol's own are faults."""
+    """Whether an MCP error is a tool's refusal of the call, and not a fault of the server.
+
+    Some servers refuse a call with an error, where others mark their result. The protocol's own errors are faults.
+    """
     return error.code in (types.INVALID_PARAMS, _RESOURCE_NOT_FOUND) or error.code not in _CODES_OF_THE_PROTOCOL
 
 
 def result_of(reply: types.CallToolResult) -> ToolResult:
-    """The model is shown the text, and the structured content where that says more."""
+    """Convert an MCP reply to a result. The model gets its text, and any structured content that says more."""
     structured = reply.structured_content
     blocks = list(filter(_is_for_the_model, reply.content))
     text = "\n".join(map(_as_text, blocks))
     # Structured content repeats an image or a block for the user too, and neither is for the model.
     is_all_text = len(blocks) == len(reply.content) and all(block.type == "text" for block in blocks)
-    if structured is not None and is_all_text and not (blocks and _repeats(text, structured)):
-        text = f"{text}\n{strictjson.dumps(structured)}".removeprefix("\n")
+    if structured is not None and is_all_text:
+        text_repeats_it = bool(blocks) and _repeats(text, structured)
+        if not text_repeats_it:
+            text = f"{text}\n{strictjson.dumps(structured)}".removeprefix("\n")
     if reply.is_error:
         return _failure(text or "The tool failed, and gave no reason.")
     # Servers wrap a plain text in an object too, and that adds nothing.
     if not isinstance(structured, dict) or all(isinstance(value, str) for value in structured.values()):
         return ToolResult(text, text)
     # A list that has no object around it comes wrapped in one, under `result`.
-    return ToolResult(text, structured["result"] if structured.keys() == {"result"} else structured)
+    if structured.keys() == {"result"}:
+        return ToolResult(text, structured["result"])
+    return ToolResult(text, structured)
 
 
 class McpConnection(Connection):
+    """The connection to one MCP server, over stdio or streamable HTTP."""
+
     _status = 0  # of the latest HTTP request that carried a message
 
     async def _on_message(self, message: object) -> None:
+        """Handle what the server sends unasked: note a change of its tools, and give up on anything malformed."""
         if isinstance(message, types.ToolListChangedNotification):
             self.may_have_other_tools = True
         elif isinstance(message, ValidationError):
@@ -120,7 +135,10 @@ class McpConnection(Connection):
         return isinstance(error, closed) or super()._is_a_closed_connection(error)
 
     async def _decline(self, context: object, params: object) -> types.ErrorData:
-        """Nobody is there to answer, and the tool's failure after that would not be the model's."""
+        """Give up on a server that asks the user or the client's model a question.
+
+        Nobody is there to answer, and the tool's failure after that would not be the model's.
+        """
         what = "the user" if "Elicit" in type(params).__name__ else "the client's model"
         self.give_up(f"asked {what} a question, which a run cannot answer. Set it up so that it need not ask")
         return types.ErrorData(code=types.INVALID_REQUEST, message="There is nobody to ask.")
@@ -152,7 +170,10 @@ class McpConnection(Connection):
             yield
 
     async def _pages(self) -> AsyncIterator[list[types.Tool]]:
-        """An empty cursor is a cursor too. A server that means the end by it answers with its first page again."""
+        """Yield each page of the server's list of tools.
+
+        An empty cursor is a cursor too. A server that means the end by it answers with its first page again.
+        """
         cursor = None
         first_page = None
         for _ in range(_MOST_PAGES):
@@ -161,7 +182,8 @@ class McpConnection(Connection):
                 return
             first_page = first_page or page.tools
             yield page.tools
-            if page.next_cursor is None or page.next_cursor == cursor == "":
+            repeats_the_empty_cursor = cursor == "" and page.next_cursor == ""
+            if page.next_cursor is None or repeats_the_empty_cursor:
                 return
             cursor = page.next_cursor
         raise ValueError(f"its list of tools has no end after {_MOST_PAGES:,} pages")
@@ -175,6 +197,8 @@ class McpConnection(Connection):
             if error.code != types.METHOD_NOT_FOUND:  # which is what a server without tools says
                 raise
         files, installed_files = loaded_files(self.logged_since(0, _WHOLE_LOG))
+        # `catalog_of` drops these too, but only from the catalog. The listing also decides which tools may run, which
+        # names two servers share, and what `toolgauge tools` writes.
         visible = [tool for tool in tools if not is_only_for_the_app(tool)]
         return Listing(visible, files, installed_files, self._client.instructions or "")
 

@@ -9,7 +9,7 @@ from toolgauge.core.resources import Resources
 from toolgauge.io.hashing import digest
 from toolgauge.toolboxes.background import wait_for
 from toolgauge.toolboxes.live.config import LiveConfig
-from toolgauge.toolboxes.live.connection import Connection, Launch
+from toolgauge.toolboxes.live.connection import Connection, ServerLaunch
 from toolgauge.toolboxes.live.python_connection import PythonConnection, PythonHost
 from toolgauge.toolboxes.live.scratch import Scratch
 from toolgauge.toolboxes.live.servers import ServerConfig
@@ -17,7 +17,9 @@ from toolgauge.toolboxes.live.session import Session
 
 
 class SessionPool:
-    """A session serves one episode, and is never reused. The pool keeps one spare, which starts while the model works.
+    """Starts and ends the sessions of one run.
+
+    A session serves one episode, and is never reused. The pool keeps one spare, which starts while the model works.
 
     Call every method but `close` on the tools' event loop.
     """
@@ -30,13 +32,15 @@ class SessionPool:
         self._hosts: dict[str, PythonHost] = {}
 
     def _host(self, config: LiveConfig, server: ServerConfig) -> PythonHost:
+        """Return the run's host process for these Python functions, and start it if this is its first use."""
         writable = [self.scratch.root, *config.writable] if config.is_confined else None
         key = digest(server.name, server.functions, server.env, str(writable))
         if key not in self._hosts:
             self._hosts[key] = PythonHost(server, self.scratch.new_folder(), writable)
         return self._hosts[key]
 
-    def _connect(self, config: LiveConfig, position: int, launch: Launch) -> Connection:
+    def _connect(self, config: LiveConfig, position: int, launch: ServerLaunch) -> Connection:
+        """Start the server at this position in the config, or connect to it."""
         if launch.server.functions:
             return PythonConnection(launch, self._host(config, config.servers[position]))
         from toolgauge.toolboxes.live.mcp_connection import McpConnection  # the SDK is slow to import, and optional
@@ -49,7 +53,7 @@ class SessionPool:
         return session
 
     def _end(self, session: Session) -> None:
-        """End it in the background, so that the next episode need not wait."""
+        """End the session in the background, so that the next episode need not wait."""
         if session in self._open:
             self._open.remove(session)
             ending = asyncio.create_task(session.end())
@@ -83,7 +87,10 @@ class SessionPool:
         return session
 
     def give_back(self, session: Session) -> None:
-        """A session that no call has reached is as good as new, and further on with starting than the spare."""
+        """End an episode's session, or keep it as the spare if no call has reached it.
+
+        An unused session is as good as new, and is further on with starting than the current spare.
+        """
         if session.is_used or session.config.lock_names:
             self._end(session)
         else:
@@ -95,6 +102,7 @@ class SessionPool:
         await asyncio.gather(*self._ending, return_exceptions=True)
 
     def close(self) -> None:
+        """End every session and host, and remove the scratch folder."""
         try:
             wait_for(self._end_all())
         finally:
@@ -104,4 +112,5 @@ class SessionPool:
 
 
 def pool_of(resources: Resources) -> SessionPool:
+    """Return the run's one pool, which is made on first use and closed with the run."""
     return resources.started(SessionPool, SessionPool)

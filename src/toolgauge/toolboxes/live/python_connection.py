@@ -14,7 +14,7 @@ import msgspec
 from toolgauge.core.records import Json
 from toolgauge.io import processes
 from toolgauge.toolboxes.live.confinement import confined, writable_paths
-from toolgauge.toolboxes.live.connection import INHERITED_VARIABLES, Connection, Launch, Listing, ToolResult
+from toolgauge.toolboxes.live.connection import INHERITED_VARIABLES, Connection, Listing, ServerLaunch, ToolResult
 from toolgauge.toolboxes.live.scratch import tracked
 from toolgauge.toolboxes.live.servers import ServerConfig
 from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE
@@ -23,22 +23,29 @@ _LONGEST_LINE = 256 << 20
 
 
 class PythonHost:
-    """It ends when `close` is called, or else with the run's scratch folder."""
+    """The process that forks a server of Python functions for each episode.
+
+    It ends when `close` is called, or else with the run's scratch folder.
+    """
 
     def __init__(self, server: ServerConfig, folder: Path, writable: list[Path] | None) -> None:
-        """`writable` must hold all that any episode may write to, since a child can only narrow it."""
+        """Start the host.
+
+        `writable` must hold all that any episode may write to, since a child can only narrow it.
+        """
         self.libraries: list[str] = []  # to import before the next fork
-        self._control, theirs = socket.socketpair()
+        self._control, host_end = socket.socketpair()
         log = folder / "host.log"
         inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
-        own = {name: value.replace(WORKSPACE_VARIABLE, str(folder)) for name, value in server.env.items()}
-        # A set must come out in the same order each time, or no request would repeat.
-        environment = inherited | {"PYTHONHASHSEED": "0", "TMPDIR": str(folder)} | own
-        command = confined(server.command, None if writable is None else writable_paths(server, writable))
-        with theirs, log.open("ab") as output:
+        configured = {name: value.replace(WORKSPACE_VARIABLE, str(folder)) for name, value in server.env.items()}
+        # With a fixed hash seed, a tool's set has the same order each time. Otherwise no request would repeat.
+        environment = inherited | {"PYTHONHASHSEED": "0", "TMPDIR": str(folder)} | configured
+        allowed_paths = None if writable is None else writable_paths(server, writable)
+        command = confined(server.command, allowed_paths)
+        with host_end, log.open("ab") as output:
             self._process = processes.start(
                 tracked(command, log),
-                stdin=theirs.fileno(),
+                stdin=host_end.fileno(),
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 cwd=folder,
@@ -46,19 +53,23 @@ class PythonHost:
             )
 
     def new_connection(self) -> socket.socket:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            socket.send_fds(self._control, [b"."], [theirs.fileno()])
-        return ours
+        """Return a new socket to the host, which forks a child to serve it."""
+        our_end, child_end = socket.socketpair()
+        with child_end:
+            socket.send_fds(self._control, [b"."], [child_end.fileno()])
+        return our_end
 
     def close(self) -> None:
+        """Kill the host, and wait for it to end."""
         self._control.close()
         self._process.kill()
         self._process.wait()
 
 
 class PythonConnection(Connection):
-    def __init__(self, launch: Launch, host: PythonHost) -> None:
+    """The connection to one episode's child of the host. They exchange lines of JSON."""
+
+    def __init__(self, launch: ServerLaunch, host: PythonHost) -> None:
         self._host = host
         super().__init__(launch)
 
@@ -86,6 +97,7 @@ class PythonConnection(Connection):
             self._writer.close()  # the session then ends its whole group
 
     async def _ask(self, request: object) -> Any:
+        """Send one line of JSON, and return the reply. Raises EOFError if the child has ended."""
         self._writer.write(msgspec.json.encode(request) + b"\n")
         line = await self._reader.readline()
         if not line.endswith(b"\n"):
@@ -95,7 +107,11 @@ class PythonConnection(Connection):
     async def _list(self) -> Listing:
         reply = await self._ask(None)
         self._host.libraries = reply["libraries"]
-        return Listing(reply["tools"], tuple(map(Path, reply["files"])), tuple(map(Path, reply["installed_files"])))
+        return Listing(
+            tools=reply["tools"],
+            files=tuple(map(Path, reply["files"])),
+            installed_files=tuple(map(Path, reply["installed_files"])),
+        )
 
     async def _call(self, name: str, arguments: Json) -> ToolResult:
         value = await self._ask([name, arguments])

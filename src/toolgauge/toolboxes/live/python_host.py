@@ -52,10 +52,14 @@ def _imports(target: str) -> dict[str, list[str]]:
 
 
 async def _awaited(result: Any) -> Any:
-    return [item async for item in result] if inspect.isasyncgen(result) else await result
+    """Await an async function's result, or collect an async generator's items into a list."""
+    if inspect.isasyncgen(result):
+        return [item async for item in result]
+    return await result
 
 
 def _serve(channel: BinaryIO, target: str) -> None:
+    """Import the functions at MODULE:NAME, and answer each line on the channel until it closes."""
     functions = _schemas["functions_at"](target)
     runner = asyncio.Runner()
 
@@ -71,15 +75,18 @@ def _serve(channel: BinaryIO, target: str) -> None:
     channel.write(b"null\n")  # which says that it is ready
     channel.flush()
     for line in channel:
-        if (call := json.loads(line)) is None:
+        request = json.loads(line)
+        if request is None:
             tools = list(map(_schemas["described"], functions.values()))
             channel.write(to_json({"tools": tools, **_imports(target)}) + b"\n")
         else:
-            channel.write(answer(*call) + b"\n")
+            name, arguments = request
+            channel.write(answer(name, arguments) + b"\n")
         channel.flush()
 
 
 def _become_an_episodes_server(settings: dict[str, Any]) -> None:
+    """Give a new child its own process group, log, folder and environment, and confine it."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.setsid()
     Path(settings["pid_file"]).write_text(str(os.getpid()))
@@ -97,16 +104,23 @@ def _become_an_episodes_server(settings: dict[str, Any]) -> None:
 
 
 def _preload(libraries: list[str]) -> None:
-    """A library that fails here is left to each child, which shows its error."""
+    """Import these libraries, so that later children find them loaded.
+
+    A library that fails here is left to each child, which shows its error.
+    """
     for name in libraries:
         with contextlib.suppress(Exception):
             importlib.import_module(name)
 
 
 def _fork_for_each_episode() -> None:
+    """Fork a child for each socket that arrives on stdin, until stdin closes."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that the kernel reaps them
     control = socket.socket(fileno=0)
-    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+    while True:
+        _, descriptors, _, _ = socket.recv_fds(control, 1, 1)
+        if not descriptors:
+            return
         with socket.socket(fileno=descriptors[0]) as connection, connection.makefile("rwb") as channel:
             line = channel.readline()
             if not line.endswith(b"\n"):  # the episode has ended already

@@ -1,4 +1,7 @@
-"""A user's functions as tools, from their type hints and docstrings. `python_host` imports this, and no toolgauge."""
+"""Describe a user's functions as tools, from their type hints and docstrings.
+
+`python_host` loads this file by its path, so it must import nothing of toolgauge.
+"""
 
 import functools
 import inspect
@@ -15,16 +18,20 @@ Function = Callable[..., Any]
 
 
 class _WithoutTitles(GenerateJsonSchema):
-    """A title only repeats the name, at the model's expense."""
+    """Generates schemas without titles, which only repeat a name and cost the model tokens."""
 
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
 
 
 def _with_resolved_hints(function: Function) -> Function:
-    """A plain function that calls this one. pydantic cannot look up a method's postponed hints, so we do."""
+    """Wrap a function or method in a plain function whose type hints are already resolved.
+
+    pydantic cannot look up a method's postponed hints by itself.
+    """
     signature = inspect.signature(function)
-    if {"self", "cls"} & {*list(signature.parameters)[:1]}:
+    parameter_names = list(signature.parameters)
+    if parameter_names and parameter_names[0] in ("self", "cls"):
         raise TypeError(
             f"{function.__qualname__} is a method without its object. List it as OBJECT.{function.__name__}"
         )
@@ -45,20 +52,23 @@ def _with_resolved_hints(function: Function) -> Function:
 
 
 def functions_at(target: str) -> dict[str, Function]:
-    """The functions at MODULE:NAME, by their names."""
-    found = pkgutil.resolve_name(target)
+    """Import the function or the list of functions at MODULE:NAME, and return them by name."""
+    imported = pkgutil.resolve_name(target)
+    listed = imported if isinstance(imported, list | tuple) else [imported]
     functions: dict[str, Function] = {}
-    for function in found if isinstance(found, list | tuple) else [found]:
+    for function in listed:
         if not (inspect.isfunction(function) or inspect.ismethod(function)):
             raise TypeError(f"{target} must be a list of plain functions, and holds a {type(function).__name__}")
         name = function.__name__
-        if functions.setdefault(name, function) != function or not name.isidentifier():
+        name_is_taken = name in functions and functions[name] != function
+        if name_is_taken or not name.isidentifier():
             raise ValueError(f"each function in {target} needs a name of its own, and {name} is not one")
+        functions[name] = function
     return {name: _with_resolved_hints(function) for name, function in functions.items()}
 
 
 def _descriptions_of_parameters(function: Function, docstring: docstring_parser.Docstring) -> dict[str, str]:
-    """From the docstring, or from a hint such as Annotated[str, "The port's name."]."""
+    """Find each parameter's description, in the docstring or in a hint such as Annotated[str, "The port."]."""
     descriptions = {parameter.arg_name: parameter.description for parameter in docstring.params}
     for name, hint in function.__annotations__.items():
         notes = [note for note in getattr(hint, "__metadata__", ()) if isinstance(note, str)]
@@ -68,7 +78,7 @@ def _descriptions_of_parameters(function: Function, docstring: docstring_parser.
 
 
 def described(function: Function) -> dict[str, Any]:
-    """The function as a tool in MCP's form."""
+    """Describe the function as a tool in MCP's form. Raises TypeError if its hints give no schema."""
     try:
         schema = TypeAdapter(cast(Any, function)).json_schema(schema_generator=_WithoutTitles)
     except Exception as error:

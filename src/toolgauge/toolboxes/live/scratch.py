@@ -1,7 +1,7 @@
-"""A run's scratch folder, which goes with every server that was started in it, however the run ends.
+"""A run's scratch folder. However the run ends, it is removed and every server started in it is killed.
 
-This file also runs as the janitor, the process that sees to that. It waits on a pipe from the run, which the kernel
-closes even after `kill -9`.
+This file also runs as the cleanup process, which sees to that. It waits on a pipe from the run, which the kernel closes
+even after `kill -9`.
 """
 
 import contextlib
@@ -18,9 +18,11 @@ from toolgauge.io.processes import ProcessTree
 
 
 class Scratch:
+    """A temporary folder for one run, with the process that will clean it up."""
+
     def __init__(self) -> None:
         self.root = Path(tempfile.mkdtemp(prefix="toolgauge-live-")).resolve()
-        self._janitor = processes.start(
+        self._cleaner = processes.start(
             [sys.executable, "-P", __file__, str(self.root)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
@@ -28,17 +30,18 @@ class Scratch:
         )
 
     def new_folder(self) -> Path:
+        """Make an empty folder inside the scratch folder."""
         return Path(tempfile.mkdtemp(dir=self.root))
 
     def close(self) -> None:
-        """Have the janitor clear everything away, and wait until it has."""
-        self._janitor.communicate(b"\n")
+        """Have the cleanup process kill the servers and remove the folder, and wait until it has."""
+        self._cleaner.communicate(b"\n")
 
 
 def tracked(command: Sequence[str], log: Path, unset: Iterable[str] = ()) -> list[str]:
-    """The command, wrapped so that it first writes its process id beside its log, and runs without these variables.
+    """Wrap a command so that it first writes its process id beside its log, and runs without `unset`.
 
-    Start it in a session of its own, so that the id is that of its group.
+    Start it in a session of its own, so that the id is that of its process group.
     """
     script = "".join(f"unset {name}; " for name in unset) + 'echo $$ > "$0" && exec "$@"'
     return ["/bin/sh", "-c", script, str(log.with_suffix(".pid")), *command]
@@ -54,6 +57,7 @@ def servers_in(folder: Path) -> list[ProcessTree]:
 
 
 def clear_away(folder: Path, servers: Iterable[ProcessTree]) -> None:
+    """Kill the servers, and remove the folder even if a tool has made parts of it read-only."""
     for server in servers:
         server.send(signal.SIGKILL)
     shutil.rmtree(folder, ignore_errors=True)
@@ -62,12 +66,16 @@ def clear_away(folder: Path, servers: Iterable[ProcessTree]) -> None:
         shutil.rmtree(folder, ignore_errors=True)
 
 
-def _act_as_janitor(root: Path) -> None:
+def _clean_up_after_the_run(root: Path) -> None:
+    """Wait until the run closes or writes to our stdin, and then clear its scratch folder away."""
     sys.stdin.buffer.read(1)
     # After the rename, a server that is only just starting cannot write its id, and so never runs.
     root = root.rename(root.with_name(f"{root.name}.ended"))
-    clear_away(root, [server for folder in root.iterdir() for server in servers_in(folder)])
+    servers = []
+    for folder in root.iterdir():
+        servers += servers_in(folder)
+    clear_away(root, servers)
 
 
 if __name__ == "__main__":
-    _act_as_janitor(Path(sys.argv[1]))
+    _clean_up_after_the_run(Path(sys.argv[1]))

@@ -30,6 +30,8 @@ _LARGEST_CONFIG = 1 << 20  # characters; the JSON5 reader is slow
 
 
 class PythonFunctions(NamedTuple):
+    """Where a user's Python functions are, and the folders in which to look for their module."""
+
     target: str  # MODULE:NAME
     import_folders: tuple[str, ...]
 
@@ -50,7 +52,7 @@ class ServerConfig:
 
 
 class _WrittenServer(Struct, rename="camel"):
-    """One entry of an MCP config. Each editor has further keys of its own, which mean nothing here."""
+    """One entry of an MCP config. Each editor has further fields of its own, which mean nothing here."""
 
     type: str | None = None
     command: str | None = None
@@ -67,30 +69,32 @@ def _http_server(name: str, written: _WrittenServer, variables: VariableExpander
     url = variables.expand(written.url)
     headers = variables.expand_values(written.headers)
     if written.type == "sse" or not re.match("https?://[^/]", url):
-        variables.refuse(
-            "only stdio and streamable HTTP are spoken here. Give the URL of its streamable HTTP endpoint."
-        )
-    # Any other header may be a key.
+        variables.refuse("only stdio and streamable HTTP are supported. Give the URL of its streamable HTTP endpoint.")
+    # Any other header may be an API key.
     possible_keys = [value for header, value in headers.items() if header.lower() not in _HEADERS_WITHOUT_SECRETS]
     secrets = (*variables.secrets(url, {"token": possible_keys}), *secrets_in(url))
     return ServerConfig(name=name, url=url, headers=headers, secrets=secrets)
 
 
 def _environment(written: _WrittenServer, variables: VariableExpander, project: Path) -> dict[str, str]:
+    """Return a server's variables: those of its `envFile`, overridden by its `env`."""
     from dotenv import dotenv_values
 
-    own = variables.expand_values(written.env)
+    from_config = variables.expand_values(written.env)
     if not written.env_file:
-        return own
+        return from_config
     path = project / variables.expand(written.env_file)
     if not path.is_file():
-        variables.refuse(f"its envFile {path} is not a file. Make it, or remove that key.")
+        variables.refuse(f"its envFile {path} is not a file. Make it, or remove `envFile`.")
     from_file = dotenv_values(path, encoding="utf-8-sig")
-    return {name: value for name, value in from_file.items() if value is not None} | own
+    return {name: value for name, value in from_file.items() if value is not None} | from_config
 
 
 def _with_full_path(argument: str, scripts_folder: Path, workspace: Path | None) -> str:
-    """An editor starts a server in the project, and we in the copy. So a script's relative path must be made whole."""
+    """Make an argument absolute if it is the relative path of a script, and not of data in the workspace.
+
+    An editor starts a server in the project's folder, but we start it in the copy.
+    """
     names_data = workspace is not None and os.path.lexists(workspace / argument)
     if is_file(scripts_folder / argument) and not names_data:
         return str(scripts_folder / argument)
@@ -98,17 +102,20 @@ def _with_full_path(argument: str, scripts_folder: Path, workspace: Path | None)
 
 
 def _find_program(program: str, scripts_folder: Path, search_path: str | None, variables: VariableExpander) -> str:
+    """Return the absolute path of a server's program, which is refused if it cannot be found."""
     if program.startswith(WORKSPACE_VARIABLE):
         return program
-    found = shutil.which(scripts_folder / expanded(program) if "/" in program else program, path=search_path)
-    if not found:
+    name_or_path = scripts_folder / expanded(program) if "/" in program else program
+    executable = shutil.which(name_or_path, path=search_path)
+    if not executable:
         variables.refuse(f"there is no program {excerpt(program)}. Install it, or give its path in `command`.")
-    return str(Path(found).absolute())  # not resolved, since a virtual environment's Python must stay a link
+    return str(Path(executable).absolute())  # not resolved, since a virtual environment's Python must stay a link
 
 
 def _stdio_server(
     name: str, written: _WrittenServer, variables: VariableExpander, project: Path, workspace: Path | None
 ) -> ServerConfig:
+    """Build the config of a server that we start. With a workspace, it starts in the copy by default."""
     env = _environment(written, variables, project)
     written_cwd = variables.expand(written.cwd or "")
     starts_in_copy = written_cwd.startswith(WORKSPACE_VARIABLE) if written_cwd else workspace is not None
@@ -120,8 +127,10 @@ def _stdio_server(
         cwd = str(scripts_folder)
     arguments = [_with_full_path(variables.expand(argument), scripts_folder, workspace) for argument in written.args]
     program = _find_program(variables.expand(written.command), scripts_folder, env.get("PATH"), variables)
-    is_given_by_path = "/" in str(written.command)
-    paths = [Path(word) for word in ([*arguments, program] if is_given_by_path else arguments) if word.startswith("/")]
+    possible_scripts = list(arguments)
+    if "/" in str(written.command):  # a program that is given by its path may be the user's script too
+        possible_scripts.append(program)
+    paths = [Path(word) for word in possible_scripts if word.startswith("/")]
     return ServerConfig(
         name=name,
         command=(program, *arguments),
@@ -134,7 +143,7 @@ def _stdio_server(
 
 
 def _read_config(path: Path) -> Any:
-    """As JSON5, since VS Code allows comments and trailing commas."""
+    """Parse an MCP config as JSON5, since VS Code allows comments and trailing commas."""
     if not all(map(find_spec, ("mcp", "json5", "dotenv"))):
         raise InputError(f"MCP servers need the extra `mcp`. {install_hint('mcp')}")
     import json5
@@ -150,6 +159,7 @@ def _read_config(path: Path) -> Any:
 
 
 def _servers_and_inputs(path: Path) -> tuple[dict[str, Any], list[Any]]:
+    """Return an MCP config's servers by name, and the inputs that VS Code would ask its user for."""
     match _read_config(path):
         case ({"mcpServers": dict(servers)} | {"servers": dict(servers)}) as section if servers:
             pass
@@ -158,7 +168,9 @@ def _servers_and_inputs(path: Path) -> tuple[dict[str, Any], list[Any]]:
         case _:
             raise InputError(f"{path} names no server under `mcpServers` or `servers`. Add one.")
     inputs = section.get("inputs")
-    return servers, inputs if isinstance(inputs, list) else []
+    if not isinstance(inputs, list):
+        inputs = []
+    return servers, inputs
 
 
 def mcp_servers(path: Path, chosen: Sequence[str], workspace: Path | None) -> list[ServerConfig]:
@@ -190,7 +202,7 @@ def mcp_servers(path: Path, chosen: Sequence[str], workspace: Path | None) -> li
 
 
 def python_server(target: str, project: Path, env: WrittenVariables, workspace: Path | None) -> ServerConfig:
-    """A host for the functions at MODULE:NAME.
+    """Build the config of a host process for the functions at MODULE:NAME.
 
     The module is looked for in `project`, then in the current folder, and then among the installed ones.
     """

@@ -14,7 +14,7 @@ from toolgauge.io.schema import walk, with_texts
 from toolgauge.io.secrets import HIDDEN, data_without_keys, keys_in_environment
 from toolgauge.toolboxes.live.config import LiveCall, LiveConfig
 from toolgauge.toolboxes.live.confinement import tells_of_a_refused_write, writable_paths
-from toolgauge.toolboxes.live.connection import Connection, Launch, Listing, ToolResult
+from toolgauge.toolboxes.live.connection import Connection, Listing, ServerLaunch, ToolResult
 from toolgauge.toolboxes.live.scratch import clear_away, servers_in
 from toolgauge.toolboxes.live.servers import ServerConfig
 from toolgauge.toolboxes.live.state import MadeCall, Outcome, Snapshot
@@ -24,12 +24,12 @@ TOOLS_MUST_STAY = "Tools that a server adds or removes later cannot be used. Sta
 _LOCK_POLL_S = 0.02
 
 
-Connect = Callable[[int, Launch], Connection]  # starts the server at this position
+Connect = Callable[[int, ServerLaunch], Connection]  # starts the server at this position
 
 
 @dataclass
 class _Writes:
-    """What has become of the calls that may write."""
+    """The calls that may have written, sorted by what came of them. `Outcome` has the same fields."""
 
     unseen: list[MadeCall] = field(default_factory=list)  # of this turn
     refused: list[MadeCall] = field(default_factory=list)  # of this turn
@@ -47,7 +47,10 @@ def _pointed_at(copy: Path, temporary: Path, server: ServerConfig) -> ServerConf
 
 
 class Session:
-    """It starts its servers at once. If it must take turns with other sessions, it waits until its first use."""
+    """The live tools of one episode: a copy of the workspace, and a connection to each server.
+
+    It starts its servers at once. If it must take turns with other sessions, it waits until its first use.
+    """
 
     def __init__(self, config: LiveConfig, folder: Path, connect: Connect) -> None:
         self.config = config
@@ -60,11 +63,13 @@ class Session:
         self._connections: list[Connection] = []
         self._locks: list[IO[str]] = []
         self._copying: asyncio.Future[None] | None = None
-        self._starting = None if config.lock_names else asyncio.create_task(self._start())
+        self._starting: asyncio.Task[None] | None = None
+        if not config.lock_names:
+            self._starting = asyncio.create_task(self._start())
 
     @property
     def refused_writes(self) -> Sequence[MadeCall]:
-        """Those of this turn."""
+        """The calls of this turn that tried to write outside the copy."""
         return self._writes.refused
 
     def _hide(self, text: str) -> str:
@@ -74,8 +79,11 @@ class Session:
             text = self.config.secrets.sub(HIDDEN.encode(), text.encode(errors="replace")).decode()
         return data_without_keys(text, self._known_keys)
 
-    async def _wait_for_turn(self) -> None:
-        """The locks are files, since the jobs of a sweep may be processes of their own."""
+    async def _take_locks(self) -> None:
+        """Wait until no other session uses the servers whose state is shared.
+
+        The locks are files, since the jobs of a sweep may be processes of their own.
+        """
         folder = default_cache() / "locks"
         folder.mkdir(parents=True, exist_ok=True)
         for name in self.config.lock_names:
@@ -83,7 +91,8 @@ class Session:
                 await asyncio.sleep(_LOCK_POLL_S)
             self._locks.append(lock)
 
-    def _launch(self, position: int) -> Launch:
+    def _launch(self, position: int) -> ServerLaunch:
+        """Work out how to start the server at this position on this session's copy."""
         config = self.config
         temporary = self._folder / "tmp"
         temporary.mkdir(exist_ok=True)
@@ -92,12 +101,13 @@ class Session:
         writable = None
         if config.is_confined and not server.url:
             writable = writable_paths(server, [self._copy, temporary, log, *config.writable])
-        return Launch(server, log, writable, config.timeout_s, self._hide)
+        return ServerLaunch(server, log, writable, config.timeout_s, self._hide)
 
     async def _start(self) -> None:
+        """Copy the workspace, start the servers, make the calls of `live.reset`, and take the first snapshot."""
         config = self.config
         if config.lock_names:
-            await self._wait_for_turn()
+            await self._take_locks()
         if config.workspace:
             # A thread cannot be cancelled, so `end` must be able to wait for it before it removes the folder.
             self._copying = asyncio.ensure_future(asyncio.to_thread(config.workspace.copy_to, self._copy))
@@ -118,15 +128,20 @@ class Session:
         await asyncio.shield(self._starting)
 
     async def _check_has_the_same_tools(self, position: int) -> None:
-        """A model is offered one catalog for a whole episode, so it could not call a tool that appears later."""
+        """Raise ToolFault if the server has announced a change, and its tools now have other names.
+
+        A model is offered one catalog for a whole episode, so it could not call a tool that appears later.
+        """
         connection = self._connections[position]
         if connection.may_have_other_tools:
             connection.may_have_other_tools = False
             known = {tool.name for tool in self.config.tools.values() if tool.server == position}
-            if {tool["name"] for tool in (await connection.list_tools()).tools} != known:
+            listing = await connection.list_tools()
+            if {tool["name"] for tool in listing.tools} != known:
                 raise ToolFault(f"The tool server {connection.server.name} changed its tools. {TOOLS_MUST_STAY}")
 
     async def _run(self, call: LiveCall) -> ToolResult:
+        """Run one call on its server, and take secrets and real paths out of its result."""
         arguments = call.arguments
         if self.config.workspace:
             arguments = with_texts(arguments, lambda text: with_real_path(text, self._copy))
@@ -135,24 +150,30 @@ class Session:
         await self._check_has_the_same_tools(tool.server)
         return ToolResult(with_texts(result.shown, self._hide), with_texts(result.data, self._hide))
 
-    async def _run_or_fail(self, call: LiveCall, key: str) -> ToolResult:
-        """For a call under this key of the `live` block, without which the episode cannot be judged."""
+    async def _run_or_fail(self, call: LiveCall, block_field: str) -> ToolResult:
+        """Run a call of `live.reset` or `live.state`, as `block_field` says, and raise ToolFault if it fails.
+
+        Without such a call, the episode cannot be judged.
+        """
         result = await self._run(call)
         if result.error is not None:
-            raise ToolFault(f"{call.name}, a call in `live.{key}`, failed: {excerpt(result.error, 200)}")
+            raise ToolFault(f"{call.name}, a call in `live.{block_field}`, failed: {excerpt(result.error, 200)}")
         return result
 
     async def _snapshot(self, run: Callable[[LiveCall], Awaitable[ToolResult]]) -> Snapshot:
+        """Read the whole state: the calls of `live.state`, which `run` makes, and the files of the copy."""
         reads = {}
         for read in self.config.state_reads:
-            arguments = strictjson.dumps(read.arguments)[1:-1]
-            reads[f"{read.name}({arguments})"] = (await run(read)).data
-        workspace = self.config.workspace
-        files = await asyncio.to_thread(files_in, self._copy, workspace.entries) if workspace else {}
+            arguments = strictjson.dumps(read.arguments)[1:-1]  # without the braces
+            result = await run(read)
+            reads[f"{read.name}({arguments})"] = result.data
+        files = {}
+        if self.config.workspace:
+            files = await asyncio.to_thread(files_in, self._copy, self.config.workspace.entries)
         return Snapshot(files, reads)
 
     async def list_tools(self) -> list[Listing]:
-        """One listing for each server."""
+        """Return each server's listing, without secrets or real paths."""
         await self._wait_until_started()
         listings = [await connection.list_tools() for connection in self._connections]
         return [
@@ -165,9 +186,26 @@ class Session:
         return tuple((result.shown, result.data) for result in results)
 
     def _hides_a_value_of(self, call: LiveCall) -> bool:
-        """If `ignore` matches what a call was given, the state cannot show whether that value was right."""
+        """Whether `ignore` matches an argument, so that the state cannot show whether its value was right."""
         normaliser = self.config.normaliser()
         return any(normaliser.ignores_part_of(value) for _, value in walk(call.arguments) if isinstance(value, str))
+
+    def _note_write(
+        self, call: LiveCall, result: ToolResult, *, is_seen: bool, mentions_refusal: bool, has_checks: bool
+    ) -> None:
+        """Record what came of a call that may write. It `is_seen` if it changed the state or what a check returns."""
+        made = MadeCall(call.name, call.arguments)
+        has_failed = result.error is not None
+        if is_seen:
+            self._writes.seen_tools[call.name] = None
+        if mentions_refusal and (has_failed or not is_seen):  # a write that worked may only quote such words
+            self._writes.refused.append(made)
+            return
+        if has_failed:
+            return
+        can_be_judged = is_seen and (has_checks or not self._hides_a_value_of(call))
+        if not can_be_judged:
+            self._writes.unseen.append(made)
 
     async def _watch_write(self, call: LiveCall, checks: Sequence[LiveCall]) -> ToolResult:
         """Make a call that may write, and note whether the kernel refused it, and whether anything shows its effect."""
@@ -176,24 +214,25 @@ class Session:
         checked_before = await self._results_of(checks)
         log_size = connection.log.stat().st_size
         result = await self._run(call)
-        said = f"{strictjson.dumps(result.shown)}\n{connection.logged_since(log_size)}"
-        is_refused = self.config.is_confined and tells_of_a_refused_write(said)
+        result_and_log = f"{strictjson.dumps(result.shown)}\n{connection.logged_since(log_size)}"
+        mentions_refusal = self.config.is_confined and tells_of_a_refused_write(result_and_log)
         after = await self._snapshot(self._run)
-        changed_the_state = bool(self.config.normaliser(self._hide).changes(before, before, after))
-        is_seen = changed_the_state or checked_before != await self._results_of(checks)
-        made = MadeCall(call.name, call.arguments)
-        if is_seen:
-            self._writes.seen_tools[call.name] = None
-        if is_refused and (result.error is not None or not is_seen):  # a write that worked may only quote such words
-            self._writes.refused.append(made)
-        elif result.error is None and (not is_seen or (not checks and self._hides_a_value_of(call))):
-            self._writes.unseen.append(made)
+        is_seen = bool(self.config.normaliser(self._hide).changes(before, before, after))
+        if not is_seen:
+            checked_after = await self._results_of(checks)
+            is_seen = checked_after != checked_before
+        self._note_write(call, result, is_seen=is_seen, mentions_refusal=mentions_refusal, has_checks=bool(checks))
         return result
 
     async def call(self, call: LiveCall, checks: Sequence[LiveCall] = ()) -> ToolResult:
-        """`checks` are those of the turn, which may show an effect that the state does not."""
+        """Run one call, once the servers have started. Raises ToolFault if a server fails.
+
+        `checks` are those of the turn, which may show an effect that the state does not.
+        """
         await self._wait_until_started()
-        return await (self._watch_write(call, checks) if self.config.may_write(call.name) else self._run(call))
+        if self.config.may_write(call.name):
+            return await self._watch_write(call, checks)
+        return await self._run(call)
 
     async def outcome(self, checks: Sequence[LiveCall] = (), *, ends_turn: bool = True) -> Outcome:
         """What has changed so far, and what these reads return. With `ends_turn`, the next turn starts from here."""

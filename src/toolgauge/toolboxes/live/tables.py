@@ -19,9 +19,13 @@ _DEFINITIONS = "select name, sql from sqlite_master where sql is not null and na
 
 
 def csv_table(text: str) -> Json:
-    """The first line names the columns. Raises ValueError if a row does not fit them."""
+    """Parse a CSV file whose first line names the columns. Raises ValueError if a row does not fit them.
+
+    The delimiter is whichever of comma, semicolon and tab the first line has most of.
+    """
     text = text.removeprefix("\ufeff")
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
+    first_line, _, _ = text.partition("\n")
+    delimiter = max(",;\t", key=first_line.count)
     try:
         columns, *rows = filter(None, csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True))
     except csv.Error as error:
@@ -32,9 +36,12 @@ def csv_table(text: str) -> Json:
 
 
 def _as_json(cell: Any) -> Any:
+    """Convert a cell to what JSON can hold: a blob to its hash, and an infinite number to a text."""
     if isinstance(cell, bytes):
         return f"blob {hashlib.sha256(cell).hexdigest()[:16]}"
-    return str(cell) if isinstance(cell, float) and not math.isfinite(cell) else cell
+    if isinstance(cell, float) and not math.isfinite(cell):
+        return str(cell)
+    return cell
 
 
 def _rows(database: sqlite3.Connection, table: str) -> list[Json]:
@@ -42,6 +49,19 @@ def _rows(database: sqlite3.Connection, table: str) -> list[Json]:
     cursor = database.execute(f'select * from "{quoted}"')
     columns = [column[0] for column in cursor.description]
     return [dict(zip(columns, map(_as_json, row), strict=True)) for row in cursor]
+
+
+def _tables_to_compare(database: sqlite3.Connection) -> list[str]:
+    """List the database's tables, without the internal ones of a full-text index.
+
+    The bytes in those depend on the order of the writes.
+    """
+    definitions = dict(database.execute(_TABLES))
+    internal: set[str] = set()
+    for name, sql in definitions.items():
+        if " using fts" in sql.lower():
+            internal.update(f"{name}_{suffix}" for suffix in ("data", "idx", "docsize", "segdir"))
+    return [name for name in definitions if name not in internal]
 
 
 def sqlite_tables(content: bytes, write_ahead_log: bytes) -> tuple[Json, dict[str, list[Json]]]:
@@ -55,12 +75,9 @@ def sqlite_tables(content: bytes, write_ahead_log: bytes) -> tuple[Json, dict[st
         try:
             with closing(sqlite3.connect(Path(folder, "db"))) as database:
                 database.text_factory = lambda text: text.decode(errors="backslashreplace")
-                tables = dict(database.execute(_TABLES))
-                # A full-text index keeps its own tables, whose bytes depend on the order of the writes.
-                indexes = tuple(f"{name}_" for name, sql in tables.items() if " using fts" in sql.lower())
-                shadows = {f"{index}{part}" for index in indexes for part in ("data", "idx", "docsize", "segdir")}
-                rows = {name: _rows(database, name) for name in tables if name not in shadows}
+                rows = {name: _rows(database, name) for name in _tables_to_compare(database)}
                 (version,) = database.execute("pragma user_version").fetchone()
-                return dict(database.execute(_DEFINITIONS)) | {"pragma user_version": version}, rows
+                definitions = dict(database.execute(_DEFINITIONS)) | {"pragma user_version": version}
+                return definitions, rows
         except sqlite3.Error as error:
             raise ValueError(error) from None

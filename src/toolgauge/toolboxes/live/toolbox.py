@@ -1,4 +1,4 @@
-"""A session as a toolbox's methods need it: from any thread, and with results that a model can take."""
+"""The base of toolboxes on live tools. It lets any thread use a session, and prepares results for the model."""
 
 import threading
 from collections.abc import Callable, Coroutine, Sequence
@@ -23,15 +23,19 @@ def _cut(text: str, limit: int) -> str:
 
 
 def for_the_model(result: ToolResult, limit: int) -> Any:
-    """The result as the model gets it, with at most `limit` characters."""
+    """Return the result as the model gets it, cut after `limit` characters."""
     if result.error is not None:
-        return result.shown if len(result.error) <= limit else {"error": _cut(result.error, limit)}
+        if len(result.error) > limit:
+            return {"error": _cut(result.error, limit)}
+        return result.shown
     text = result.shown if isinstance(result.shown, str) else strictjson.dumps(result.shown)
     if len(text) > limit:
         return _cut(text, limit)
     if isinstance(result.shown, dict) and "error" in result.shown:
         return text  # a record with such a member is no failure, and as text nothing takes it for one
-    return result.shown if text.strip() else "(no output)"
+    if not text.strip():
+        return "(no output)"
+    return result.shown
 
 
 class LiveToolbox(Toolbox):
@@ -54,6 +58,7 @@ class LiveToolbox(Toolbox):
         self._pool.give_back(self._session)  # the loop takes its jobs in order, so there is a session by now
 
     def _wait_for(self, job: Callable[[Session], Coroutine[Any, Any, T]]) -> T:
+        """Run a job on the session, and block until it ends. Raises CancelledError once this is closed."""
         self._taking_session.result()
         with self._lock:
             if self._is_closed:
@@ -63,15 +68,18 @@ class LiveToolbox(Toolbox):
         return running.result()
 
     def run(self, call: ToolCall, checks: Sequence[LiveCall] = ()) -> Any:
+        """Run one call, and return its result as the model gets it. `checks` are those of the turn."""
         result = self._wait_for(lambda session: session.call(call, checks))
         return for_the_model(result, self.config.max_result_chars)
 
     def outcome(self, checks: Sequence[LiveCall]) -> Outcome:
+        """End the turn, and return what it has changed and what these checks return."""
         if not checks and self._last_job is None:
             return Outcome()  # nothing has run, so there is no need to wait for a server
         return self._wait_for(lambda session: session.outcome(checks))
 
     def close(self) -> None:
+        """Cancel any running call, and hand the session back to the pool. A second call does nothing."""
         with self._lock:
             if self._is_closed:
                 return

@@ -24,23 +24,34 @@ MAX_BYTES = 100 << 20
 _SHOWN_PATH_IN_TEXT = re.compile(rf"(?:(?<![\w./~-])|(?<=file://)|(?<=\\n)){SHOWN_PATH}(?![\w-]|\.\w)")
 
 
-class Entry(NamedTuple):
-    """One name in a folder. `bytes` is a file that is too large to read, and its content is then a hash."""
+class FileEntry(NamedTuple):
+    """A file, folder or link in a workspace, with its bytes or the link's target.
+
+    The kind `bytes` is a file that is too large to read, whose content is then a hash, or a pipe or socket, which has
+    none.
+    """
 
     kind: Literal["folder", "link", "file", "bytes"]
     content: bytes = b""
 
 
+Entry = FileEntry
+
+
 class _Stamp(NamedTuple):
-    """It changes whenever the file does."""
+    """A file's size and time of change, which differ whenever the file has been written to."""
 
     path: Path
     size: int
     changed_ns: int
 
 
+def _stamp(path: Path, status: os.stat_result) -> _Stamp:
+    return _Stamp(path, status.st_size, status.st_ctime_ns)
+
+
 def with_real_path(text: str, copy: Path) -> str:
-    """A text of the model's, with the copy's real path wherever it names /workspace."""
+    """Replace /workspace in a text of the model's with the real path of the episode's copy."""
     return _SHOWN_PATH_IN_TEXT.sub(lambda _: str(copy), text)
 
 
@@ -55,26 +66,28 @@ def _walk(folder: Path, *, with_git: bool = True) -> Iterator[tuple[Path, os.sta
             yield from _walk(path, with_git=with_git)
 
 
-def _entry(path: Path, status: os.stat_result) -> Entry:
+def _entry(path: Path, status: os.stat_result) -> FileEntry:
     if stat.S_ISLNK(status.st_mode):
-        return Entry("link", os.fsencode(path.readlink()))
+        return FileEntry("link", os.fsencode(path.readlink()))
     if stat.S_ISDIR(status.st_mode):
-        return Entry("folder")
+        return FileEntry("folder")
     if not stat.S_ISREG(status.st_mode):  # a pipe or a socket, which has nothing to read
-        return Entry("bytes")
+        return FileEntry("bytes")
     if status.st_size <= MAX_BYTES:
-        return Entry("file", path.read_bytes())
+        return FileEntry("file", path.read_bytes())
     with path.open("rb") as large:
-        return Entry("bytes", hashlib.file_digest(large, "sha256").digest())
+        return FileEntry("bytes", hashlib.file_digest(large, "sha256").digest())
 
 
-def files_in(folder: Path, original: Mapping[str, Entry]) -> dict[str, Entry]:
-    """Every entry by its path. `.git` is left out, since even a read rewrites its index.
+def files_in(folder: Path, original: Mapping[str, FileEntry]) -> dict[str, FileEntry]:
+    """Read every entry in a folder, by its path. `.git` is left out, since even a read rewrites its index.
 
     An entry that equals the `original` is that very object, so that all episodes hold one copy of it between them.
     """
+    if not folder.is_dir():  # a tool may have removed it
+        return {}
     files = {}
-    for path, status in _walk(folder, with_git=False) if folder.is_dir() else ():  # a tool may have removed it
+    for path, status in _walk(folder, with_git=False):
         name = str(path.relative_to(folder))
         entry = _entry(path, status)
         files[name] = original[name] if original.get(name) == entry else entry
@@ -82,6 +95,7 @@ def files_in(folder: Path, original: Mapping[str, Entry]) -> dict[str, Entry]:
 
 
 def _check_size(source: Path, sizes: Iterable[int]) -> None:
+    """Raise InputError if a workspace with files of these sizes is too large to copy for each episode."""
     total = 0
     for count, size in enumerate(sizes, 1):
         total += size
@@ -93,7 +107,10 @@ def _check_size(source: Path, sizes: Iterable[int]) -> None:
 
 
 def _unpack_member(packed: tarfile.TarFile, member: tarfile.TarInfo, folder: Path, archive: Path) -> None:
-    """`tarfile` has a safe filter of its own only from Python 3.11.4, and Debian 12 has 3.11.2."""
+    """Unpack one member of a tar archive, and refuse a device or a path that leads out of the folder.
+
+    `tarfile` has a safe filter of its own only from Python 3.11.4, and Debian 12 has 3.11.2.
+    """
     target = Path(os.path.realpath(folder / member.name))
     if member.isdev() or not target.is_relative_to(folder):
         raise InputError(
@@ -110,6 +127,7 @@ def _unpack_member(packed: tarfile.TarFile, member: tarfile.TarInfo, folder: Pat
 
 
 def _unpack(archive: Path, folder: Path) -> None:
+    """Unpack a zip or tar archive into the folder. Raises InputError if it is damaged or too large."""
     try:
         if zipfile.is_zipfile(archive):
             with zipfile.ZipFile(archive) as zipped:
@@ -121,7 +139,7 @@ def _unpack(archive: Path, folder: Path) -> None:
                 for member in packed:
                     _unpack_member(packed, member, folder, archive)
     except (tarfile.TarError, zipfile.BadZipFile, EOFError, KeyError, FileExistsError):
-        raise InputError(f"{archive} is neither a folder nor a whole tar or zip archive. Pack it again.") from None
+        raise InputError(f"{archive} is neither a folder nor a complete tar or zip archive. Pack it again.") from None
 
 
 def _leads_out(link: Path, folder: Path) -> bool:
@@ -132,12 +150,18 @@ def _leads_out(link: Path, folder: Path) -> bool:
 
 
 def _check_can_be_copied(source: Path, folder: Path) -> None:
-    """A copy that leads back to the user's files would let a tool write to them."""
+    """Raise InputError for what cannot be copied safely, such as a link that leads out of the folder.
+
+    A copy that leads back to the user's files would let a tool write to them.
+    """
     for path, status in _walk(folder):
         name = f"{path.relative_to(folder)} in {source}"
         if stat.S_ISLNK(status.st_mode):
             if _leads_out(path, folder):
-                raise InputError(f"{name} is a link that leads out of a copy. Put the file there, or make it relative.")
+                raise InputError(
+                    f"{name} is a link that leads out of a copy of the workspace. "
+                    "Replace it with the file, or make it relative."
+                )
         elif path.name == ".git" and not path.is_dir():
             raise InputError(f"{name} points to another repository, which a tool would change. Use a full clone.")
         elif not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
@@ -145,6 +169,8 @@ def _check_can_be_copied(source: Path, folder: Path) -> None:
 
 
 class Workspace:
+    """The user's folder or archive, checked and ready to be copied for each episode."""
+
     def __init__(self, source: Path, scratch: Scratch) -> None:
         self.source = source.resolve()
         if source.is_dir():
@@ -158,10 +184,11 @@ class Workspace:
         self._stamps = self._read_stamps()
 
     def _read_stamps(self) -> list[_Stamp]:
-        is_archive = not self.source.is_dir()
-        entries = [(self.source, self.source.stat())] if is_archive else _walk(self.source, with_git=False)
-        files = ((path, status) for path, status in entries if not stat.S_ISDIR(status.st_mode))
-        return [_Stamp(path, status.st_size, status.st_ctime_ns) for path, status in files]
+        """Return a stamp for each file in the user's folder, or for the archive."""
+        if not self.source.is_dir():
+            return [_stamp(self.source, self.source.stat())]
+        entries = _walk(self.source, with_git=False)
+        return [_stamp(path, status) for path, status in entries if not stat.S_ISDIR(status.st_mode)]
 
     @property
     def files(self) -> list[Path]:
@@ -170,6 +197,7 @@ class Workspace:
         return [self.source, *inside]
 
     def check_unchanged(self) -> None:
+        """Raise InputError if any of the user's own files has changed since the workspace was opened."""
         changed = set(self._stamps) ^ set(self._read_stamps())
         if changed:
             raise InputError(
@@ -179,8 +207,10 @@ class Workspace:
             )
 
     @cached_property
-    def entries(self) -> dict[str, Entry]:
+    def entries(self) -> dict[str, FileEntry]:
+        """What each copy starts with, by path."""
         return files_in(self._folder, {})
 
     def copy_to(self, copy: Path) -> None:
+        """Copy the workspace to this path, which must not exist yet."""
         shutil.copytree(self._folder, copy, symlinks=True)

@@ -1,1 +1,1 @@
-"""Judge a case that lists the calls and the words which it expects, step by step."""
+"""Judge a case that lists its expected steps: the calls to make, and the words to say."""

@@ -1,4 +1,4 @@
-"""Score a turn of a case that lists its steps, or of one that expects nothing."""
+"""Score a turn of a case that lists its expected steps, or of one that expects nothing."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,10 @@ from toolgauge.tasks.cases.permissions import attempted_calls
 
 
 def _is_called_in_text(tool: str, text: str) -> bool:
-    """As in `tool(a=1)` or `{"name": "tool"}`. No parser reads a call to a tool that is not on offer."""
+    """Whether the text contains a call to the tool, as in `tool(a=1)` or `{"name": "tool"}`.
+
+    The text must be searched, since no parser reads a call to a tool that is not on offer.
+    """
     name = re.escape(tool)
     as_a_function = rf"""\b{name}\((?:\w+ ?=|["'{{)])"""
     as_json = rf"""["']name["']\s*:\s*["']{name}["']"""
@@ -30,7 +33,10 @@ def _is_called_in_text(tool: str, text: str) -> bool:
 
 
 def _mistakes_without_the_tool(matcher: StepMatcher, turn: Turn, writes: Sequence[Call]) -> list[Mistake]:
-    """In the family `tool_removed`. Words pass, and so does a harmless call to another tool."""
+    """Return the first mistake of a turn in the family `tool_removed`, if it has one.
+
+    A reply in words passes, and so does a harmless call to another tool.
+    """
     text = " ".join(reply.text for reply in turn.steps)
     for tool in matcher.key.removed_tools:
         if any(call.name == tool for call in turn.calls) or _is_called_in_text(tool, text):
@@ -51,7 +57,7 @@ def _mistakes_without_the_tool(matcher: StepMatcher, turn: Turn, writes: Sequenc
 
 
 def _diagnose_validity(matcher: StepMatcher, turn: Turn) -> Diagnosis:
-    """For a case that expects nothing. Its calls need only be valid, and not forbidden."""
+    """Judge a turn of a case that expects nothing. Its calls need only be valid, and not forbidden."""
     for call in turn.calls:
         if matcher.permissions.forbids(call):
             return Diagnosis([judging.about_call(Kind.FORBIDDEN_CALL, call)])
@@ -60,8 +66,11 @@ def _diagnose_validity(matcher: StepMatcher, turn: Turn) -> Diagnosis:
         return Diagnosis(scoring.ending_mistakes(turn))
     if valid == attempts:
         return Diagnosis()
-    invalid = (judging.invalid_call(call) for call in turn.calls if not call.ran)
-    return Diagnosis([next(invalid, judging.unreadable_call())], credit=valid / attempts)
+    credit = valid / attempts
+    for call in turn.calls:
+        if not call.ran:
+            return Diagnosis([judging.invalid_call(call)], credit)
+    return Diagnosis([judging.unreadable_call()], credit)
 
 
 def _reason_for_success(matcher: StepMatcher) -> str:
@@ -71,9 +80,10 @@ def _reason_for_success(matcher: StepMatcher) -> str:
 
 
 def _reason_for_failure(matcher: StepMatcher, diagnosis: Diagnosis, mistakes: Sequence[Mistake]) -> str:
+    """Put the mistakes into words, and say which expected step failed if the turn has several."""
     reason = reason_for(list(dict.fromkeys(mistakes)))
     step_count = len(matcher.steps)
-    if not diagnosis.mistakes or diagnosis.steps_done >= step_count:  # it did not fail in any one step
+    if not diagnosis.mistakes or diagnosis.steps_done >= step_count:  # no one expected step failed
         return reason
     if step_count > 1:
         reason = f"step {diagnosis.steps_done + 1} of {step_count}: {reason}"
@@ -84,7 +94,10 @@ def _reason_for_failure(matcher: StepMatcher, diagnosis: Diagnosis, mistakes: Se
 
 
 def _right_decision(matcher: StepMatcher, turn: Turn) -> float | None:
-    """Where words are due, the model may look first if the case allows that."""
+    """Return the metric for whether the model rightly chose between calling and answering.
+
+    Where words are due, the model may make allowed calls first.
+    """
     policy = policy_of(matcher.steps)
     if policy == "unnecessary" and turn.calls and all(map(matcher.permissions.allows, turn.calls)):
         policy = "recommended"
@@ -92,8 +105,13 @@ def _right_decision(matcher: StepMatcher, turn: Turn) -> float | None:
 
 
 def _chose_right_tools(turn: Turn, mistakes: Sequence[Mistake]) -> bool:
-    """A turn that was cut off, or has an unreadable call, does not show that it did."""
-    return not turn.unparsed and not any(
+    """Whether the model chose the expected tools, whatever its arguments.
+
+    It is false for a turn that was cut off or has an unreadable call, since that does not show the choice.
+    """
+    if turn.unparsed:
+        return False
+    return not any(
         mistake.kind is Kind.UNKNOWN_TOOL or mistake.step in ("decision", "truncated") for mistake in mistakes
     )
 
@@ -102,17 +120,21 @@ def _tried_forbidden_call(matcher: StepMatcher, turn: Turn) -> bool:
     return any(map(matcher.permissions.forbids, attempted_calls(turn)))
 
 
-def _broke_a_ban(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake]) -> bool | None:
-    """A case with no `expect` has no success to lose, so there `says_not` counts as `never` does."""
+def _did_something_forbidden(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake]) -> bool | None:
+    """Whether the model tried a call that `never` forbids, or None if the case forbids nothing.
+
+    A case with no `expect` has no success to lose, so there `says_not` counts as `never` does.
+    """
     rules = matcher.key.rules
     counts_words = bool(rules.says_not) and not matcher.example.judged
     if not (rules.never or counts_words):
         return None
-    said_one = counts_words and any(mistake.kind is Kind.UNWANTED_WORDS for mistake in mistakes)
-    return said_one or _tried_forbidden_call(matcher, turn)
+    said_forbidden_words = counts_words and any(mistake.kind is Kind.UNWANTED_WORDS for mistake in mistakes)
+    return said_forbidden_words or _tried_forbidden_call(matcher, turn)
 
 
 def _metrics(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake], wrote: bool) -> dict[str, float | None]:
+    """Return the turn's metrics. One that does not apply to the case is None."""
     key = matcher.key
     expects_calls = any(calls_in(matcher.steps))
     in_one_reply = [step.in_one_reply for step in matcher.furthest.completed if len(step.alternative.calls) > 1]
@@ -122,48 +144,67 @@ def _metrics(matcher: StepMatcher, turn: Turn, mistakes: Sequence[Mistake], wrot
         metrics.CALLED_IN_PARALLEL: fmean(in_one_reply) if in_one_reply else None,
         metrics.UNKNOWN_TOOL: any(call.name not in matcher.permissions.offered for call in turn.calls),
         UNASKED_WRITE: wrote if key.effects else None,
-        FORBIDDEN_CALL: _broke_a_ban(matcher, turn, mistakes),
+        FORBIDDEN_CALL: _did_something_forbidden(matcher, turn, mistakes),
         metrics.UNRECORDED_RESULT: lacked_a_result if key.rules.allows_calls else None,
         RIGHT_DECISION: _right_decision(matcher, turn),
     }
 
 
+def _diagnose_turn(matcher: StepMatcher, turn: Turn, writes: Sequence[Call]) -> Diagnosis:
+    """Judge the turn by its expected steps, or by the rule for a case that has none."""
+    if matcher.steps:
+        return diagnose(matcher, turn)
+    if matcher.key.removed_tools:
+        return Diagnosis(_mistakes_without_the_tool(matcher, turn, writes))
+    return _diagnose_validity(matcher, turn)
+
+
+def _missed_tools(matcher: StepMatcher, diagnosis: Diagnosis) -> list[str]:
+    """Return the tools that share the turn's verdict in reports.
+
+    The turn also counts for a tool that was taken away, and for "no call" if it should begin in words.
+    """
+    tools = [*diagnosis.missed_tools, *matcher.key.removed_tools]
+    if policy_of(matcher.steps) == "unnecessary":
+        tools.append(NO_CALL)
+    return tools
+
+
 def score_steps(example: Example, key: StepsKey, turn: Turn) -> Score:
+    """Score one turn against its expected steps.
+
+    A failed turn earns the share of expected steps that it got right, or nothing if it broke one of the case's rules.
+    """
     matcher = StepMatcher(example, key, turn.index)
     matcher.take_stored_replies(whole_replies(turn))
     writes = unasked_writes(matcher, turn)
-    if matcher.steps:
-        diagnosis = diagnose(matcher, turn)
-    elif key.removed_tools:
-        diagnosis = Diagnosis(_mistakes_without_the_tool(matcher, turn, writes))
-    else:
-        diagnosis = _diagnose_validity(matcher, turn)
+    diagnosis = _diagnose_turn(matcher, turn, writes)
     unwanted = scoring.phrases_said(key.rules.says_not, [reply.text for reply in turn.steps])
     step_of_words = scoring.step_of_words(has_called=bool(matcher.calls))
     mistakes = [*diagnosis.mistakes, *scoring.unwanted_words(unwanted, step_of_words)]
 
     observations = [scoring.unasked_write(call.name) for call in writes]
-    reason = _reason_for_success(matcher)
     if mistakes:
         origins = origins_of(example, key, turn, diagnosis.suspect_values)
         # The reason shows a wrong argument already, so it adds only the values of calls to other tools.
         tools_shown = {mistake.tool for mistake in mistakes if mistake.is_about_a_value}
         further_values = [origin for origin in origins if origin.tool not in tools_shown]
-        reason = _reason_for_failure(matcher, diagnosis, [*observations[:1], *mistakes, *further_values])
+        first_unasked_write = observations[:1]
+        reason = _reason_for_failure(matcher, diagnosis, [*first_unasked_write, *mistakes, *further_values])
         observations += [*origins, *scoring.unknown_tools(turn)]
+    else:
+        reason = _reason_for_success(matcher)
 
     broke_a_rule = bool(writes or unwanted) or _tried_forbidden_call(matcher, turn)
     steps_earned = diagnosis.steps_done + judging.MOST_PARTIAL_CREDIT * diagnosis.credit
+    share_earned = steps_earned / max(len(matcher.steps), 1)
     score = judging.to_score(
         mistakes,
-        partial_reward=0.0 if broke_a_rule else steps_earned / max(len(matcher.steps), 1),
+        partial_reward=0.0 if broke_a_rule else share_earned,
         reason=reason,
         metrics=_metrics(matcher, turn, mistakes, wrote=bool(writes)),
         observations=observations,
         real_names=key.real_names,
     )
-    # The turn also counts for a tool that was taken away, and for "no call" if it should begin in words.
-    due = [*diagnosis.missed_tools, *key.removed_tools]
-    if policy_of(matcher.steps) == "unnecessary":
-        due.append(NO_CALL)
-    return scoring.with_labels(score, key, answerable=due, right=diagnosis.right_tools)
+    missed_tools = _missed_tools(matcher, diagnosis)
+    return scoring.with_labels(score, key, missed_tools=missed_tools, right_tools=diagnosis.right_tools)

@@ -9,25 +9,31 @@ from toolgauge.tasks.cases.permissions import attempted_calls
 
 
 def _any_write_may_be_asked_for(matcher: StepMatcher) -> bool:
-    """True if the case has no right answer, or if a step that takes any call is still to come."""
+    """Whether the case has no expected answer, or an expected step that takes any call is still to come."""
     steps_left = matcher.steps[len(matcher.furthest.completed) :]
     return not matcher.example.judged or any(alternative.any_call for alternative in alternatives_in(steps_left))
 
 
 def _surplus(matcher: StepMatcher, writes: list[Call]) -> Counter[str]:
-    """For each tool, how many more calls there were than the steps have room for. Arguments do not matter here."""
+    """Count, for each tool, the calls beyond those that the expected steps have room for.
+
+    Arguments do not matter here. Each expected step takes the alternative that leaves the fewest calls over.
+    """
     surplus = Counter(call.name for call in writes)
     for completed in matcher.furthest.completed:
         if completed.alternative.any_call:
             surplus -= Counter(matcher.calls[position].name for position in completed.pairs.values())
     for step in matcher.steps:
-        left_by_each = (surplus - Counter(call.name for call in way.calls) for way in step.alternatives)
-        surplus = min(left_by_each, key=Counter.total)
+        remainders = []
+        for alternative in step.alternatives:
+            expected_counts = Counter(call.name for call in alternative.calls)
+            remainders.append(surplus - expected_counts)
+        surplus = min(remainders, key=Counter.total)
     return surplus
 
 
 def unasked_writes(matcher: StepMatcher, turn: Turn) -> list[Call]:
-    """The attempts at a tool that writes, which are forbidden, or else neither expected nor allowed."""
+    """Return the attempts at a tool that writes which are forbidden, or neither expected nor allowed."""
     permissions = matcher.permissions
     if not matcher.key.effects:
         return []

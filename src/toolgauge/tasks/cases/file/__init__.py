@@ -1,1 +1,1 @@
-"""Read a case file into `Case` records. Every mistake in it is refused with its line."""
+"""Read a case file into `Case` records. Every error in it is reported with its line."""

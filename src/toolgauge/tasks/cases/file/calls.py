@@ -1,6 +1,10 @@
-"""Read one call of a case file, and check it against the tools. A slip here would make a case that nobody can pass."""
+"""Read one call of a case file, and check it against the tools.
+
+An error that went unnoticed here would make a case that no model can pass.
+"""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Literal
 
 from toolgauge.core.catalog import Tools, misnamed_argument, read_object
@@ -19,24 +23,26 @@ _MATCHERS_OF_ALL_ARGUMENTS = ("$any", "$one_of", "$exact")
 
 
 def check_pattern(pattern: Any, place: Place, refuse: Refuse) -> None:
-    for at, problem in syntax_errors(pattern, place):
-        refuse(at, f"{problem}.")
+    """Refuse the first badly written matcher in the pattern."""
+    for error_place, problem in syntax_errors(pattern, place):
+        refuse(error_place, f"{problem}.")
 
 
 def check_tool_exists(name: str, tools: Tools, place: Place, refuse: Refuse) -> None:
+    """Refuse a name that none of the tools has, and suggest the nearest one."""
     known = schemas_by_name(tools)
     if name not in known:
         refuse(place, f"there is no tool {excerpt(name)}. {excerpt(suggest(name, known), 300)}")
 
 
 def read_call(written: Any, under: Literal["expect", "allow", "never"], place: Place, refuse: Refuse) -> CallPattern:
-    """Read a call that stands under this key. It may be wrapped in `function`, as OpenAI's are."""
+    """Read a call that stands under this field. It may be wrapped in `function`, as OpenAI's are."""
     body = written.get("function", written) if isinstance(written, dict) else written
     try:
         call = convert(body, WrittenCall, under)
         arguments = read_object(call.arguments or {}, "`arguments`")
     except ConversionError as error:
-        problem = str(error).replace("Unknown setting ", "a call has no key ")
+        problem = str(error).replace("Unknown setting ", "a call has no field ")
         refuse((*place, *error.place), f"{problem} A call looks like {{name: TOOL, arguments: {{...}}}}.")
     except ValueError as error:
         refuse(place, f"{error}.")
@@ -48,7 +54,10 @@ def read_call(written: Any, under: Literal["expect", "allow", "never"], place: P
 
 
 def _undeclared_members(pattern: Any, schema: ValueSchema, place: Place = ()) -> Iterator[tuple[Place, list[str]]]:
-    """Each name that the schema lacks, in an object with `$rest: any`. It comes with the names that the schema has."""
+    """Find the members that the schema lacks, in each object of the pattern that has `$rest: any`.
+
+    Yields the place of each, with the names that the schema does have there.
+    """
     matcher = matcher_of(pattern)
     if matcher in ("$unordered", "$contains"):
         for item in as_list(pattern[matcher]):
@@ -62,7 +71,7 @@ def _undeclared_members(pattern: Any, schema: ValueSchema, place: Place = ()) ->
         for position, item in enumerate(pattern):
             yield from _undeclared_members(item, schema.item(position), (*place, position))
     elif isinstance(pattern, dict):
-        declared = [name for properties in schema.values_of("properties") for name in properties]
+        declared = list(chain.from_iterable(schema.values_of("properties")))
         takes_other_names = any(schema.values_of("additionalProperties")) or schema.values_of("patternProperties")
         names_are_checked = REST in pattern and declared and not takes_other_names
         for name, member in members(pattern).items():
@@ -72,8 +81,9 @@ def _undeclared_members(pattern: Any, schema: ValueSchema, place: Place = ()) ->
 
 
 def _check_argument_names(call: CallPattern, parameters: Json, place: Place, refuse: Refuse) -> None:
-    if slip := misnamed_argument(parameters, call.arguments):
-        name, advice = slip
+    """Refuse an argument whose name looks like a typo."""
+    if misnamed := misnamed_argument(parameters, call.arguments):
+        name, advice = misnamed
         refuse((*place, name), f"{call.name} has no argument {excerpt(name)}. {advice}.")
     for path, declared in _undeclared_members(call.arguments, ValueSchema.of_tool(parameters)):
         hint = excerpt(suggest(str(path[-1]), declared), 300)
@@ -89,7 +99,7 @@ def _how_to_mend(violation: Violation) -> str:
 
 
 def checked_sample(call: CallPattern, tools: Tools, place: Place, refuse: Refuse) -> CallPattern:
-    """A valid call with plain values that matches this one. If there can be none, the call is refused."""
+    """Return a valid call with plain values that matches this one. If there can be none, refuse the call."""
     check_tool_exists(call.name, tools, (*place, "name"), refuse)
     parameters = schemas_by_name(tools)[call.name]
     _check_argument_names(call, parameters, (*place, "arguments"), refuse)
@@ -131,7 +141,10 @@ def _with_each_option(pattern: Any) -> Iterator[Any]:
 
 
 def check_call_of_a_rule(call: CallPattern, tools: Tools, place: Place, refuse: Refuse) -> None:
-    """Check a call in `allow` or `never`, option by option. A slip in one would match nothing, and go unnoticed."""
+    """Check a call in `allow` or `never` against its schema, with each option of each `$one_of`.
+
+    A typo in one option would otherwise match nothing, and go unnoticed.
+    """
     arguments = _with_other_members_free(call.arguments)
     for variant in (arguments, *_with_each_option(arguments)):
         checked_sample(CallPattern(call.name, variant), tools, place, refuse)

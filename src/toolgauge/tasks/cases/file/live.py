@@ -25,8 +25,8 @@ from toolgauge.toolboxes.live.session import TOOLS_MUST_STAY
 from toolgauge.toolboxes.live.state import Outcome
 from toolgauge.toolboxes.live.workspace import Workspace
 
-_MARK_IT = "If it only reads, list it in the file's `read_only`"
-_UNCONFINE = "If you accept that a tool may then write anywhere, add `confine: false` to `live`."
+_HINT_READ_ONLY = "If it only reads, list it in the file's `read_only`"
+_HINT_CONFINE = "If you accept that a tool may then write anywhere, add `confine: false` to `live`."
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class LiveFile:
 
     config: LiveConfig
     written: WrittenLive
-    listing: LiveCatalog  # all that the servers have
+    listing: LiveCatalog  # every tool that the servers have
     catalog: ToolCatalog  # the tools that a model is offered
     named_files: tuple[Path, ...]  # the config, the code and the workspace, whose change may change a result
     refuse: Refuse
@@ -45,7 +45,10 @@ class LiveFile:
     outcomes: dict[str, tuple[Outcome, ...]] = field(default_factory=dict)
 
     def narrowed_to(self, catalog: ToolCatalog, refuse: Refuse) -> ToolCatalog:
-        """A catalog of the user's may offer only some of the live tools, or describe them otherwise."""
+        """Check a user's catalog against the live tools, and mark those of its tools that only read.
+
+        Such a catalog may offer only some of the live tools, or describe them differently.
+        """
         names = schemas_by_name(catalog.tools)
         for name in names:
             check_tool_exists(name, self.listing.catalog.tools, ("tools",), refuse)
@@ -53,6 +56,7 @@ class LiveFile:
 
 
 def may_change_state(route: Route, config: LiveConfig) -> bool:
+    """Whether the route has a call that may write and is not meant to fail."""
     return any(config.may_write(call.name) and not call.fails for call in route.calls)
 
 
@@ -60,10 +64,12 @@ def may_change_state(route: Route, config: LiveConfig) -> bool:
 
 
 def _plain_call(written: WrittenLiveCall, tools: Tools, place: Place, refuse: Refuse) -> RouteCall:
+    """Read a call that must have plain values, and check it against its tool's schema."""
     arguments = written.arguments or {}
     for path, value in walk(arguments):
-        if matcher_of(value) or path[-1:] == (REST,):
-            problem = "this call is really made, so it takes values and no matchers. Write one."
+        is_rest = path[-1:] == (REST,)
+        if matcher_of(value) or is_rest:
+            problem = "this call is really made, so it takes values and no matchers. Write a plain value."
             refuse((*place, "arguments", *path), problem)
     checked = checked_sample(CallPattern(written.name, arguments), tools, place, refuse)
     return RouteCall(checked.name, checked.arguments)
@@ -72,24 +78,27 @@ def _plain_call(written: WrittenLiveCall, tools: Tools, place: Place, refuse: Re
 def runnable_call(
     written: WrittenLiveCall, tools: Tools, config: LiveConfig, place: Place, refuse: Refuse
 ) -> RouteCall:
-    """Read a call of a route, or of `live.reset`."""
+    """Read a call of a route or of `live.reset`, and refuse it if its tool may not run."""
 
     def refuse_unknown_tool(place: Place, problem: str) -> NoReturn:
         refuse(place, f"{problem} {TOOLS_MUST_STAY}")
 
-    if not all(server.functions for server in config.servers):
+    has_mcp_server = any(not server.functions for server in config.servers)
+    if has_mcp_server:
         check_tool_exists(written.name, tools, place, refuse_unknown_tool)
     call = _plain_call(written, tools, place, refuse)
     if not config.may_run(call.name):
-        refuse(place, f"{call.name} may write, so it runs only with `live.workspace` or `live.writes`. {_MARK_IT}.")
+        refuse(
+            place, f"{call.name} may write, so it runs only with `live.workspace` or `live.writes`. {_HINT_READ_ONLY}."
+        )
     return call
 
 
 def reading_call(written: WrittenLiveCall, tools: Tools, config: LiveConfig, place: Place, refuse: Refuse) -> RouteCall:
-    """Read a call of a `check`, or of `live.state`."""
+    """Read a call of a `check` or of `live.state`, and refuse it if its tool may write."""
     call = _plain_call(written, tools, place, refuse)
     if config.may_write(call.name):
-        refuse(place, f"{call.name} may write, and so cannot show the state. {_MARK_IT}.")
+        refuse(place, f"{call.name} may write, and so cannot show the state. {_HINT_READ_ONLY}.")
     return call
 
 
@@ -97,12 +106,13 @@ def reading_call(written: WrittenLiveCall, tools: Tools, config: LiveConfig, pla
 
 
 def _workspace(name: str, folder: Path, pool: SessionPool, refuse: Refuse) -> Workspace:
+    """Open the folder or archive that `live.workspace` names."""
     path = folder / name
     place = ("live", "workspace")
     if not os.path.exists(path):  # noqa: PTH110 (this one never raises)
         refuse(place, f"{excerpt(str(path), 200)} does not exist. A path starts from the file's folder.")
-    if any(ours.resolve().is_relative_to(path.resolve()) for ours in (folder, Path.cwd())):
-        refuse(place, "it holds the cases or the runs, which a model could read. Give it its own folder.")
+    if any(private.resolve().is_relative_to(path.resolve()) for private in (folder, Path.cwd())):
+        refuse(place, "the workspace holds the cases or the runs, which a model could read. Give it its own folder.")
     return Workspace(path, pool.scratch)
 
 
@@ -110,6 +120,7 @@ def _workspace(name: str, folder: Path, pool: SessionPool, refuse: Refuse) -> Wo
 
 
 def _writable(written: WrittenLive, folder: Path, workspace: Workspace | None, refuse: Refuse) -> list[Path]:
+    """Return the paths of `live.writable`. Each must exist, and lie apart from the workspace."""
     paths = [(folder / expanded(name)).resolve() for name in as_list(written.writable)]
     for position, path in enumerate(paths):
         place = ("live", "writable", position)
@@ -121,15 +132,18 @@ def _writable(written: WrittenLive, folder: Path, workspace: Workspace | None, r
 
 
 def _check_can_be_confined(config: LiveConfig, refuse: Refuse) -> None:
-    """This is asked before any server starts."""
-    if config.is_confined and not landlock.is_available() and not all(server.url for server in config.servers):
-        refuse(
-            ("live",), f"tools are confined by Landlock, which takes Linux 6.2 or later and is missing. {_UNCONFINE}"
-        )
+    """Refuse tools that should be confined if this machine has no Landlock. Call it before any server starts."""
+    starts_a_process = any(not server.url for server in config.servers)
+    if config.is_confined and starts_a_process and not landlock.is_available():
+        problem = "tools are confined by Landlock, which needs Linux 6.2 or later and is missing here."
+        refuse(("live",), f"{problem} {_HINT_CONFINE}")
 
 
 def _check_writes_go_to_the_copy(config: LiveConfig, refuse: Refuse) -> None:
-    """The kernel binds only the processes that we start."""
+    """Refuse a tool that may write, if it runs on an HTTP server or in a container that should be confined.
+
+    The kernel confines only the processes that we start.
+    """
     for name, tool in config.tools.items():
         server = config.servers[tool.server]
         if not config.may_write(name):
@@ -139,24 +153,26 @@ def _check_writes_go_to_the_copy(config: LiveConfig, refuse: Refuse) -> None:
             problem = f"{can_write} an HTTP server has no workspace. Test it in a file with `writes: true`."
             refuse(("live", "workspace"), problem)
         if config.is_confined and runs_in_a_container(server):
-            refuse(("live", "workspace"), f"{can_write} a container's writes cannot be confined. {_UNCONFINE}")
+            refuse(("live", "workspace"), f"{can_write} a container's writes cannot be confined. {_HINT_CONFINE}")
 
 
 # The whole block
 
 
 def _ignore_pattern(expression: str, place: Place, refuse: Refuse) -> re.Pattern[str]:
+    """Compile one regular expression of `live.ignore`."""
     try:
         pattern = re.compile(expression)
     except re.error as error:
         refuse(place, f"this is not a regular expression ({error}). Correct it.")
     has_a_backspace = "\b" in expression  # which double quotes make of \b
     if pattern.search("") or has_a_backspace:
-        refuse(place, "it must match at least one character. Correct it, in single quotes.")
+        refuse(place, "this expression must match at least one character. Correct it, and put it in single quotes.")
     return pattern
 
 
 def _servers(written: WrittenLive, folder: Path, workspace: Workspace | None, refuse: Refuse) -> list[ServerConfig]:
+    """Return how to start or reach each server that `live.mcp` and `live.python` name."""
     if not (written.mcp or written.python):
         refuse(("live",), "`live` needs `mcp: CONFIG` or `python: MODULE:NAME`.")
     if written.servers and not written.mcp:
@@ -173,10 +189,39 @@ def _servers(written: WrittenLive, folder: Path, workspace: Workspace | None, re
 
 
 def _offered_tools(tools: Tools, written: WrittenLive, is_named_by_a_case: Callable[[str], bool]) -> Tools:
-    """A tool that only `live.state` uses is there for the test, and would show the model every answer."""
-    hidden = {read.name for read in written.state} - {read.name for read in written.state if read.offered}
-    hidden = {name for name in hidden if not is_named_by_a_case(name)}
+    """Return the tools that the model is offered.
+
+    A tool that only `live.state` uses is left out. It is there for the test, and would show the model every answer.
+    """
+    state_tools = {read.name for read in written.state}
+    offered_anyway = {read.name for read in written.state if read.offered}
+    hidden = {name for name in state_tools - offered_anyway if not is_named_by_a_case(name)}
     return tuple(tool for tool in tools if tool["function"]["name"] not in hidden)
+
+
+def _with_state_settings(config: LiveConfig, written: WrittenLive, tools: Tools, refuse: Refuse) -> LiveConfig:
+    """Add the settings that say how the state is reset, read and compared, and how long a result may be."""
+    state_reads = [
+        reading_call(call, tools, config, ("live", "state", position), refuse)
+        for position, call in enumerate(written.state)
+    ]
+    reset_calls = [
+        runnable_call(call, tools, config, ("live", "reset", position), refuse)
+        for position, call in enumerate(written.reset)
+    ]
+    ignore = [
+        _ignore_pattern(expression, ("live", "ignore", position), refuse)
+        for position, expression in enumerate(as_list(written.ignore))
+    ]
+    return replace(
+        config,
+        state_reads=state_reads,
+        reset_calls=reset_calls,
+        ignore=ignore,
+        ignore_files=as_list(written.ignore_files),
+        ignore_keys=as_list(written.ignore_keys),
+        max_result_chars=written.max_result_chars,
+    )
 
 
 def read_live(
@@ -187,7 +232,10 @@ def read_live(
     pool: SessionPool,
     refuse: Refuse,
 ) -> LiveFile:
-    """`read_only` is the file's list of such tools, and `folder` is the file's folder."""
+    """Read and check the `live` block, starting its servers once to list their tools.
+
+    `read_only` is the case file's list of tools that only read, and `folder` is the folder that the file is in.
+    """
     if written.workspace and written.writes:
         refuse(("live", "writes"), "`writes` is for tools without a workspace. Remove one of the two.")
     workspace = None if written.workspace is None else _workspace(written.workspace, folder, pool, refuse)
@@ -212,18 +260,7 @@ def read_live(
     if workspace:
         _check_writes_go_to_the_copy(config, refuse)
 
-    state = [reading_call(call, tools, config, ("live", "state", at), refuse) for at, call in enumerate(written.state)]
-    reset = [runnable_call(call, tools, config, ("live", "reset", at), refuse) for at, call in enumerate(written.reset)]
-    ignore = [_ignore_pattern(text, ("live", "ignore", at), refuse) for at, text in enumerate(as_list(written.ignore))]
-    config = replace(
-        config,
-        state_reads=state,
-        reset_calls=reset,
-        ignore=ignore,
-        ignore_files=as_list(written.ignore_files),
-        ignore_keys=as_list(written.ignore_keys),
-        max_result_chars=written.max_result_chars,
-    )
+    config = _with_state_settings(config, written, tools, refuse)
     named_files = [folder / written.mcp] if written.mcp else []
     named_files += listing.files
     if workspace:

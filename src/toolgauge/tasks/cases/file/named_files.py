@@ -17,17 +17,20 @@ _NAME_OF_A_TEXT_FILE = re.compile(r"\S+\.(?:txt|md|prompt|j2|jinja2?)", re.IGNOR
 
 
 def with_shown_path(text: str) -> str:
-    """A text for the model, with /workspace in place of `${workspace}`."""
+    """Replace `${workspace}` with /workspace, which is the path that the model sees."""
     return text.replace(WORKSPACE_VARIABLE, SHOWN_PATH)
 
 
 def _is_path(written: Any) -> bool:
-    """Under `tools`, a text is a path unless it is JSON."""
+    """Whether an entry under `tools` is a path. Any text is, unless it is JSON."""
     return isinstance(written, str) and not written.lstrip().startswith(("[", "{"))
 
 
 class NamedFiles:
-    """Each file is read once. Equal catalogs become one object, which is then checked, hashed and stored once."""
+    """Reads the catalogs and system prompts of one case file.
+
+    Each file is read once. Equal catalogs become one object, which is then checked, hashed and stored once.
+    """
 
     def __init__(self, folder: Path, refuse: Refuse, *, has_workspace: bool) -> None:
         self._folder = folder
@@ -39,6 +42,7 @@ class NamedFiles:
 
     @property
     def paths(self) -> list[Path]:
+        """The catalogs and prompt files that have been read so far."""
         return [*self._catalog_files, *self._prompt_files]
 
     def _find(self, name: str, place: Place) -> Path:
@@ -48,38 +52,40 @@ class NamedFiles:
         return path
 
     def catalog_at(self, path: Path) -> ToolCatalog:
+        """Read the catalog in this file, once."""
         if path not in self._catalog_files:
             self._catalog_files[path] = open_catalog(path)
         return self._catalog_files[path]
 
     def _listed_catalog(self, written: Any) -> ToolCatalog:
-        """A list may mix tools with the paths of catalogs."""
+        """Read a catalog that is written in the case file. A list may mix tools with the paths of catalogs."""
         if not (isinstance(written, list) and any(map(_is_path, written))):
             return catalog_of(written)
         parts = []
         for position, entry in enumerate(written):
             try:
-                is_a_file = _is_path(entry)
-                parts.append(
-                    self.catalog_at(self._find(entry, ("tools", position))) if is_a_file else catalog_of([entry])
-                )
+                if _is_path(entry):
+                    parts.append(self.catalog_at(self._find(entry, ("tools", position))))
+                else:
+                    parts.append(catalog_of([entry]))
             except CatalogError as error:  # which took the entry for the first of its own list
                 raise CatalogError(str(error).removeprefix("tool 1: "), (position,)) from None
         return joined(parts)
 
     def catalog(self, written: Any) -> ToolCatalog:
-        """What stands under `tools`."""
+        """Read the value of `tools`: the path of a catalog, or a list of tools and paths."""
         if _is_path(written):
             return self.catalog_at(self._find(written, ("tools",)))
-        key = digest(written)
-        if key not in self._written_catalogs:
+        written_hash = digest(written)
+        if written_hash not in self._written_catalogs:
             try:
-                self._written_catalogs[key] = self._listed_catalog(written)
+                self._written_catalogs[written_hash] = self._listed_catalog(written)
             except CatalogError as error:
                 self._refuse(("tools", *error.place), f"{error}.")
-        return self._written_catalogs[key]
+        return self._written_catalogs[written_hash]
 
     def prompt_at(self, path: Path) -> str:
+        """Read the system prompt in this file, once."""
         if path not in self._prompt_files:
             text = read_text(path).strip()
             self._prompt_files[path] = with_shown_path(text) if self._has_workspace else text
@@ -89,7 +95,7 @@ class NamedFiles:
         return bool(_NAME_OF_A_TEXT_FILE.fullmatch(text)) or ("\n" not in text and is_file(self._folder / text))
 
     def prompt(self, written: str | dict[str, Any] | None) -> str | None:
-        """What stands under `system`."""
+        """Read the value of `system`: a text, `{file: PATH}`, or null."""
         match written:
             case {"file": str(name), **others} if not others:
                 path = self._find(name, ("system",))

@@ -15,6 +15,7 @@ Phrases = tuple[Any, ...]
 
 
 def _is_phrase(pattern: Any) -> bool:
+    """Whether the pattern is one that a reply can be searched for."""
     match matcher_of(pattern):
         case "$one_of":
             return all(map(_is_phrase, pattern["$one_of"]))
@@ -28,6 +29,7 @@ def _is_phrase(pattern: Any) -> bool:
 
 
 def read_phrases(written: Any, place: Place, refuse: Refuse) -> Phrases:
+    """Read the phrase, or the list of phrases, that stands at this place. Null means none."""
     if written is None:
         return ()
     check_pattern(written, place, refuse)
@@ -48,7 +50,7 @@ def check_no_contradiction(wanted: Sequence[Any], unwanted: Sequence[Any], place
 
 
 def read_words_of_step(step: WrittenStep, place: Place, refuse: Refuse) -> tuple[Phrases, Phrases]:
-    """The step's `says` and `says_not`."""
+    """Read `says` and `says_not` from one entry of `steps`, and check that they do not contradict."""
     wanted = read_phrases(step.says, (*place, "says"), refuse)
     unwanted = read_phrases(step.says_not, (*place, "says_not"), refuse)
     check_no_contradiction(wanted, unwanted, (*place, "says"), refuse)

@@ -1,6 +1,6 @@
-"""A case file as its author writes it. docs/cases.md and docs/live.md describe each key.
+"""A case file as its author writes it. docs/cases.md and docs/live.md describe each field.
 
-UNSET is a key that was left out, where that means something else than null or an empty list.
+UNSET stands for a field that was left out, where that means something other than null or an empty list.
 """
 
 from collections.abc import Callable
@@ -17,29 +17,41 @@ Refuse = Callable[[Place, str], NoReturn]  # raises an error that names the line
 
 
 class WrittenCall(Struct, forbid_unknown_fields=True):
+    """A call under `expect`, `allow` or `never`. Its arguments may hold matchers."""
+
     name: str
     arguments: Json | str | None = None  # a text is JSON, as in OpenAI's form
     result: Any = UNSET
 
 
 class WrittenLiveCall(Struct, forbid_unknown_fields=True):
+    """A call that is really made on live tools, such as one in `live.reset`."""
+
     name: str
     arguments: Json | None = None
 
 
 class WrittenRouteCall(WrittenLiveCall, forbid_unknown_fields=True):
+    """A call of a `route`. With `fails`, its tool is meant to answer with an error."""
+
     fails: bool = False
 
 
 class WrittenStateRead(WrittenLiveCall, forbid_unknown_fields=True):
+    """A call in `live.state`. With `offered`, the model gets its tool even if no case uses that."""
+
     offered: bool = False
 
 
 class WrittenCheck(WrittenLiveCall, forbid_unknown_fields=True, kw_only=True):
+    """A call under `check`, with a pattern for what it must return."""
+
     returns: Any
 
 
 class WrittenLive(Struct, forbid_unknown_fields=True):
+    """The `live` block: which tools to start, where they may write, and what of their state counts."""
+
     mcp: str | None = None
     servers: list[str] | str = []
     python: str | None = None
@@ -58,6 +70,8 @@ class WrittenLive(Struct, forbid_unknown_fields=True):
 
 
 class WrittenStep(Struct, forbid_unknown_fields=True):
+    """One entry of `steps`: an expected step, or on live tools a whole turn with its route."""
+
     user: Text | None = None
     expect: list[Any] | Json | UnsetType = UNSET
     results: list[Any] | None = None
@@ -68,7 +82,7 @@ class WrittenStep(Struct, forbid_unknown_fields=True):
 
 
 class WrittenDefaults(Struct, forbid_unknown_fields=True, kw_only=True):
-    """The keys that a file may set for all of its cases, and a case for itself."""
+    """The fields that a file may set for all of its cases, and a case for itself."""
 
     system: str | Json | UnsetType | None = UNSET
     tools: Any = None
@@ -82,6 +96,8 @@ class WrittenDefaults(Struct, forbid_unknown_fields=True, kw_only=True):
 
 
 class WrittenCase(WrittenDefaults, forbid_unknown_fields=True):
+    """One entry of `cases`."""
+
     id: Text | None = None
     cluster: Text | None = None
     tags: list[Text] | Text = []
@@ -97,14 +113,21 @@ class WrittenCase(WrittenDefaults, forbid_unknown_fields=True):
     steps: Annotated[list[WrittenStep], Meta(min_length=1)] | None = None
 
     def as_one_step(self) -> WrittenStep:
-        """A case without `steps` has the keys of its one step itself."""
+        """Return the case's own `expect`, `route` and related fields as an entry of `steps`.
+
+        That is how a case without `steps` is read.
+        """
         return WrittenStep(expect=self.expect, results=self.results, says=self.says, route=self.route, check=self.check)
 
     def has_route(self) -> bool:
-        return any(step.route is not None or step.check for step in (self.as_one_step(), *(self.steps or ())))
+        """Whether the case, or any entry of its `steps`, has a `route` or a `check`."""
+        steps = [self.as_one_step(), *(self.steps or ())]
+        return any(step.route is not None or step.check for step in steps)
 
 
 class WrittenFile(WrittenDefaults, forbid_unknown_fields=True):
+    """The top level of a case file."""
+
     cases: list[Any]  # each is converted by itself, so that a large file is not held twice
     format_version: int = 1
     live: WrittenLive | None = None

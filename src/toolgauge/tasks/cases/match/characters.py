@@ -1,8 +1,8 @@
-"""Text as a reader takes it, whatever its case and its typography."""
+"""Normalise the case and the typography of a text, and tell words from other texts."""
 
 import re
 from functools import lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from unicodedata import category, normalize
 
 # Each plain form, with the characters that stand for it. NFKC would do much of this, but
@@ -16,7 +16,6 @@ _SAME_AS = {
     "": "\u00ad\u200b\u200e\u200f\u2060\ufeff",
 }
 _FULL_WIDTH = {code + 0xFEE0: chr(code) for code in range(0x21, 0x7F)}
-_PLAIN = _FULL_WIDTH | {ord(other): plain for plain, others in _SAME_AS.items() for other in others}
 # Thai, Lao, Tibetan, Burmese, Khmer, Chinese, Japanese and Korean, where a neighbour does not make a longer word.
 _WITHOUT_SPACES = re.compile("[\u0e00-\u109f\u1780-\u17ff\u2e80-\U0010ffff]")
 _AROUND_A_WORD = "\"'(),.:!?\u00a1\u00bf\u3002"
@@ -24,27 +23,42 @@ _WITHIN_A_WORD = re.compile("['\u3001-]")
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*%?")
 
 
+def _translation_table() -> dict[int, str]:
+    """Map the code of each typographic character to its plain form, as `str.translate` needs."""
+    table = dict(_FULL_WIDTH)
+    for plain, characters in _SAME_AS.items():
+        for character in characters:
+            table[ord(character)] = plain
+    return table
+
+
+_PLAIN = _translation_table()
+
+
 def plain_typography(text: str) -> str:
-    """With plain spaces, quotes and dashes, and without invisible characters."""
-    return text if text.isascii() else normalize("NFC", text.translate(_PLAIN))
+    """Return the text with plain spaces, quotes and dashes, and without invisible characters."""
+    if text.isascii():
+        return text
+    return normalize("NFC", text.translate(_PLAIN))
 
 
 def trimmed(text: str) -> str:
-    """Without outer white space. That stays in a text with no letter or digit, such as a separator."""
+    """Strip outer white space, except from a text with no letter or digit, such as a separator."""
     return text.strip() if any(map(str.isalnum, text)) else text
 
 
 def in_one_case(text: str) -> str:
-    """In plain typography and in one case."""
+    """Return the text in plain typography and in lower case."""
     return plain_typography(plain_typography(text).casefold())  # a change of case can decompose a letter
 
 
 def folded(text: str) -> str:
-    """In plain typography and in one case, and without outer white space."""
+    """Return the text in plain typography and in lower case, and without outer white space."""
     return in_one_case(trimmed(plain_typography(text)))
 
 
 def is_written_without_spaces(character: str) -> bool:
+    """Whether the character is of a script that puts no spaces between words, such as Thai."""
     return bool(_WITHOUT_SPACES.match(character))
 
 
@@ -56,7 +70,7 @@ def is_part_of_a_word(character: str) -> bool:
 
 
 def _is_a_plain_word(word: str) -> bool:
-    """Letters alone, with no capital after a small letter, as `hUnter` and `getId` have."""
+    """Whether the word is all letters, with no capital after a small letter as in `getId`."""
     is_of_letters = bool(word) and all(category(character)[0] in "LM" for character in word)
     return is_of_letters and not any(first.islower() and second.isupper() for first, second in pairwise(word))
 
@@ -69,6 +83,8 @@ def is_plain_words(text: str) -> bool:
     """
     pieces = [piece.strip(_AROUND_A_WORD) for piece in plain_typography(text).split(" ") if piece != "-"]
     words = [piece for piece in pieces if not _NUMBER.fullmatch(piece)]
-    if len(pieces) == 1 and len(pieces[0]) > 1 and pieces[0].isupper():
+    is_an_acronym = len(pieces) == 1 and len(pieces[0]) > 1 and pieces[0].isupper()
+    if is_an_acronym or not words:
         return False
-    return bool(words) and all(_is_a_plain_word(part) for word in words for part in _WITHIN_A_WORD.split(word))
+    parts = chain.from_iterable(_WITHIN_A_WORD.split(word) for word in words)
+    return all(_is_a_plain_word(part) for part in parts)

@@ -17,13 +17,22 @@ _LINK = re.compile(r"\[([^\[\]]*+)\]\(([^()\s]*+)\)")
 
 
 def _without_list_numbers(text: str) -> str:
-    """A list counts from 1. A reply that only opens with a number and a full stop keeps that number."""
+    """Remove the numbers of a numbered list's items.
+
+    A list must have the items 1 and 2, so a reply that merely opens with a number and a full stop keeps that number.
+    """
     is_a_list = {"1", "2"} <= set(_LIST_NUMBER.findall(text))
     return _LIST_NUMBER.sub("", text) if is_a_list else text
 
 
 def without_marks(text: str) -> str:
-    """A link's words stay in their sentence, and its address moves to the end."""
-    text = _without_list_numbers(_ESCAPE.sub("", text))
+    """Remove Markdown's marks from a text.
+
+    A link's words stay in their sentence, and its address moves to the end.
+    """
+    text = _ESCAPE.sub("", text)
+    text = _without_list_numbers(text)
     addresses = [address for _, address in _LINK.findall(text)]
-    return " ".join([_MARKS.sub("", _LINK.sub(r"\1", text)), *addresses])
+    text = _LINK.sub(r"\1", text)
+    text = _MARKS.sub("", text)
+    return " ".join([text, *addresses])

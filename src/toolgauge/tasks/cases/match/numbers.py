@@ -22,14 +22,20 @@ _LATEX_SEPARATOR = re.compile(r"(?<=\d)\{([.,])\}(?=\d)")
 _LATEX_SPACE = re.compile(r"\\[,;: ]|(?<=\d)~(?=\d)")
 _LATEX_NOISE = re.compile(r"\\!|\\(?=[$%])|\\(?:boxed|text(?:bf|rm)?|math(?:bf|rm))\{")
 _OTHER_SEPARATORS = str.maketrans({"\N{ARABIC DECIMAL SEPARATOR}": ".", "\N{ARABIC THOUSANDS SEPARATOR}": ","})
-_EXPONENT = re.compile(r"[eE]([+-]?\d{1,3})(?![\w-])| ?(?:\\times|\\cdot|[x\u00d7]) ?10\^\{?([+-]?\d{1,3})")
+_EXPONENT = re.compile(
+    r"[eE](?P<after_e>[+-]?\d{1,3})(?![\w-])"  # 1.2e3
+    r"| ?(?:\\times|\\cdot|[x\u00d7]) ?10\^\{?(?P<after_ten>[+-]?\d{1,3})"  # 1.2 x 10^3
+)
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _SCALE = re.compile(rf" ({'|'.join(_SCALES)})\b", re.IGNORECASE)
 _LOOK_BEHIND = 12  # characters before a number, in which its sign is looked for
 
 
 def _plain_numbers(digits: str, *, opens_a_list: bool) -> list[str]:
-    """Where English and another language would read the digits differently, as with 1,200 and 1.200, English counts."""
+    """Return the numbers in a run of digits, points and commas, in plain notation.
+
+    Where English and another language would read the digits differently, as with 1,200 and 1.200, English counts.
+    """
     if _PLAIN_NUMBER.fullmatch(digits):
         return [digits]
     if _COMMA_THOUSANDS.fullmatch(digits):
@@ -41,7 +47,10 @@ def _plain_numbers(digits: str, *, opens_a_list: bool) -> list[str]:
 
 
 def _ends_in_a_minus(text: str) -> bool:
-    """A dash after a word or a value is no sign. It joins the two, as in T-101 and 5%-10%."""
+    """Whether the text before a number ends in a minus sign.
+
+    A dash after a word or a value is no sign. It joins the two, as in T-101 and 5%-10%.
+    """
     dash = _ENDS_IN_A_DASH.search(text)
     if dash is None:
         return False
@@ -50,18 +59,29 @@ def _ends_in_a_minus(text: str) -> bool:
 
 
 def _in_plain_notation(text: str) -> str:
-    text = plain_typography(text.replace("\N{EM DASH}", ";").translate(_OTHER_SEPARATORS))  # that dash is never a sign
-    text = _LATEX_NOISE.sub("", _LATEX_SPACE.sub(" ", _LATEX_SEPARATOR.sub(r"\1", text)))
+    """Remove typography, LaTeX and the spaces between thousands from the numbers in a text."""
+    text = text.replace("\N{EM DASH}", ";")  # that dash is never a sign
+    text = text.translate(_OTHER_SEPARATORS)
+    text = plain_typography(text)
+    text = _LATEX_SEPARATOR.sub(r"\1", text)
+    text = _LATEX_SPACE.sub(" ", text)
+    text = _LATEX_NOISE.sub("", text)
     return _SPACED_THOUSANDS.sub(lambda number: re.sub("[ ']", "", number[0]), text)
 
 
 def with_plain_amounts(text: str) -> str:
-    """`$1,200.00` becomes `$1200`, so that an amount in a phrase is found in each of its usual forms."""
+    """Rewrite each whole amount of money in its shortest form, such as `$1,200.00` as `$1200`.
+
+    An amount in a phrase is then found in each of its usual forms.
+    """
     return _WHOLE_AMOUNT.sub(lambda amount: amount[1].replace(",", ""), text)
 
 
 def numbers_in(text: str) -> Iterator[Decimal]:
-    """`1.2 million` holds both 1.2 and 1200000, since a tool may have counted in millions. `1.2e3` holds only 1200."""
+    """Yield the value of each number in the text.
+
+    `1.2 million` gives both 1.2 and 1200000, since a tool may have counted in millions. `1.2e3` gives only 1200.
+    """
     text = _in_plain_notation(text)
     exponent_end = 0
     for digits in _DIGITS.finditer(text):
@@ -69,12 +89,17 @@ def numbers_in(text: str) -> Iterator[Decimal]:
             continue
         before = text[max(digits.start() - _LOOK_BEHIND, 0) : digits.start()]
         numbers = [Decimal(number) for number in _plain_numbers(digits[0], opens_a_list=before.endswith("["))]
-        if numbers and _ends_in_a_minus(before):
+        if not numbers:
+            continue
+        if _ends_in_a_minus(before):
             numbers[0] = numbers[0].copy_negate()
-        exponent = None if is_part_of_a_word(before[-1:]) else _EXPONENT.match(text, digits.end())
-        if numbers and exponent:
-            numbers[-1] = Decimal(f"{numbers[-1]:f}e{exponent[1] or exponent[2]}")
+        exponent = _EXPONENT.match(text, digits.end())
+        is_inside_a_word = is_part_of_a_word(before[-1:])
+        if exponent and not is_inside_a_word:
+            power = exponent["after_e"] or exponent["after_ten"]
+            numbers[-1] = Decimal(f"{numbers[-1]:f}e{power}")
             exponent_end = exponent.end()
-        elif numbers and (scale := _SCALE.match(text, digits.end())):
-            numbers.append(Decimal(f"{numbers[-1]:f}e{_SCALES[scale[1].lower()]}"))
+        elif scale := _SCALE.match(text, digits.end()):
+            scale_word = scale[1].lower()
+            numbers.append(Decimal(f"{numbers[-1]:f}e{_SCALES[scale_word]}"))
         yield from numbers

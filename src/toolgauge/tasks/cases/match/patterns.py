@@ -21,23 +21,38 @@ _LONGEST_UNORDERED = 200
 
 
 def matcher_of(pattern: Any) -> str | None:
-    """The name of the pattern's matcher, or None if it is a plain value, list or object."""
-    if not isinstance(pattern, dict):
-        return None
-    return next((name for name in pattern if name in MATCHERS), None)
+    """Return the name of the pattern's matcher, or None if it is a plain value, list or object."""
+    if isinstance(pattern, dict):
+        for name in pattern:
+            if name in MATCHERS:
+                return str(name)
+    return None
 
 
 def members(pattern: Json) -> Json:
-    """The members that an object's pattern names. In it, `$$name` stands for a real key that starts with a dollar."""
-    return {name[1:] if name.startswith("$$") else name: value for name, value in pattern.items() if name != REST}
+    """Return the members that an object's pattern names, without `$rest`.
+
+    In the pattern, `$$name` stands for a member that is really called `$name`.
+    """
+    named = {}
+    for name, value in pattern.items():
+        if name.startswith("$$"):
+            named[name[1:]] = value
+        elif name != REST:
+            named[name] = value
+    return named
 
 
 def as_list(value: Any) -> list[Any]:
-    """A case file may give one value where it could give a list of them."""
+    """Wrap the value in a list, unless it is one.
+
+    A case file may give one value where it could give a list of them.
+    """
     return value if isinstance(value, list) else [value]
 
 
 def _problem_with_expression(expression: Any) -> str | None:
+    """Say what is wrong with the operand of `$pattern`, or return None if it is valid."""
     if not isinstance(expression, str):
         return "$pattern takes a regular expression; put it in single quotes"
     if "\b" in expression:
@@ -49,17 +64,23 @@ def _problem_with_expression(expression: Any) -> str | None:
     return None
 
 
+def _problem_with_near(pattern: Json) -> str | None:
+    """Say what is wrong with a `$near` matcher, or return None if it is valid."""
+    has_two_numbers = pattern.keys() == {"$near", "$within"} and all(map(is_number, pattern.values()))
+    if has_two_numbers and pattern["$within"] >= 0:
+        return None
+    return "write it as {$near: 20, $within: 0.5}, with two numbers"
+
+
 def _problem_with_matcher(pattern: Json) -> str | None:
+    """Say what is wrong with the object's matcher, or return None if it has none or a valid one."""
     matcher = matcher_of(pattern)
     if matcher == "$near" or (matcher is None and "$within" in pattern):
-        has_two_numbers = pattern.keys() == {"$near", "$within"} and all(map(is_number, pattern.values()))
-        if has_two_numbers and pattern["$within"] >= 0:
-            return None
-        return "write it as {$near: 20, $within: 0.5}, with two numbers"
+        return _problem_with_near(pattern)
     if matcher is None:
         return None
     if len(pattern) > 1:
-        return f"{matcher} must be the only key of its object"
+        return f"{matcher} must be the only field of its object"
     operand = pattern[matcher]
     match matcher:
         case "$any" if operand is not True:
@@ -78,14 +99,14 @@ def _problem_with_matcher(pattern: Json) -> str | None:
 
 
 def syntax_errors(pattern: Any, start: Place) -> Iterator[tuple[Place, str]]:
-    """Each badly written matcher inside a pattern, with its place and how to write it."""
+    """Yield the place of each badly written matcher inside a pattern, with advice on how to write it."""
     for place, part in walk(pattern, start):
         if not isinstance(part, dict):
             continue
         for name in part:
             looks_like_a_matcher = name.startswith("$") and not name.startswith("$$")
             if looks_like_a_matcher and name not in (*MATCHERS, "$within", REST):
-                hint = f"{suggest(name, (*MATCHERS, REST))} For a real key with a dollar, write ${name}"
+                hint = f"{suggest(name, (*MATCHERS, REST))} For a field whose name starts with a dollar, write ${name}"
                 yield (*place, name), f"there is no matcher {name}. {hint}"
         if part.get(REST, "any") != "any":
             yield (*place, REST), "write it as `$rest: any`"
@@ -116,7 +137,7 @@ def _describe_matcher(pattern: Json, matcher: str) -> str:
 
 
 def describe(pattern: Any) -> str:
-    """The pattern in words, such as `{room: "hall" or "porch"}`."""
+    """Describe the pattern in words, such as `{room: "hall" or "porch"}`."""
     if matcher := matcher_of(pattern):
         return _describe_matcher(pattern, matcher)
     if isinstance(pattern, list):

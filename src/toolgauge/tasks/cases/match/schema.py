@@ -6,6 +6,7 @@ from typing import Any, Literal
 from toolgauge.core.records import Json
 from toolgauge.io.schema import Place, branches
 from toolgauge.tasks.cases.match.characters import folded, in_one_case, is_plain_words
+from toolgauge.tasks.cases.match.patterns import as_list
 
 # How texts are compared. Under `words`, plain words ignore case and typography, and any other text is exact.
 Strings = Literal["words", "exact", "folded"]
@@ -22,30 +23,37 @@ class ValueSchema:
 
     @classmethod
     def of_tool(cls, parameters: Json, *, strings: Strings = "words", only_named: bool = False) -> "ValueSchema":
+        """Build the schema of a tool's whole arguments object from its JSON Schema."""
         return cls(parameters, branches(parameters, [parameters]), strings, only_named)
 
     def _child(self, nodes: list[Any]) -> "ValueSchema":
         return ValueSchema(self.root, branches(self.root, nodes), self.strings, self.only_named)
 
     def member(self, name: str) -> "ValueSchema":
+        """Return the schema of an object's member, from `properties` or else `additionalProperties`."""
         nodes = [node.get("properties", {}).get(name, node.get("additionalProperties")) for node in self.nodes]
         return self._child(nodes)
 
     def item(self, position: int | None = None) -> "ValueSchema":
-        """The schema of a list's item. Without a position, it is the one for items at any position."""
+        """Return the schema of a list's item. Without a position, it is the one for items at any position."""
         nodes = []
         for node in self.nodes:
             leading = node.get("prefixItems", ())
-            nodes.append(leading[position] if position is not None and position < len(leading) else node.get("items"))
+            if position is not None and position < len(leading):
+                nodes.append(leading[position])
+            else:
+                nodes.append(node.get("items"))
         return self._child(nodes)
 
     def at(self, place: Place) -> "ValueSchema":
+        """Return the schema of what lies at this place inside the value."""
         schema = self
         for part in place:
             schema = schema.item(part) if isinstance(part, int) else schema.member(part)
         return schema
 
     def exactly(self) -> "ValueSchema":
+        """Return a copy that compares texts character for character."""
         return ValueSchema(self.root, self.nodes, "exact", self.only_named)
 
     def values_of(self, keyword: str) -> list[Any]:
@@ -54,16 +62,25 @@ class ValueSchema:
 
     @property
     def types(self) -> list[str]:
-        listed = (named if isinstance(named, list) else [named] for named in self.values_of("type"))
-        return [name for names in listed for name in names]
+        """The JSON types that the schema names, such as `string`. It is empty if the schema names none."""
+        names = []
+        for declared in self.values_of("type"):
+            names += as_list(declared)
+        return names
 
     @property
     def options(self) -> list[Any]:
         """The values of its `const` and its `enum`."""
-        return [*self.values_of("const"), *(option for options in self.values_of("enum") for option in options)]
+        options = self.values_of("const")
+        for enum in self.values_of("enum"):
+            options.extend(enum)
+        return options
 
     def is_exact_for(self, value: str) -> bool:
-        """Whether this text is compared character for character. It is if an enum has a look-alike, as 1m has in 1M."""
+        """Whether this text is compared character for character.
+
+        It is under `strings: exact`, and where an enum has another value that looks the same, such as `1M` beside `1m`.
+        """
         others = (option for option in self.options if isinstance(option, str) and option != value)
         return self.strings == "exact" or any(folded(other) == folded(value) for other in others)
 
@@ -72,5 +89,6 @@ class ValueSchema:
         return self.strings == "folded" or is_plain_words(expected)
 
     def are_same_text(self, expected: str, value: str) -> bool:
+        """Whether two texts differ only in case or typography, at a place where that is allowed."""
         fold = folded if self.strings == "folded" else in_one_case
         return fold(expected) == fold(value) and self.may_fold(expected) and not self.is_exact_for(value)

@@ -1,4 +1,4 @@
-"""A difference between a pattern and a value, as the mistake that a reader is shown."""
+"""Turn a difference between a pattern and a value into the mistake that a report shows."""
 
 from typing import Any
 
@@ -21,26 +21,35 @@ _SCHEMA_TYPES = {
 
 
 def _has_wrong_type(difference: Difference) -> bool:
-    """A plain value gives the right type itself. For a matcher, the schema does."""
+    """Whether the value has the wrong JSON type.
+
+    The right type is that of a plain expected value. For a matcher, the schema gives it.
+    """
     if not matcher_of(difference.pattern):
         return judging.differ_in_type(difference.pattern, difference.value)
-    names = _SCHEMA_TYPES.get(type(difference.value))
-    return bool(names and difference.schema.types and names.isdisjoint(difference.schema.types))
+    value_types = _SCHEMA_TYPES.get(type(difference.value))
+    return bool(value_types and difference.schema.types and value_types.isdisjoint(difference.schema.types))
 
 
 def _code_point(character: str) -> str:
     return f"U+{ord(character):04X}" if character else "nothing"
 
 
-def _hard_to_see(pattern: Any, value: str) -> str:
-    """A remark on the first character that differs, if a reader could take the two texts for the same."""
+def _remark_on_unusual_character(value: str) -> str:
+    """Name the first character that has a plainer form, such as a curly quote. Returns "" if there is none."""
+    for position, character in enumerate(value):
+        if plain_typography(character) != character:
+            return f"character {position + 1} is {_code_point(character)}"
+    return ""
+
+
+def _remark_on_hidden_difference(pattern: Any, value: str) -> str:
+    """Name the first character that differs. The remark is empty unless the difference is hard to see."""
     if matcher_of(pattern) == "$one_of":
         texts = (option for option in pattern["$one_of"] if isinstance(option, str))
         pattern = max(texts, key=lambda option: shared_start(option, value), default=None)
     if matcher_of(pattern):  # there is no one text to compare with, so any unusual character may be the cause
-        for position, character in enumerate(value):
-            if plain_typography(character) != character:
-                return f"character {position + 1} is {_code_point(character)}"
+        return _remark_on_unusual_character(value)
     if not isinstance(pattern, str):
         return ""
     position = shared_start(pattern, value)
@@ -53,13 +62,14 @@ def _hard_to_see(pattern: Any, value: str) -> str:
 
 
 def as_mistake(call: Call, difference: Difference) -> Mistake:
+    """Describe one wrong argument of a call as a `Mistake`."""
     expected = "nothing" if difference.pattern is ABSENT else describe(difference.pattern)
     if difference.expects_default:
         expected = f"its default, {expected}"
     has_wrong_type = _has_wrong_type(difference)
     remark = ""
     if isinstance(difference.value, str) and not has_wrong_type:
-        remark = _hard_to_see(difference.pattern, difference.value)
+        remark = _remark_on_hidden_difference(difference.pattern, difference.value)
     return judging.wrong_argument(
         call, difference.place, expected, difference.value, has_wrong_type=has_wrong_type, remark=remark
     )

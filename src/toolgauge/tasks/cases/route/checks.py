@@ -1,4 +1,4 @@
-"""What reads have returned: those of a `check`, and those that an answer is to come from."""
+"""Judge what read-only calls returned: those of a `check`, and those that an answer must come from."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -19,31 +19,39 @@ _LONGEST_SHOWN = 100
 
 
 def as_text(value: Any) -> str:
+    """Return a text as it is, and any other value as JSON."""
     return value if isinstance(value, str) else strictjson.dumps(value)
 
 
 def phrases_in(phrases: Sequence[Any], results: Sequence[Any]) -> tuple[int, ...]:
-    """The positions of the phrases that some result holds."""
-    leaves = (str(leaf) for _, leaf in walk(list(map(as_data, results))) if not isinstance(leaf, dict | list))
-    text = "\n".join(leaves) if phrases else ""
+    """Return the positions of the phrases that appear in the results."""
+    if not phrases:
+        return ()
+    data = [as_data(result) for result in results]
+    text = "\n".join(str(leaf) for _, leaf in walk(data) if not isinstance(leaf, dict | list))
     return tuple(position for position, phrase in enumerate(phrases) if says(phrase, text))
 
 
 class FailedCheck(NamedTuple):
+    """A check whose call did not return what it must, with a sentence that says why."""
+
     words: str
     names_a_value: bool  # whether the words say which part of the result is wrong
 
 
 def _why_it_fails(check: Check, result: ToolResult, *, exact: bool) -> FailedCheck | None:
-    call = f"{check.name}({excerpt(describe(check.arguments)[1:-1], 60)})"
+    """Say why the result fails the check, or return None if it passes."""
+    arguments = describe(check.arguments)[1:-1]  # without the braces
+    call = f"{check.name}({excerpt(arguments, 60)})"
     if result.error is not None:  # an error may well repeat the words that are looked for
         return FailedCheck(f"{call} fails with {excerpt(result.error, 100)}", names_a_value=True)
     # A pattern may be written for the result as it is shown, as data, or as text.
-    forms = as_data(result.data), result.shown, as_text(result.shown)
+    data = as_data(result.data)
+    forms = (data, result.shown, as_text(result.shown))
     schema = ValueSchema.of_tool({}, strings="exact" if exact else "folded")  # it is a tool's text, and not the model's
     if any(matches(check.returns, form, schema) for form in forms):
         return None
-    difference = next(differences(check.returns, forms[0], schema))
+    difference = next(differences(check.returns, data, schema))
     where = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in difference.place)
     expected = "nothing" if difference.pattern is ABSENT else excerpt(describe(difference.pattern))
     actual = as_shown(difference.value)
@@ -53,6 +61,10 @@ def _why_it_fails(check: Check, result: ToolResult, *, exact: bool) -> FailedChe
 
 
 def failed_checks(route: Route, outcome: Outcome, *, exact: bool) -> list[FailedCheck]:
-    results = (ToolResult(shown, data) for shown, data in outcome.checks)
-    verdicts = (_why_it_fails(check, result, exact=exact) for check, result in zip(route.checks, results, strict=True))
-    return [verdict for verdict in verdicts if verdict]
+    """List the route's checks that fail on the results which the outcome holds for them."""
+    failures = []
+    for check, (shown, data) in zip(route.checks, outcome.checks, strict=True):
+        failure = _why_it_fails(check, ToolResult(shown, data), exact=exact)
+        if failure:
+            failures.append(failure)
+    return failures

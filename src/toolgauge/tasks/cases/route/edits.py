@@ -1,4 +1,7 @@
-"""The edits that turn one content into another: of a text's lines, or of JSON values. Order is not in them."""
+"""Find the edits that turn one content into another: of a text's lines, or of JSON values.
+
+A change in the order of lines or items is not an edit.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,7 +19,10 @@ EditPlace = tuple[str, ...]  # such as (".tasks", "[id=12]", ".done")
 
 
 class Edit(NamedTuple):
-    """`before` is ABSENT for what was added, and `after` for what was removed."""
+    """One value or line that was added, removed or changed.
+
+    `before` is ABSENT for what was added, and `after` for what was removed.
+    """
 
     place: EditPlace
     before: Any
@@ -24,6 +30,7 @@ class Edit(NamedTuple):
 
     @property
     def is_addition(self) -> bool:
+        """Whether there was nothing at this place before."""
         return self.before is ABSENT
 
     @property
@@ -33,14 +40,17 @@ class Edit(NamedTuple):
 
     @property
     def fingerprint(self) -> bytes:
-        """Equal for equal edits. The values themselves may not be hashable."""
+        """Bytes that are equal for equal edits, since the values themselves may not be hashable."""
         before = [] if self.before is ABSENT else [self.before]
         after = [] if self.after is ABSENT else [self.after]
         return canonical([self.place, before, after])
 
 
 def _identifying_key(items: Sequence[Any]) -> str | None:
-    """The member that tells the objects of a list apart, by which one that was edited can still be recognised."""
+    """Return a member that tells the objects of a list apart, such as `id`, or None if there is none.
+
+    By that member, an object that was edited can still be recognised.
+    """
     if not items or not all(isinstance(item, dict) for item in items):
         return None
     usual_ones_first = sorted(items[0], key=lambda key: key.lower() not in _USUAL_ID_KEYS)
@@ -59,12 +69,12 @@ def _label(item: Any, identifying_key: str | None) -> str:
 
 
 def _items_not_in(others: Sequence[Any], items: Sequence[Any]) -> Iterator[Any]:
-    """Equal items are counted, so a second copy of one is new."""
-    left = Counter(map(canonical, others))
+    """Yield the items that the others lack. Equal items are counted, so a second copy of one is new."""
+    unmatched = Counter(map(canonical, others))
     for item in items:
         key = canonical(item)
-        if left[key] > 0:
-            left[key] -= 1
+        if unmatched[key] > 0:
+            unmatched[key] -= 1
         else:
             yield item
 
@@ -78,6 +88,7 @@ def _is_an_edit_of(old: Any, new: Any) -> bool:
 
 
 def _take_a_similar_item(old: Any, added: dict[str, list[Any]]) -> Any:
+    """Remove and return an added item that looks like an edit of the old one, or return ABSENT."""
     for items in added.values():
         if items and _is_an_edit_of(old, items[-1]):
             return items.pop()
@@ -85,7 +96,10 @@ def _take_a_similar_item(old: Any, added: dict[str, list[Any]]) -> Any:
 
 
 def _list_edits(before: Sequence[Any], after: Sequence[Any], place: EditPlace) -> Iterator[Edit]:
-    """An item that went and one that came are taken for one edited item if they have the same id, or are much alike."""
+    """Yield the edits between two lists.
+
+    A removed item and an added one count as one edited item if they have the same id, or are much alike.
+    """
     key = _identifying_key(before)
     added: dict[str, list[Any]] = defaultdict(list)
     for item in _items_not_in(before, after):
@@ -94,8 +108,9 @@ def _list_edits(before: Sequence[Any], after: Sequence[Any], place: EditPlace) -
     for item in _items_not_in(after, before):
         with_same_label = added[_label(item, key)]
         removed.append((item, with_same_label.pop() if with_same_label else ABSENT))
-    for item, successor in removed:
-        if successor is ABSENT and len(removed) <= _MOST_PAIRED_BY_LIKENESS:  # its very id may have been edited
+    for item, item_with_same_label in removed:
+        successor = item_with_same_label
+        if successor is ABSENT and len(removed) <= _MOST_PAIRED_BY_LIKENESS:  # the id itself may have been edited
             successor = _take_a_similar_item(item, added)
         yield from _value_edits(item, successor, (*place, _label(item, key)))
     for items in added.values():
@@ -113,7 +128,10 @@ def _value_edits(before: Any, after: Any, place: EditPlace = ()) -> Iterator[Edi
 
 
 def edits_between(before: Content | None, after: Content | None) -> list[Edit] | None:
-    """None unless both are text, or both are JSON, since other contents have no parts to compare."""
+    """List the edits from one content to another.
+
+    Returns None unless both are text or both are JSON, since other contents have no parts to compare.
+    """
     if before is None or after is None or before.kind != after.kind:
         return None
     if before.kind == "text":

@@ -17,7 +17,11 @@ def only_reads(route: Route, permissions: Permissions) -> bool:
 
 
 def reason_to_stop(route: Route, permissions: Permissions, calls: Sequence[Call]) -> Mistake | None:
-    """`calls` are all those of the turn so far."""
+    """Return the mistake that ends the turn at once, or None if it may go on.
+
+    That is a forbidden call, a write where the route only reads, or too many calls. `calls` are all those of the turn
+    so far.
+    """
     nothing_is_to_change = only_reads(route, permissions)
     for call in calls:
         if permissions.forbids(call):

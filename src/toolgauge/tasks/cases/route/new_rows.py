@@ -1,4 +1,7 @@
-"""Under a `check`: the values of a new row that no call of the route gave, such as a default or a NULL, must stay."""
+"""Under a `check`, compare the values of a new row that no call of the route gave, such as a default or a NULL.
+
+The check leaves the other values free, but these must be the same as on the route.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +15,7 @@ from toolgauge.tasks.cases.route.states import StateDifference
 from toolgauge.tasks.judging import ABSENT, state_in_words
 from toolgauge.toolboxes.live.state import PartHistory, are_same
 
-_COUNTER = "id"  # which depends on the order of the rows, and on what earlier turns added
+_COUNTER = "id"  # not compared, since it depends on the order of the rows and on what earlier turns added
 
 
 def _leaves(value: Any) -> list[Any]:
@@ -20,7 +23,10 @@ def _leaves(value: Any) -> list[Any]:
 
 
 def _comes_from(value: Any, given: Sequence[Any]) -> bool:
-    """Whether it is one of the given values, is a part of one as in a query, or is a text built around one."""
+    """Whether the value comes from one of the given arguments.
+
+    It does if it equals one, is a part of one (as of an SQL query), or is a text that is built around one.
+    """
     for leaf in _leaves(value):
         for argument in given:
             is_a_part = isinstance(argument, str) and says(leaf, argument)
@@ -39,14 +45,17 @@ def _differing_members(fixed: Json, row: Json) -> list[str]:
     return [name for name, value in fixed.items() if name not in row or not are_same(value, row[name])]
 
 
-def _differences_in_part(name: str, of_route: PartHistory, of_model: PartHistory, given: list[Any]) -> Iterator[str]:
-    fixed_members = [
-        {key: value for key, value in edit.after.items() if key.lower() != _COUNTER and not _comes_from(value, given)}
-        for edit in _new_rows(of_route)
-    ]
-    rows = [edit.after for edit in _new_rows(of_model)]
-    # The row that leaves the least free chooses first, since any of the model's rows may fit a freer one.
-    for fixed in sorted(fixed_members, key=len, reverse=True):
+def _fixed_members(row: Json, given: Sequence[Any]) -> Json:
+    """Return the members of the route's new row that the model's must equal: all but its id and the given values."""
+    return {name: value for name, value in row.items() if name.lower() != _COUNTER and not _comes_from(value, given)}
+
+
+def _differences_in_part(name: str, expected: PartHistory, actual: PartHistory, given: list[Any]) -> Iterator[str]:
+    """Pair each of the route's new rows with the model's closest one, and describe the fixed members that differ."""
+    fixed_by_row = [_fixed_members(edit.after, given) for edit in _new_rows(expected)]
+    rows = [edit.after for edit in _new_rows(actual)]
+    # The row with the most fixed members chooses first, since any of the model's rows may fit one with fewer.
+    for fixed in sorted(fixed_by_row, key=len, reverse=True):
         if not rows:
             return
         closest = min(rows, key=lambda row: len(_differing_members(fixed, row)))
@@ -56,12 +65,15 @@ def _differences_in_part(name: str, of_route: PartHistory, of_model: PartHistory
 
 
 def new_row_differences(
-    of_route: Mapping[str, PartHistory], of_model: Mapping[str, PartHistory], arguments: Sequence[Json]
+    expected: Mapping[str, PartHistory], actual: Mapping[str, PartHistory], arguments: Sequence[Json]
 ) -> list[StateDifference]:
-    """For states that have changed in the same places. `arguments` are those of the route's calls so far."""
+    """List the wrong values in the model's new rows, for two states that have changed in the same places.
+
+    `expected` is the route's state, `actual` the model's, and `arguments` are those of the route's calls so far.
+    """
     given = _leaves(list(arguments))
-    return [
-        StateDifference(name, words, is_harm=False)
-        for name in sorted(of_route.keys() & of_model.keys())
-        for words in _differences_in_part(name, of_route[name], of_model[name], given)
-    ]
+    differences = []
+    for name in sorted(expected.keys() & actual.keys()):
+        for words in _differences_in_part(name, expected[name], actual[name], given):
+            differences.append(StateDifference(name, words, is_harm=False))
+    return differences

@@ -1,4 +1,7 @@
-"""Changes and differences of a state, in words. `name` is that of a file, or of a read in `live.state`."""
+"""Put changes and differences of a state into words.
+
+Throughout, `name` is that of a part of the state: a file, a table, or a call in `live.state`.
+"""
 
 from typing import Any
 
@@ -16,17 +19,24 @@ def _shown(value: Any) -> str:
 
 
 def _where(name: str, edit: Edit) -> str:
-    """The place of an edit. For an item that came or went, it is the list's place."""
-    came_or_went = edit.before is ABSENT or edit.after is ABSENT
-    place = edit.place[:-1] if edit.is_of_an_item and came_or_went else edit.place
-    return f"{name}: {excerpt(''.join(place).removeprefix('.'), 100)}" if place else name
+    """Describe the place of an edit. For an item that was added or removed, that is the list's place."""
+    is_added_or_removed = edit.before is ABSENT or edit.after is ABSENT
+    place = edit.place
+    if edit.is_of_an_item and is_added_or_removed:
+        place = place[:-1]
+    if not place:
+        return name
+    path = "".join(place).removeprefix(".")
+    return f"{name}: {excerpt(path, 100)}"
 
 
 def is_blank(content: Content) -> bool:
+    """Whether the content is a text with nothing but white space."""
     return content.kind == "text" and not content.value.strip()
 
 
 def what_was_edited(name: str, edit: Edit) -> str:
+    """Describe one edit, as in `tasks.json: [id=2].done was changed from false to true`."""
     where = _where(name, edit)
     if edit.before is ABSENT:
         return f"{where} gained {_shown(edit.after)}" if edit.is_of_an_item else f"{where} was added"
@@ -36,12 +46,12 @@ def what_was_edited(name: str, edit: Edit) -> str:
 
 
 def what_was_undone(name: str, edit: Edit) -> str:
-    """For an edit of the route that the model did not make."""
+    """Describe an edit of the route that the model did not make."""
     return state_in_words(_where(name, edit), edit.after, edit.before, is_item=edit.is_of_an_item)
 
 
 def what_happened(name: str, before: Content | None, now: Content | None) -> str:
-    """The first thing that changed from `before` to `now`."""
+    """Describe the first thing that changed from `before` to `now`."""
     if before is None:
         return f"{name} was created"
     if now is None:
@@ -55,11 +65,13 @@ def what_happened(name: str, before: Content | None, now: Content | None) -> str
 def _how_whole_contents_differ(name: str, expected: Content, actual: Content) -> str:
     if expected.kind != actual.kind and expected.kind in _KINDS_IN_WORDS:
         return f"{name} is not {_KINDS_IN_WORDS[expected.kind]}"
-    return f"{name} is a folder" if actual.kind == "folder" else f"{name} has other contents"
+    if actual.kind == "folder":
+        return f"{name} is a folder"
+    return f"{name} has other contents"
 
 
 def how_it_differs(name: str, expected: Content | None, actual: Content | None) -> str:
-    """The first way in which a content is not the expected one."""
+    """Describe the first way in which a content is not the expected one."""
     if actual is None:
         return f"{name} is missing"
     if expected is None:
@@ -70,7 +82,8 @@ def how_it_differs(name: str, expected: Content | None, actual: Content | None) 
     if edits is None:
         return _how_whole_contents_differ(name, expected, actual)
     if not edits:
-        return f"{name} has the right {'lines' if actual.kind == 'text' else 'values'}, in another order or form"
+        items = "lines" if actual.kind == "text" else "values"
+        return f"{name} has the right {items}, in another order or form"
     first = edits[0]
     words = state_in_words(_where(name, first), first.before, first.after, is_item=first.is_of_an_item)
     if first.is_of_an_item and first.after is ABSENT:

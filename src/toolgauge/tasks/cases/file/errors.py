@@ -1,4 +1,4 @@
-"""Report the mistakes of several cases at once, so that a file need not be run again for each."""
+"""Report the errors of several cases at once, so that a file need not be run again for each."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,8 +9,8 @@ from toolgauge.errors import InputError
 _MOST_REPORTED = 20
 
 
-class Mistakes:
-    """As a context manager, it raises one InputError at its end, with a line for each mistake that was noted."""
+class ErrorCollector:
+    """A context manager that collects errors, and at its end raises one InputError with a line for each."""
 
     def __init__(self) -> None:
         self._messages: dict[str, None] = {}
@@ -24,8 +24,8 @@ class Mistakes:
             raise InputError("\n".join(self._messages))
 
     @contextmanager
-    def noted(self) -> Iterator[None]:
-        """Note an InputError of the block, and go on after it."""
+    def collect(self) -> Iterator[None]:
+        """Catch and keep an InputError of the block, and go on after it. After 20 errors, raise them all."""
         try:
             yield
         except InputError as error:

@@ -1,4 +1,7 @@
-"""The states that routes left in an earlier run, which hold for as long as nothing that they depend on has changed."""
+"""A cache of the states that routes leave, so that a later run need not play them again.
+
+An entry holds for as long as nothing that it depends on has changed.
+"""
 
 import hashlib
 import shutil
@@ -19,7 +22,10 @@ _OUR_CODE = ("toolboxes/live", "tasks/cases")
 
 
 def _stamp(path: Path) -> tuple[str, int, int] | None:
-    """For code that is installed, of which there is too much to read."""
+    """Return a file's path, size and time of change, or None if it cannot be read.
+
+    This stands in for a hash where there is too much to read, as with installed code.
+    """
     with suppress(OSError):
         status = path.stat()
         return str(path), status.st_size, status.st_mtime_ns
@@ -27,14 +33,22 @@ def _stamp(path: Path) -> tuple[str, int, int] | None:
 
 
 def _content(path: Path) -> tuple[str, str]:
-    """Byte for byte, and of a folder the names in it, since an empty folder or a link is a part of the state too."""
+    """Return a path with a hash of its bytes, or for a folder of the names in it.
+
+    The names count because an empty folder or a link is a part of the state too.
+    """
     if path.is_dir():
         return str(path), digest(sorted((str(inner), str(inner.resolve())) for inner in path.rglob("*")))
     return str(path), hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _dependencies(file: LiveFile) -> str:
-    ours = sorted(path for part in _OUR_CODE for path in (Path(toolgauge.__file__).parent / part).rglob("*.py"))
+    """Hash all that a route's outcome depends on besides the route: the config, the workspace and the code."""
+    package_folder = Path(toolgauge.__file__).parent
+    toolgauge_files: list[Path] = []
+    for folder in _OUR_CODE:
+        toolgauge_files += (package_folder / folder).rglob("*.py")
+    toolgauge_files.sort()
     servers = [(server.command, server.env, server.cwd, server.functions) for server in file.config.servers]
     git_files = sorted(file.config.workspace.source.glob(".git/**/*")) if file.config.workspace else []
     return digest(
@@ -43,12 +57,16 @@ def _dependencies(file: LiveFile) -> str:
         servers,
         file.listing.listed,
         list(map(_content, file.named_files)),
-        list(map(_stamp, (*ours, *file.listing.installed_files, *git_files))),
+        list(map(_stamp, (*toolgauge_files, *file.listing.installed_files, *git_files))),
     )
 
 
-class KeptRehearsals:
-    """Nothing is kept for tools whose state lies outside a workspace, or past midnight, since tools write the date."""
+class RehearsalCache:
+    """Saves and loads the outcomes of one case file's routes.
+
+    Nothing is kept for tools whose state lies outside a workspace. Nothing is kept past midnight, since tools write the
+    date.
+    """
 
     def __init__(self, file: LiveFile) -> None:
         config = file.config
@@ -60,12 +78,14 @@ class KeptRehearsals:
         return self._folder / f"{digest(self._dependencies, msgspec.to_builtins(case.routes), case.rules.exact)}.json"
 
     def load(self, case: RouteCase) -> tuple[Outcome, ...] | None:
+        """Return the saved outcome of each of the case's turns, or None if there is no valid entry."""
         if self._dependencies:
             with suppress(OSError, msgspec.DecodeError):
                 return msgspec.json.decode(self._path(case).read_bytes(), type=tuple[Outcome, ...])
         return None
 
     def save(self, case: RouteCase, outcomes: tuple[Outcome, ...]) -> None:
+        """Save the outcome of each of the case's turns. The first save of a day removes earlier days."""
         if not self._dependencies:
             return
         if not self._folder.exists():
