@@ -32,7 +32,7 @@ def test_they_work_in_a_running_loop_and_print_nothing(server, capsys, caplog, c
     assert "replies came from the journal" in caplog.text
     assert (before.scores["success"].mean(), after.scores["success"].mean()) == (1, 0)
     assert (result.gate, result.better, bool(result)) == ("worse", False, False)
-    assert str(result).startswith("worse on coherence/auto")
+    assert str(result).startswith("WORSE: ")
     assert result.cause in Path("page.html").read_text()
     cli("compare", before.name, after.name, "--max-broken=0", "--json", code=1)
     assert json.loads(cli.out) == result.details

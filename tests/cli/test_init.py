@@ -96,7 +96,7 @@ def test_the_workflow_gates_a_pull_request_on_the_users_own_cases(cli, repositor
     assert (tmp_path / "adds/installed").read_text() == "install toolgauge @ https://files.test/toolgauge.whl\n"
     edit("cases.json", "Be kind", "Be rude")
     code, summary = repository.pull_request("harmful")
-    assert (code, summary[:9], "Be rude" in summary) == (1, "### worse", True)
+    assert (code, summary[:9], "Be rude" in summary) == (1, "### WORSE", True)
     assert "Not checked: the base has no reports" in summary
     edit("evals/tool use/conf/config.yaml", "shots: 0", "shots: 1")
     assert repository.pull_request("through-conf")[0] == 2

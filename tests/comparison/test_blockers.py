@@ -19,6 +19,7 @@ from toolgauge.engines.choose import resolve_engine
 from toolgauge.engines.managed import own_build
 
 RIGHT = "." * 400
+LACKS_EDIT = "lacks an edit that was made to conf/ after the baseline ran"
 QUIET = ["rollout.preflight=false", "rollout.max_retries=0"]
 REPAIRS = [*SMALL, *QUIET, "task=repair", "task.repair.num_examples=200"]
 
@@ -26,39 +27,39 @@ REPAIRS = [*SMALL, *QUIET, "task=repair", "task.repair.num_examples=200"]
 @pytest.mark.parametrize(
     ("before", "after", "rule", "said"),
     [
-        (RIGHT, " " * 20 + RIGHT[20:], {}, "20 turns may have broken unseen"),
-        (RIGHT, " " * 9 + RIGHT[9:], {}, "9 turns may have broken unseen"),
-        (RIGHT, " " * 5 + RIGHT[5:], {}, "pass"),
-        ("x" * 20 + RIGHT, " " * 20 + RIGHT, {}, "pass"),
-        (RIGHT, RIGHT + "x" * 100, {}, "pass"),
-        (RIGHT, "e" * 9 + RIGHT[9:], {"tolerance": 0.1}, "9 of the 400 turns of B errored"),
-        ("e" * 9 + RIGHT[9:], RIGHT, {"tolerance": 0.1}, "9 of the 400 turns of A errored"),
-        (RIGHT + " ", " " + RIGHT, {"max_broken": 0}, "1 turn may have broken unseen"),
-        (RIGHT, "e" + RIGHT[1:], {"max_broken": 0}, "1 turn may have broken unseen"),
-        ("e" + RIGHT, "x" + RIGHT, {"max_broken": 0}, "1 turn may have broken unseen"),
-        ("e" + RIGHT, "." + RIGHT, {"max_broken": 0}, "pass"),
-        ("." * 152, "." * 152 + "x" * 248, {"max_broken": 0}, "248 turns may have broken unseen"),
-        (RIGHT, " x" + RIGHT[2:], {"max_broken": 1}, "1 turn may have broken unseen"),
-        (RIGHT, " x" + RIGHT[2:], {"max_broken": 2}, "pass"),
+        (RIGHT, " " * 20 + RIGHT[20:], {}, "20 turns could not be compared"),
+        (RIGHT, " " * 9 + RIGHT[9:], {}, "9 turns could not be compared"),
+        (RIGHT, " " * 5 + RIGHT[5:], {}, "PASS"),
+        ("x" * 20 + RIGHT, " " * 20 + RIGHT, {}, "PASS"),
+        (RIGHT, RIGHT + "x" * 100, {}, "PASS"),
+        (RIGHT, "e" * 9 + RIGHT[9:], {"tolerance": 0.1}, "9 of the 400 turns of the candidate errored"),
+        ("e" * 9 + RIGHT[9:], RIGHT, {"tolerance": 0.1}, "9 of the 400 turns of the baseline errored"),
+        (RIGHT + " ", " " + RIGHT, {"max_broken": 0}, "1 turn could not be compared"),
+        (RIGHT, "e" + RIGHT[1:], {"max_broken": 0}, "1 turn could not be compared"),
+        ("e" + RIGHT, "x" + RIGHT, {"max_broken": 0}, "1 turn could not be compared"),
+        ("e" + RIGHT, "." + RIGHT, {"max_broken": 0}, "PASS"),
+        ("." * 152, "." * 152 + "x" * 248, {"max_broken": 0}, "248 turns could not be compared"),
+        (RIGHT, " x" + RIGHT[2:], {"max_broken": 1}, "1 turn could not be compared"),
+        (RIGHT, " x" + RIGHT[2:], {"max_broken": 2}, "PASS"),
     ],
     ids=lambda value: "" if isinstance(value, str) and len(value) > 60 else None,
 )
 def test_a_pass_holds_even_if_all_that_was_not_compared_broke(before, after, rule, said):
     result = judged(before, after, **rule)
     assert said in result["cause"]
-    assert result["gate"] == ("pass" if said == "pass" else "undecided")
+    assert result["gate"] == ("pass" if said == "PASS" else "undecided")
 
 
 def test_the_candidate_may_add_a_task_and_may_not_lack_one():
     one, both = turns(RIGHT), turns(RIGHT) + turns("." * 6, "other", task="u")
-    assert "little or nothing to pair with u/" in judged(both, one)["cause"]
+    assert "lacks many or all of the baseline's turns of u/" in judged(both, one)["cause"]
     assert judged(one, both)["gate"] == "pass"
 
 
 def test_a_family_cannot_collapse_in_turns_that_are_missing():
     rest = turns("." * 3000)
     assert (
-        "little or nothing to pair with t/auto few"
+        "lacks many or all of the baseline's turns of t/auto few"
         in judged(turns("." * 10, "few") + rest, turns("." * 6, "few") + rest)["cause"]
     )
 
@@ -66,12 +67,12 @@ def test_a_family_cannot_collapse_in_turns_that_are_missing():
 @pytest.mark.parametrize(
     ("after", "said"),
     [
-        (turns(" .", must_pass=True), "1 turn that must pass in A went unchecked"),
-        (turns("x"), "1 turn that must pass in A went unchecked"),
+        (turns(" .", must_pass=True), "1 turn that must pass in the baseline went unchecked"),
+        (turns("x"), "1 turn that must pass in the baseline went unchecked"),
         (turns("e", must_pass=True), "must pass"),
         (turns(".", must_pass=True) + turns("e", must_pass=True, repeat=1), "1 turn that must pass errored"),
-        (turns(".", must_pass=True, example_id="edited"), "pass: "),
-        (turns("."), "pass: "),
+        (turns(".", must_pass=True, example_id="edited"), "PASS: "),
+        (turns("."), "PASS: "),
     ],
     ids=["swapped", "unmarked", "errored", "errored once", "edited and right", "unmarked and right"],
 )
@@ -79,7 +80,7 @@ def test_each_case_that_must_pass_is_guarded(after, said):
     rest = turns(RIGHT, "rest", family="main")
     result = judged(turns(".", must_pass=True) + rest, after + rest)
     assert said in result["cause"]
-    assert result["gate"] == ("pass" if said == "pass: " else "undecided")
+    assert result["gate"] == ("pass" if said == "PASS: " else "undecided")
 
 
 @pytest.mark.parametrize("must_pass", [True, False])
@@ -228,18 +229,29 @@ def test_reports_are_stale_once_a_case_file_or_its_catalog_is_edited(project, ga
     Path(name).write_bytes(Path(name).read_bytes().replace(b"\n", b"\r\n"))
     gate("HEAD", ".", "--max-broken", 0, code=0)
     Path(name).write_text(Path(name).read_text().replace("Hi", "Hey").replace("object", "array"))
-    assert f". is stale: {name} has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    assert (
+        f"the candidate is stale, because {name} has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    )
     commit()
-    assert f"HEAD is stale: {name} has changed" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+    assert (
+        f"the candidate is stale, because {name} has changed"
+        in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+    )
 
 
 def test_reports_are_stale_once_a_file_that_git_should_hold_is_gone(project, gate, monkeypatch):
     monkeypatch.chdir("evals")
     project(*SUITE)
     Path("cases.yaml").rename("renamed.yaml")
-    assert ". is stale: cases.yaml has changed" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    assert (
+        "the candidate is stale, because cases.yaml has changed"
+        in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    )
     commit()
-    assert "HEAD is stale: cases.yaml has changed" in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+    assert (
+        "the candidate is stale, because cases.yaml has changed"
+        in gate("HEAD~1", "HEAD", "--max-broken", 0, code=4)["cause"]
+    )
     Path(".gitignore").write_text("cases.yaml\n")
     gate("HEAD", ".", "--max-broken", 0, code=0)
     Path("params.yaml").unlink()
@@ -281,9 +293,9 @@ def test_an_edit_to_conf_is_in_the_candidate_or_refused(project, cli, gate, monk
     cli("run", *SMALL, *SUITE)
     Path("rude.txt").write_text("Be rude.")
     Path("conf", name).write_text(Path("conf", name).read_text().replace(old, new))
-    assert f"lacks that edit: {override}" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
+    assert f"{LACKS_EDIT}: {override}" in gate("HEAD", ".", "--max-broken", 0, code=4)["cause"]
     for baseline in ("HEAD", "out"):
-        assert f"lacks that edit: {override}" in cli("gate", baseline, "--max-broken", 0, code=2)
+        assert f"{LACKS_EDIT}: {override}" in cli("gate", baseline, "--max-broken", 0, code=2)
         cli("gate", baseline, override, "--max-broken", 0)
 
 
@@ -294,7 +306,7 @@ def test_an_edit_to_the_defaults_of_conf_is_refused_and_a_new_file_is_no_edit(cl
     shutil.copy("conf/model/granite.yaml", "conf/model/new.yaml")
     cli("gate", "out", "--max-broken", 0)
     Path("conf/config.yaml").write_text(Path("conf/config.yaml").read_text().replace("l: granite", "l: smollm2"))
-    assert "lacks that edit: model=smollm2" in cli("gate", "out", "--max-broken", 0, code=2)
+    assert f"{LACKS_EDIT}: model=smollm2" in cli("gate", "out", "--max-broken", 0, code=2)
 
 
 def test_a_run_folder_is_a_snapshot_whatever_happens_to_its_files(project, cli, gate, monkeypatch):
@@ -313,7 +325,7 @@ def test_reports_are_stale_once_the_weights_or_a_tasks_own_code_change(project, 
     for name in ("units.py", "checkpoint/model.safetensors"):
         assert "stale" not in gate(".", ".", code=4)["cause"]
         Path(name).write_text(Path(name).read_text() + "\n")
-        assert f"stale: {name.partition('/')[0]} has changed" in gate(".", ".", code=4)["cause"]
+        assert f"stale, because {name.partition('/')[0]} has changed" in gate(".", ".", code=4)["cause"]
         shell("git", "checkout", name)
 
 
@@ -322,14 +334,14 @@ def test_reports_are_stale_after_a_change_of_params_or_a_failed_repro(project, c
     project(*SUITE)
     params = Path("params.yaml").read_text()
     for old, new, said in (
-        ("concurrency: null", "concurrency: 2", "pass"),
+        ("concurrency: null", "concurrency: 2", "PASS"),
         ("top_p: 1.0", "top_p: 0.5", "its params.yaml has sampling.top_p=0.5, and it was run with 1.0"),
         ("stream: false", "stream: true", "its params.yaml has rollout.stream=True"),
         ("agent: oracle", "agent: idle", "its params.yaml has engine.agent=idle"),
         ("top_p: 1.0", "top_p: wide", "its params.yaml is missing or not valid"),
     ):
         Path("params.yaml").write_text(params.replace(old, new))
-        assert said in gate("HEAD", ".", "--max-broken", 0, code=0 if said == "pass" else 4)["cause"]
+        assert said in gate("HEAD", ".", "--max-broken", 0, code=0 if said == "PASS" else 4)["cause"]
     assert "is stale" in cli("gate", ".", code=2)
     Path("params.yaml").write_text(params)
     Path("reports/run.json").write_text("{}")

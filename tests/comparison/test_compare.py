@@ -7,6 +7,7 @@ import pytest
 from support.runs import SMALL, commit, new_repository, scores, shell
 from support.server import agent, completion
 
+import toolgauge
 from toolgauge.report.render.markdown import escape
 
 pytestmark = pytest.mark.slow
@@ -37,9 +38,9 @@ def test_a_regression_is_found_placed_and_gated(cli, runs):
     assert result["config_differences"] == {"engine.agent": {"a": "oracle", "b": "never_call"}}
     assert "not a model" in result["warnings"][0]
 
-    assert "worse on coherence/auto" in cli("compare", "oracle", "never_call")
-    assert "| coherence/auto | 60 | 100.0% → 66.7% |" in cli("compare", "oracle", "never_call", "--markdown")
-    assert "better on" in cli("compare", "never_call", "oracle")
+    assert "on the lookup_required family of coherence/auto" in cli("compare", "oracle", "never_call")
+    assert "| coherence/auto | 100.0% | 66.7% |" in cli("compare", "oracle", "never_call", "--markdown")
+    assert "better on coherence/auto" in str(toolgauge.compare("never_call", "oracle"))
     cli("compare", "oracle", "never_call", "--gate", "--metric", "missed_recommended_tool", code=1)
     for flags in (["--max-broken", 0], ["--min-success", 0.9]):  # each implies --gate
         cli("compare", "oracle", "never_call", *flags, code=1)
@@ -50,7 +51,7 @@ def test_a_note_on_nothing_to_lose_speaks_only_of_the_compared_turns(cli, runs):
     """The baseline passes the other families, so it would be false to say that it never succeeds."""
     lookups = ["task.coherence.task_families=lookup_required", "tool_mode=auto"]
     cli("run", "engine=scripted", *MANY, *lookups, "out=lookups")
-    note = "never_call passes no compared turn of coherence"
+    note = "The baseline passes no compared turn of coherence"
     assert note in " ".join(compared(cli, "never_call", "lookups")["warnings"])
     assert note not in " ".join(compared(cli, "never_call", "oracle")["warnings"])
 
@@ -67,10 +68,10 @@ def test_it_says_what_makes_two_runs_unlike(cli, server, runs, monkeypatch):
     ]
     cli("run", *server.overrides, *SMALL, *tolerant)
     warnings = " ".join(compared(cli, "oracle", "out")["warnings"])
-    assert "1 turn of out ran out of tokens" in warnings
+    assert "1 turn of the candidate ran out of tokens" in warnings
     for expected in (
-        "1 turn of out errored",
-        "80 turns are only in oracle",
+        "1 turn of the candidate errored",
+        "80 turns that only the baseline has",
         "prompts differ on 12",
     ):
         assert expected in warnings

@@ -36,7 +36,7 @@ def test_a_turn_broke_only_if_it_fails_every_time():
     assert (broke["gate"], ids(broke["broke"]), broke["reasons"]) == ("worse", ["main0"], ["Broke: main0."])
     unsteady = judged(RIGHT, rechecked(wrong(1), successes=1), max_broken=0)
     assert (unsteady["gate"], unsteady["broke"], ids(unsteady["unsteady"])) == ("pass", [], ["main0"])
-    assert "main0. Running both sides with repeats=5 would settle them" in unsteady["reasons"][0]
+    assert "main0. Running both with repeats=5 would settle them" in unsteady["reasons"][0]
     assert unsteady["pooled"]["b"] == 39 / 40
 
 
@@ -74,7 +74,7 @@ def test_repeats_stand_in_for_a_second_look():
 
 
 def test_a_loss_that_the_count_does_not_see_is_still_worse():
-    assert "calls broke" in judged("." * 10 + "x" * 30, "." * 10 + "b" * 30, max_broken=0)["cause"]
+    assert "turns with a broken call rose" in judged("." * 10 + "x" * 30, "." * 10 + "b" * 30, max_broken=0)["cause"]
     before = turns("." * 20) + turns("x" * 20, "other")
     after = rechecked(turns("x" * 20) + turns("." * 20, "other"), 20, successes=1)
     assert judged(before, after, max_broken=0)["gate"] == "worse"
@@ -129,7 +129,7 @@ def test_a_case_that_keeps_its_id_is_compared_after_an_edit_but_cannot_gain_by_i
     broke = judged(named("..x", "old"), named("x..", "new"), max_broken=0)
     assert (broke["gate"], broke["broke"]) == ("worse", [{"example_id": "new0", "name": "c0"}])
     easier = judged(named("." + "x" * 30, "old"), named("." * 31, "new"), max_broken=0)
-    assert (easier["gate"], easier["better"], "a gain does not: c0" in str(easier["warnings"])) == ("pass", False, True)
+    assert (easier["gate"], easier["better"], "were edited: c0" in str(easier["warnings"])) == ("pass", False, True)
 
 
 @pytest.mark.parametrize(("before", "after"), [("x" * 200, "." * 200), ("." * 200, "x" * 200)])

@@ -24,9 +24,9 @@ def test_a_family_that_collapses_is_worse_although_the_task_stays_level(cli, scr
     assert (result["gate"], result["findings"][0]["family"]) == ("worse", "lookup_required")
     assert (result["pooled"]["right_to_wrong"], result["pooled"]["wrong_to_right"]) == (20, 20)
     assert result["cause"] == (
-        "worse on coherence/auto: success in lookup_required fell from 100.0% to 0.0%, "
-        "and turns now fail at the decision step."
+        "WORSE: the success rate fell from 100.0% to 0.0% on the lookup_required family of coherence/auto."
     )
+    assert "the commonest new failure is at the decision step." in cli("compare", *runs)
 
 
 def test_broken_calls_are_worse_although_neither_side_succeeds(cli, server, gate):
@@ -41,7 +41,7 @@ def test_broken_calls_are_worse_although_neither_side_succeeds(cli, server, gate
         server.respond = calling(arguments)
         cli("run", *server.overrides, *SMALL, *QUIET, "tool_mode=auto", "task.coherence.num_examples=54", f"out={out}")
     assert "turns with a broken call rose from 0.0% to 100.0%" in gate("a", "b", code=1)["cause"]
-    assert "succeeds on only 0 of 54 turns" in gate("a", "a", code=4)["cause"]
+    assert "succeeds on none of 54 turns" in gate("a", "a", code=4)["cause"]
     assert gate("a", "b", "--metric", "failed_at.call", code=1)["comparisons"][0]["verdict"] == "worse"
 
 
@@ -50,16 +50,16 @@ def test_a_collapse_on_too_few_examples_is_undecided_and_says_what_would_settle_
     runs = scripted("a", task=task, size=None), scripted("b", "idle", task=task, size=None)
     result = gate(*runs, code=4)
     assert "fell from 100.0% to 0.0%" in result["cause"]
-    assert "independent examples are too few to tell" in result["cause"]
+    assert "independent examples are too few to rule out chance" in result["cause"]
     assert "--max-broken 0" in result["reasons"][0]
-    assert "is real, about" in result["reasons"][1]
+    assert "is real, they confirm it" in result["reasons"][1]
     size = 4 + result["more_examples"]
     gate(scripted("a", task=task, size=size), scripted("b", "idle", task=task, size=size), code=1)
 
 
 def test_its_advice_leads_to_a_pass(cli, scripted, gate):
     advice = gate(scripted("a", size=150), "a", code=4)
-    assert "would give a pass four times in five" in advice["reasons"][1]
+    assert "they give a pass 80% of the time" in advice["reasons"][1]
     tolerance = advice["passing_tolerance"]
     gate("a", "a", "--tolerance", tolerance, code=0)
     gate("a", "a", "--tolerance", tolerance - 0.002, code=4)
@@ -69,10 +69,10 @@ def test_its_advice_leads_to_a_pass(cli, scripted, gate):
 
 def test_a_test_suite_is_gated_by_counting(cli, scripted, gate):
     runs = scripted("a", size=12), scripted("b", "never_call", size=12)
-    assert "4 turns in all went from right to wrong" in gate(*runs, "--max-broken", 3, code=1)["cause"]
+    assert "4 turns broke, and --max-broken allows 3" in gate(*runs, "--max-broken", 3, code=1)["cause"]
     gate(*runs, "--max-broken", 4, code=0)
     gate(*runs, "--max-broken", 4, "--min-success", 0.8, code=0)
-    assert "success is 80.0%" in gate(*runs, "--max-broken", 4, "--min-success", 0.81, code=1)["cause"]
+    assert "success rate is 80.0%" in gate(*runs, "--max-broken", 4, "--min-success", 0.81, code=1)["cause"]
     gate(scripted("idle", "idle", size=12), "idle", "--max-broken", 0, code=4)
     for flags in (["--tolerance", 3], ["--min-success", 90], ["--max-broken=-1"], ["--max-broken=1", "--tolerance=.1"]):
         assert flags[0].partition("=")[0] in cli("compare", *runs, *flags, code=2)
@@ -82,7 +82,7 @@ def test_each_later_run_is_compared_with_the_first(cli, scripted, gate):
     runs = scripted("a"), scripted("b", "idle")
     assert [each["gate"] for each in gate("a", *runs, code=1)["runs"]] == ["undecided", "worse"]
     assert gate("a", "a", "a", code=4)["gate"] == "undecided"
-    assert cli("compare", "a", *runs).startswith("worse: a is undecided; b is worse.")
+    assert cli("compare", "a", *runs).startswith("WORSE: of 2 candidates, 1 is undecided and 1 is worse.")
 
 
 def test_a_closed_pipe_does_not_change_the_exit_code(scripted):
@@ -122,7 +122,7 @@ def test_the_comment_has_the_result_and_one_table_with_the_rest_folded(cli, serv
     cli("run", *server.overrides, *SMALL, *QUIET, "task.coherence.num_examples=60")
     cli("compare", scripted("a"), "out", "--markdown")
     visible = cli.out.partition("<details>")[0]
-    assert visible.startswith("### worse on coherence/")
+    assert visible.startswith("### WORSE: the success rate fell")
     assert visible.count("| --- |\n") == 1
     assert cli.out.count("\n</details>") == cli.out.count("<details>") == 3
     assert r"\</details\> <!---->@<!---->team \`x\` \| \<img src=x\>" in cli.out
@@ -143,8 +143,8 @@ def test_tokens_and_latency_are_shown_and_compared(cli, server, gate):
     assert cost["completion_tokens"] == {"a": {"median": 10, "p95": 10}, "b": {"median": 40, "p95": 40}}
     assert cost["latency_s"]["b"]["median"] >= 0.2  # the server's own sleep
     said = cli("compare", "a", "b", "--all")
-    assert "b writes 4.0 times as many tokens" in said
-    assert "different concurrency (A at 1, B at 22)" in said
+    assert "The candidate writes 4.0 times as many tokens" in said
+    assert "different concurrency (the baseline at 1, the candidate at 22)" in said
     assert "completion_tokens rose from 10.0 to 40.0" in gate("a", "b", "--metric=completion_tokens", code=1)["cause"]
     assert gate("b", "b", "--metric", "latency_s", code=4)["comparisons"][0]["unit"] == "seconds"
 

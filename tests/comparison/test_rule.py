@@ -22,7 +22,7 @@ def test_identical_replies_pass_from_125_examples():
 def test_a_loss_that_is_shown_to_be_small_passes():
     result = judged(*lost(30, 3000))
     assert (result["gate"], result["comparisons"][0]["verdict"]) == ("pass", "worse")
-    assert "there is a small loss" in result["cause"]
+    assert "fell from 100.0% to 99.0%, which is within the tolerance of 3 points" in result["cause"]
     assert judged(*lost(30, 3000), tolerance=0.01)["gate"] == "worse"
 
 
@@ -90,7 +90,7 @@ def test_a_rise_in_broken_calls_is_not_offset_by_turns_that_offered_no_tools():
 
     result = judged(run("x" * 11, "b" * 11), run("b" * 11, "x" * 11))
     assert result["gate"] == "worse"
-    assert "calls broke" in result["cause"]
+    assert "turns with a broken call rose" in result["cause"]
     assert judged(run("x" * 11, "x" * 11), run("x" * 11, "b" * 11))["gate"] != "worse"
 
 
@@ -112,7 +112,10 @@ def test_the_side_that_claims_less_independence_counts(sizes):
 
 
 def test_a_baseline_needs_something_to_lose():
-    assert "too few to show a loss" in judged("x" * 292 + "." * 8, "x" * 292 + "." * 8, tolerance=0.02)["cause"]
+    assert (
+        "a regression could not be detected"
+        in judged("x" * 292 + "." * 8, "x" * 292 + "." * 8, tolerance=0.02)["cause"]
+    )
     assert judged("x" * 990 + "." * 10, "x" * 990 + "." * 10)["gate"] == "undecided"
     assert judged("xxx", "xxx", max_broken=0)["gate"] == "undecided"
 
@@ -139,12 +142,13 @@ def test_a_case_that_failed_before_still_fails_the_gate_but_is_no_change_and_hid
     old = turns("x", "old", must_pass=True, family="main")
     alone = judged(old + turns("." * 200), old + turns("." * 200))
     assert alone["gate"] == "worse"
-    assert "no change" in alone["cause"]
+    assert "failed in both runs" in alone["cause"]
+    assert "not a regression" in alone["reasons"][0]
     beside = judged(*(old + turns(each) for each in lost(40, 200)))
-    assert "success fell" in beside["cause"]
-    assert "no change" in beside["reasons"][0]
+    assert "success rate fell" in beside["cause"]
+    assert "not a regression" in beside["reasons"][0]
     new = judged(*(old + turns(each, must_pass=True) for each in lost(1, 200)))
-    assert "1 turn that must pass failed, such as example main0" in new["cause"]
+    assert "1 turn that must pass failed, in example main0" in new["cause"]
 
 
 def stopped(rows, left=500):
@@ -153,7 +157,7 @@ def stopped(rows, left=500):
 
 def test_a_run_that_stopped_early_never_passes_and_is_worse_only_when_that_is_certain():
     whole = "." * 1000
-    assert "a pass needs two whole runs" in judged(whole, stopped("." * 900, 100))["cause"]
+    assert "A pass needs two whole runs" in judged(whole, stopped("." * 900, 100))["reasons"][0]
     assert judged(stopped("." * 152), "." * 152 + "x" * 248, max_broken=0)["gate"] == "undecided"
     assert judged("." * 100, lost(10, 100)[1])["gate"] == "worse"
     assert judged(whole, stopped(lost(10, 100)[1]))["gate"] == "undecided"

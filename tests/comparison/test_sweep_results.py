@@ -20,6 +20,7 @@ from toolgauge.comparison.result import compare
 from toolgauge.comparison.series import series_of
 from toolgauge.comparison.several import Entry
 from toolgauge.report.comparison.series_words import break_sentences, choice_sentence
+from toolgauge.report.comparison.text import candidate_lines
 from toolgauge.store.run_group import RunGroup
 
 SCRIPTED = ["engine=scripted", "baselines=false", "audit.enabled=false"]
@@ -139,13 +140,16 @@ def test_a_step_may_be_in_thousands_and_an_epoch_a_fraction():
 
 def test_a_training_that_gained_nothing_ships_nothing():
     found = series(base=(200, 200), step_1=(200, 200), step_2=(100, 200))
-    assert choice_sentence(found) == "Keep base: no other run both gains and passes the gate."
+    assert choice_sentence(found) == "Keep the baseline, base: no candidate both gains and passes the gate."
 
 
 def test_a_gain_that_the_gate_cannot_pass_is_named_with_the_cause():
-    sentence = choice_sentence(series(base=(0, 0), step_1=(100, 100), step_2=(200, 200)))
-    assert sentence.startswith("No run both gains and passes the gate yet. The nearest is step-2, at +66.7 points")
-    assert "It is undecided: " in sentence
+    found = series(base=(0, 0), step_1=(100, 100), step_2=(200, 200))
+    assert choice_sentence(found) == (
+        "No candidate both gains and passes the gate yet. The nearest is step-2, undecided at +66.7 points."
+    )
+    lines = candidate_lines([entry for _, entry in found.points])
+    assert any(line.startswith("UNDECIDED (step-2): the baseline succeeds on none") for line in lines)
 
 
 @pytest.mark.parametrize("names", [("base", "step_1"), ("base", "step_1", "other"), ("a", "step_1", "epoch_2")])
@@ -159,7 +163,7 @@ def test_a_series_gives_its_table_its_figures_and_a_command_that_confirms_it(cli
         cli("run", *SCRIPTED, "task=coherence", "num_examples=60", f"engine.agent={script}", f"out='{name}'")
     said = cli("compare", *names, "--min-success", "0.1", "--csv", "series.csv", "--html", "page.html", code=1)
     assert "--gate --min-success=0.1\n" in said
-    assert said.startswith("Ship =step-10")
+    assert said.splitlines()[1].startswith("Ship =step-10")
     assert "Next: toolgauge compare base =step-10 --min-success=0.1 --all" in said
     table = pd.read_csv("series.csv").query("task == 'all'")
     assert table[["run", "x", "gate"]].to_numpy().tolist()[:2] == [["base", 0, "baseline"], ["'=step-10", 10, "pass"]]
@@ -169,10 +173,10 @@ def test_a_series_gives_its_table_its_figures_and_a_command_that_confirms_it(cli
     figures = [ElementTree.fromstring(base64.b64decode(text)) for _, text in saved]
     assert any("step-20<b>" in "".join(figure.itertext()) for figure in figures)
 
-    for command in re.search("fresh seed: (.*)", said)[1].split(" && "):
+    for command in re.search("fresh seed:(.*)Next:", said, re.DOTALL)[1].split("&&"):
         said = cli(*shlex.split(command)[1:])
-    assert said.startswith("pass: better")
-    assert report("run", "runs/confirm-2/choice")["config"]["seed"] == 2
+    assert said.startswith("PASS: the success rate rose")
+    assert report("run", "runs/confirm-2/candidate")["config"]["seed"] == 2
 
 
 def test_a_model_that_fails_early_does_not_look_cheap():

@@ -33,7 +33,7 @@ def test_it_gets_sweeps_baselines_comparison_and_the_report(cli):
     oracle, guess = "out/engine.agent=oracle", "out/engine.agent=guess"
     baselines = report("baselines", oracle)["units"]["auto"]
     assert {name: figures["success"] for name, figures in baselines.items()} == {"oracle": 1, "idle": 0, "guess": 0}
-    assert "worse on units/auto" in cli("compare", oracle, guess, "--gate", code=1)
+    assert "units/auto" in cli("compare", oracle, guess, "--gate", code=1).splitlines()[0]
     assert "it never got the rate" in Path(guess, "reports/report.html").read_text()
 
 

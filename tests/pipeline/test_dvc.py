@@ -106,8 +106,8 @@ def test_experiments_run_in_dvcs_copy_of_the_project_and_compare_by_name(cli, pr
         shell("dvc", "exp", "run", "--temp", "--name", "second", *bad, "-S", "shots=1")
     assert len(logged("starts")) == 2
     said = cli("compare", "first", "second", "--gate", code=1)
-    assert "worse on coherence/auto" in said
-    assert "first had 0 worked examples before each question (shots), and second had 1" in said
+    assert re.search(r"^WORSE: the success rate fell .* coherence/auto", said)
+    assert "The baseline ran with shots=0, and the candidate with shots=1" in said
     example = toolgauge.load_run("second").scores["example_id"][0]
     assert "was offered and not called" in cli("show", "second", example)
     assert "coherence.auto.success" in shell("dvc", "exp", "show", "--csv")

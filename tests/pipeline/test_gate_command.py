@@ -43,7 +43,7 @@ def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
 
 def test_a_run_that_cannot_decide_goes_to_its_end_and_a_suite_stops_at_its_limit(cli):
     cli("run", "engine=scripted", *SMALL, "task.coherence.num_examples=210")
-    assert "there are 210, so the result will be worse or undecided. A pass takes 3" in cli("gate", "out", code=4)
+    assert "with 210, the verdict will be WORSE or UNDECIDED. A pass takes 3" in cli("gate", "out", code=4)
     assert len(scores("runs/gate")) == len(scores())
     assert gated(cli, "--max-broken", 0, code=0)["b"]["stopped_early"] is False
     assert gated(cli, "engine.agent=never_call", "--max-broken", 2, code=1)["b"]["stopped_early"] is True
@@ -55,12 +55,14 @@ def test_a_run_that_cannot_decide_goes_to_its_end_and_a_suite_stops_at_its_limit
 def test_a_candidate_whose_server_fails_is_an_error_and_no_result(cli, server):
     cli("run", *server.overrides, *SMALL, "rollout.preflight=false", "rollout.max_retries=0")
     server.respond = lambda request: (503, {})
-    assert "no fault of the model" in cli("gate", "out", code=3)
+    said = cli("gate", "out", code=3)
+    assert "no fault of the model" in said
+    assert "The run is in runs/" in said
 
 
 @pytest.mark.parametrize(
     ("override", "message"),
-    [("out=out", "holds the baseline"), ("seed=2", "Nothing would pair"), ("shot=1", "Did you mean shots")],
+    [("out=out", "holds the baseline"), ("seed=2", "would share no example"), ("shot=1", "Did you mean shots")],
 )
 def test_it_refuses_before_it_asks(cli, override, message):
     cli("run", "engine=scripted", *SMALL)

@@ -1,6 +1,7 @@
 """`pytest --toolgauge`, against the test server."""
 
 import json
+import re
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -81,7 +82,7 @@ def test_each_of_several_files_has_its_own_run_and_baseline(outcomes):
     assert {"front", "side"} <= outcomes(*both, "--toolgauge-set=out=main", wrong=["front"]).keys()
     found = outcomes(*both, "--toolgauge-baseline=main", wrong=["front", "side"])
     assert (found["front"], found["side"]) == ("pytest.xfail", "failure")
-    assert "more.json: worse" in outcomes.said
+    assert re.search(r"toolgauge: more.json =+\nWORSE: 1 turn broke", outcomes.said)
     Path("cases.json").write_text(json.dumps(more))
     outcomes("--toolgauge", "cases.json", code=4)
     assert "two have the same name" in outcomes.said

@@ -71,7 +71,9 @@ def test_a_rewrite_survives_a_replay_and_shows_in_transcripts_and_comparisons(cl
         cli(*words, "model.revision=v1")
     assert server.requests == []
     assert report("run")["traffic"]["history_rewrites"] == ["system_in_first_message"]
-    assert "unlike those of plain: system_in_first_message" in " ".join(cli("compare", "plain", "out").split())
+    assert "candidate's requests were rewritten for its server: system_in_first_message" in cli(
+        "compare", "plain", "out"
+    )
     example = scores()["example_id"][0]
     assert re.search(r"first user .*<tool_call>", cli("show", "out", example), re.DOTALL)
     assert re.search(r"system .*<tool_call>", cli("show", "plain", example), re.DOTALL)

@@ -441,10 +441,10 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
     assert "tried to write unasked: 30 of 60 in cases/auto" in cli("run", *quiet, "out=b")
     assert report("metrics", "b")["cases"]["auto"]["unasked_write"] == 0.5
     said = " ".join(cli("compare", "a", "b", "--gate", code=1).split())
-    assert "it tried to write, as turns with an unasked write rose from 0.0% to 50.0%" in said
+    assert "WORSE: the share of turns with an unasked write rose from 0.0% to 50.0%" in said
     assert "Example log0, in cases/auto" in said
     assert "| log0 |" in cli("compare", "a", "b", "--markdown")
-    assert "In 30 of them, it now tries to write" in " ".join(
+    assert "In 30 of them, the candidate now tries to write" in " ".join(
         cli("compare", "a", "b", "--gate", "--max-broken=0", code=1).split()
     )
     cli("compare", "b", "a", "--gate", "--max-broken=0")

@@ -145,7 +145,7 @@ def test_a_sweep_of_tool_count_pairs_its_jobs(cli, server, distractors):
         "task.cases.num_examples=20",
     ]
     said = cli(*RUN, "-m", *server.overrides, *QUIET, *crowded, "task.cases.tool_count=15,30")
-    assert "worse on cases/auto: success fell from 100.0% to 0.0%" in " ".join(said.split())
+    assert "WORSE: the success rate fell from 100.0% to 0.0% on cases/auto" in " ".join(said.split())
     assert "allow only 40" in cli(*RUN, *crowded, "task.cases.tool_count=99", code=2)
 
 
@@ -232,12 +232,12 @@ def test_failures_cannot_hide_in_cases_that_were_edited_or_dropped(cli, server):
         return f"task.cases.file={name}.json", f"out={name}"
 
     cli(*RUN, *server.overrides, *QUIET, *settings("a", 300))
-    assert "success fell from 100.0% to 86.7%" in cli(
+    assert "success rate fell from 100.0% to 86.7%" in cli(
         "gate", "a", *settings("b", 300, range(40)), "--tolerance=.1", code=1
     )
     cli("compare", "a", "b", "--max-broken", 39, code=1)
     cli("compare", "a", "b", "--max-broken", 40)
     cli("gate", "a", *settings("c", 300, range(40), to="is"))
     said = cli("gate", "a", *settings("d", 20), "--max-broken", 0, code=4)
-    assert "1 turn that must pass in a went unchecked" in said
-    assert "280 turns may have broken unseen" in said
+    assert "1 turn that must pass in the baseline went unchecked" in said
+    assert "280 turns could not be compared" in said

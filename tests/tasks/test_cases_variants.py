@@ -84,7 +84,7 @@ def test_a_comparison_shows_the_edits_and_says_when_they_are_better(server, cli)
     shutil.copytree("a/reports", "reports")
     commit()
     said = " ".join(cli("gate", "HEAD", "task.cases.system=new.txt", "task.cases.tools=new.json", "out=b").split())
-    assert "pass: better, as success went from 50.0% to 100.0%, which is more than chance." in said
+    assert "PASS: the success rate rose from 50.0% to 100.0%, a statistically significant improvement." in said
     assert "- the system prompt: Be kind. + the system prompt: Use the tools." in said
     cli("compare", "HEAD", "b", "--json")
     found = json.loads(cli.out)

@@ -94,5 +94,11 @@ def compare(
             write_page(entries, page)
     (result,) = results_of(entries)
     details = json.loads(msgspec.json.encode(as_json(result)))
-    sentences = (*words.reasons(result), *words.summary(result), *words.warnings(result))
+    sentences = (
+        *words.reasons(result),
+        *words.run_lines(result),
+        *words.figures_in_words(result),
+        *words.summary(result),
+        *words.warnings(result),
+    )
     return Comparison(result.gate, result.is_better, words.cause(result).text, details, sentences)

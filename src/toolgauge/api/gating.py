@@ -14,7 +14,7 @@ from toolgauge.io.console import notice
 from toolgauge.io.files import expanded
 from toolgauge.pipeline.candidate import Candidate
 from toolgauge.pipeline.setup import RunSetup
-from toolgauge.report.comparison.facts import sentence
+from toolgauge.report.comparison.facts import statement
 from toolgauge.store.reader import StoredRun, open_run, own_run
 from toolgauge.store.run_dir import OUTCOMES, RunDir
 from toolgauge.store.run_group import RunGroup
@@ -33,9 +33,10 @@ class Baseline:
         self.run: StoredRun = open_run(name)
         self.side: Side = load_side(self.run, "success")
         if self.side.stale:
-            raise InputError(f"{sentence(self.side.stale)} Or name a revision as the baseline.")
+            stale = statement(self.side.stale, self.side.name)
+            raise InputError(f"{stale.text} Or name a revision as the baseline.")
         if self.side.stopped_early:
-            notice(f"{name} stopped early, so no candidate can pass against it.")
+            notice("The baseline stopped early, so no candidate can pass against it.")
 
     def lies_in(self, folder: RunDir) -> bool:
         return (folder / OUTCOMES).resolve() == self.run.file(OUTCOMES).path.resolve()
@@ -44,7 +45,7 @@ class Baseline:
         before = self.side.metadata.tasks
         after = candidate.metadata.tasks
         if tasks := tuple(name for name in after if name in before and not before[name].has_scorer_of(after[name])):
-            raise InputError(sentence(NamedFact("other_scorer", self.side.name, names=tasks)))
+            raise InputError(statement(NamedFact("other_scorer", self.side.name, names=tasks), self.side.name).text)
 
     def _shared_with(self, candidate: Candidate) -> Side:
         turns = self.side.turns
@@ -57,8 +58,8 @@ class Baseline:
             return
         if needed := fewest_examples_to_pass(unchanged, changes_of(unchanged)[0], rule.tolerance):
             notice(
-                f"Too few examples for a pass: there are {len(candidate.baseline_ids):,}, so the result will be worse "
-                f"or undecided. A pass takes {needed:,} if no reply changes, and several times that if some do. "
+                f"Too few examples for a pass: with {len(candidate.baseline_ids):,}, the verdict will be WORSE or "
+                f"UNDECIDED. A pass takes {needed:,} if no reply changes, and several times that if some do. "
                 "If these cases are your whole test suite, add --max-broken 0."
             )
 
@@ -69,8 +70,8 @@ class Baseline:
         candidate = Candidate(setup, self.side, rule, may_stop=may_stop)
         if not candidate.baseline_ids:
             raise NothingPairs(
-                f"Nothing would pair with {self.side.name}. Leave its seed, tasks and tool modes as they are. "
-                "If a file of its examples has changed since, run the baseline again."
+                "The candidate would share no example with the baseline. Leave the seed, tasks and tool modes as "
+                "they are. If a file of examples has changed since, run the baseline again."
             )
         self._check_scorers(candidate)
         self._say_if_too_few(candidate, rule)

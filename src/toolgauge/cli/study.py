@@ -1,11 +1,13 @@
+"""`toolgauge study`: change a study's setting, or run one of the steps that its dvc.yaml calls."""
+
 import argparse
 import shlex
 from argparse import Namespace
 
 from toolgauge.api.comparing import rule_of
 from toolgauge.cli import add_rule_flags
+from toolgauge.cli.compare import names_to_explain
 from toolgauge.comparison.records import Rule
-from toolgauge.comparison.series import series_of
 from toolgauge.comparison.several import results_of
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.console import excerpt, notice
@@ -20,6 +22,7 @@ _STEPS = ("set", "check", "teach", "train", "resolve", "compare", *_STEPS_OF_A_M
 
 
 def _rule(study: Study) -> Rule:
+    """Parse the study's `gate_flags` as `toolgauge compare` would."""
     parser = argparse.ArgumentParser(prog="gate_flags in params.yaml", add_help=False)
     add_rule_flags(parser)
     flags = parser.parse_args(list(map(str, study.gate_flags)))
@@ -27,16 +30,14 @@ def _rule(study: Study) -> Rule:
 
 
 def _compare(study: Study, rule: Rule) -> None:
+    """Compare the study's models with its baseline, and print the result and the models that failed."""
     entries = runs.compare(study, rule)
     results = results_of(entries)
-    series = series_of(entries)
-    chosen = series and (series.choice or series.most_promising)
-    names = [entries[0].name, chosen.name] if chosen else [entry.name for entry in entries]
-    command = shlex.join(["toolgauge", "compare", *names, *map(str, study.gate_flags), "--all"])
+    command = shlex.join(["toolgauge", "compare", *names_to_explain(entries), *map(str, study.gate_flags), "--all"])
     if len(results) == 1:
         print_briefly(results[0], command)
     else:
-        print_several(entries, f"{len(results)} models against {entries[0].name}", command)
+        print_several(entries, command)
     for name, cause in runs.failures_of(study).items():
         print_line(f"{name} failed, and has no score: {excerpt(cause, 300)}")
     notice(f"The page is {runs.PAGE}.")
@@ -68,7 +69,9 @@ def _run_step(step: str, words: list[str]) -> None:
 
 
 def main(arguments: Namespace) -> None:
-    step, words = arguments.step, arguments.words
+    """Run the step that the arguments name."""
+    step = arguments.step
+    words = arguments.words
     if step not in _STEPS:
         raise InputError(f"A study has no step {step!r}. {suggest(step, _STEPS)}")
     if step != "set":

@@ -44,7 +44,7 @@ class UnsteadyLoss(Struct, frozen=True):
     lost: int
     gained: int
     p: float
-    is_shown: bool  # if not, it is only likely
+    is_significant: bool  # if not, the drop is only likely
 
 
 class BelowFloor(Struct, frozen=True):

@@ -1,5 +1,6 @@
 """What the modules of a comparison hand to each other, and to the report."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -8,6 +9,11 @@ from toolgauge.errors import InputError
 Result = Literal["pass", "undecided", "worse"]
 EXIT_CODES: dict[Result, int] = {"worse": 1, "undecided": 4, "pass": 0}  # from the worst to the best
 DEFAULT_TOLERANCE = 0.03
+
+
+def worst_of(verdicts: Iterable[Result]) -> Result:
+    """Return the worst of one or more verdicts: worse, then undecided, then pass."""
+    return min(verdicts, key=list(EXIT_CODES).index)
 
 
 @dataclass(frozen=True)

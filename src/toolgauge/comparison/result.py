@@ -27,7 +27,7 @@ from toolgauge.comparison.listing import Listed, listed_in
 from toolgauge.comparison.pairing import CELL, Pairs, Side
 from toolgauge.comparison.records import Part, Result, Rule
 from toolgauge.comparison.verdict import Verdict, decide
-from toolgauge.comparison.wording import Edit, edits
+from toolgauge.comparison.wording import PromptEdit, edits
 from toolgauge.config.schema import differences
 from toolgauge.core.metric import COST_UNITS, LATENCY
 from toolgauge.core.mistakes import FAILURE_STEPS
@@ -80,7 +80,7 @@ class BrokenExample:
     b: Attempt
 
     @property
-    def told(self) -> Excerpt | None:
+    def excerpt(self) -> Excerpt | None:
         """An excerpt that has the request, and what was expected."""
         return self.b.excerpt or (self.a.excerpt if self.a else None)
 
@@ -106,7 +106,7 @@ class ComparisonResult:
     examples: tuple[BrokenExample, ...]
     config_differences: dict[str, tuple[Any, Any]]
     prompt_difference: PromptDifference
-    edits: tuple[Edit, ...]
+    edits: tuple[PromptEdit, ...]
     caveats: tuple[Fact, ...]
     has_private_text: bool  # if so, the examples and the edits must stay out of Markdown
 

@@ -146,8 +146,8 @@ def _by_count(pairs: Pairs, rule: Rule, changes: tuple[Change, ...]) -> Verdict:
     failures: list[Failure] = []
     blockers: list[Fact] = []
     if flips.show_a_loss:
-        loss = UnsteadyLoss(pairs.b.name, flips.lost, flips.gained, flips.p, is_shown=flips.p <= WORSE_AT)
-        (failures if loss.is_shown else blockers).append(loss)
+        loss = UnsteadyLoss(pairs.b.name, flips.lost, flips.gained, flips.p, is_significant=flips.p <= WORSE_AT)
+        (failures if loss.is_significant else blockers).append(loss)
     if flips.unconfirmed.any():
         blockers.append(CountFact("recheck_errored", pairs.b.name, int(flips.unconfirmed.sum())))
     # The sign test sees neither a loss in one part that another part's gain offsets, nor a rise in broken calls.

@@ -15,7 +15,7 @@ SYSTEM = "the system prompt"
 _SENTENCE_END = re.compile(r"(?<=[.!?:])\s+|\s*\n\s*")
 
 
-class Edit(msgspec.Struct, frozen=True):
+class PromptEdit(msgspec.Struct, frozen=True):
     """Of sentences of the system prompt, of a whole tool, or of one place in a tool. A side that lacks it is None."""
 
     part: str
@@ -24,13 +24,13 @@ class Edit(msgspec.Struct, frozen=True):
     b: str | None
 
 
-def _of_system(a: str, b: str) -> Iterator[Edit]:
+def _of_system(a: str, b: str) -> Iterator[PromptEdit]:
     old, new = (_SENTENCE_END.split(each.strip()) for each in (a, b))
     if old == new and a != b:
-        yield Edit(SYSTEM, "white space", strictjson.dumps(a), strictjson.dumps(b))
+        yield PromptEdit(SYSTEM, "white space", strictjson.dumps(a), strictjson.dumps(b))
     for kind, i, j, k, m in difflib.SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if kind != "equal":
-            yield Edit(SYSTEM, "", " ".join(old[i:j]) or None, " ".join(new[k:m]) or None)
+            yield PromptEdit(SYSTEM, "", " ".join(old[i:j]) or None, " ".join(new[k:m]) or None)
 
 
 def _leaves(function: Any) -> dict[Place, str]:
@@ -39,23 +39,23 @@ def _leaves(function: Any) -> dict[Place, str]:
     return {place: each if isinstance(each, str) else strictjson.dumps(each) for place, each in leaves}
 
 
-def _of_tools(a: tuple[str, ...], b: tuple[str, ...]) -> Iterator[Edit]:
+def _of_tools(a: tuple[str, ...], b: tuple[str, ...]) -> Iterator[PromptEdit]:
     old, new = ({each["name"]: each for each in map(msgspec.json.decode, side)} for side in (a, b))
     for name in old | new:
         if name not in old or name not in new:
-            yield Edit(name, "", *("offered" if name in side else None for side in (old, new)))
+            yield PromptEdit(name, "", *("offered" if name in side else None for side in (old, new)))
             continue
         before, after = _leaves(old[name]), _leaves(new[name])
         for place in before | after:
             if before.get(place) != after.get(place):
                 path = ".".join(str(step) for step in place if step not in ("parameters", "properties"))
-                yield Edit(name, path, before.get(place), after.get(place))
+                yield PromptEdit(name, path, before.get(place), after.get(place))
     orders = [", ".join(name for name in side if name in old and name in new) for side in (old, new)]
     if orders[0] != orders[1]:
-        yield Edit("the order of the tools", "", *orders)
+        yield PromptEdit("the order of the tools", "", *orders)
 
 
-def edits(before: Sequence[Wording], after: Sequence[Wording]) -> tuple[Edit, ...]:
+def edits(before: Sequence[Wording], after: Sequence[Wording]) -> tuple[PromptEdit, ...]:
     """Only between wordings that an example had on both sides, so that other cases never pass for an edit."""
     shared = [(a, b) for a in before for b in after if set(a.example_ids) & set(b.example_ids)]
     found = (each for a, b in shared for each in (*_of_system(a.system, b.system), *_of_tools(a.tools, b.tools)))

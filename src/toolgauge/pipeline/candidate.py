@@ -106,7 +106,8 @@ class Candidate:
     def _to_ask_again(self, episodes: Sequence[tuple[str, ToolMode]]) -> list[PlannedEpisode]:
         repeats = range(self._setup.config.repeats, SAMPLES_TO_CONFIRM)
         if repeats:
-            notice(f"Asking {counted(len(episodes), 'episode')} that went wrong {counted(len(repeats), 'more time')}.")
+            times = counted(len(repeats), "more time")
+            notice(f"{counted(len(episodes), 'episode')} went wrong. Trying each {times}, as replies can vary.")
         return [(self._round[example_id], mode, repeat) for example_id, mode in episodes for repeat in repeats]
 
     def rounds(self, grid: Grid) -> Iterator[RoundOfEpisodes]:

@@ -11,9 +11,9 @@ from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError, ToolgaugeError, explain
 from toolgauge.io.console import printable
 from toolgauge.io.files import expanded
-from toolgauge.pytest_plugin.outcomes import Outcome
+from toolgauge.pytest_plugin.outcomes import CaseOutcome
 from toolgauge.pytest_plugin.suite import Suite
-from toolgauge.report.comparison.words import cause, reasons
+from toolgauge.report.comparison.words import cause, reasons, run_lines
 from toolgauge.store.history import run_folder
 from toolgauge.store.run_dir import RunDir
 
@@ -23,7 +23,7 @@ class CaseItem(pytest.Item):
         super().__init__(**others)
         self.suite = suite
         self.case = case
-        self.outcome = Outcome("error", "The case was not run.")
+        self.outcome = CaseOutcome("error", "The case was not run.")
 
     def setup(self) -> None:
         """pytest takes what fails here for an error, and not for a failure."""
@@ -106,7 +106,7 @@ class CasesPlugin:
         try:
             outcomes = suite.run(cases, out)
         except (ToolgaugeError, OSError) as error:
-            outcomes = dict.fromkeys(cases, Outcome("error", explain(error)[0]))
+            outcomes = dict.fromkeys(cases, CaseOutcome("error", explain(error)[0]))
         for item in items:
             item.outcome = outcomes[item.case]
             if item.outcome.kind == "failed":
@@ -128,12 +128,15 @@ class CasesPlugin:
                     self._run(suite, items, out)
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        lines = []
+        """Print a section for each file that has a verdict or a failed case."""
         for suite in self._suites:
+            lines = []
             if suite.comparison:
-                lines += [f"{suite.path.name}: {cause(suite.comparison).text}", *reasons(suite.comparison)]
+                lines += [cause(suite.comparison).text, *reasons(suite.comparison), *run_lines(suite.comparison)]
             if suite in self._with_failures:
                 folder = shlex.quote(str(suite.folder.root))
                 lines.append(f"`toolgauge show {folder} --failures` groups the cases by cause.")
-        for line in lines:
-            terminalreporter.write_line(printable(line))
+            if lines:
+                terminalreporter.section(printable(f"toolgauge: {suite.path.name}"))
+            for line in lines:
+                terminalreporter.write_line(printable(line))

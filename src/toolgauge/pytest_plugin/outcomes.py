@@ -12,7 +12,7 @@ from toolgauge.report.run.text import transcript_text
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CaseOutcome:
     kind: Literal["passed", "failed", "xfailed", "skipped", "error"]
     reason: str = ""
     transcript: str = ""
@@ -27,24 +27,24 @@ class PlayedCase:
         return any(transcript.example_id in example_ids for transcript in self.transcripts)
 
 
-def on_its_own(case: PlayedCase) -> Outcome:
+def on_its_own(case: PlayedCase) -> CaseOutcome:
     """With no baseline, a case must be right every time that it is asked."""
     turns = [(transcript, turn) for transcript in case.transcripts for turn in transcript.turns]
     for _, turn in turns:
         if turn.verdict == "error":
-            return Outcome("error", f"No fault of the model ({turn.status}): {turn.reason}")
+            return CaseOutcome("error", f"an error that is no fault of the model ({turn.status}): {turn.reason}")
     for transcript, turn in turns:
         if turn.verdict in FAILURE_STEPS:
-            return Outcome("failed", f"failed at {turn.verdict}: {turn.reason}", transcript_text(transcript))
+            return CaseOutcome("failed", f"failed at {turn.verdict}: {turn.reason}", transcript_text(transcript))
     if case.made_forbidden_call:
         texts = "\n\n".join(map(transcript_text, case.transcripts))
-        return Outcome("failed", "it made a call that `never` forbids", texts)
+        return CaseOutcome("failed", "it made a call that `never` forbids", texts)
     if any(turn.verdict == "success" for _, turn in turns):
-        return Outcome("passed")
-    return Outcome("skipped", f"it has no `expect`, and {turns[0][1].reason}")
+        return CaseOutcome("passed")
+    return CaseOutcome("skipped", f"it has no `expect`, and {turns[0][1].reason}")
 
 
-def _in_the_light_of(result: ComparisonResult, case: PlayedCase) -> Outcome:
+def _in_the_light_of(result: ComparisonResult, case: PlayedCase) -> CaseOutcome:
     outcome = on_its_own(case)
     listed = result.listed
     is_a_pass = result.gate == "pass"
@@ -57,11 +57,17 @@ def _in_the_light_of(result: ComparisonResult, case: PlayedCase) -> Outcome:
         return outcome
     if case.is_among({example.example_id for example in listed.unsteady}):
         is_blamed = not is_a_pass and result.verdict.flips is not None and result.verdict.flips.show_a_loss
-        return replace(outcome, kind="failed" if is_blamed else "xfailed", reason=f"it is unsteady: {outcome.reason}")
-    return replace(outcome, kind="xfailed", reason=f"it is no worse than in the baseline: {outcome.reason}")
+        return replace(
+            outcome,
+            kind="failed" if is_blamed else "xfailed",
+            reason=f"unsteady (worse on some tries only): {outcome.reason}",
+        )
+    return replace(
+        outcome, kind="xfailed", reason=f"not a regression, since the baseline did no better: {outcome.reason}"
+    )
 
 
-def against_baseline(cases: dict[str, PlayedCase], result: ComparisonResult) -> dict[str, Outcome]:
+def against_baseline(cases: dict[str, PlayedCase], result: ComparisonResult) -> dict[str, CaseOutcome]:
     """The tests are green just when the gate passes."""
     outcomes = {name: _in_the_light_of(result, case) for name, case in cases.items()}
     if result.gate == "pass" or any(outcome.kind in ("failed", "error") for outcome in outcomes.values()):
@@ -69,6 +75,6 @@ def against_baseline(cases: dict[str, PlayedCase], result: ComparisonResult) -> 
     # No one case is to blame, so the result goes to all that may have a part in it.
     reason = cause(result).text
     if result.gate == "undecided":
-        return dict.fromkeys(outcomes, Outcome("error", reason))
+        return dict.fromkeys(outcomes, CaseOutcome("error", reason))
     suspects = [name for name, outcome in outcomes.items() if outcome.kind != "passed"] or list(outcomes)
-    return outcomes | {name: Outcome("failed", reason, outcomes[name].transcript) for name in suspects}
+    return outcomes | {name: CaseOutcome("failed", reason, outcomes[name].transcript) for name in suspects}

@@ -20,7 +20,7 @@ from toolgauge.io.files import expanded
 from toolgauge.io.hashing import digest
 from toolgauge.pipeline.chain import run_all
 from toolgauge.pipeline.setup import RunSetup, checked_setup
-from toolgauge.pytest_plugin.outcomes import Outcome, PlayedCase, against_baseline, on_its_own
+from toolgauge.pytest_plugin.outcomes import CaseOutcome, PlayedCase, against_baseline, on_its_own
 from toolgauge.report.render.transcripts import load_transcripts
 from toolgauge.store.reader import own_run
 from toolgauge.store.run_dir import OUTCOMES, RunDir
@@ -101,7 +101,7 @@ class Suite:
             transcripts[case_of[transcript.example_id]].append(transcript)
         return {name: PlayedCase(own, made_forbidden_call=name in forbidden) for name, own in transcripts.items()}
 
-    def run(self, names: Collection[str], out: RunDir) -> dict[str, Outcome]:
+    def run(self, names: Collection[str], out: RunDir) -> dict[str, CaseOutcome]:
         self.folder = RunDir.at(out / self._subfolder)
         chosen = [case.name for case in self.cases if case.name in names]
         is_selection = len(chosen) < len(self.cases)

@@ -1,13 +1,14 @@
-"""The sentence for each fact of a comparison."""
+"""The sentences for each fact of a comparison: what is wrong, and what to do about it."""
 
 import shlex
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from toolgauge.comparison.facts import (
     BelowFloor,
     CostRise,
     CountFact,
     Fact,
+    Failure,
     ForbiddenCalls,
     MustPassFailed,
     NamedFact,
@@ -22,210 +23,246 @@ from toolgauge.comparison.facts import (
 from toolgauge.core.metric import counted, percent
 
 _MOST_NAMED = 3
+_BASELINE = "the baseline"
+_CANDIDATE = "the candidate"
 _REPRO = "Run `dvc repro` until it succeeds."
+_FIX_AND_RERUN = "Fix the cause, and run it again."
+_SAME_EXAMPLES = "Run the same examples on both, and fix any errors."
+
+
+class Statement(NamedTuple):
+    """A fact in words."""
+
+    clause: str  # it starts in lower case and has no full stop, so that it can follow a verdict
+    follow_up: str = ""  # whole sentences. For a fact that blocks a pass, they say what to do
+
+    @property
+    def text(self) -> str:
+        """The clause as a sentence of its own, and then the follow-up."""
+        return f"{self.clause[0].upper()}{self.clause[1:]}. {self.follow_up}".rstrip()
 
 
 def first_few(names: tuple[str, ...]) -> str:
-    shown = ", ".join(names[:_MOST_NAMED])
+    """Join the first three names, and count the rest."""
+    first = ", ".join(names[:_MOST_NAMED])
     if len(names) <= _MOST_NAMED:
-        return shown
-    return f"{shown} and {len(names) - _MOST_NAMED} more"
+        return first
+    return f"{first} and {len(names) - _MOST_NAMED} more"
 
 
-def _must_pass_failed(fact: MustPassFailed, other: str) -> str:
+def _replies(count: int) -> str:
+    return "1 reply" if count == 1 else f"{count:,} replies"
+
+
+def _first_example(fact: MustPassFailed | ForbiddenCalls) -> str:
+    """Name the first example, as the end of a clause that has counted the turns."""
+    if fact.turns == 1:
+        return f", in example {fact.example} of {fact.part}"
+    return f", first in example {fact.example} of {fact.part}"
+
+
+def _must_pass_failed(fact: MustPassFailed) -> Statement:
     failed = f"{counted(fact.turns, 'turn')} that must pass failed"
     if fact.failed_before:
-        return (
-            f"worse by rule: {failed}, as in {other}, such as example {fact.example}. "
-            "That is no change, but it fails the gate until it is mended."
+        return Statement(
+            f"{failed} in both runs{_first_example(fact)}",
+            "That is not a regression, but the gate fails until it is fixed.",
         )
-    return f"worse on {fact.part}: {failed}, such as example {fact.example} at the {fact.step} step."
+    return Statement(f"{failed}{_first_example(fact)}", f"That example fails at the {fact.step} step.")
 
 
-def _too_many_broken(fact: TooManyBroken) -> str:
-    start = f"worse on {fact.part}: {counted(fact.turns, 'turn')} in all"
-    limit = f"and --max-broken allows {fact.allowed:,}"
+def _too_many_broken(fact: TooManyBroken) -> Statement:
+    allowed = f"{fact.allowed:,}" if fact.allowed else "none"
+    clause = f"{counted(fact.turns, 'turn')} broke, and --max-broken allows {allowed}"
     if fact.new_writes:
-        return f"{start} broke, {limit}. In {fact.new_writes:,} of them, it now tries to write unasked."
-    return f"{start} went from right to wrong, {limit}. They fail most at the {fact.step} step."
+        return Statement(
+            clause, f"In {fact.new_writes:,} of them, the candidate now tries to write without being asked."
+        )
+    return Statement(clause)
 
 
-def _unsteady_loss(fact: UnsteadyLoss) -> str:
-    counts = f"{counted(fact.lost, 'case')} did worse without breaking, and {fact.gained:,} did better"
-    if fact.is_shown:
-        return f"worse: {counts}, which is more than chance (p = {fact.p:.2g})."
-    return f"{counts}, which may be more than chance (p = {fact.p:.2g}). Run both with repeats=5 to settle it."
+def _unsteady_loss(fact: UnsteadyLoss) -> Statement:
+    counts = f"{counted(fact.lost, 'case')} did worse on some tries"
+    if fact.gained:
+        counts += f" and {fact.gained:,} did better"
+    if fact.is_significant:
+        return Statement(f"{counts}, which is a statistically significant drop (p = {fact.p:.2g})")
+    return Statement(
+        f"{counts}, which could be a real drop (p = {fact.p:.2g})", "Run both with repeats=5 to settle it."
+    )
 
 
-def _below_floor(fact: BelowFloor) -> str:
-    limit = f"and --min-success asks for {percent(fact.floor)}"
-    if fact.is_finished:
-        return f"worse: success is {percent(fact.success)} over all turns of {fact.run}, {limit}."
-    return f"worse: the success of {fact.run} can reach at most {percent(fact.success)}, {limit}."
+def _below_floor(fact: BelowFloor) -> Statement:
+    verb = "is" if fact.is_finished else "can reach at most"
+    return Statement(
+        f"the candidate's success rate {verb} {percent(fact.success)}, and --min-success asks for {percent(fact.floor)}"
+    )
 
 
-def _about_a_run(fact: RunFact) -> str:
-    stale = f"{fact.run} is stale:"
-    match fact.kind:
-        case "invalid_params":
-            return f"{stale} its params.yaml is missing or not valid, so it is not what was run. {_REPRO}"
-        case "no_fingerprints":
-            return (
-                f"{stale} its data/fingerprints/ is missing, as after a failed `dvc repro`. "
-                "Run that until it succeeds, and commit the folder with reports/."
-            )
-        case "no_record":
-            return f"{stale} its reports/run.json is missing or from another run, as after a failure. Run it again."
-        case "other_template":
-            return "The two servers turn the same conversation into different prompts. Check the chat templates."
-
-
-def _about_a_count(fact: CountFact, other: str) -> str:
-    run = fact.run
-    turns = counted(fact.count, "turn")
-    replies = f"{fact.count:,} replies"
-    match fact.kind:
-        case "after_5xx":
-            return f"{replies} of {run} came only after a 5xx error, and may be second chances."
-        case "left_as_text":
-            return f"{replies} of {run} were whole calls left as text, which may be its parser's fault."
-        case "must_pass_errored":
-            return f"{turns} that must pass errored in {run}. Fix the cause, and run it again."
-        case "must_pass_not_compared":
-            return (
-                f"{turns} that must pass in {other} went unchecked: one side has no score there, or "
-                f"{run} fails and no longer marks them. Run the same examples on both, and fix any errors."
-            )
-        case "other_prompts":
-            return f"The prompts differ on {fact.count:,} paired examples."
-        case "recheck_errored":
-            return f"{turns} went wrong, and the server failed when asked again. Fix the cause, and gate again."
-        case "second_chances":
-            return (
-                f"{turns} of {run} got a reply only after a 5xx error, and the pass would not hold without them. "
-                "The server may have failed on the model's own output; its log will say. "
-                "Fix the cause, and run again with an empty rollout.cache_dir."
-            )
-        case "same_revision":
-            return (
-                f"{replies} of {run} came from the journal, under the same model.revision as {other}. "
-                "If the server has changed, give it a new one."
-            )
-        case "some_errors":
-            return f"{turns} of {run} errored. They are left out, which may bias the rest."
-        case "truncated":
-            return f"{turns} of {run} ran out of tokens or context."
-        case "turns_not_compared":
-            return (
-                f"{turns} may have broken unseen, as only one of {run} and {other} has a score there. "
-                "Run the same examples on both, and fix any errors."
-            )
-        case "unpaired":
-            return f"The examples or tool modes differ: {fact.count:,} turns are only in {run}, and are left out."
-        case "unverified_replies":
-            return (
-                f"{run} kept {replies} from an earlier attempt, and the endpoint may have had other "
-                "weights then. Run it again, or name the weights in model.revision."
-            )
-
-
-def _about_a_share(fact: ShareFact) -> str:
-    match fact.kind:
-        case "stopped_early":
-            return (
-                f"{fact.run} stopped early, after {fact.count:,} of {fact.total:,} turns, "
-                "and a pass needs two whole runs. Finish it with `toolgauge run`."
-            )
-        case "too_many_errors":
-            return f"{fact.count:,} of the {fact.total:,} turns of {fact.run} errored. Fix the cause, and run it again."
-        case "nothing_to_lose":
-            return (
-                f"{fact.run} succeeds on only {fact.count:,} of {fact.total:,} turns, which is too few to show a loss. "
-                "Use more examples, or ones that it can solve."
-            )
-
-
-def _about_names(fact: NamedFact, other: str) -> str:
-    run = fact.run
-    names = first_few(fact.names)
-    match fact.kind:
-        case "conf_edit_left_out":
-            return (
-                f"conf/ was edited after {other} ran, and {run} lacks that edit: {names}. "
-                "In a project, apply it to params.yaml with `dvc exp run`. Otherwise give it as an override."
-            )
-        case "edited_cases":
-            return f"What these cases expect was edited, so a loss counts there and a gain does not: {names}."
-        case "failed_jobs":
-            return f"{run} lacks the jobs that failed: {names}. Run the sweep again."
-        case "never_succeeds":
-            return f"{run} passes no compared turn of {names}, so only broken calls can show harm there."
-        case "other_file":
-            return (
-                f"{run} is stale: {names} has changed since its reports were made, or is missing. "
-                "Run it again, with `dvc repro` in a project, and commit that file with them."
-            )
-        case "other_parts":
-            return f"The model of {run} never gets {names}, and that of {other} does."
-        case "other_scorer":
-            return (
-                f"{run} was judged by another scorer of {names}, so a change may be the scorer's and not the model's. "
-                f"Run it again with `toolgauge run --like {shlex.quote(run)} out=FOLDER`, which reuses the journal."
-            )
-        case "part_not_compared":
-            return f"{run} has little or nothing to pair with {names} of {other}. Run the same on both."
-        case "rewrites":
-            return f"The requests of {run} were rewritten for its server, unlike those of {other}: {names}."
-        case "scripted":
-            return f"{run} is the {names}."
-        case "unfinished_stage":
-            return f"{run} is stale: its last `dvc repro` did not finish the {names} stage. {_REPRO}"
-
-
-def sentence(fact: Fact, other: str = "") -> str:
-    """The fact in words. `other` is the name of the run that it is not about."""
+def _about_a_failure(fact: Failure) -> Statement:
     match fact:
         case MustPassFailed():
-            return _must_pass_failed(fact, other)
+            return _must_pass_failed(fact)
         case TooManyBroken():
             return _too_many_broken(fact)
         case ForbiddenCalls():
-            return (
-                f"worse on {fact.part}: {counted(fact.turns, 'turn')} now did what `never` or `says_not` forbids, "
-                f"such as example {fact.example}."
-            )
+            turns = counted(fact.turns, "turn")
+            return Statement(f"{turns} now did what `never` or `says_not` forbids{_first_example(fact)}")
         case UnsteadyLoss():
             return _unsteady_loss(fact)
         case BelowFloor():
             return _below_floor(fact)
+
+
+def _about_a_run(fact: RunFact, run: str) -> Statement:
+    stale = f"{run} is stale, because"
+    statements = {
+        "invalid_params": Statement(f"{stale} its params.yaml is missing or not valid", _REPRO),
+        "no_fingerprints": Statement(
+            f"{stale} its data/fingerprints/ is missing",
+            f"{_REPRO} Then commit that folder with reports/.",
+        ),
+        "no_record": Statement(f"{stale} its reports/run.json is missing or from another run", "Run it again."),
+        "other_template": Statement(
+            "the two servers turn the same conversation into different prompts", "Check the chat templates."
+        ),
+    }
+    return statements[fact.kind]
+
+
+def _about_a_count(fact: CountFact, run: str) -> Statement:
+    turns = counted(fact.count, "turn")
+    replies = _replies(fact.count)
+    statements = {
+        "after_5xx": Statement(
+            f"{replies} of {run} came only after a 5xx error", "A retry can give the model a second chance."
+        ),
+        "left_as_text": Statement(
+            f"{run} had whole calls left as text in {replies}", "The server's tool parser could be at fault."
+        ),
+        "must_pass_errored": Statement(f"{turns} that must pass errored in the candidate", _FIX_AND_RERUN),
+        "must_pass_not_compared": Statement(
+            f"{turns} that must pass in the baseline went unchecked",
+            f"One run has no score there, or the candidate fails and no longer has `must_pass`. {_SAME_EXAMPLES}",
+        ),
+        "other_prompts": Statement(f"the prompts differ on {counted(fact.count, 'example')} that both runs have"),
+        "recheck_errored": Statement(
+            f"{turns} went wrong, and the server failed when asked again", "Fix the cause, and run the gate again."
+        ),
+        "second_chances": Statement(
+            f"the pass depends on {turns} that got a reply only after a 5xx error",
+            "Check the server's log, since it could have failed on the model's own output. "
+            "Fix the cause, and run again with an empty rollout.cache_dir.",
+        ),
+        "same_revision": Statement(
+            f"the candidate reused {replies} from the journal, under the same model.revision as the baseline",
+            "If the server has changed, set a new model.revision.",
+        ),
+        "some_errors": Statement(f"{turns} of {run} errored", "Errors are left out, which can bias the figures."),
+        "truncated": Statement(f"{turns} of {run} ran out of tokens or context"),
+        "turns_not_compared": Statement(
+            f"{turns} could not be compared, because only one run has a score there",
+            f"A regression could hide there. {_SAME_EXAMPLES}",
+        ),
+        "unpaired": Statement(f"the comparison leaves out {turns} that only {run} has"),
+        "unverified_replies": Statement(
+            f"{run} kept {replies} from an earlier attempt, when the endpoint could have had other weights",
+            "Run it again, or name the weights in model.revision.",
+        ),
+    }
+    return statements[fact.kind]
+
+
+def _about_a_share(fact: ShareFact, run: str) -> Statement:
+    total = counted(fact.total, "turn")
+    match fact.kind:
+        case "stopped_early":
+            return Statement(
+                f"{run} stopped early, after {fact.count:,} of {total}",
+                "A pass needs two whole runs. Finish it with `toolgauge run`.",
+            )
+        case "too_many_errors":
+            return Statement(f"{fact.count:,} of the {total} of {run} errored", _FIX_AND_RERUN)
+        case "nothing_to_lose":
+            successes = f"only {fact.count:,}" if fact.count else "none"
+            return Statement(
+                f"{run} succeeds on {successes} of {total}, so a regression could not be detected",
+                "Use more examples, or ones that it can solve.",
+            )
+
+
+def _about_names(fact: NamedFact, run: str) -> Statement:
+    other_run = _CANDIDATE if run == _BASELINE else _BASELINE
+    names = first_few(fact.names)
+    statements = {
+        "conf_edit_left_out": Statement(
+            f"the candidate lacks an edit that was made to conf/ after the baseline ran: {names}",
+            "In a project, apply it to params.yaml with `dvc exp run`. Otherwise give it as an override.",
+        ),
+        "edited_cases": Statement(
+            f"the expected answers of these cases were edited: {names}", "A loss counts there, and a gain does not."
+        ),
+        "failed_jobs": Statement(f"{run} lacks the jobs that failed: {names}", "Run the sweep again."),
+        "never_succeeds": Statement(f"{run} passes no compared turn of {names}, so its success rate cannot drop there"),
+        "other_file": Statement(
+            f"{run} is stale, because {names} has changed since it ran, or is missing",
+            "Run it again, with `dvc repro` in a project, and commit that file with the reports.",
+        ),
+        "other_parts": Statement(f"{run}'s model never gets {names}, and {other_run}'s does"),
+        "other_scorer": Statement(
+            f"{run} was judged by another scorer of {names}, so the two runs' scores cannot be compared",
+            f"Run it again with `toolgauge run --like {shlex.quote(fact.run)} out=FOLDER`, which reuses its replies.",
+        ),
+        "part_not_compared": Statement(
+            f"the candidate lacks many or all of the baseline's turns of {names}", "Run the same examples on both."
+        ),
+        "rewrites": Statement(f"only {run}'s requests were rewritten for its server: {names}"),
+        "scripted": Statement(f"{run} is the {names}"),
+        "unfinished_stage": Statement(
+            f"{run} is stale, because its last `dvc repro` did not finish the {names} stage", _REPRO
+        ),
+    }
+    return statements[fact.kind]
+
+
+def _cost_rise(fact: CostRise) -> Statement:
+    if fact.kind == "slower":
+        return Statement(f"the candidate takes {fact.times:.1f} times as long for the median turn")
+    return Statement(f"the candidate writes {fact.times:.1f} times as many tokens for the median turn")
+
+
+def statement(fact: Fact, baseline_name: str) -> Statement:
+    """Put a fact into words, which call the run of this name "the baseline" and any other "the candidate"."""
+    if isinstance(fact, Failure):
+        return _about_a_failure(fact)
+    run = _BASELINE if fact.run == baseline_name else _CANDIDATE
+    match fact:
         case RunFact():
-            return _about_a_run(fact)
+            return _about_a_run(fact, run)
         case CountFact():
-            return _about_a_count(fact, other)
+            return _about_a_count(fact, run)
         case ShareFact():
-            return _about_a_share(fact)
+            return _about_a_share(fact, run)
         case NamedFact():
-            return _about_names(fact, other)
+            return _about_names(fact, run)
         case StaleSetting():
-            return (
-                f"{fact.run} is stale: its params.yaml has {fact.key}={fact.in_params}, "
-                f"and it was run with {fact.in_run}. {_REPRO}"
+            return Statement(
+                f"{run} is stale, because its params.yaml has {fact.key}={fact.in_params}, "
+                f"and it was run with {fact.in_run}",
+                _REPRO,
             )
         case OtherModelServed():
-            return (
-                f"{fact.run} asks for {fact.asked_for}, but its server lists only {fact.listed}, which answered "
-                f"{other} too. Serve the candidate. If the weights did change under that name, say so in "
-                "model.revision."
+            return Statement(
+                f"the candidate asks for {fact.asked_for}, but its server lists only {fact.listed}, "
+                "which answered the baseline too",
+                "Serve the candidate. If the weights did change under that name, set a new model.revision.",
             )
         case OtherShots():
-            return (
-                f"{fact.run} had {fact.shots:,} worked examples before each question (shots), and {other} had "
-                f"{fact.other_shots:,}. That alone can change the scores. To compare two models, run both with the "
-                "same shots."
+            return Statement(
+                f"the baseline ran with shots={fact.shots}, and the candidate with shots={fact.other_shots}",
+                "Worked examples alone can change the scores, so use the same shots to compare two models.",
             )
-        case CostRise(kind="slower"):
-            return f"{fact.run} takes {fact.times:.1f} times as long for the median turn."
         case CostRise():
-            return f"{fact.run} writes {fact.times:.1f} times as many tokens for the median turn."
+            return _cost_rise(fact)
         case _:
             assert_never(fact)

@@ -1,66 +1,70 @@
-"""What a series of runs says: which to ship, where a skill broke, and how to confirm the choice."""
-
-import shlex
+"""What a series of runs says: which to ship, where a task first got worse, and how to confirm the choice."""
 
 from toolgauge.comparison.series import SIZE, Series
 from toolgauge.comparison.several import Entry
 from toolgauge.io.console import listed
+from toolgauge.report.comparison.advice import command_lines, gate_flags
 from toolgauge.report.comparison.tables import interval_cell, label_of
-from toolgauge.report.comparison.words import cause, gate_flags
 
-_BREAKS_NAMED = 4  # at each run
+_LOSSES_NAMED = 4  # at each run
 
 
 def _change_text(entry: Entry) -> str:
     assert entry.result
-    cell = interval_cell(entry.result.overall)
-    return f"{cell.text} points {cell.detail}"
+    return f"{interval_cell(entry.result.overall).text} points"
 
 
 def choice_sentence(series: Series) -> str:
-    if chosen := series.choice:
-        why = "the smallest run" if series.axis == SIZE else "the best run"
-        return f"Ship {chosen.name}: it is {why} that passes the gate, at {_change_text(chosen)}."
-    wanted = "passes the gate" if series.axis == SIZE else "both gains and passes the gate"
+    """Name the run to ship. If there is none, name the nearest undecided run, or else the baseline."""
+    is_by_size = series.axis == SIZE
+    chosen = series.choice
+    if chosen:
+        superlative = "smallest" if is_by_size else "best"
+        return f"Ship {chosen.name}: it is the {superlative} run that passes the gate, at {_change_text(chosen)}."
+    requirement = "passes the gate" if is_by_size else "both gains and passes the gate"
     promising = series.most_promising
     if promising is None:
-        return f"Keep {series.baseline.name}: no other run {wanted}."
-    assert promising.result
-    nearest = f"The nearest is {promising.name}, at {_change_text(promising)}"
-    return f"No run {wanted} yet. {nearest}. It is {cause(promising.result).text}"
+        return f"Keep the baseline, {series.baseline.name}: no candidate {requirement}."
+    return f"No candidate {requirement} yet. The nearest is {promising.name}, undecided at {_change_text(promising)}."
 
 
 def break_sentences(series: Series) -> list[str]:
+    """Name each run at which a task or a family is worse for the first time, with those tasks and families."""
     sentences = []
     for entry, losses in series.breaks:
-        names = [label_of(loss) for loss in losses[:_BREAKS_NAMED]]
-        if len(losses) > _BREAKS_NAMED:
-            names.append(f"{len(losses) - _BREAKS_NAMED} more")
-        sentences.append(f"First worse at {entry.name}: {listed([name.replace(', ', ' in ') for name in names])}.")
+        names = [label_of(loss).replace(", ", " in ") for loss in losses[:_LOSSES_NAMED]]
+        if len(losses) > _LOSSES_NAMED:
+            names.append(f"{len(losses) - _LOSSES_NAMED} more")
+        sentences.append(f"First worse at {entry.name}: {listed(names)}.")
     return sentences
 
 
 def confirmation_sentence(series: Series) -> str | None:
-    """The best of many flatters itself, so the choice needs examples that played no part in it."""
+    """Say how to confirm the run to ship on examples that played no part in choosing it. None if there is none."""
     chosen = series.choice
     if chosen is None or chosen.result is None:
         return None
+    advice = "The best of several runs could have been lucky, so confirm it"
     if all(task.finite for task in chosen.side.metadata.tasks.values()):
-        return "The best of several runs flatters itself. Confirm it on cases that played no part in this choice."
+        return f"{advice} on cases that played no part in this choice."
     seed = int(max(entry.side.turns["seed"].max() for _, entry in series.points)) + 1
-    advice = "The best of several runs flatters itself, so confirm it on a fresh seed"
     if len(chosen.group.runs) > 1:
-        return f"{advice}: run the sweep again with seed={seed}, for {series.baseline.name} and {chosen.name} alone."
-    before, after = f"runs/confirm-{seed}/baseline", f"runs/confirm-{seed}/choice"
+        names = f"{series.baseline.name} and {chosen.name}"
+        return f"{advice} on a fresh seed: run the sweep again with seed={seed}, for {names} alone."
+    baseline_out = f"runs/confirm-{seed}/baseline"
+    candidate_out = f"runs/confirm-{seed}/candidate"
     commands = [
-        ["toolgauge", "run", "--like", series.baseline.group.runs[0].name, f"seed={seed}", f"out={before}"],
-        ["toolgauge", "run", "--like", chosen.group.runs[0].name, f"seed={seed}", f"out={after}"],
-        ["toolgauge", "compare", before, after, *gate_flags(chosen.result)],
+        ["toolgauge", "run", "--like", series.baseline.group.runs[0].name, f"seed={seed}", f"out={baseline_out}"],
+        ["toolgauge", "run", "--like", chosen.group.runs[0].name, f"seed={seed}", f"out={candidate_out}"],
+        ["toolgauge", "compare", baseline_out, candidate_out, *gate_flags(chosen.result)],
     ]
-    return f"{advice}: {' && '.join(map(shlex.join, commands))}"
+    return f"{advice} on a fresh seed:\n{command_lines(commands)}"
 
 
 def series_sentences(series: Series) -> list[str]:
-    """All but `choice_sentence`."""
+    """List what follows `choice_sentence`: where each task first got worse, and how to confirm the choice."""
+    sentences = break_sentences(series)
     confirmation = confirmation_sentence(series)
-    return [*break_sentences(series), *([confirmation] if confirmation else [])]
+    if confirmation:
+        sentences.append(confirmation)
+    return sentences

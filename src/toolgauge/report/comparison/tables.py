@@ -1,217 +1,238 @@
-"""The tables of a comparison."""
+"""The tables of a comparison's changes: by task and family, by step, and in cost."""
 
-from collections.abc import Iterator
-from os.path import commonprefix
+from collections.abc import Sequence
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
-from toolgauge.comparison.explaining import Attempt
 from toolgauge.comparison.facts import ForbiddenCalls, MustPassFailed, TooManyBroken
 from toolgauge.comparison.records import Part
 from toolgauge.comparison.result import ComparisonResult
-from toolgauge.comparison.wording import Edit
-from toolgauge.core.metric import COST_UNITS, amount, counted, percent
-from toolgauge.core.mistakes import FAILURE_STEPS
-from toolgauge.io.console import excerpt
-from toolgauge.io.strictjson import dumps
+from toolgauge.core.metric import COST_UNITS, Metric, Unit, amount, percent
+from toolgauge.metrics.score_table import Spread
+from toolgauge.report.comparison.differences import edits_table, prompts_table, settings_table
+from toolgauge.report.comparison.examples import changed_examples_table
 from toolgauge.report.render.tables import COST_TITLES, Cell, Table, at_concurrency, cells, change_cell, spread_text
-from toolgauge.stats.paired import ALPHA
+from toolgauge.stats.paired import ALPHA, NOISE, POWER
 
-_IDS_SHOWN, _STRETCHES_SHOWN, _EDITS_SHOWN = 3, 8, 40
-INTERVALS = "Brackets are 95% intervals, widened for the number of parts. For calls and writes, 99% or more."
-_FAULTS = {BROKEN_CALLS: "broken calls", UNASKED_WRITES: "unasked writes"}
+INTERVALS = "Brackets are confidence intervals of at least 95%, or 99% for broken calls and unasked writes."
+CHANGE = "change [95% CI]"
+TERMS = {
+    CHANGE: "The candidate minus the baseline, on the same turns, with its confidence interval. "
+    "For a rate, it is in percentage points.",
+    "result": "Worse and better are statistically significant. A small loss is too, and is within the tolerance.",
+}
+_FAULT_LABELS = {BROKEN_CALLS: "broken calls", UNASKED_WRITES: "unasked writes"}
 
 
 def label_of(change: Change) -> str:
-    return f"{_FAULTS[change.fault]}, {change.part}" if change.fault else str(change.part)
+    """Name a change in a list that mixes the metric, broken calls and unasked writes."""
+    if change.fault:
+        return f"{_FAULT_LABELS[change.fault]}, {change.part}"
+    return str(change.part)
 
 
 def values_of(change: Change) -> str:
+    """Give the baseline's value and the candidate's, such as "100.0% → 66.7%"."""
     return f"{amount(change.a, change.metric.unit)} → {amount(change.b, change.metric.unit)}"
 
 
 def interval_cell(change: Change) -> Cell:
-    return change_cell(change.moves.change, *change.interval, change.metric.unit)
+    """Give the size of a change, with its confidence interval."""
+    low, high = change.interval
+    return change_cell(change.moves.change, low, high, change.metric.unit)
 
 
 def verdict_of(result: ComparisonResult, change: Change) -> str:
-    """A row says `worse` only if the whole result does."""
-    shown = result.shown(change)
-    if shown == "no clear change":
+    """Say in a word or two what one change amounts to. It is empty if there is no clear change.
+
+    A row says `worse` only if the whole comparison does.
+    """
+    direction = result.shown(change)
+    if direction == "no clear change":
         return "may be worse" if change in result.verdict.collapsed else ""
-    if shown == "better":
-        return shown
+    if direction == "better":
+        return "better"
     if change.most_loss <= change.allowed(result.rule.tolerance):
         return "small loss"
     if result.gate == "worse":
-        return shown
+        return "worse"
     return "allowed loss" if result.gate == "pass" else "may be worse"
 
 
+def result_cell(result: ComparisonResult, change: Change) -> Cell:
+    """Give `verdict_of` as a table's cell, which is never blank."""
+    if not result.verdict.is_judged_alike:
+        return Cell("not comparable")
+    return Cell(verdict_of(result, change) or "no clear change")
+
+
 def corrected_p(change: Change) -> float:
-    """It is below 5% just when the change's interval excludes zero."""
+    """Return the p-value, corrected so that it is below 5% just when the change's interval excludes zero."""
     return min(1.0, change.moves.p() * ALPHA / change.alpha)
 
 
-def in_order(result: ComparisonResult) -> list[Change]:
-    """The overall change, and then each task with its families: first what the result names, then the largest loss."""
-    named = [*(each.part for each in result.findings if not each.fault)]
+def _parts_behind_the_verdict(result: ComparisonResult) -> list[Part]:
+    parts = [finding.part for finding in result.findings if not finding.fault]
     for failure in result.verdict.failures:
         match failure:
             case TooManyBroken() | ForbiddenCalls() | MustPassFailed(failed_before=False):
-                named.append(failure.part)
-    rows = {each.part: each for each in result.tasks}
-
-    def key(change: Change) -> tuple[object, ...]:
-        if change.fault:
-            return (0 if verdict_of(result, change) else 2, not change.is_overall, -change.loss)
-        row = rows[change.part.row]
-        place = next((at for at, part in enumerate(named) if part.row == row.part), len(named))
-        among_rows = (not row.is_overall, place, not row.turns_worse + row.turns_better, -row.loss, row.part)
-        return (1, *among_rows, change is not row, change.part not in named, not change.loss, -change.loss)
-
-    return [result.overall, *sorted(result.verdict.changes[1:], key=key)]
+                parts.append(failure.part)
+    return parts
 
 
-def _row(result: ComparisonResult, change: Change) -> tuple[Cell, ...]:
-    figures = f"{change.moves.pairs:,}", values_of(change), interval_cell(change)
-    return cells(
-        label_of(change), *figures, f"{change.turns_worse:,} / {change.turns_better:,}", verdict_of(result, change)
-    )
+def _tasks_in_order(result: ComparisonResult, named: Sequence[Part]) -> list[Change]:
+    """Sort the tasks: first those that the verdict names, then the largest loss, and the unchanged ones last."""
+    named_tasks = [part.row for part in named]
+
+    def key(task: Change) -> tuple[bool, int, bool, float, Part]:
+        place = named_tasks.index(task.part) if task.part in named_tasks else len(named_tasks)
+        is_unchanged = not (task.turns_worse or task.turns_better)
+        return not task.is_overall, place, is_unchanged, -task.loss, task.part
+
+    return sorted(result.tasks, key=key)
 
 
-def _header(result: ComparisonResult) -> tuple[str, ...]:
-    return "part", "pairs", result.overall.metric.name, "change", "worse / better", "verdict"
+def in_order(result: ComparisonResult) -> list[Change]:
+    """Sort every change for a reader: the overall one first, and each task followed by its families.
+
+    Broken calls and unasked writes come before the tasks if they changed clearly, and last otherwise.
+    """
+    named = _parts_behind_the_verdict(result)
+    others = result.verdict.changes[1:]
+    faults = [change for change in others if change.fault]
+    faults.sort(key=lambda change: (not change.is_overall, -change.loss))
+    families = [change for change in others if change.part.family]
+    families.sort(key=lambda change: (change.part not in named, not change.loss, -change.loss))
+
+    ordered = [result.overall]
+    ordered += [change for change in faults if verdict_of(result, change)]
+    for task in _tasks_in_order(result, named):
+        if task is not result.overall:
+            ordered.append(task)
+        ordered += [family for family in families if family.part.row == task.part]
+    ordered += [change for change in faults if not verdict_of(result, change)]
+    return ordered
 
 
-def brief_table(result: ComparisonResult) -> Table:
-    """Each task, and whatever else the result rests on, or is shown to have lost a little."""
-    named = [*result.tasks, *result.findings]
-    shown = [e for e in in_order(result) if e.is_overall or e in named or verdict_of(result, e) == "small loss"]
-    return Table("", _header(result), [_row(result, each) for each in shown], INTERVALS)
+def row_label(part: Part) -> str:
+    """Name a row of a table in which each family stands under its task."""
+    return f"└ {part.family}" if part.family else str(part)
 
 
-def _changes(result: ComparisonResult) -> Table:
-    def detectable(change: Change) -> str:
-        size = change.moves.detectable(change.alpha)
-        return "none" if size is None else amount(size, change.metric.unit, signed=True)[1:]
-
-    rows = [(*_row(result, each), *cells(f"{corrected_p(each):.2g}", detectable(each))) for each in in_order(result)]
-    note = (
-        f"A change in a share is in percentage points. {INTERVALS} There are "
-        f"{counted(sum(not each.is_overall for each in result.verdict.changes), 'such part')}, for which p is "
-        "corrected too. A true change of the detectable size is shown four times in five."
-    )
-    return Table("Every change", (*_header(result), "p", "detectable"), rows, note)
+def _title_of(metric: Metric) -> str:
+    if metric.name == "success":
+        return "Success rate"
+    if metric in _FAULT_LABELS:
+        return metric.name.capitalize()
+    return f"Metric: {metric.name}"
 
 
-def _attempt(attempt: Attempt | None) -> Cell:
-    if attempt is None:
-        return Cell("(it was not asked)")
-    outcome = f"failed at {attempt.failed_at}" if attempt.failed_at else "success"
-    if attempt.excerpt is None:
-        return Cell(outcome, "(its transcript is not here)")
-    return Cell(attempt.excerpt.reply, f"({f'{outcome}: ' * bool(attempt.failed_at)}{attempt.excerpt.reason})")
+def _values(change: Change) -> tuple[str, str]:
+    return amount(change.a, change.metric.unit), amount(change.b, change.metric.unit)
 
 
-def example_tables(result: ComparisonResult) -> list[Table]:
-    return [
-        Table(
-            f"Example {excerpt(each.name) or each.example_id}, in {each.part}",
-            ("request", told.request),
-            [cells("expected", told.expected), cells("A", _attempt(each.a)), cells("B", _attempt(each.b))],
-        )
-        for each in result.examples
-        if (told := each.told)
-    ]
+def _changed_turns(change: Change) -> str:
+    """Count the turns that changed, such as "3 worse, 1 better"."""
+    counts = {"worse": change.turns_worse, "better": change.turns_better}
+    return ", ".join(f"{count:,} {direction}" for direction, count in counts.items() if count) or "unchanged"
 
 
-def _shifts(result: ComparisonResult) -> Table:
-    def shift(part: Part, step: str) -> str:
-        before, after = result.details[part].failed_at[step]
-        return f"{percent(before)} → {percent(after)}" if abs(after - before) > 1e-9 else "-"
+def _tables_by_measure(result: ComparisonResult, changes: Sequence[Change]) -> list[Table]:
+    """Make one table for the metric, and one each for unasked writes and broken calls, if they are among these."""
+    tables = []
+    for fault in (None, UNASKED_WRITES, BROKEN_CALLS):
+        rows = [
+            cells(row_label(change.part), *_values(change), interval_cell(change), result_cell(result, change))
+            for change in changes
+            if change.fault == fault
+        ]
+        if rows:
+            header = ("task", "baseline", "candidate", "change [99% CI]" if fault else CHANGE, "result")
+            tables.append(Table(_title_of(fault or result.overall.metric), header, rows, terms=TERMS))
+    return tables
 
-    parts = [each.part for each in result.tasks]
-    steps = [step for step in FAILURE_STEPS if any(shift(part, step) != "-" for part in parts)]
-    rows = [cells(part, *shifts) for part in parts if {*(shifts := [shift(part, step) for step in steps])} - {"-"}]
-    return Table("Where turns fail, from A to B", ("task/mode", *steps), rows)
+
+def _is_worth_a_brief_row(result: ComparisonResult, change: Change) -> bool:
+    if change in result.findings or verdict_of(result, change) == "small loss":
+        return True
+    if change.fault:
+        return change.is_overall and bool(verdict_of(result, change))
+    return not change.part.family
 
 
-def _costs(result: ComparisonResult) -> Table:
-    costs = {each.part: cost for each in result.tasks if (cost := result.details[each.part].cost)}
-    names = [name for name in COST_UNITS if any(name in own for own in costs.values())]
+def brief_tables(result: ComparisonResult) -> list[Table]:
+    """Make the tables of the short screen: each task, and whatever else the verdict rests on or changed clearly.
+
+    Under --max-broken the verdict is a count, so counts replace the intervals unless those found a regression.
+    """
+    changes = [change for change in in_order(result) if _is_worth_a_brief_row(result, change)]
+    if result.rule.max_broken is None or result.findings:
+        return _tables_by_measure(result, changes)
     rows = [
-        cells(part, *(" → ".join(spread_text(s, COST_UNITS[n]) for s in own.get(n, [None])) for n in names))
-        for part, own in costs.items()
+        cells(row_label(change.part), f"{change.moves.pairs:,}", *_values(change), _changed_turns(change))
+        for change in changes
+        if not change.fault
     ]
-    note, a, b = (
-        "Each is the median of the turns that both runs passed, with the 95th percentile in brackets.",
-        result.a,
-        result.b,
-    )
-    if a.concurrencies and b.concurrencies and (a.concurrencies != b.concurrencies or len(a.concurrencies) > 1):
+    counts = Table(_title_of(result.overall.metric), ("task", "turns", "baseline", "candidate", "changed turns"), rows)
+    return [counts, *_tables_by_measure(result, [change for change in changes if change.fault])]
+
+
+def _detectable(change: Change) -> str:
+    size = change.moves.detectable(change.alpha)
+    if size is None:
+        return "too few examples"
+    return amount(size, change.metric.unit, signed=True).removeprefix("+")
+
+
+def _statistics_table(result: ComparisonResult) -> Table:
+    rows = []
+    for change in sorted(in_order(result), key=lambda change: change.fault is not None):
+        label = label_of(change) if change.fault else row_label(change.part)
+        turns = f"{change.moves.pairs:,}"
+        rows.append(cells(label, turns, _changed_turns(change), f"{corrected_p(change):.2g}", _detectable(change)))
+    note = f"A true change of the detectable size is statistically significant {POWER:.0%} of the time."
+    if not all(change.is_overall for change in result.verdict.changes):
+        note += " The p-values and intervals of tasks and families are corrected for multiple comparisons."
+    header = ("task", "turns", "changed turns", "p-value", "detectable change")
+    return Table("Every change, with its statistics", header, rows, note)
+
+
+def _steps_table(result: ComparisonResult) -> Table:
+    """List each step at which the share of failing turns changed."""
+    rows = []
+    for task in result.tasks:
+        for step, (baseline, candidate) in result.details[task.part].failed_at.items():
+            if abs(candidate - baseline) > NOISE:
+                rows.append(cells(task.part, step, percent(baseline), percent(candidate)))
+    return Table("Share of turns that fail at each step", ("task", "step", "baseline", "candidate"), rows, labels=2)
+
+
+def _cost_text(spread: Spread | None, unit: Unit) -> str:
+    return "not measured" if spread is None else spread_text(spread, unit)
+
+
+def _costs_table(result: ComparisonResult) -> Table:
+    rows = []
+    for task in result.tasks:
+        for name, spreads in result.details[task.part].cost.items():
+            costs = [_cost_text(spread, COST_UNITS[name]) for spread in spreads]
+            rows.append(cells(task.part, COST_TITLES[name], *costs))
+    note = "Only the turns that both runs passed are counted."
+    baseline = result.a.concurrencies
+    candidate = result.b.concurrencies
+    if baseline and candidate and (baseline != candidate or len(baseline) > 1):
         note += (
-            f" The latencies were taken at different concurrency (A {at_concurrency(a.concurrencies)}, "
-            f"B {at_concurrency(b.concurrencies)}), so they are not like for like."
+            f" The times were taken at different concurrency (the baseline {at_concurrency(baseline)}, "
+            f"the candidate {at_concurrency(candidate)}), so they cannot be compared."
         )
-    return Table("Cost of a turn, from A to B", ("task/mode", *(COST_TITLES[name] for name in names)), rows, note)
-
-
-def _flips(result: ComparisonResult) -> Table:
-    moved = result.moved.assign(name=result.moved["name"].where(result.moved["name"] != "", result.moved["example_id"]))
-    rows = [
-        cells(f"{task}/{mode}", way, len(names), ", ".join(map(excerpt, names.head(99).unique()[:_IDS_SHOWN])))
-        for way in ("worse", "better")
-        for (task, mode), names in moved[moved[way]].groupby(["task", "tool_mode"])["name"]
-    ]
-    note = "Read one with `toolgauge show RUN EXAMPLE_ID`; --json lists them all."
-    return Table("Examples that flipped", ("task/mode", "now", "turns", "such as"), rows, note, labels=2)
-
-
-def _settings(result: ComparisonResult) -> Table:
-    rows = [
-        cells(key, *(excerpt("-" if value is None else str(value), 60) for value in values))
-        for key, values in result.config_differences.items()
-    ]
-    return Table("Config differences", ("setting", "A", "B"), rows)
-
-
-def _prompts(result: ComparisonResult) -> Table:
-    difference = result.prompt_difference
-    rows = [cells(part, *fates) for part, fates in difference.parts.items()]
-    for texts in difference.lines[:_STRETCHES_SHOWN]:
-        start = max(0, len(commonprefix(texts)) - 30)  # noqa: RUF071 (these are not paths)
-        shown = ("..." * bool(start) + dumps(text[start : start + 150]) for text in texts)  # so that white space shows
-        rows.append(cells(f"prompt {difference.request}", *shown))
-    return Table("What reaches the model", ("of the probe", "A", "B"), rows, "run.json holds each run's whole prompts.")
-
-
-def edits_table(result: ComparisonResult) -> Table:
-    def shown(edit: Edit) -> Iterator[str]:
-        start = max(0, len(commonprefix([edit.a or "", edit.b or ""])) - 60)  # noqa: RUF071
-        return ("-" if text is None else "..." * bool(start) + excerpt(text[start:], 400) for text in (edit.a, edit.b))
-
-    rows = [
-        cells(f"{each.part}: {each.place}".removesuffix(": "), *shown(each)) for each in result.edits[:_EDITS_SHOWN]
-    ]
-    note = "--json lists the rest." * (len(result.edits) > _EDITS_SHOWN)
-    return Table("Edits to the system prompt and the tools", ("edit", "A", "B"), rows, note)
-
-
-def examples_without_text(result: ComparisonResult) -> Table:
-    def outcome(attempt: Attempt | None) -> str:
-        if attempt is None:
-            return "not asked"
-        return f"failed at {attempt.failed_at}" if attempt.failed_at else "did not fail"
-
-    rows = [
-        cells(excerpt(example.name) or example.example_id, example.part, outcome(example.a), outcome(example.b))
-        for example in result.examples
-    ]
-    note = "Their text is left out, since git does not track the files that it came from."
-    return Table("", ("example", "in", "A", "B"), rows, note)
+    header = ("task", "cost", "baseline", "candidate")
+    return Table("Cost of a turn: median [95th percentile]", header, rows, note, labels=2)
 
 
 def detail_tables(result: ComparisonResult, *, with_text: bool = True) -> list[Table]:
-    makers = (_changes, _shifts, _costs, _flips, edits_table, _settings, _prompts)
-    tables = (make(result) for make in makers if with_text or make is not edits_table)
+    """Make every table of `--all` that has a row. Without `with_text`, the edits to the prompt are left out."""
+    tables = _tables_by_measure(result, in_order(result))
+    tables += [_statistics_table(result), _steps_table(result), _costs_table(result), changed_examples_table(result)]
+    if with_text:
+        tables.append(edits_table(result))
+    tables += [settings_table(result), prompts_table(result)]
     return [table for table in tables if table.rows]

@@ -1,253 +1,213 @@
-"""The sentences of a comparison."""
+"""The sentences of a comparison: its verdict, the reasons for it, a summary and the warnings."""
 
-import shlex
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
-from toolgauge.comparison.facts import Fact, Failure, ForbiddenCalls, MustPassFailed, ShareFact, TooManyBroken
+from toolgauge.comparison.facts import Fact, ShareFact
 from toolgauge.comparison.listing import Examples
-from toolgauge.comparison.records import ALL_TASKS, DEFAULT_TOLERANCE, Part
+from toolgauge.comparison.records import ALL_TASKS, Part, worst_of
 from toolgauge.comparison.result import ComparisonResult
-from toolgauge.core.metric import amount, counted
-from toolgauge.io.console import excerpt
-from toolgauge.report.comparison.facts import first_few, sentence
+from toolgauge.core.metric import counted
+from toolgauge.io.console import excerpt, listed
+from toolgauge.report.comparison.advice import advice_sentences, more_examples_sentence
+from toolgauge.report.comparison.facts import Statement, first_few, statement
+from toolgauge.report.comparison.grounds import FORBIDDEN as FORBIDDEN
+from toolgauge.report.comparison.grounds import NOTHING_TESTED, grounds_of_worse, main_ground, movement, place_of
+from toolgauge.report.comparison.grounds import NOW as NOW
 
-NOW = {None: "worse", BROKEN_CALLS: "call broke", UNASKED_WRITES: "tried to write"}  # what a page calls such turns
-FORBIDDEN = "forbidden call"
 _MOST_LISTED = 200
 
 
 class Headline(NamedTuple):
-    """A sentence that gives the result, with where a page finds the turns behind it."""
+    """The line that gives the verdict, with where a page finds the turns behind it."""
 
     text: str
     part: Part = ALL_TASKS
     now: str = ""
 
 
-def _said(result: ComparisonResult, fact: Fact) -> str:
-    return sentence(fact, result.b.name if fact.run == result.a.name else result.a.name)
+def cause(result: ComparisonResult) -> Headline:
+    """Give the verdict in capitals and its main reason, such as "PASS: no case broke."."""
+    ground = main_ground(result)
+    return Headline(f"{result.gate.upper()}: {ground.statement.clause}.", ground.part, ground.now)
 
 
-def _from_a_to_b(change: Change) -> str:
-    return f"from {amount(change.a, change.metric.unit)} to {amount(change.b, change.metric.unit)}"
+def named_cause(result: ComparisonResult) -> str:
+    """Give the verdict of one candidate among several, such as "PASS (runs/q8): no case broke."."""
+    return f"{result.gate.upper()} ({excerpt(result.b.name, 100)}): {main_ground(result).statement.clause}."
 
 
-def _movement(result: ComparisonResult, change: Change) -> str:
-    """Such as "success in lookup_required fell from 100.0% to 0.0%, and turns now fail at the decision step"."""
-    subject = change.metric.name + (f" in {change.part.family}" if change.part.family else "")
-    moved = f"{subject} {'fell' if change.b < change.a else 'rose'} {_from_a_to_b(change)}"
-    if change.fault:
-        return f"{'calls broke' if change.fault is BROKEN_CALLS else 'it tried to write'}, as {moved}"
-    step = change.part in result.details and result.details[change.part].commonest_step
-    return moved + (f", and turns now fail at the {step} step" if step else "")
+def cause_of_several(results: Sequence[ComparisonResult]) -> str:
+    """Give the worst verdict of two or more candidates, and count the candidates that have each verdict."""
+    counts = Counter(result.gate for result in results)
+    verdict = worst_of(counts).upper()
+    predicates = {
+        "worse": ("is worse", "are worse"),
+        "undecided": ("is undecided", "are undecided"),
+        "pass": ("passes", "pass"),
+    }
+    if len(counts) == 1:
+        _, plural = predicates[results[0].gate]
+        subject = "both" if len(results) == 2 else f"all {len(results):,}"
+        return f"{verdict}: {subject} candidates {plural}."
+    clauses = []
+    for gate, count in counts.most_common():
+        singular, plural = predicates[gate]
+        clauses.append(f"1 {singular}" if count == 1 else f"{count:,} {plural}")
+    return f"{verdict}: of {len(results):,} candidates, {listed(clauses)}."
 
 
-def _too_few(change: Change) -> str:
-    count = int(change.moves.clusters)
-    return f"{counted(count, 'independent example')} {'is' if count == 1 else 'are'} too few"
+def run_lines(result: ComparisonResult) -> list[str]:
+    """Say which run is the baseline and which the candidate. No other sentence names them."""
+    return [f"Baseline:  {result.a.name}", f"Candidate: {result.b.name}"]
 
 
-def _tolerance(result: ComparisonResult) -> str:
-    return f"{100 * result.rule.tolerance:.3g}{' points' if result.overall.metric.unit == 'share' else '%'}"
-
-
-def _about(change: Change, text: str) -> Headline:
-    return Headline(text, change.part, NOW[change.fault])
-
-
-def _of_failure(result: ComparisonResult, failure: Failure) -> Headline:
-    text = _said(result, failure)
-    match failure:
-        case MustPassFailed():
-            return Headline(text, failure.part, "must pass")
-        case ForbiddenCalls():
-            return Headline(text, failure.part, FORBIDDEN)
-        case TooManyBroken():
-            return Headline(text, failure.part, NOW[UNASKED_WRITES] if failure.new_writes else "worse")
-    return Headline(text, ALL_TASKS, "worse")
-
-
-def _of_worse(result: ComparisonResult) -> Iterator[Headline]:
-    """Each ground for the result. A real change comes before a failure that the baseline has too."""
-    must_pass = [failure for failure in result.verdict.failures if isinstance(failure, MustPassFailed)]
-    others = [failure for failure in result.verdict.failures if not isinstance(failure, MustPassFailed)]
-    yield from (_of_failure(result, failure) for failure in must_pass if not failure.failed_before)
-    yield from (_of_failure(result, failure) for failure in others if isinstance(failure, ForbiddenCalls))
-    if result.verdict.harms:
-        for change in result.findings:
-            yield _about(change, f"worse on {change.part.row}: {_movement(result, change)}.")
-    yield from (_of_failure(result, failure) for failure in others if not isinstance(failure, ForbiddenCalls))
-    yield from (_of_failure(result, failure) for failure in must_pass if failure.failed_before)
+def _sentences_of(result: ComparisonResult, facts: Sequence[Fact]) -> list[str]:
+    return [statement(fact, result.a.name).text for fact in facts]
 
 
 def _early_stops(result: ComparisonResult) -> list[ShareFact]:
-    shares = (fact for fact in result.verdict.blockers if isinstance(fact, ShareFact))
-    return [fact for fact in shares if fact.kind == "stopped_early"]
-
-
-def _of_undecided(result: ComparisonResult) -> Headline:
-    if result.verdict.blockers:
-        return Headline(f"undecided: {_said(result, result.verdict.blockers[0])}")
-    for change in result.findings:
-        seen = f"on {change.part.row}, {_movement(result, change)}"
-        return _about(change, f"undecided: {seen}, but {_too_few(change)} to tell.")
-    is_flat = all(each.shown == "no clear change" for each in result.verdict.changes)
-    seen = "no clear change" if is_flat else "no harm is shown"
-    return Headline(f"undecided: {seen}, but {_too_few(result.overall)} to rule out a loss of {_tolerance(result)}.")
-
-
-def _of_pass(result: ComparisonResult) -> Headline:
-    overall, allowed = result.overall, result.rule.max_broken
-    if result.same_requests == "nothing_tested":
-        return Headline("pass: no request differed and no reply did, so nothing was tested.")
-    broke = int(result.verdict.flips.broke.sum()) if result.verdict.flips else 0
-    count = f"{counted(broke, 'turn')} broke, and --max-broken allows {allowed}." if broke else "no case broke."
-    if result.is_better:
-        gain = f"pass: better, as {overall.metric.name} went {_from_a_to_b(overall)}, which is more than chance"
-        return Headline(f"{gain}." if allowed is None else f"{gain}; {count}")
-    if allowed is not None:
-        return Headline(f"pass: {count}")
-    small = "there is a small loss, but " if overall.shown == "worse" else ""
-    ruled_out = f"a loss of {_tolerance(result)} in {overall.metric.name} is ruled out"
-    return Headline(f"pass: {small}{ruled_out}, and no part looks collapsed.")
-
-
-def cause(result: ComparisonResult) -> Headline:
-    if result.gate == "worse":
-        return next(_of_worse(result))
-    return _of_pass(result) if result.gate == "pass" else _of_undecided(result)
-
-
-def gate_flags(result: ComparisonResult) -> list[str]:
-    """The flags that make `toolgauge compare` judge by this result's rule."""
-    rule = result.rule
-    flags = ["--gate"]
-    if rule.tolerance != DEFAULT_TOLERANCE:
-        flags.append(f"--tolerance={rule.tolerance:g}")
-    if rule.max_broken is not None:
-        flags.append(f"--max-broken={rule.max_broken}")
-    if rule.min_success is not None:
-        flags.append(f"--min-success={rule.min_success:g}")
-    if result.overall.metric.name != "success":
-        flags.append(f"--metric={result.overall.metric.name}")
-    return flags
-
-
-def command_for_more_examples(result: ComparisonResult) -> str | None:
-    sizes = [f"task.{task}.num_examples={size}" for task, size in result.advice.sizes.items()]
-    if not sizes or result.is_of_sweeps:
-        return None
-    before, after = "runs/larger/before", "runs/larger/after"
-    commands = [
-        ["toolgauge", "run", "--like", result.a.name, *sizes, f"out={before}"],
-        ["toolgauge", "run", "--like", result.b.name, *sizes, f"out={after}"],
-        ["toolgauge", "compare", before, after, *gate_flags(result)],
-    ]
-    return " && ".join(map(shlex.join, commands))
-
-
-def _more_examples(result: ComparisonResult) -> str:
-    advice = result.advice
-    if not advice.more_examples:
-        return "Add examples."
-    more = f"about {counted(advice.more_examples, 'more example')}"
-    if advice.worse_on:
-        estimate = f"If the loss on {advice.worse_on} is real, {more} would show it four times in five."
-    else:
-        estimate = f"If the change is harmless, {more} would give a pass four times in five."
-    if result.is_of_sweeps:
-        return f"{estimate} Run the sweep again with more seeds, or a larger num_examples."
-    command = command_for_more_examples(result)
-    return f"{estimate} To run them: {command}" if command else estimate
-
-
-def _advice(result: ComparisonResult) -> Iterator[str]:
-    advice = result.advice
-    if advice.is_small_suite:
-        yield "If these cases are your whole test suite, use `toolgauge gate` with --max-broken 0."
-    yield _more_examples(result)
-    if advice.passing_tolerance:
-        yield f"It would pass with --tolerance {advice.passing_tolerance:g}."
+    return [fact for fact in result.verdict.blockers if isinstance(fact, ShareFact) and fact.kind == "stopped_early"]
 
 
 def _names(examples: Examples) -> str:
     names = list(dict.fromkeys(excerpt(example.name, 60) or example.example_id for example in examples))
-    rest = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f", and {rest:,} more that --json lists" if rest > 0 else "")
+    text = ", ".join(names[:_MOST_LISTED])
+    if len(names) > _MOST_LISTED:
+        text += f", and {len(names) - _MOST_LISTED:,} more that --json lists"
+    return text
 
 
-def _listed_cases(result: ComparisonResult) -> Iterator[str]:
-    cases = result.listed
+def _listed_cases(result: ComparisonResult) -> list[str]:
+    """Name the cases that made a forbidden call, broke or are unsteady."""
     if not result.verdict.is_judged_alike:
-        return
+        return []
+    cases = result.listed
+    sentences = []
     if cases.forbidden:
-        yield f"Made a forbidden call: {_names(cases.forbidden)}."
+        sentences.append(f"Made a forbidden call: {_names(cases.forbidden)}.")
     if cases.broke:
-        yield f"Broke: {_names(cases.broke)}."
+        sentences.append(f"Broke: {_names(cases.broke)}.")
     if cases.asked_once:
-        yield "That rests on one reply each. `toolgauge gate` asks such turns again, in case the server's replies vary."
+        sentences.append("That rests on one reply each. `toolgauge gate` asks again, since a server's replies vary.")
     if cases.unsteady:
-        advice = "More repeats" if result.has_repeats else "Running both sides with repeats=5"
-        yield f"Unsteady, as they were not wrong every time: {_names(cases.unsteady)}. {advice} would settle them."
+        remedy = "More repeats" if result.has_repeats else "Running both with repeats=5"
+        sentences.append(f"Unsteady (worse on some tries only): {_names(cases.unsteady)}. {remedy} would settle them.")
+    return sentences
 
 
-def _further_grounds(result: ComparisonResult) -> list[str]:
-    blockers = result.verdict.blockers
-    if result.gate == "worse":
-        further = [f"It is also {ground.text}" for ground in _of_worse(result)][1:]
-        # That the candidate stopped early goes without saying, since this result is what stopped it.
-        expected = [fact for fact in _early_stops(result) if fact.run == result.b.name]
-        return [*further, *(_said(result, fact) for fact in blockers if fact not in expected)]
-    if blockers:
-        return [_said(result, fact) for fact in blockers[1:]]
-    return list(_advice(result)) if result.gate == "undecided" else []
+def _further_reasons_of_worse(result: ComparisonResult, *, beside_table: bool) -> list[str]:
+    sentences = []
+    for ground in grounds_of_worse(result)[1:]:
+        if not (beside_table and ground.is_in_table):
+            sentences.append(Statement(f"also, {ground.statement.clause}", ground.statement.follow_up).text)
+    # That the candidate stopped early goes without saying, since this verdict is what stopped it.
+    expected = [fact for fact in _early_stops(result) if fact.run == result.b.name]
+    blockers = [fact for fact in result.verdict.blockers if fact not in expected]
+    return sentences + _sentences_of(result, blockers)
 
 
-def reasons(result: ComparisonResult) -> list[str]:
-    """The cases behind the result, and whatever else would have given the same result, or would settle it."""
-    lines = [*_listed_cases(result), *_further_grounds(result)]
+def reasons(result: ComparisonResult, *, beside_table: bool = False) -> list[str]:
+    """List what follows the verdict: what to do, the cases behind it, and every other reason for it.
+
+    With `beside_table`, the further regressions are left to the table of changes, which marks each of them.
+    """
+    sentences = []
     if result.gate == "worse" and result.same_requests == "endpoint_differs" and result.overall.turns_worse:
-        lines.insert(0, f"The endpoint changed: it got the same requests as for {result.a.name}, and replies worse.")
+        sentences.append("The endpoint changed: both runs sent it the same requests, and its replies are now worse.")
+    follow_up = main_ground(result).statement.follow_up
+    if follow_up:
+        sentences.append(follow_up)
+    sentences += _listed_cases(result)
+    if result.gate == "worse":
+        sentences += _further_reasons_of_worse(result, beside_table=beside_table)
+    elif result.verdict.blockers:
+        sentences += _sentences_of(result, result.verdict.blockers[1:])
+    elif result.gate == "undecided":
+        sentences += advice_sentences(result)
     if result.gate == "undecided" and result.same_requests == "nothing_tested":
-        lines.append("No request differed and no reply did, so nothing was tested.")
-    return lines
+        sentences.append(NOTHING_TESTED.text)
+    return sentences
 
 
-def _flips(result: ComparisonResult) -> str:
+def what_to_do(result: ComparisonResult) -> list[str]:
+    """Say briefly how to settle an undecided verdict, for a screen that has several candidates."""
+    if not result.verdict.blockers:
+        return [more_examples_sentence(result)]
+    return [main_ground(result).statement.follow_up, *_sentences_of(result, result.verdict.blockers[1:])]
+
+
+def _changed_turns(result: ComparisonResult) -> str:
+    """Count the compared turns, and those that did worse or better."""
     overall = result.overall
-    worse, better = counted(overall.turns_worse, "turn"), f"{overall.turns_better:,}"
+    turns = counted(int(overall.moves.pairs), "compared turn")
+    is_right_or_wrong = overall.metric.name == "success" and not result.has_repeats
+    counts = []
+    if overall.turns_worse:
+        counts.append(f"{overall.turns_worse:,} {'went from right to wrong' if is_right_or_wrong else 'did worse'}")
+    if overall.turns_better:
+        counts.append(f"{overall.turns_better:,} {'went from wrong to right' if is_right_or_wrong else 'did better'}")
+    if not counts:
+        return f"The {turns} scored the same in both runs."
     if overall.metric.name != "success":
-        return f"By {overall.metric.name}, {worse} did worse, and {better} did better."
-    if not result.has_repeats:
-        return f"{worse} went from right to wrong, and {better} from wrong to right."
-    return (
-        f"{worse} did worse over their repeats, and {better} did better. "
-        f"Of the first, {result.flips[0]:,} went from mostly right to wrong."
-    )
+        return f"Of {turns}, {listed(counts)} by {overall.metric.name}."
+    if is_right_or_wrong:
+        return f"Of {turns}, {listed(counts)}."
+    sentence = f"Of {turns}, {listed(counts)} over their repeats."
+    right_to_wrong, _ = result.flips
+    if right_to_wrong:
+        sentence += f" {counted(right_to_wrong, 'turn')} went from mostly right to mostly wrong."
+    return sentence
+
+
+def _remark_on_chance(result: ComparisonResult) -> str | None:
+    """Warn against reading too much into a small gain, or into turns that changed in both directions."""
+    overall = result.overall
+    if any(result.shown(task) == "better" for task in result.tasks):
+        return None
+    if result.edits and overall.loss < 0 and overall.shown != "better":
+        return "The gain is not statistically significant."
+    is_balanced = 0 < overall.turns_worse <= 2 * overall.turns_better
+    if is_balanced and not any(change.shown == "worse" for change in result.verdict.changes):
+        return "Changes in both directions are usual, even for one model on two servers."
+    return None
+
+
+def _failing_step(result: ComparisonResult) -> str | None:
+    """Say at which step the turns behind the verdict fail, if they are turns that did worse."""
+    ground = main_ground(result)
+    if ground.now != NOW[None] or ground.part not in result.details:
+        return None
+    step = result.details[ground.part].commonest_step
+    if step is None:
+        return None
+    return f"On {place_of(ground.part)}, the commonest new failure is at the {step} step."
 
 
 def summary(result: ComparisonResult) -> list[str]:
-    overall, changes = result.overall, result.verdict.changes
-    asked = " that it was asked, which are not a fair sample" if result.b.stopped_early else ""
-    lines = [
-        f"From A = {result.a.name} to B = {result.b.name}{', which stopped early' * bool(asked)}, "
-        f"{overall.metric.name} went {_from_a_to_b(overall)} on the {counted(int(overall.moves.pairs), 'paired turn')}"
-        f"{asked}. {_flips(result)}"
-    ]
-    if better := tuple(str(each.part) for each in result.tasks if result.shown(each) == "better"):
-        lines[-1] += f" B is better on {first_few(better)}."
-    elif result.edits and overall.loss < 0 and overall.shown != "better":
-        lines[-1] += " A gain of this size could be chance."
-    elif 0 < overall.turns_worse <= 2 * overall.turns_better and not any(each.shown == "worse" for each in changes):
-        lines[-1] += " Flips in both directions are usual, even for one model on two servers."
-    if parts := tuple(dict.fromkeys(each.part for each in result.edits)):
-        lines.append(f"B changes {first_few(parts)}.")
-    return lines
+    """List the sentences that stand under the table of changes."""
+    sentences = [_changed_turns(result), _remark_on_chance(result), _failing_step(result)]
+    edited = tuple(dict.fromkeys(edit.part for edit in result.edits))
+    if edited:
+        sentences.append(f"The candidate changes {first_few(edited)}.")
+    return [sentence for sentence in sentences if sentence]
+
+
+def figures_in_words(result: ComparisonResult) -> list[str]:
+    """Give the overall change and the tasks that improved, for a text that has no table."""
+    sentences = [Statement(f"overall, {movement(result.overall)}").text]
+    better = tuple(str(task.part) for task in result.tasks if result.shown(task) == "better")
+    if better:
+        sentences.append(f"The candidate is better on {first_few(better)}.")
+    return sentences
 
 
 def warnings(result: ComparisonResult) -> list[str]:
-    stopped = _early_stops(result)
-    lines = [f"{fact.run} stopped early, after {fact.count:,} of {fact.total:,} turns." for fact in stopped]
-    return [*lines, *(_said(result, fact) for fact in result.caveats)]
+    """List what could make the figures misleading, without changing the verdict."""
+    sentences = []
+    for fact in _early_stops(result):
+        stopped = statement(fact, result.a.name).clause
+        sentences.append(Statement(f"{stopped}, so the compared turns are not a fair sample").text)
+    sentences += _sentences_of(result, result.caveats)
+    return list(dict.fromkeys(sentences))  # a run that is compared with itself has each fact twice
