@@ -1,3 +1,5 @@
+"""`toolgauge run`: measure a model."""
+
 import io
 from argparse import Namespace
 from contextlib import redirect_stdout
@@ -18,7 +20,7 @@ from toolgauge.store.run_dir import REPORT, RunDir
 
 
 def _description(arguments: Namespace, overrides: list[str]) -> str:
-    """What Hydra's --cfg or --info prints."""
+    """Return what Hydra's --cfg or --info prints."""
     if arguments.cfg == "job" and not (arguments.package or arguments.info):
         return composed_yaml(overrides, resolve=arguments.resolve)
     from toolgauge.pipeline.sweep import describe
@@ -31,6 +33,7 @@ def _description(arguments: Namespace, overrides: list[str]) -> str:
 
 
 def _print_config(arguments: Namespace, overrides: list[str]) -> None:
+    """Print what --cfg or --info asks for, with every secret hidden."""
     text = _description(arguments, overrides)
     try:
         values = composed_values([word for word in overrides if not _is_for_hydra(word)], resolve=arguments.resolve)
@@ -41,6 +44,7 @@ def _print_config(arguments: Namespace, overrides: list[str]) -> None:
 
 
 def _is_for_hydra(override: str) -> bool:
+    """True if an override sets Hydra's own config, such as its launcher."""
     return override.lstrip("+~").startswith("hydra") and not override.startswith("hydra.searchpath")
 
 
@@ -51,14 +55,20 @@ def _show(folder: RunDir, arguments: Namespace) -> None:
     notice(f"The run's page is {folder / REPORT}.")
 
 
-def main(arguments: Namespace) -> int:
-    overrides = as_hydra_takes(arguments.overrides)
+def _check_flags(arguments: Namespace) -> None:
+    """Refuse flags that cannot take effect together."""
     if arguments.like and (arguments.multirun or arguments.cfg or arguments.info or arguments.config_dir):
-        raise InputError("--like makes one run, and reads no conf/. Leave out Hydra's flags.")
-    if arguments.config_dir:
-        overrides = [*search_path(arguments.config_dir), *overrides]
+        raise InputError("--like makes one run, and reads no conf/. Leave out -m, --cfg, --info and --config-dir.")
     if (arguments.resolve or arguments.package) and not arguments.cfg:
         raise InputError("--resolve and --package change what --cfg prints. Add --cfg job.")
+
+
+def main(arguments: Namespace) -> int:
+    """Make one run or a sweep and print its results, or only print the settings."""
+    overrides = as_hydra_takes(arguments.overrides)
+    _check_flags(arguments)
+    if arguments.config_dir:
+        overrides = [*search_path(arguments.config_dir), *overrides]
     if arguments.cfg or arguments.info:
         _print_config(arguments, overrides)
         return 0

@@ -1,3 +1,5 @@
+"""`toolgauge show`: print a run that has been made."""
+
 from argparse import Namespace
 
 from toolgauge.errors import InputError
@@ -8,6 +10,7 @@ from toolgauge.store.run_dir import SWEEP
 
 
 def main(arguments: Namespace) -> None:
+    """Print a run's failures, one of its examples, or the summary of a run or a sweep."""
     folder = find_folder(arguments.run)
     if arguments.failures and arguments.example is not None:
         raise InputError("--failures is about a whole run. Leave it out to read one example.")

@@ -1,3 +1,5 @@
+"""`toolgauge stage`: run one stage, for DVC."""
+
 from argparse import Namespace
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from toolgauge.store.run_dir import RunDir
 
 
 def main(arguments: Namespace) -> None:
+    """Run a stage with the settings in params.yaml. The first stage checks those settings too."""
     if arguments.name not in STAGES:
         raise InputError(f"There is no stage {arguments.name!r}. {suggest(arguments.name, STAGES)}")
     config = read_params()

@@ -1,4 +1,4 @@
-"""A catalog of a server's tools, with their annotations, for recorded cases."""
+"""`toolgauge tools`: write a catalog of a server's tools, with their annotations, for recorded cases."""
 
 import json
 from argparse import Namespace
@@ -20,6 +20,7 @@ from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE, Workspace
 
 
 def _live_config(arguments: Namespace, scratch: Scratch) -> LiveConfig:
+    """Describe the servers to start, with a workspace if one is given or the config needs one."""
     if arguments.server and not arguments.mcp:
         raise InputError("--server chooses among the servers of --mcp. Remove it.")
     config = expanded(arguments.mcp) if arguments.mcp else None
@@ -35,18 +36,21 @@ def _live_config(arguments: Namespace, scratch: Scratch) -> LiveConfig:
 
 
 def main(arguments: Namespace) -> None:
+    """Ask the servers for their tools, and write the catalog to a file or to standard output."""
     output = Output(expanded(arguments.output), None, arguments.force) if arguments.output else None
     with Resources() as resources:
         pool = pool_of(resources)
-        found = ask_for_tools(_live_config(arguments, pool.scratch), pool)
+        answer = ask_for_tools(_live_config(arguments, pool.scratch), pool)
     # Escaped for a terminal, since a server's words could otherwise drive it.
-    text = json.dumps({"tools": found.listed}, indent=2, ensure_ascii=output is None)
+    text = json.dumps({"tools": answer.listed}, indent=2, ensure_ascii=output is None)
     if output:
         with output.writing() as partial:
             partial.write_text(text + "\n", encoding="utf-8")
     else:
         write_line(text)
-    reads = len(found.catalog.marked or ())
-    notice(
-        f"Found {counted(len(found.listed), 'tool')}. {reads} of them are marked as read-only, and any other may write."
-    )
+    read_only = len(answer.catalog.marked or ())
+    found = f"Found {counted(len(answer.listed), 'tool')}."
+    if read_only:
+        notice(f"{found} {read_only} of them are marked as read-only, and any other may write.")
+    else:
+        notice(f"{found} None is marked as read-only, so any of them may write.")

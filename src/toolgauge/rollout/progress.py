@@ -1,4 +1,4 @@
-"""A bar on a terminal, and a line now and then in a log."""
+"""A run's progress: a bar on a terminal, and a line now and then in a log."""
 
 import sys
 import time
@@ -9,6 +9,7 @@ from datetime import timedelta
 from rich import progress as rich
 from rich.console import Console
 
+from toolgauge.core.metric import counted
 from toolgauge.core.records import SCORED, Episode
 from toolgauge.io.console import is_quiet, notice
 
@@ -18,29 +19,40 @@ _UPDATE_EVERY_S = 0.1  # so that a fast run does not pay for each episode
 
 
 class Progress:
+    """Counts finished episodes, and shows the count with the time that is left."""
+
     def __init__(self, bar: rich.Progress, total: int) -> None:
-        self._bar, self._task = bar, bar.add_task("", total=total, errors=0)
-        self._done = self._errors = 0
+        self._bar = bar
+        self._task = bar.add_task("", total=total, errors="")
+        self._done = 0
+        self._errors = 0
         self._updated = self._logged = self._started = time.monotonic()
         self._total = total
         self._done_at_start = 0
         self._concurrency = 1
         self._has_said_how_long = False
 
+    def _errors_clause(self) -> str:
+        """Return the words that follow the count of episodes. There are none until an episode ends in an error."""
+        return f", with {counted(self._errors, 'error')}" if self._errors else ""
+
     def restart_clock(self, concurrency: int) -> None:
         """Leave the engine's start, and the episodes found in the journal, out of the rate."""
-        self._bar.reset(self._task, completed=self._done, errors=self._errors)
+        self._bar.reset(self._task, completed=self._done, errors=self._errors_clause())
         self._logged = self._started = time.monotonic()
         self._done_at_start = self._done
         self._concurrency = concurrency
 
     def count(self, episode: Episode) -> None:
+        """Count a finished episode, and redraw if the last drawing is old enough."""
         self._done += 1
-        self._errors += episode.status not in SCORED
+        if episode.status not in SCORED:
+            self._errors += 1
         if time.monotonic() - self._updated > _UPDATE_EVERY_S:
             self.show()
 
     def _say_if_slow(self) -> None:
+        """Tell the user, once, how to shorten a run that will take long."""
         elapsed_s = self._updated - self._started
         timed = self._done - self._done_at_start
         # Episodes that run side by side end in a wave, so the first few would make the rate look too low.
@@ -54,24 +66,32 @@ class Progress:
                 "press Ctrl-C and give a smaller num_examples, such as num_examples=13. The replies so far are kept."
             )
 
+    def _log_line(self) -> None:
+        self._logged = self._updated
+        (task,) = self._bar.tasks
+        left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+        notice(f"{self._done} of {self._total} episodes are done{self._errors_clause()}{left}.")
+
     def show(self) -> None:
+        """Redraw the bar. Where there is no terminal, log a line if one is due."""
         self._updated = time.monotonic()
-        self._bar.update(self._task, completed=self._done, errors=self._errors)
+        self._bar.update(self._task, completed=self._done, errors=self._errors_clause())
         self._say_if_slow()
         if not self._bar.disable:
             self._bar.start()  # only now, so that it does not stand among the engine's messages
         elif self._updated - self._logged > _LOG_EVERY_S:
-            self._logged, (task,) = self._updated, self._bar.tasks
-            left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
-            notice(f"{self._done} of {task.total} episodes are done, with {self._errors} errors{left}.")
+            self._log_line()
 
 
 @contextmanager
 def showing_progress(total: int) -> Iterator[Progress]:
-    counts = rich.MofNCompleteColumn(), "episodes, {task.fields[errors]} errors,", rich.TimeRemainingColumn(), "left"
+    """Show the progress of `total` episodes on standard error, and clear the bar at the end."""
     bar = rich.Progress(
         rich.BarColumn(),
-        *counts,
+        rich.MofNCompleteColumn(),
+        "episodes{task.fields[errors]},",
+        rich.TimeRemainingColumn(),
+        "left",
         console=Console(stderr=True),
         transient=True,
         redirect_stdout=False,

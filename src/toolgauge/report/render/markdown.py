@@ -10,26 +10,44 @@ from toolgauge.report.render.tables import Table
 _SPECIAL = re.compile(r"[\\`*<>|~&!#$]|\b_|_\b|\[(?![+\-\d])|\](?=[(:\[])")
 
 
+def _split_by_a_comment(match: re.Match[str]) -> str:
+    """Put empty comments around a match's last character, which keeps a name from becoming a mention or a link."""
+    text = match[0]
+    return f"{text[:-1]}<!---->{text[-1]}<!---->"
+
+
 def escape(text: str) -> str:
-    plain = _SPECIAL.sub(lambda found: "\\" + found[0], printable(" ".join(text.split())))
-    # An empty comment keeps a name from becoming a mention or a link.
-    return re.sub(r"@|://|\bwww\.", lambda found: f"{found[0][:-1]}<!---->{found[0][-1]}<!---->", plain)
+    """Return the text on one line, so that GitHub reads none of it as markup, a mention or a link."""
+    line = printable(" ".join(text.split()))
+    without_markup = _SPECIAL.sub(lambda match: "\\" + match[0], line)
+    return re.sub(r"@|://|\bwww\.", _split_by_a_comment, without_markup)
 
 
-def _line(texts: Iterable[str]) -> str:
+def _table_line(texts: Iterable[str]) -> str:
     return f"| {' | '.join(texts)} |"
 
 
 def sentence(text: str) -> str:
-    # Only our own commands are meant as code.
+    """Escape one of our sentences. Only a `dvc` or `toolgauge` command in backticks stays code."""
     return re.sub(r"\\`((?:dvc|toolgauge) [A-Za-z_ ]+)\\`", r"`\1`", escape(text))
 
 
 def table(shown: Table) -> str:
-    rows = [_line(escape(f"{cell.text} {cell.detail}") for cell in row) for row in shown.rows]
-    grid = "\n".join([_line(map(escape, shown.header)), _line(["---"] * len(shown.header)), *rows])
-    return "\n\n".join(filter(None, [shown.title and f"#### {escape(shown.title)}", grid, sentence(shown.note)]))
+    """Return a table as Markdown, with its title and its note if it has them."""
+    lines = [_table_line(map(escape, shown.header)), _table_line(["---"] * len(shown.header))]
+    for row in shown.rows:
+        lines.append(_table_line(escape(f"{cell.text} {cell.detail}") for cell in row))
+    blocks = []
+    if shown.title:
+        blocks.append(f"#### {escape(shown.title)}")
+    blocks.append("\n".join(lines))
+    if note := sentence(shown.note):
+        blocks.append(note)
+    return "\n\n".join(blocks)
 
 
 def folded(title: str, blocks: Sequence[str]) -> str:
-    return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"]) if blocks else ""
+    """Fold blocks of Markdown under a title that the reader can open. It is empty if there are no blocks."""
+    if not blocks:
+        return ""
+    return "\n\n".join([f"<details><summary>{title}</summary>", *blocks, "</details>"])

@@ -2,13 +2,16 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from toolgauge.core.records import ALL_FAMILIES
 from toolgauge.metrics.leaderboard import Standing, standings
 from toolgauge.metrics.score_table import Costs, concurrencies, run_costs
 from toolgauge.router.audit_result import AuditResult
+from toolgauge.stats.figure import Figure
 from toolgauge.store.metadata import (
     Baselines,
     BaselineScore,
@@ -22,13 +25,31 @@ from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import AUDIT, BASELINES, BREAKDOWNS, EFFECTS, RUN
 
 Figures = dict[str, SummaryRow]  # by metric
+ORACLE = "oracle"
+
+
+class TaskFigures(NamedTuple):
+    """The figures of one task in one tool mode, over all its families."""
+
+    task: str
+    mode: str
+    figures: Figures
+
+
+class Shortcut(Struct, frozen=True):
+    """A shortcut script, with its success rate on the run's examples."""
+
+    agent: str
+    success: float
 
 
 @dataclass(frozen=True)
 class Overview:
+    """All that a run's summary and tables are made from."""
+
     metadata: RunMetadata
     groups: dict[tuple[str, str, str], Figures]  # by task, tool mode and family
-    baselines: Baselines
+    baselines: Baselines  # what the oracle and the shortcut scripts score
     audit: AuditResult | None
     effects: ToolEffects
     costs: dict[tuple[str, str], Costs]
@@ -40,44 +61,79 @@ class Overview:
 
     @property
     def title(self) -> str:
-        return self.metadata.subject + (", stopped early by the gate" if self.stopped_early else "")
+        """Who was measured, and whether the gate stopped the run."""
+        if self.stopped_early:
+            return f"{self.metadata.subject}, stopped early by the gate"
+        return self.metadata.subject
 
     @property
-    def headlines(self) -> list[tuple[str, str, Figures]]:
+    def by_task(self) -> list[TaskFigures]:
+        """The figures of each task and tool mode."""
         return [
-            (task, mode, figures) for (task, mode, family), figures in self.groups.items() if family == ALL_FAMILIES
+            TaskFigures(task, mode, figures)
+            for (task, mode, family), figures in self.groups.items()
+            if family == ALL_FAMILIES
         ]
 
-    def best_baseline(self, task: str, mode: str) -> tuple[str, BaselineScore] | None:
-        agents = self.baselines.get(task, {}).get(mode, {}).items()
-        floors = [(name, score) for name, score in agents if name != "oracle" and not score.solver]
-        return max(floors, key=lambda pair: (pair[1].success, pair[1].reward), default=None)
+    def scripts(self, task: str, mode: str) -> dict[str, BaselineScore]:
+        """Return the scores of the oracle and the other scripts by name. It is empty if none was run."""
+        return self.baselines.get(task, {}).get(mode, {})
+
+    def solves(self, task: str, score: BaselineScore) -> bool:
+        """True if a script does just what the task asks of these examples, so that it is no shortcut.
+
+        Where every question needs the tool, always calling it is the solution, and even the oracle could not beat it.
+        A script that passes every one of a file's cases stays a shortcut, since it shows that those are too easy.
+        """
+        has_generated_examples = not self.metadata.tasks[task].recorded_results
+        return score.solver or (has_generated_examples and score.success == 1)
+
+    def best_shortcut(self, task: str, mode: str) -> Shortcut | None:
+        """Return the shortcut script with the highest success rate, and then reward. None if none was run."""
+        scripts = self.scripts(task, mode)
+        names = [name for name, score in scripts.items() if name != ORACLE and not self.solves(task, score)]
+        if not names:
+            return None
+        best = max(names, key=lambda name: (scripts[name].success, scripts[name].reward))
+        return Shortcut(best, scripts[best].success)
 
 
 def load_overview(run: StoredRun) -> Overview:
-    summary, early = list(run.summary()), run.has(RUN) and run.record.stopped_early
-    if early:
-        summary = [replace(row, mean=None, low=None, high=None) for row in summary]
+    """Read a run's results. One that the gate stopped early gets no means, costs or scores of scripts."""
+    record = run.record if run.has(RUN) else None
+    stopped_early = record is not None and record.stopped_early
+    rows = list(run.summary())
+    if stopped_early:
+        rows = [replace(row, mean=None, low=None, high=None) for row in rows]
     groups: dict[tuple[str, str, str], Figures] = defaultdict(dict)
-    for row in summary:
+    for row in rows:
         if row.seed is None:
             groups[row.task, row.tool_mode, row.family][row.metric] = row
+    baselines = None if stopped_early else run.result(BASELINES, Baselines)
     return Overview(
         metadata=run.metadata,
         groups=dict(groups),
-        baselines={} if early else run.result(BASELINES, Baselines) or {},
+        baselines=baselines or {},
         audit=run.result(AUDIT, AuditResult),
         effects=run.result(EFFECTS, ToolEffects) or {},
-        costs={} if early else run_costs(run),
+        costs={} if stopped_early else run_costs(run),
         concurrencies=concurrencies(run),
         breakdowns=run.result(BREAKDOWNS, Breakdowns) or {},
-        standings=[] if early else standings(summary, run.metadata),
-        record=run.record if run.has(RUN) else None,
-        stopped_early=early,
+        standings=[] if stopped_early else standings(rows, run.metadata),
+        record=record,
+        stopped_early=stopped_early,
     )
 
 
+def figure_of(figures: Figures, metric: str) -> Figure | None:
+    """Return a metric's mean with its interval, or None if the task has no such metric or no turn has a value."""
+    row = figures.get(metric)
+    return row.figure if row else None
+
+
 def failure_share(figures: Figures, step: str) -> float:
-    """An older run does not know every step."""
+    """Return the share of turns that failed at this step. It is 0 in an older run that did not know the step."""
     row = figures.get(f"failed_at.{step}")
-    return (row.mean or 0) if row else 0
+    if row is None or row.mean is None:
+        return 0
+    return row.mean

@@ -10,7 +10,7 @@ _SAME_WITHIN = 1e-5  # of a log probability
 
 
 async def _first_logprobs(probe: Probe, fields: Json) -> list[float]:
-    """The log probabilities of the likeliest first tokens, or none if the server does not give them."""
+    """Return the log probabilities of the likeliest first tokens. It is empty if the server does not give them."""
     request = probe.as_sent({"messages": [say(_QUESTION)], "max_tokens": 1, "logprobs": True, "top_logprobs": 5})
     # With its cache, llama-server would compute the prompt in other batches the second time, and round differently.
     match await probe.model.client.post("chat/completions", request | {"cache_prompt": False} | fields):
@@ -20,6 +20,7 @@ async def _first_logprobs(probe: Probe, fields: Json) -> list[float]:
 
 
 async def check_adapter(probe: Probe) -> None:
+    """Stop if the model's log probabilities are the same with the adapter as without it."""
     if probe.engine.without_adapter is None:
         return
     adapted = await _first_logprobs(probe, {})

@@ -5,14 +5,16 @@ from pathlib import Path
 
 import msgspec
 
-from toolgauge.io.console import notice
 from toolgauge.io.files import write_bytes
 from toolgauge.io.hashing import digest
-from toolgauge.rollout.preflight.checks import check_context, check_server
-from toolgauge.rollout.preflight.probe import HOW_TO_SKIP, Findings, Probe
+from toolgauge.rollout.preflight.checks import check_server
+from toolgauge.rollout.preflight.context import check_context
+from toolgauge.rollout.preflight.probe import Findings, Probe
 
 
 class _Passed(msgspec.Struct, frozen=True):
+    """All that a preflight learnt of a server, as it is left for later jobs."""
+
     findings: Findings
     greedy_reply: str
     warnings: tuple[str, ...]
@@ -22,7 +24,7 @@ class _Passed(msgspec.Struct, frozen=True):
 
 
 def _file_for(probe: Probe, folder: Path) -> Path:
-    """Named for all that decides which checks are made, and what they send."""
+    """Return the shared result's file, named by a hash of all that decides which checks are made, and what they send."""
     needs = probe.needs
     checks = needs.native_calls, "required" in needs.modes, "prompted" in needs.modes, needs.sends_calls_back
     requests = probe.request_format.key, probe.repairs, needs.sampling, needs.config.engine.as_deployed
@@ -30,11 +32,15 @@ def _file_for(probe: Probe, folder: Path) -> Path:
 
 
 async def _check(probe: Probe, listing: object) -> _Passed:
-    notice(f"Checking the server; {HOW_TO_SKIP}")
     findings, greedy_reply = await check_server(probe, listing)
-    server, learnt = probe.model, probe.request_format
-    notes = tuple(server.warnings), tuple(server.unchecked)
-    return _Passed(findings, greedy_reply, *notes, learnt.rewrites, learnt.text_field)
+    return _Passed(
+        findings=findings,
+        greedy_reply=greedy_reply,
+        warnings=tuple(probe.model.warnings),
+        unchecked=tuple(probe.model.unchecked),
+        rewrites=probe.request_format.rewrites,
+        text_field=probe.request_format.text_field,
+    )
 
 
 async def preflight(probe: Probe, listing: object, shared_folder: Path | None) -> tuple[Findings, str]:
@@ -42,7 +48,7 @@ async def preflight(probe: Probe, listing: object, shared_folder: Path | None) -
 
     Returns the findings, and a greedy reply by which other weights may be noticed.
     """
-    file = shared_folder and _file_for(probe, shared_folder)
+    file = _file_for(probe, shared_folder) if shared_folder else None
     if file and file.exists():
         passed = msgspec.json.decode(file.read_bytes(), type=_Passed)
         probe.model.warnings[:] = passed.warnings

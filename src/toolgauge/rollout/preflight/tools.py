@@ -30,78 +30,103 @@ def _made_up_call(door: str) -> Step:
 
 
 def _answered(step: Step, code: object, mode: ToolMode, position: int) -> list[Json]:
+    """Return the messages for a reply's calls and their results, each of which gives this code."""
     calls = tuple(replace(call, error=None, result={"code": code}) for call in step.calls)
     reply, *results = round_of_calls(replace(step, calls=calls), mode, position)
     return [with_servers_state(reply, step), *results]
 
 
 def _invite_call(mode: ToolMode) -> list[Json]:
-    """With a worked example first, even a very small model makes the call."""
+    """Return messages that ask for a call. With a worked example first, even a very small model makes it."""
     answer = {"role": "assistant", "content": "The code is 4172."}
     return [_ask_for("red"), *_answered(_made_up_call("red"), 4172, mode, 0), answer, _ask_for("blue")]
 
 
 def _room_for_a_call(probe: Probe) -> int:
+    """Return a token limit that a call fits in, with room to reason unless that is turned off."""
     return 64 if probe.needs.config.model.thinking is False else 512
 
 
 async def _invited(probe: Probe) -> tuple[list[Json], Step]:
-    """The messages that invite a call, and the reply."""
-    invitation, options = _invite_call("auto"), _OFFER | {"max_tokens": _room_for_a_call(probe)}
+    """Invite a call, and return the messages that did so with the model's reply."""
+    invitation = _invite_call("auto")
+    options = _OFFER | {"max_tokens": _room_for_a_call(probe)}
     outcome = await probe.send(messages=invitation, **options)
     if isinstance(outcome, Fault) and outcome.kind == "request_error" and not outcome.fix:
         # A server that wants its own fields back on every call refuses one that we made up.
-        alone = await probe.send(messages=invitation[-1:], **options)
-        if isinstance(alone, Reply) and alone.step.calls:
-            return invitation[-1:], alone.step
+        question = invitation[-1:]
+        without_example = await probe.send(messages=question, **options)
+        if isinstance(without_example, Reply) and without_example.step.calls:
+            return question, without_example.step
     return invitation, probe.accept(outcome, "a request with tools", NO_TOOLS_FIX).step
 
 
-async def _check_own_form(probe: Probe, invitation: list[Json]) -> None:
-    """llama-server makes a parser and a grammar for any template, and they may refuse the template's own calls."""
-    client, answered = probe.model.client, _answered(_made_up_call("blue"), 9058, "auto", len(invitation))
-    show = rendering.ROUTES[rendering.LLAMA_SERVER]
-    before, after = [
-        await show(client, probe.as_sent(_OFFER | {"messages": [*invitation, *more]})) or "" for more in ([], answered)
-    ]
-    written = await rendering.written_freely(client, before, _room_for_a_call(probe))
-    own = after.partition(asked := invitation[-1]["content"])[2]
-    start = len(commonprefix([own, before.partition(asked)[2]]))  # noqa: RUF071 (these are not paths)
-    if "blue" in written and "blue" not in own and markup.whole_call_in(written, [_TOOL.name]) == "marked":
+async def _llama_servers_prompt(probe: Probe, messages: list[Json]) -> str:
+    return await rendering.apply_template(probe.model.client, probe.as_sent(_OFFER | {"messages": messages})) or ""
+
+
+async def _check_templates_own_calls(probe: Probe, invitation: list[Json]) -> None:
+    """Stop if llama-server cannot read a call that the model writes correctly when it is left free.
+
+    llama-server makes a parser and a grammar for any template, and they may refuse the template's own calls.
+    """
+    call_and_result = _answered(_made_up_call("blue"), 9058, "auto", len(invitation))
+    prompt_before_call = await _llama_servers_prompt(probe, invitation)
+    prompt_with_call = await _llama_servers_prompt(probe, [*invitation, *call_and_result])
+    written = await rendering.written_freely(probe.model.client, prompt_before_call, _room_for_a_call(probe))
+    if "blue" not in written:
+        return
+    question = invitation[-1]["content"]
+    _, _, rendered_call = prompt_with_call.partition(question)
+    _, _, reply_opening = prompt_before_call.partition(question)
+    if "blue" not in rendered_call and markup.whole_call_in(written, [_TOOL.name]) == "marked":
         stop(left_as_text(written, probe.engine))  # it makes no parser from a template that cannot write a call
-    # The two prompts may part inside a special token.
-    if "blue" in written and any(is_own_form(written, own[at:]) for at in (start, own.rfind("<", 0, start))):
+    call_start = len(commonprefix([rendered_call, reply_opening]))  # noqa: RUF071 (these are not paths)
+    token_start = rendered_call.rfind("<", 0, call_start)  # the two prompts may begin to differ inside a special token
+    if any(is_own_form(written, rendered_call[start:]) for start in (call_start, token_start)):
         stop(
             f"The model writes its call as its chat template does, and the server cannot read it: "
             f"{excerpt(written, 160)}\nUse a newer llama.cpp, or tool_mode=prompted."
         )
 
 
+async def _check_result_is_accepted(probe: Probe, invitation: list[Json], reply: Step) -> None:
+    """Stop if the server refuses a request that holds a call and its result."""
+    call = reply if reply.calls else _made_up_call("blue")
+    messages = [*invitation, *_answered(call, 9058, "auto", len(invitation))]
+    outcome = await probe.send(messages=messages, max_tokens=1, **_OFFER)
+    # Having taken the result in the invitation, a server that refuses this one only objects to a call not its own.
+    refuses_made_up_call = not reply.calls and isinstance(outcome, Fault) and outcome.kind == "request_error"
+    if not refuses_made_up_call:
+        probe.accept(outcome, "a request with a tool result", NO_TOOLS_FIX)
+
+
 async def check_tools(probe: Probe, findings: Findings) -> Findings:
-    """A call that is parsed says nothing of whether the tools arrive, since the invitation shows a call."""
-    invitation, step = await _invited(probe)
-    is_right = any(call.arguments == {"door": "blue"} for call in step.calls)
-    is_plain_answer = step.text.strip() and not step.calls and _TOOL.name not in step.text
+    """Check that the server parses a call and accepts its result, and return the findings with what that showed.
+
+    A call that is parsed says nothing of whether the tools arrive, since the invitation shows a call.
+    """
+    invitation, reply = await _invited(probe)
+    is_right = any(call.arguments == {"door": "blue"} for call in reply.calls)
+    is_plain_answer = reply.text.strip() and not reply.calls and _TOOL.name not in reply.text
     is_llama_server = findings.prompt is not None and findings.prompt.seen_by == rendering.LLAMA_SERVER
     if is_llama_server and not (is_right or is_plain_answer or probe.request_format.reads_text):
-        await _check_own_form(probe, invitation)
-    rest = _answered(step if step.calls else _made_up_call("blue"), 9058, "auto", len(invitation))
-    outcome = await probe.send(messages=[*invitation, *rest], max_tokens=1, **_OFFER)
-    # Having taken the result in the invitation, a server that refuses this one only objects to a call not its own.
-    if step.calls or not (isinstance(outcome, Fault) and outcome.kind == "request_error"):
-        probe.accept(outcome, "a request with a tool result", NO_TOOLS_FIX)
-    if step.calls:
+        await _check_templates_own_calls(probe, invitation)
+    await _check_result_is_accepted(probe, invitation, reply)
+    if reply.calls:
         probe.passed("a tool call is parsed, and its result is accepted")
-        return replace(with_grammar_of(step, findings), parsed_a_call=True)
-    if "blue" in step.text and blames_the_parser(markup.whole_call_in(step.text, [_TOOL.name]), probe.engine, findings):
-        stop(left_as_text(step.text, probe.engine))
-    if markup.count_attempts(step.text, (_TOOL.name,), has_called=False):
-        probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(step.text, 160)}")
+        return replace(with_grammar_of(reply, findings), parsed_a_call=True)
+    text = reply.text
+    if "blue" in text and blames_the_parser(markup.whole_call_in(text, [_TOOL.name]), probe.engine, findings):
+        stop(left_as_text(text, probe.engine))
+    if markup.count_attempts(text, (_TOOL.name,), has_called=False):
+        probe.model.warn(f"The model wrote a call in a form that the parser does not read: {excerpt(text, 160)}")
     probe.left_unchecked("the server's tool parser, since the model made no call when invited to")
     return findings
 
 
 async def check_schemas(probe: Probe) -> None:
+    """Offer the user's tools one at a time, and stop with those whose schemas the server refuses."""
     refused = []
     for tool in probe.needs.schemas:
         outcome = await probe.send(messages=[say("Hello.")], tools=[tool], tool_choice="auto", max_tokens=1)
@@ -116,22 +141,26 @@ async def check_schemas(probe: Probe) -> None:
 
 
 async def check_forcing(probe: Probe) -> None:
+    """Stop if the server lets the model reply in words under `tool_choice=required`."""
     offer = _OFFER | {"tool_choice": "required"}
     reply = await probe.ask("a forced call", None, messages=[say("Say hello.")], max_tokens=64, **offer)
-    step = reply.step
-    if not (step.calls or reply.cut_off or markup.count_attempts(step.text, (_TOOL.name,), has_called=False)):
+    has_called = bool(reply.step.calls)
+    has_tried = has_called or markup.count_attempts(reply.step.text, (_TOOL.name,), has_called=False)
+    if not (has_tried or reply.cut_off):
         stop(
             "The server ignores tool_choice=required. Use one that honours it, such as vLLM or llama.cpp, "
             "or leave `required` out of tool_mode and of your cases."
         )
-    if step.calls:
+    if has_called:
         probe.passed("tool_choice=required forces a call")
     else:
         probe.left_unchecked("whether tool_choice=required forces a call, since the model finished none")
 
 
 async def check_prompted(probe: Probe) -> None:
-    messages = [*opening("Be brief.", [_TOOL.schema], "prompted")[0], *_invite_call("prompted")]
+    """Stop if the server's parser swallows a call that the model writes as text, as `prompted` mode needs."""
+    system_messages, _ = opening("Be brief.", [_TOOL.schema], "prompted")
+    messages = [*system_messages, *_invite_call("prompted")]
     reply = await probe.ask("a request with prompted tools", messages=messages, max_tokens=_room_for_a_call(probe))
     if is_emptied(reply):
         stop(f"The model wrote {reply.step.completion_tokens} tokens, and the server returned none. {EMPTIED_FIX}")
