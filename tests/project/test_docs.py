@@ -1,27 +1,23 @@
 """The manual says what the code does."""
 
 import importlib
-import json
 import re
 import shlex
 import shutil
 from pathlib import Path
-from urllib.request import urlopen
 
 import pytest
 from support.live import office
-from support.logs import chat, recorder, say
-from support.runs import ROOT, SMALL, TOOLGAUGE, new_repository, shell
-from support.server import agent, completion
+from support.runs import ROOT, SMALL
 from support.tasks import agent_scores, bound_task, bound_tasks
 
 import toolgauge
-from toolgauge.cli.parser import build_parser
-from toolgauge.config.schema import flatten
-from toolgauge.core.bound_task import find_task
 from docs import generate
+from toolgauge.cli.parser import build_parser
 from toolgauge.config.compose import compose_config
 from toolgauge.config.overrides import as_hydra_takes
+from toolgauge.config.schema import flatten
+from toolgauge.core.bound_task import find_task
 from toolgauge.core.calls import CALL_METRICS
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT
 from toolgauge.tasks import bfcl

@@ -284,7 +284,7 @@ def _check_workflow(arguments: Namespace, folder: Path, root: Path) -> None:
         )
 
 
-def _write_study(folder: Path, files: Mapping[str, str], *, counts_broken_turns: bool) -> None:
+def _write_study(folder: Path, files: Mapping[Path, str], *, counts_broken_turns: bool) -> None:
     for name, text in files.items():
         write_text(folder / name, text)
     _append(folder / ".gitignore", _IGNORED_IN_A_STUDY)

@@ -187,7 +187,7 @@ def _as_list(value: Any) -> list[Any]:
 
 def _reply(item: Message, written_role: str, content: Any) -> Message:
     """Convert a reply without its reasoning. Its calls may be in a field, in blocks, in tags, or be its whole text."""
-    calls = [*_as_list(item.get("tool_calls") or item.get("function_call")), *_blocks(content, "tool_use")]
+    calls: list[Any] = [*_as_list(item.get("tool_calls") or item.get("function_call")), *_blocks(content, "tool_use")]
     text = _THOUGHT.sub("", text_of(content) or text_of(item.get("refusal")))
     if "<tool_call>" in text and not calls:
         text, calls = split_tags(text, "tool_call")

@@ -125,7 +125,7 @@ class YamlFile:
             raise _syntax_error(path, error) from None
 
     def _check_nodes(self, prose: str) -> None:
-        """Refuse repeated keys, too many values, and misread text. `prose` is the file's text, or empty to skip that."""
+        """Refuse repeated keys, too many values, and misread text. `prose` is the file's text, if it is checked."""
         pending: list[tuple[Any, str]] = [(self._root, "")]  # each node with the key that it stands under
         for _ in range(_MAX_NODES):
             if not pending:

@@ -219,10 +219,10 @@ def _examples_of_case(run: StoredRun, name: str) -> list[str]:
 
 def _example_ids(run: StoredRun, name: str) -> list[str]:
     """Return the examples of the case of this name, or else the one example whose id starts with it."""
-    if ids := _examples_of_case(run, name):
-        return ids
+    if examples_of_case := _examples_of_case(run, name):
+        return examples_of_case
     all_ids = run.file(EXAMPLES).table(["example_id"])
-    ids = all_ids.filter(pc.starts_with(pc.field("example_id"), name))["example_id"].to_pylist()
+    ids: list[str] = all_ids.filter(pc.starts_with(pc.field("example_id"), name))["example_id"].to_pylist()
     if not ids:
         raise InputError(
             f"No example of {run.name} has an id that starts with {name!r}. "

@@ -24,7 +24,7 @@ class _Passed(msgspec.Struct, frozen=True):
 
 
 def _file_for(probe: Probe, folder: Path) -> Path:
-    """Return the shared result's file, named by a hash of all that decides which checks are made, and what they send."""
+    """Return the shared result's file, named by a hash of all that decides which checks run and what they send."""
     needs = probe.needs
     checks = needs.native_calls, "required" in needs.modes, "prompted" in needs.modes, needs.sends_calls_back
     requests = probe.request_format.key, probe.repairs, needs.sampling, needs.config.engine.as_deployed
