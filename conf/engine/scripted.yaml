@@ -1,3 +1,3 @@
-# A baseline agent in place of a model.
+# A script in place of a model: the oracle, or one of a task's shortcuts.
 name: scripted
 agent: oracle

@@ -1,4 +1,4 @@
-# The families that the router can open. docs/routing.md describes the format.
+# The families that the router can open. docs/reference/routing.md describes the format.
 families:
   notes:
     terms: [note, notebook, notepad, list, checklist, todo, to-do list, wishlist, memo]

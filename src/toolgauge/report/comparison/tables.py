@@ -183,12 +183,17 @@ def _detectable(change: Change) -> str:
     return amount(size, change.metric.unit, signed=True).removeprefix("+")
 
 
+def _p_value(change: Change) -> str:
+    p = corrected_p(change)
+    return "<0.001" if p < 0.001 else f"{p:.2g}"
+
+
 def _statistics_table(result: ComparisonResult) -> Table:
     rows = []
     for change in sorted(in_order(result), key=lambda change: change.fault is not None):
         label = label_of(change) if change.fault else row_label(change.part)
         turns = f"{change.moves.pairs:,}"
-        rows.append(cells(label, turns, _changed_turns(change), f"{corrected_p(change):.2g}", _detectable(change)))
+        rows.append(cells(label, turns, _changed_turns(change), _p_value(change), _detectable(change)))
     note = f"A true change of the detectable size is statistically significant {POWER:.0%} of the time."
     if not all(change.is_overall for change in result.verdict.changes):
         note += " The p-values and intervals of tasks and families are corrected for multiple comparisons."

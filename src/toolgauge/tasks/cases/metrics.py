@@ -1,4 +1,4 @@
-"""The names of this task's metrics. docs/cases.md and docs/live.md say what each means."""
+"""The names of this task's metrics. docs/reference/cases.md and docs/reference/live.md say what each means."""
 
 from toolgauge.core.calls import FORBIDDEN_CALL, RIGHT_DECISION, UNASKED_WRITE
 

@@ -37,7 +37,7 @@ class ServedTool(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class LiveConfig:
-    """A case file's `live` block, with what its servers said of their tools. docs/live.md describes the fields."""
+    """A case file's `live` block, with what its servers said of their tools. See docs/reference/live.md."""
 
     servers: Sequence[ServerConfig]
     workspace: Workspace | None

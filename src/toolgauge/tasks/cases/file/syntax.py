@@ -1,4 +1,4 @@
-"""A case file as its author writes it. docs/cases.md and docs/live.md describe each field.
+"""A case file as its author writes it. cases.md and live.md in docs/reference/ describe each field.
 
 UNSET stands for a field that was left out, where that means something other than null or an empty list.
 """

@@ -1,7 +1,7 @@
 """The syntax of a pattern, which is what a case expects of a value: the value itself, or a matcher.
 
 A matcher is an object such as `{"$one_of": [1, 2]}`, and its operand is what follows its name.
-docs/cases.md lists them.
+docs/reference/cases.md lists them.
 """
 
 from collections.abc import Iterator
