@@ -44,7 +44,7 @@ def _why_not_finished(progress: TurnProgress, turn: Turn) -> list[Mistake]:
 
 
 def _invented_code(example: Example, turn: Turn) -> str | None:
-    """Return a word of the answer that has a digit, as a code would, and stands nowhere in the conversation."""
+    """Return a word of the answer that has a digit, as a code would, and does not appear in the conversation."""
     exchanges = [(call.raw, call.result) for call in turn.calls]
     conversation = f"{example.turns} {exchanges}".casefold()
     words: list[str] = _WORD.findall(turn.answer)
