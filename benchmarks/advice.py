@@ -6,8 +6,9 @@ import numpy as np
 
 from benchmarks.small_suite import METADATA, scores_of
 from toolgauge.comparison.advice import advise
-from toolgauge.comparison.pairing import Pairs, pair, side_of
+from toolgauge.comparison.pairing import Pairs, pair
 from toolgauge.comparison.records import Rule
+from toolgauge.comparison.side import side_of
 from toolgauge.comparison.verdict import decide
 
 TRIALS = 300

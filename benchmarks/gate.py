@@ -11,8 +11,9 @@ import pandas as pd
 from scipy.stats import binom
 
 from benchmarks import advice, small_suite
-from toolgauge.comparison.pairing import Side, pair, side_of
+from toolgauge.comparison.pairing import pair
 from toolgauge.comparison.records import DEFAULT_TOLERANCE, Rule
+from toolgauge.comparison.side import Side, side_of
 from toolgauge.comparison.stopping import Planned, ask_in_rounds
 from toolgauge.comparison.verdict import decide
 from toolgauge.config.compose import compose_config

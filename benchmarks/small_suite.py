@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from toolgauge.comparison.counting import SAMPLES_TO_CONFIRM
-from toolgauge.comparison.pairing import Side, pair, side_of
+from toolgauge.comparison.pairing import pair
 from toolgauge.comparison.records import Rule
+from toolgauge.comparison.side import Side, side_of
 from toolgauge.comparison.stopping import Planned, ask_in_rounds
 from toolgauge.comparison.verdict import decide
 from toolgauge.pipeline.candidate import recheck_of

@@ -44,6 +44,30 @@ def _many_cases(server):
     assert main(["compare", "few", "wiped", "--max-broken=0", "--html", "wiped.html"]) == 1
 
 
+def _several_tasks(server):
+    """More episodes than a page holds, of several tasks, with a long catalog and results that are JSON in a string."""
+    tools = [tool("look"), tool("rare"), *(tool(f"spare_{number}") for number in range(20))]
+    look = {"expect": [{"name": "look", "result": '{"city": "Zürich"}'}]}
+    steps = [look, {"expect": [{"name": "rare"}]}]
+    cases = [{"id": f"later{number}", "user": f"Later {number}", "steps": steps} for number in range(50)]
+    cases += [{"id": f"first{number}", "user": f"First {number}", "steps": steps} for number in range(2)]
+    Path("several.json").write_text(json.dumps({"tools": tools, "cases": cases}))
+
+    def respond(request):
+        asked = str(request["messages"][0]["content"])
+        if asked.startswith("First "):
+            return completion(calls=[("rare", {})])
+        if asked.startswith("Later "):
+            return completion(calls=[("look", {})]) if len(request["messages"]) == 1 else completion("Done.")
+        return reply_of(request)
+
+    server.respond = respond
+    tasks = ["task=[coherence,routing,analysis,cases]", "task.cases.file=several.json", "task.cases.num_examples=null"]
+    sizes = ["task.coherence.num_examples=200", "task.routing.num_examples=60", "task.analysis.num_examples=100"]
+    quiet = ["audit.enabled=false", "rollout.preflight=false", "baselines=false"]
+    _run("run", *server.overrides, *tasks, *sizes, *quiet, f"model.name='{MARKUP}'", "out=several")
+
+
 def _odd_runs(server):
     """Comparisons of runs that are not simply two whole ones."""
     new_repository()
@@ -118,6 +142,8 @@ def _make_pages(folder):
         _run("run", *shared, f"model.name='{MARKUP}'", "out=bad")
         _run("compare", "good", "bad", "--html", "two.html")
         _run("compare", "good", "middling", "bad", "--html", "three.html")
+        _several_tasks(server)
+        server.respond = reply_of
         _odd_runs(server)
         _many_cases(server)
         small = ["task=coherence", "audit.enabled=false", "baselines=false", "engine=scripted", "tool_mode=auto"]

@@ -5,7 +5,15 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.pages import MARKUP, open_everything, rows_of, scrolls_sideways, shows, too_short_to_press
+from support.pages import (
+    MARKUP,
+    follow_every_link,
+    open_everything,
+    rows_of,
+    scrolls_sideways,
+    shows,
+    too_short_to_press,
+)
 from support.runs import TOOLGAUGE, shell
 
 pytestmark = pytest.mark.slow
@@ -91,9 +99,7 @@ def test_what_the_headline_names_comes_first_is_marked_and_is_linked(visit):
     page = visit("three.html")
     for section in page.locator("section.result.worse").all():
         section.locator("> details > summary").click()
-        expect(section.locator(".change.named a").first).to_have_text(
-            section.locator("h2").inner_text().split(":")[0][9:]
-        )
+        expect(section.locator("h2")).to_contain_text(section.locator(".change.named a").first.inner_text())
     page = visit("broken.html")
     expect(page.locator(".change.named a")).to_have_text("cases/auto")
     page.locator("h2 a").click()
@@ -113,7 +119,7 @@ def test_a_turn_whose_call_broke_can_be_read_although_it_failed_before(visit):
 def test_with_repeats_the_list_shows_each_share_and_its_counts_are_the_summarys(visit):
     page = visit("repeats.html")
     expect(page.locator(".result")).to_contain_text(
-        "3 turns did worse over their repeats, and 0 did better. Of the first, 1 "
+        "3 did worse over their repeats. 1 turn went from mostly right to mostly wrong."
     )
     expect(rows_of(page)).to_have_text([re.compile(f"3 of 3 → {right} of 3, fails at arguments") for right in "022"])
     page.select_option("[name=direction]", "right to wrong")
@@ -122,8 +128,8 @@ def test_with_repeats_the_list_shows_each_share_and_its_counts_are_the_summarys(
 
 def test_another_metric_lists_its_own_changes_and_a_revisions_equal_replies_do_not_part(visit):
     page = visit("revision.html")
-    counts = re.search(r"(\d+) turns did worse, and (\d+) did better", page.locator(".result").inner_text())
-    shows(page, sum(map(int, counts.groups())))
+    worse = re.search(r"(\d+) did worse by reward\.", page.locator(".result").inner_text())
+    shows(page, int(worse[1]))
     expect(rows_of(page).first).to_contain_text(re.compile(r"reward [\d.]+%? → [\d.]+"))
     assert "at success" not in page.locator("#rows").inner_text()
     page = visit("equal.html")
@@ -135,7 +141,7 @@ def test_another_metric_lists_its_own_changes_and_a_revisions_equal_replies_do_n
 def test_a_run_that_skipped_the_hard_examples_is_placed_last_and_says_so(visit):
     ranking = visit("skipped.html").locator("#ranking")
     expect(ranking.locator("tbody th")).to_have_text(["1 · weak", "2 · broken", "3 · easy"])
-    expect(ranking).to_contain_text("Partial means that it lacks turns of the baseline")
+    expect(ranking).to_contain_text("Some of the baseline's turns are missing from easy")
 
 
 def test_a_run_that_stopped_early_shows_only_paired_figures(visit):
@@ -170,3 +176,12 @@ def test_a_phone_clips_nothing(visit, name):
     expect(page.locator(".side").first).to_be_visible()
     assert not scrolls_sideways(page)
     assert too_short_to_press(page) == []
+
+
+@pytest.mark.parametrize("name", ["two.html", "three.html", "broken.html", "wiped.html"])
+def test_no_link_leads_to_an_empty_list(visit, name):
+    page = visit(name)
+    expect(rows_of(page).first).to_be_attached()
+    links, to_nothing = follow_every_link(page)
+    assert links
+    assert to_nothing == []

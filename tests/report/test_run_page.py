@@ -4,7 +4,15 @@ import re
 
 import pytest
 from playwright.sync_api import expect
-from support.pages import MARKUP, open_everything, rows_of, scrolls_sideways, shows, too_short_to_press
+from support.pages import (
+    MARKUP,
+    follow_every_link,
+    open_everything,
+    rows_of,
+    scrolls_sideways,
+    shows,
+    too_short_to_press,
+)
 from support.runs import scores
 
 pytestmark = pytest.mark.slow
@@ -35,22 +43,11 @@ def test_it_opens_with_the_summary_and_the_picture_whose_figures_lead_to_transcr
     shows(page, (own["failed_at"] == "decision").sum())
 
 
-@pytest.mark.parametrize("run", ["bad", "many"])
+@pytest.mark.parametrize("run", ["bad", "many", "several"])
 def test_every_link_from_a_figure_finds_a_transcript(visit, run):
-    page = visit(run)
-    empty = page.evaluate(
-        """async () => {
-            const links = new Map([...document.querySelectorAll('a[href*="="]')].map(a => [a.hash, a])), empty = [];
-            for (const [address, link] of links) {
-                link.click();
-                await new Promise(done => setTimeout(done));
-                if (document.getElementById('count').textContent.startsWith('0 ')) empty.push(address);
-            }
-            return [links.size, empty];
-        }"""
-    )
-    assert empty[0] > 20
-    assert empty[1] == []
+    links, to_nothing = follow_every_link(visit(run))
+    assert links > 20
+    assert to_nothing == []
 
 
 def test_success_by_tool_stands_in_the_summary_and_blames_only_the_call_that_failed(visit):
@@ -115,20 +112,64 @@ def test_a_link_a_reload_and_back_keep_the_filters_and_the_open_transcript(visit
         expect(other.locator("details.row[open] > summary")).to_be_in_viewport()
         assert (other.locator("details.row[open]").inner_text(), rows_of(other).count()) == (text, 60)
 
-    page.select_option("[name=mode]", "none")
-    shows(page, 30)
-    page.go_back()
-    shows(page, len(coherence))
-    expect(page.locator("[name=mode]")).to_have_value("")
     page.goto(page.url.replace("bad/", "good/"))
     page.go_back()
     shows(page, len(coherence))
     expect(page.locator("[name=task]")).to_have_value("coherence")
+    expect(opened).to_have_count(1)
+
+
+def test_back_returns_to_the_figure_and_then_to_the_page_that_one_came_from(visit):
+    page = visit("sweep/report.html")
+    sweep = page.url
+    page.get_by_text("Each job", exact=True).click()
+    page.get_by_role("region", name="Each job").get_by_role("link").first.click()
+    figure = page.locator("#summary table a").first
+    figure.click()
+    expect(page.locator("#transcripts h2")).to_be_in_viewport()
+    page.select_option("[name=family]", "")
+    page.fill("[name=text]", "coherence")
+    for row in range(3):
+        rows_of(page).nth(row).locator("> summary").click()
     page.go_back()
-    expect(opened).to_have_count(0)
+    expect(figure).to_be_in_viewport()
     page.go_back()
-    shows(page, episodes(table))
-    expect(page.locator("[name=task]")).to_have_value("")
+    expect(page).to_have_url(sweep)
+
+
+@pytest.mark.parametrize("width", [1280, 320])
+@pytest.mark.parametrize("run", ["bad", "many"])
+def test_the_score_is_under_the_title(visit, pages, run):
+    score = visit(run).locator("h1 + p")
+    turns = scores(pages / run)
+    expect(score).to_contain_text(f"{turns.loc[~turns['control'], 'success'].mean():.1%}")
+    expect(score).to_be_in_viewport(ratio=1)
+
+
+def test_a_tools_figure_lists_the_failures_of_that_tool_first(visit):
+    """In the first cases `look` is right and the next call fails. In the last, `look` itself is wrong."""
+    page = visit("several")
+    by_tool = page.locator("#summary").get_by_role("region", name="Success by tool")
+    by_tool.locator("tr", has_text="look").get_by_role("link").click()
+    expect(rows_of(page).first.locator("> summary")).to_contain_text("expected look, got rare")
+
+
+def test_a_result_is_shown_as_the_tool_gave_it_and_a_long_catalog_is_folded(visit):
+    page = visit("several", "#open=later0")
+    expect(page.locator(".said-result").first).to_have_text('{"city": "Zürich"}')
+    tools = page.locator(".said-tools")
+    assert "spare_19" not in tools.inner_text()
+    tools.locator("summary").click()
+    assert "spare_19" in tools.inner_text()
+
+
+def test_every_example_that_a_table_names_opens_from_its_link(visit):
+    page = visit("several")
+    links = page.locator("#causes .items a")
+    assert links.count() > 10
+    for link in links.all():
+        link.click()
+        expect(page.locator("details.row[open]")).to_have_count(1)
 
 
 def test_a_link_names_the_mode_and_the_repeat_and_reaches_past_the_first_rows(visit, table, pages):
@@ -150,7 +191,7 @@ def test_a_phone_clips_nothing_and_has_the_baseline_beside_its_task(visit):
     assert too_short_to_press(page) == []
     row = page.locator("#summary tr", has_text="coherence/auto")
     row.scroll_into_view_if_needed()
-    for part in (row.locator("th"), row.get_by_text("100.0%").first, row.locator("td", has_text="beats baseline")):
+    for part in (row.locator("th"), row.get_by_text("100.0%").first, row.locator("td", has_text="beats best shortcut")):
         expect(part).to_be_in_viewport(ratio=0.99)
 
 

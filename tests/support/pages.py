@@ -39,6 +39,22 @@ def shows(page, matching):
     expect(page.locator("#count")).to_contain_text(re.compile(f"^{matching:,} of "))
 
 
+def follow_every_link(page):
+    """Return the number of links into the page's list, and the addresses of those that find nothing."""
+    return page.evaluate(
+        """async () => {
+            const links = new Map([...document.querySelectorAll('a[href^="#"][href*="="]')].map(a => [a.hash, a]));
+            const empty = [];
+            for (const [address, link] of links) {
+                link.click();
+                await new Promise(done => setTimeout(done));
+                if (document.getElementById('hint').textContent) empty.push(address);
+            }
+            return [links.size, empty];
+        }"""
+    )
+
+
 def scrolls_sideways(page):
     """The page, or any table in it."""
     return page.evaluate(

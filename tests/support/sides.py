@@ -2,9 +2,10 @@
 
 import pandas as pd
 
-from toolgauge.comparison.pairing import pair, side_of
+from toolgauge.comparison.pairing import pair
 from toolgauge.comparison.records import Rule
 from toolgauge.comparison.result import compare
+from toolgauge.comparison.side import side_of
 from toolgauge.report.comparison.as_json import as_json
 from toolgauge.store.metadata import RunMetadata, TaskMetadata
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from toolgauge.comparison.advice import fewest_examples_to_pass
 from toolgauge.comparison.evidence import changes_of
 from toolgauge.comparison.facts import NamedFact
-from toolgauge.comparison.pairing import Side, load_side, pair
+from toolgauge.comparison.pairing import pair
 from toolgauge.comparison.records import Rule
 from toolgauge.comparison.result import ComparisonResult, compare
+from toolgauge.comparison.side import Side, load_side
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice
 from toolgauge.io.files import expanded

@@ -14,12 +14,15 @@ from toolgauge.comparison.verdict import Verdict, harms_among, read_intervals
 from toolgauge.stats.paired import POWER, Moves, boundary
 
 WIDEST_ADVISED_TOLERANCE = 0.1
+_LEAST_GROWTH = 0.1
 _MOST_GROWTH = 1e4
 _BAD_LUCK = NormalDist().inv_cdf(POWER)  # in standard deviations: what is planned for this holds four times in five
 
 
 @dataclass(frozen=True)
 class Advice:
+    """What would settle an undecided verdict."""
+
     is_small_suite: bool = False  # so small that not even identical replies would pass
     more_examples: int | None = None
     worse_on: Part | None = None  # where that many more would show harm; None means that a harmless change would pass
@@ -28,47 +31,52 @@ class Advice:
 
 
 def _with_more(change: Change, growth: float, moved: float, squares: float, loss: float) -> Change:
-    """The change after `growth` times as many further clusters, whose moves have these sums."""
+    """Return the change after `growth` times as many further clusters, whose moves have these sums."""
     moves = change.moves
     loss = max(-moved, min(loss, moved))
-    worse, better = (moved + loss) / 2, (moved - loss) / 2
+    worse = (moved + loss) / 2
+    better = (moved - loss) / 2
     up, down = (worse, better) if change.metric.lower_is_better else (better, worse)
     grown = replace(moves.times(1 + growth), up=moves.up + up, down=moves.down + down, squares=moves.squares + squares)
     return replace(change, moves=grown)
 
 
 def _noise(moves: Moves) -> tuple[float, float]:
-    """The sum of the moves and of their squares, at the most that is likely, since a few clusters show them roughly."""
+    """Return a high estimate of the sum of the moves and of their squares, since a few clusters show them roughly."""
     unseen = 0.5 + _BAD_LUCK * math.sqrt(moves.rose + moves.fell)
     step = moves.typical_move
     return moves.up + moves.down + unseen * step, moves.squares + unseen * step**2
 
 
 def _if_harmless(change: Change, growth: float) -> Change:
-    """The further examples flip as often each way, but for a run of bad luck."""
+    """Predict the change if further examples flip as often each way, but for a run of bad luck."""
     moved, squares = _noise(change.moves)
     return _with_more(change, growth, growth * moved, growth * squares, _BAD_LUCK * math.sqrt(growth * squares))
 
 
 def _if_the_loss_is_real(change: Change, growth: float) -> Change:
-    """The further examples lose as these did, less what chance may have added so far, and may take away."""
+    """Predict the change if further examples lose as these did, less an allowance for chance."""
     moves = change.moves
     loss = change.loss * moves.pairs / moves.scale
-    doubt = _BAD_LUCK * math.sqrt(moves.squares * (growth + growth**2))
-    return _with_more(change, growth, growth * (moves.up + moves.down), growth * moves.squares, growth * loss - doubt)
+    chance = _BAD_LUCK * math.sqrt(moves.squares * (growth + growth**2))
+    return _with_more(change, growth, growth * (moves.up + moves.down), growth * moves.squares, growth * loss - chance)
 
 
 def _growth_until(result: Result, grown: Callable[[float], list[Change]], tolerance: float) -> float | None:
-    """How many times as many further examples give this result. None if no number does."""
+    """Return how many times as many further examples would give this result, or None if no number does."""
 
     def gives_it(log_growth: float) -> bool:
         return read_intervals(grown(math.exp(log_growth)), tolerance) == result
 
-    most, least = math.log(_MOST_GROWTH), math.log(0.1)
-    return math.exp(boundary(gives_it, most, least, steps=10)) if gives_it(most) else None
+    most = math.log(_MOST_GROWTH)
+    if not gives_it(most):
+        return None
+    return math.exp(boundary(gives_it, most, math.log(_LEAST_GROWTH), steps=10))
 
 
 def _more_examples(pairs: Pairs, changes: Sequence[Change], tolerance: float) -> tuple[int | None, Part | None]:
+    """Return how many more examples would settle the verdict, and the part that they would show to be worse."""
+
     def grown(assumption: Callable[[Change, float], Change], growth: float) -> list[Change]:
         return [assumption(change, growth) for change in changes]
 
@@ -78,7 +86,9 @@ def _more_examples(pairs: Pairs, changes: Sequence[Change], tolerance: float) ->
     if to_fail and looks_harmful and to_fail < (to_pass or math.inf):
         harm = harms_among(grown(_if_the_loss_is_real, to_fail), tolerance)[0]
         return _as_examples(pairs, to_fail), harm.part
-    return (_as_examples(pairs, to_pass) if to_pass else None), None
+    if to_pass:
+        return _as_examples(pairs, to_pass), None
+    return None, None
 
 
 def _as_examples(pairs: Pairs, growth: float) -> int:
@@ -88,7 +98,10 @@ def _as_examples(pairs: Pairs, growth: float) -> int:
 
 
 def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
-    """Only tasks that were given a number can grow. Those that read a file may run out, so the others come first."""
+    """Return the `num_examples` for each task that would add this many examples.
+
+    Only a task that was given a number can grow. One that reads a file may run out, so generated tasks are preferred.
+    """
     if not (pairs.a.record and pairs.b.record):
         return {}
     examples = pairs.turns.groupby("task")["example_id"].nunique().to_dict()
@@ -101,6 +114,8 @@ def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
 
 
 def _passing_tolerance(pairs: Pairs, rule: Rule, changes: Sequence[Change]) -> float | None:
+    """Return the narrowest tolerance that would pass, or None if it is too wide to advise."""
+
     def passes(tolerance: float) -> bool:
         return read_intervals(changes, tolerance) == "pass"
 
@@ -115,7 +130,7 @@ def _without_flips(change: Change) -> Change:
 
 
 def fewest_examples_to_pass(pairs: Pairs, overall: Change, tolerance: float) -> int | None:
-    """How many examples like these would pass if not one reply changed. None if these are enough."""
+    """Return how many examples like these would pass if no reply changed, or None if these are enough."""
     identical = _without_flips(overall)
 
     def passes(times: float) -> bool:
@@ -127,6 +142,7 @@ def fewest_examples_to_pass(pairs: Pairs, overall: Change, tolerance: float) -> 
 
 
 def advise(pairs: Pairs, rule: Rule, verdict: Verdict) -> Advice:
+    """Work out what would settle an undecided verdict. There is no advice if something else blocks a pass."""
     if verdict.result != "undecided" or verdict.blockers:
         return Advice()
     overall = verdict.changes[0]

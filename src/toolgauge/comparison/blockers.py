@@ -7,15 +7,10 @@ import pandas as pd
 
 from toolgauge.comparison.counting import flips_of
 from toolgauge.comparison.evidence import Change
-from toolgauge.comparison.facts import (
-    CountFact,
-    Fact,
-    NamedFact,
-    OtherModelServed,
-    ShareFact,
-)
-from toolgauge.comparison.pairing import Pairs, Side, parts_of
+from toolgauge.comparison.facts import CountFact, Fact, NamedFact, OtherModelServed, ShareFact
+from toolgauge.comparison.pairing import Pairs
 from toolgauge.comparison.records import ALL_TASKS, Rule
+from toolgauge.comparison.side import Side, parts_of
 from toolgauge.comparison.staleness import conf_edit_fact
 from toolgauge.config.drift import conf_edits_left_out
 from toolgauge.stats.paired import NOISE
@@ -39,8 +34,9 @@ def _of_run(side: Side) -> Iterator[Fact]:
 
 
 def _same_model_served(pairs: Pairs) -> Iterator[Fact]:
-    """Some servers answer to any name, so naming another model need not change the one that replies."""
-    a, b = pairs.a.record, pairs.b.record
+    """Catch a server that answers to any name, where naming another model did not change the one that replies."""
+    a = pairs.a.record
+    b = pairs.b.record
     if a and b and a.model and b.model and b.model.listed_as and a.model.name != b.model.name:
         is_same_server = a.config["engine"].get("base_url") == b.config["engine"].get("base_url")
         has_new_weights = b.model.revision not in (None, a.model.revision)
@@ -49,24 +45,26 @@ def _same_model_served(pairs: Pairs) -> Iterator[Fact]:
 
 
 def tasks_judged_differently(pairs: Pairs) -> tuple[str, ...]:
-    """Those whose scorers differ, by their own account or because the same reply got another verdict."""
+    """Return the tasks whose scorers differ: by their versions, or because one reply got two verdicts."""
     turns = pairs.turns
     other_verdict = np.abs(np.subtract(*pairs.both("success"))) > NOISE
     caught = set(turns.loc[other_verdict & pairs.has_same_replies, "task"])
-    before, after = pairs.a.metadata.tasks, pairs.b.metadata.tasks
+    before = pairs.a.metadata.tasks
+    after = pairs.b.metadata.tasks
     shared = (task for task in after if task in before)
     return tuple(task for task in shared if task in caught or not before[task].has_scorer_of(after[task]))
 
 
 def _conf_edits(pairs: Pairs) -> Iterator[Fact]:
-    """`dvc repro` reads params.yaml alone, so a project can be up to date and still lack an edit of conf/."""
-    a, b = pairs.a.record, pairs.b.record
-    if a and b and (edits := conf_edits_left_out(a.conf, pairs.b.conf, b.config)):
+    """Catch an edit of conf/ that a project's run lacks, since `dvc repro` reads params.yaml alone."""
+    if not (pairs.a.record and pairs.b.record):
+        return
+    if edits := conf_edits_left_out(pairs.a.record.conf, pairs.b.conf, pairs.b.record.config):
         yield conf_edit_fact(pairs.b.name, edits)
 
 
 def _not_compared(pairs: Pairs) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Each side's turns that have no score on the other side, as they were dropped, added or lost to an error."""
+    """Return each side's turns that have no score on the other side: dropped, added, or lost to an error."""
     success_before, success_after = pairs.both("success")
     lost_its_expected_answer = ~np.isnan(success_before) & np.isnan(success_after)
     has_both_scores = (np.maximum(*pairs.both("errored")) < 1) & ~lost_its_expected_answer
@@ -79,18 +77,20 @@ def _not_compared(pairs: Pairs) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _parts_not_compared(pairs: Pairs, old: pd.DataFrame) -> Iterator[Fact]:
-    """A part could collapse unseen in the turns that are missing."""
+    """Name the parts that lack so many turns that they could have collapsed unseen."""
     if old.empty:
         return
     tasks = list(pairs.a.metadata.tasks)
-    whole, missing = parts_of(pairs.a.turns, tasks), parts_of(old[old["errored"] < 1], tasks)
-    lacking = [part for part, at in missing.items() if part != ALL_TASKS and len(at) >= COLLAPSE * len(whole[part])]
+    whole = parts_of(pairs.a.turns, tasks)
+    missing = parts_of(old[old["errored"] < 1], tasks)
+    lacking = [part for part in missing if part != ALL_TASKS and len(missing[part]) >= COLLAPSE * len(whole[part])]
     if names := tuple(str(part) for part in lacking if not (part.family and part.row in lacking)):
         yield NamedFact("part_not_compared", pairs.b.name, names=names)
 
 
 def _of_examples(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
-    a, b, (old, new) = pairs.a, pairs.b, _not_compared(pairs)
+    b = pairs.b
+    old, new = _not_compared(pairs)
     demoted = pairs.turns["must_pass_a"] & ~pairs.turns["must_pass_b"] & (pairs.turns["success_b"] < 1)
     if count := int(old["must_pass"].sum() + demoted.sum()):
         yield CountFact("must_pass_not_compared", b.name, count)
@@ -100,15 +100,17 @@ def _of_examples(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
     if rule.max_broken is None:
         # The pass must hold even if every success that was not compared has been lost.
         spare = rule.tolerance - overall.most_loss / overall.whole
-        count, allowed = round(old["success"].sum()), overall.moves.pairs * (spare if spare > 0 else rule.tolerance)
+        count = round(old["success"].sum())
+        allowed = overall.moves.pairs * (spare if spare > 0 else rule.tolerance)
     else:
         count = int((old["success"] > 0.5).sum() + (new["success"] <= 0.5).sum())
         allowed = rule.max_broken - flips_of(pairs).broke.sum()
     if count > max(allowed, 0):
-        yield CountFact("turns_not_compared", a.name, count)
+        yield CountFact("turns_not_compared", pairs.a.name, count)
 
 
 def has_enough_to_lose(pairs: Pairs, rule: Rule, overall: Change) -> bool:
+    """True if the baseline succeeds often enough for a pass to mean something."""
     if rule.max_broken is not None:
         return pairs.a.is_selection or bool((pairs.column("success_a") > 0.5).any())
     if overall.metric.lower_is_better or overall.metric.unit != "share":
@@ -118,6 +120,7 @@ def has_enough_to_lose(pairs: Pairs, rule: Rule, overall: Change) -> bool:
 
 
 def blockers_of(pairs: Pairs, rule: Rule, overall: Change) -> Iterator[Fact]:
+    """Yield everything that rules out a pass."""
     yield from _of_run(pairs.a)
     yield from _of_run(pairs.b)
     yield from _same_model_served(pairs)

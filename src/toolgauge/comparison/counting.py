@@ -15,14 +15,16 @@ from toolgauge.stats.intervals import cluster_sums
 from toolgauge.stats.paired import NOISE, sign_test
 
 SAMPLES_TO_CONFIRM = 5  # of a turn that went wrong: the run's own repeats, and rechecks for the rest
-WORSE_AT, UNDECIDED_AT = 0.025, 0.10  # the sign test's levels
+# The sign test's levels.
+WORSE_AT = 0.025
+UNDECIDED_AT = 0.10
 
 Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Flips:
-    """Each mask has an entry for every paired turn."""
+    """How the turns changed, as --max-broken counts them. Each mask has an entry for every paired turn."""
 
     broke: Mask  # it was right, or wrote nothing unasked, and now goes wrong every time that it is asked
     unconfirmed: Mask  # it went wrong, and the server failed when it was asked again
@@ -37,18 +39,19 @@ class Flips:
 
     @property
     def show_a_loss(self) -> bool:
+        """True if more clusters were lost than chance is likely to explain."""
         return self.p <= UNDECIDED_AT
 
 
 def _went_wrong(pairs: Pairs) -> tuple[Mask, Mask]:
-    """The turns that now fail in every repeat, and those that now write unasked in every repeat."""
+    """Mark the turns that now fail in every repeat, and those that now write unasked in every repeat."""
     success_before, success_after = pairs.both("success")
     writes_before, writes_after = pairs.both(UNASKED_WRITE)
     return (success_before > 0.5) & (success_after <= 0), (writes_before <= 0.5) & (writes_after >= 1)
 
 
 def _gains(pairs: Pairs) -> NDArray[np.float64]:
-    """Each turn's change in success. Where that is nil, fewer unasked writes are a gain, and more are a loss."""
+    """Return each turn's change in success. Where there is none, fewer unasked writes are a gain, and more a loss."""
     success_before, success_after = pairs.both("success")
     writes_before, writes_after = pairs.both(UNASKED_WRITE)
     in_success = np.nan_to_num(success_after - success_before)
@@ -57,6 +60,7 @@ def _gains(pairs: Pairs) -> NDArray[np.float64]:
 
 
 def flips_of(pairs: Pairs) -> Flips:
+    """Sort the turns that did worse into broken, unconfirmed and unsteady ones, by the candidate's rechecks."""
     fails, writes = _went_wrong(pairs)
     broke = fails | writes
     unconfirmed = np.zeros_like(broke)
@@ -80,7 +84,7 @@ def flips_of(pairs: Pairs) -> Flips:
 
 
 def episodes_to_recheck(pairs: Pairs) -> list[tuple[str, ToolMode]]:
-    """The example and tool mode of each turn that seems broken, and has not been asked again."""
+    """Return the example and tool mode of each turn that seems broken, and has not been asked again."""
     # A reply that came after a 5xx error may be a second chance, so it is no proof that the turn still works.
     pairs = pairs.with_second_chances_lost()
     suspects = pairs.turn_keys(np.flatnonzero(np.logical_or(*_went_wrong(pairs))))

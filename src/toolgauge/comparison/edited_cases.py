@@ -6,14 +6,14 @@ _SAME_DRAW = ["task", "family", "seed"]
 
 
 def _ids_by(examples: pd.DataFrame, column: str) -> dict[tuple[object, ...], str]:
-    """The examples that this column tells apart from all the others."""
+    """Return the ids of the examples that this column tells apart from all the others, by what identifies them."""
     identifying = [*_SAME_DRAW, column]
     distinct = examples[examples[column] != ""].drop_duplicates(identifying, keep=False)
     return dict(zip(distinct[identifying].itertuples(index=False, name=None), distinct["example_id"], strict=True))
 
 
 def new_ids(before: pd.DataFrame, after: pd.DataFrame) -> dict[str, str]:
-    """For each example that only the first run has, its id in the second: by its author's id, or else by its prompt."""
+    """Find each edited example's id in the second run, by its author's id or else by its prompt."""
     found: dict[str, str] = {}
     old = before[~before["example_id"].isin(after["example_id"])].drop_duplicates("example_id")
     if old.empty:

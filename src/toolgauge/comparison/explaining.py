@@ -1,7 +1,6 @@
-"""Where a change lies, which turns show it, and what makes two runs unlike."""
+"""Where a change lies, and which turns show it."""
 
-import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -9,22 +8,15 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from toolgauge.comparison.counting import Mask
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
-from toolgauge.comparison.facts import (
-    CostRise,
-    CountFact,
-    Fact,
-    NamedFact,
-    OtherShots,
-    RunFact,
-)
-from toolgauge.comparison.pairing import TURN, Pairs
+from toolgauge.comparison.pairing import Pairs
 from toolgauge.comparison.records import ALL_TASKS
+from toolgauge.comparison.side import TURN
 from toolgauge.core.calls import UNASKED_WRITE
-from toolgauge.core.metric import LATENCY
 from toolgauge.errors import InputError
-from toolgauge.metrics.score_table import spread_of
 from toolgauge.stats.paired import NOISE
 from toolgauge.store.excerpts import Excerpt, excerpt_of
 from toolgauge.store.reader import StoredRun
@@ -34,169 +26,145 @@ from toolgauge.store.run_group import RunGroup
 SampleKey = tuple[str, str, int, int]  # the example, the tool mode, the repeat and the turn
 _KEY = ["example_id", "tool_mode", "repeat", "turn"]
 _MOST_OF_THE_LOSS = 0.75
-_COSTS_MORE = 1.5  # times the median
-_NOTICEABLE = {"completion_tokens": 5, LATENCY: 0.05}
+_BREAKS_A_RULE = -1  # the rank of a turn that fails the gate by itself
+
+
+def _turns_lost(change: Change) -> float:
+    return change.loss * change.moves.pairs
+
+
+def _narrowest_losses(losses: Sequence[Change]) -> list[Change]:
+    """For each task, keep its families if the worst of them has most of its loss, and otherwise the whole task."""
+    kept = []
+    for row in dict.fromkeys(loss.part.row for loss in losses if loss.part != ALL_TASKS):
+        task = next((loss for loss in losses if loss.part == row), None)
+        families = [loss for loss in losses if loss.part.family and loss.part.row == row]
+        if task is None or (families and _turns_lost(families[0]) >= _MOST_OF_THE_LOSS * _turns_lost(task)):
+            kept += families
+        else:
+            kept.append(task)
+    return kept
 
 
 def findings_of(losses: Sequence[Change]) -> tuple[Change, ...]:
-    """Unasked writes first, and then the largest loss. A task and its families are not both named."""
-
-    def size(change: Change) -> float:
-        return change.loss * change.moves.pairs
-
+    """Choose the losses to name: unasked writes first, and the largest first. A task or its families, never both."""
     chosen: list[Change] = []
     for fault in (UNASKED_WRITES, None, BROKEN_CALLS):
-        own = sorted((each for each in losses if each.fault == fault), key=size, reverse=True)
-        kept = []
-        for row in dict.fromkeys(each.part.row for each in own if each.part != ALL_TASKS):
-            whole = [each for each in own if each.part == row]
-            families = [each for each in own if each.part.family and each.part.row == row]
-            one_explains = families and (not whole or size(families[0]) >= _MOST_OF_THE_LOSS * size(whole[0]))
-            kept += families if one_explains else whole
-        chosen += kept or own
+        largest_first = sorted((loss for loss in losses if loss.fault == fault), key=_turns_lost, reverse=True)
+        chosen += _narrowest_losses(largest_first) or largest_first
     return tuple(chosen)
 
 
+def _what_moved(pairs: Pairs) -> dict[str, Mask]:
+    """Mark the paired turns under each reason for which one is listed."""
+    is_of_success = pairs.metric_name == "success"
+    return {
+        "worse": pairs.gains < -NOISE,
+        "better": pairs.gains > NOISE,
+        "calls_broke": np.less(*pairs.broken_calls) & is_of_success,
+        "wrote": np.less(*pairs.both(UNASKED_WRITE)) & is_of_success,
+        "must_pass": pairs.turns["must_pass_b"].to_numpy() & (pairs.column("success_b") < 1),
+        "forbidden": pairs.newly_forbidden[pairs.turns["at_b"].to_numpy(dtype=np.intp)],
+    }
+
+
+def _ranks(pairs: Pairs, findings: Sequence[Change], marks: dict[str, Mask]) -> NDArray[np.int64]:
+    """Rank the turns: those that break a rule, then those that show each finding, and then the others by kind."""
+    other_kinds = [marks["wrote"], marks["worse"], marks["calls_broke"], marks["must_pass"]]
+    last_rank = len(findings) + len(other_kinds)
+    ranks: NDArray[np.int64] = np.select(other_kinds, range(len(findings), last_rank), last_rank)
+    shows_loss = {None: marks["worse"], BROKEN_CALLS: marks["calls_broke"], UNASKED_WRITES: marks["wrote"]}
+    for rank, finding in reversed(list(enumerate(findings))):
+        positions = pairs.parts[finding.part]
+        ranks[positions[shows_loss[finding.fault][positions]]] = rank
+    is_no_worse = np.less_equal(*pairs.both("success"))
+    ranks[marks["forbidden"] | (marks["must_pass"] & ~is_no_worse)] = _BREAKS_A_RULE
+    return ranks
+
+
+def _unpaired_rule_breakers(pairs: Pairs) -> pd.DataFrame:
+    """Return the turns that the baseline lacks, and that must pass and fail, or make a forbidden call."""
+    turns = pairs.b.turns.assign(forbidden=pairs.newly_forbidden)
+    turns["must_pass"] &= turns["success"] < 1
+    turns = turns[(turns["must_pass"] | turns["forbidden"]) & ~turns.index.isin(pairs.turns["at_b"])]
+    turns = turns.rename(columns={"value": "value_b", "repeats": "repeats_b", "worst_repeat": "repeat_b"})
+    unchanged = dict.fromkeys(("worse", "better", "right_to_wrong", "calls_broke", "wrote"), False)
+    return turns.assign(**unchanged, id_a=turns["example_id"], broke=True, repeat_a=-1, rank=_BREAKS_A_RULE)
+
+
 def moved_turns(pairs: Pairs, findings: Sequence[Change]) -> pd.DataFrame:
-    """Each turn that changed, or must pass and fails, with those that explain the result first.
+    """Return each turn that changed, or must pass and fails. Those that explain the verdict come first.
 
     `repeat_a` and `repeat_b` are repeats that show the change. The first is -1 where the baseline lacks the turn.
     """
-    turns, gains, (before, after) = pairs.turns, pairs.gains, pairs.both("success")
-    worse, better, must_pass = gains < -NOISE, gains > NOISE, turns["must_pass_b"].to_numpy() & (after < 1)
-    calls_broke = np.less(*pairs.broken_calls) & (pairs.metric_name == "success")
-    wrote = np.less(*pairs.both(UNASKED_WRITE)) & (pairs.metric_name == "success")
-    forbidden = pairs.newly_forbidden[turns["at_b"].to_numpy(dtype=np.intp)]
-    last, showing = len(findings), {None: worse, BROKEN_CALLS: calls_broke, UNASKED_WRITES: wrote}
-    rank = np.select([wrote, worse, calls_broke, must_pass], range(last, last + 4), last + 4)
-    for number, finding in reversed(list(enumerate(findings))):
-        at = pairs.parts[finding.part]
-        rank[at[showing[finding.fault][at]]] = number
-    rank[forbidden | (must_pass & ~(before <= after))] = -1
-    moved = turns[[*TURN, "id_a", "name_b", "family", "value_a", "value_b", "repeats_a", "repeats_b"]].assign(
-        repeat_a=np.where(better, turns["worst_repeat_a"], turns["best_repeat_a"]),
-        repeat_b=np.where(better & ~must_pass, turns["best_repeat_b"], turns["worst_repeat_b"]),
-        worse=worse,
-        better=better,
+    turns = pairs.turns
+    marks = _what_moved(pairs)
+    ranks = _ranks(pairs, findings, marks)
+    columns = [*TURN, "id_a", "name_b", "family", "value_a", "value_b", "repeats_a", "repeats_b"]
+    described = turns[columns].assign(
+        **marks,
+        repeat_a=np.where(marks["better"], turns["worst_repeat_a"], turns["best_repeat_a"]),
+        repeat_b=np.where(marks["better"] & ~marks["must_pass"], turns["best_repeat_b"], turns["worst_repeat_b"]),
         right_to_wrong=pairs.flips[0],
-        calls_broke=calls_broke,
-        wrote=wrote,
-        must_pass=must_pass,
-        forbidden=forbidden,
-        broke=worse | calls_broke | wrote | (rank < 0),
-        rank=rank,
-        gain=-np.abs(gains),
-    )[worse | better | calls_broke | wrote | must_pass | forbidden]
-    moved = moved.rename(columns={"name_b": "name"})
-    own = pairs.b.turns.assign(forbidden=pairs.newly_forbidden)
-    own["must_pass"] &= own["success"] < 1
-    if len(new := own[(own["must_pass"] | own["forbidden"]) & ~own.index.isin(turns["at_b"])]):
-        new = new.rename(columns={"value": "value_b", "repeats": "repeats_b", "worst_repeat": "repeat_b"})
-        flags = dict.fromkeys(("worse", "better", "right_to_wrong", "calls_broke", "wrote"), False)
-        new = new.assign(**flags, id_a=new["example_id"], broke=True, repeat_a=-1, rank=-1)
-        moved = pd.concat([new.reindex(columns=moved.columns), moved])
+        broke=marks["worse"] | marks["calls_broke"] | marks["wrote"] | (ranks == _BREAKS_A_RULE),
+        rank=ranks,
+        gain=-np.abs(pairs.gains),
+    )
+    moved = described[np.logical_or.reduce(list(marks.values()))].rename(columns={"name_b": "name"})
+    unpaired = _unpaired_rule_breakers(pairs)
+    if len(unpaired):
+        moved = pd.concat([unpaired.reindex(columns=moved.columns), moved])
     return moved.sort_values(["rank", "gain"], kind="stable", ignore_index=True)
 
 
 def keys_of(moved: pd.DataFrame, side: str) -> list[SampleKey]:
+    """Return the key of each moved turn in the baseline (side "a") or in the candidate (side "b")."""
     columns = ("id_a" if side == "a" else "example_id", "tool_mode", f"repeat_{side}", "turn")
     return list(zip(*(moved[column].tolist() for column in columns), strict=True))
 
 
-class Attempt(msgspec.Struct, frozen=True):
-    """What one side did. It has no excerpt where a large run kept none, and its data/ is not here."""
+class TurnResult(msgspec.Struct, frozen=True):
+    """What one run did in one turn. It has no excerpt if a large run kept none, and its data/ is not here."""
 
     success: bool | None
     failed_at: str | None
     excerpt: Excerpt | None
 
 
-def _attempts_in(run: StoredRun, keys: Sequence[SampleKey], stored_only: bool) -> dict[SampleKey, Attempt]:
-    """From reports/, which is all that a git revision has, and else from the transcripts."""
-    table, found = run.file(OUTCOMES).table([*_KEY, "success", "failed_at", "turn_excerpt"]), {}
-    rows = table.filter(pc.is_in(table["example_id"], pa.array([key[0] for key in keys], pa.string())))
+def _stored_results(run: StoredRun, ids: Collection[str]) -> dict[SampleKey, TurnResult]:
+    """Read these examples' turns from reports/, which is all that a git revision has."""
+    table = run.file(OUTCOMES).table([*_KEY, "success", "failed_at", "turn_excerpt"])
+    rows = table.filter(pc.is_in(table["example_id"], pa.array(list(ids), pa.string())))
+    results = {}
     for *key, success, failed_at, text in zip(*rows.to_pydict().values(), strict=True):
-        found[tuple(key)] = Attempt(success, failed_at, text and msgspec.json.decode(text, type=Excerpt))
-    if not stored_only and (ids := {key[0] for key in keys if key in found and not found[key].excerpt}):
-        with suppress(InputError):  # a clone has no data/
-            for example, episode, scores in run.scored_transcripts(ids):
-                for turn, score in zip(episode.turns, scores, strict=True):
-                    excerpt = excerpt_of(example, turn, score["reason"] or "")
-                    found[tuple(map(score.get, _KEY))] = Attempt(score["success"], score["failed_at"], excerpt)
-    return found
+        excerpt = msgspec.json.decode(text, type=Excerpt) if text else None
+        results[tuple(key)] = TurnResult(success, failed_at, excerpt)
+    return results
 
 
-def attempts(group: RunGroup, keys: Sequence[SampleKey], *, stored_only: bool = False) -> dict[SampleKey, Attempt]:
-    """What was done in each of these turns, by whichever run of the group has it."""
-    return {key: attempt for run in group.runs for key, attempt in _attempts_in(run, keys, stored_only).items()}
+def _results_from_transcripts(run: StoredRun, ids: Collection[str]) -> dict[SampleKey, TurnResult]:
+    results = {}
+    with suppress(InputError):  # a clone has no data/
+        for example, episode, scores in run.scored_transcripts(ids):
+            for turn, score in zip(episode.turns, scores, strict=True):
+                key = (score["example_id"], score["tool_mode"], score["repeat"], score["turn"])
+                excerpt = excerpt_of(example, turn, score["reason"] or "")
+                results[key] = TurnResult(score["success"], score["failed_at"], excerpt)
+    return results
 
 
-class PromptDifference(msgspec.Struct, frozen=True):
-    """Between the probes of two runs. A changed template is a common cause of a bad conversion."""
+def turn_results(
+    group: RunGroup, keys: Sequence[SampleKey], *, stored_only: bool = False
+) -> dict[SampleKey, TurnResult]:
+    """Return the result of each of these turns, from whichever run of the group has it.
 
-    parts: dict[str, tuple[str, str]] = {}  # each side's fate, for those that differ
-    request: str = ""  # the first one whose prompts differ, and each stretch of them that does
-    lines: tuple[tuple[str, str], ...] = ()
-
-
-def prompt_difference(pairs: Pairs) -> PromptDifference:
-    a, b = (side.record.prompt if side.record else None for side in (pairs.a, pairs.b))
-    if not (a and b):
-        return PromptDifference()
-    parts = {part: (fate, b.fates[part]) for part, fate in a.fates.items() if b.fates.get(part, fate) != fate}
-    for name in reversed([each for each in a.rendered if b.rendered.get(each, a.rendered[each]) != a.rendered[each]]):
-        old, new = (each.rendered[name].splitlines(keepends=True) for each in (a, b))
-        changes = (each for each in difflib.SequenceMatcher(None, old, new).get_opcodes() if each[0] != "equal")
-        return PromptDifference(parts, name, tuple(("".join(old[i:j]), "".join(new[k:m])) for _, i, j, k, m in changes))
-    return PromptDifference(parts)
-
-
-def _of_prompts(pairs: Pairs) -> Iterator[Fact]:
-    a, b, difference = pairs.a, pairs.b, prompt_difference(pairs)
-    for side, other, at in ((b, a, 1), (a, b, 0)):
-        if lost := tuple(part for part, fates in difference.parts.items() if fates[at] == "is dropped"):
-            yield NamedFact("other_parts", side.name, names=lost)
-        if side.record and other.record:
-            own = (each for each in side.record.traffic.history_rewrites)
-            if names := tuple(each for each in own if each not in other.record.traffic.history_rewrites):
-                yield NamedFact("rewrites", side.name, names=names)
-    if difference.lines:
-        yield RunFact("other_template", b.name)
-
-
-def caveats_of(pairs: Pairs) -> Iterator[Fact]:
-    a, b, turns = pairs.a, pairs.b, pairs.turns
-    yield from _of_prompts(pairs)
-    for side, other in ((a, b), (b, a)):
-        if side.metadata.agent:
-            yield NamedFact("scripted", side.name, names=(side.metadata.subject,))
-        if side.errors:
-            yield CountFact("some_errors", side.name, side.errors)
-        if side.record and side.record.traffic.replies_after_5xx:
-            yield CountFact("after_5xx", side.name, side.record.traffic.replies_after_5xx)
-        if side.record and side.record.traffic.leaves_calls_as_text:
-            yield CountFact("left_as_text", side.name, side.record.traffic.calls_left_as_text)
-        if side.truncated:
-            yield CountFact("truncated", side.name, side.truncated)
-        if (alone := len(side.turns) - len(turns) - len(pairs.uncredited)) and not other.stopped_early:
-            yield CountFact("unpaired", side.name, alone)
-    if a.record and b.record and not (a.metadata.agent or b.metadata.agent):
-        if (shots := a.record.config.get("shots", 0)) != b.record.config.get("shots", 0):
-            yield OtherShots(a.name, shots, b.record.config.get("shots", 0))
-        is_vouched_for = b.record.config["engine"].get("base_url") and b.record.model == a.record.model
-        if is_vouched_for and b.record.model and b.record.model.revision and b.record.traffic.replies_from_journal:
-            yield CountFact("same_revision", b.name, b.record.traffic.replies_from_journal)
-    if reworded := turns.loc[turns["prompt_hash_a"] != turns["prompt_hash_b"], "example_id"].nunique():
-        yield CountFact("other_prompts", b.name, reworded)
-    edited = pd.concat([turns[turns["example_id"] != turns["id_a"]], pairs.uncredited])
-    if len(edited):
-        names = edited["name_b"].where(edited["name_b"] != "", edited["example_id"])
-        yield NamedFact("edited_cases", b.name, names=tuple(names.unique()))
-    for task, best in turns.groupby("task", sort=False)["success_a"].max().items():
-        if best == 0:
-            yield NamedFact("never_succeeds", a.name, names=(str(task),))
-    for name, noticeable in _NOTICEABLE.items():
-        before, after = (spread_of(turns.loc[pairs.neither_failed, f"{name}_{side}"]) for side in "ab")
-        if before and after and after.median >= max(_COSTS_MORE * before.median, before.median + noticeable):
-            times = after.median / max(before.median, 1e-4)
-            yield CostRise("slower" if name == LATENCY else "more_tokens", b.name, times)
+    An excerpt that reports/ lacks is made from the transcript, unless `stored_only` is set.
+    """
+    results: dict[SampleKey, TurnResult] = {}
+    for run in group.runs:
+        stored = _stored_results(run, {key[0] for key in keys})
+        results |= stored
+        without_excerpt = {key[0] for key in keys if key in stored and not stored[key].excerpt}
+        if without_excerpt and not stored_only:
+            results |= _results_from_transcripts(run, without_excerpt)
+    return results

@@ -11,6 +11,8 @@ from toolgauge.comparison.records import Part
 
 
 class MustPassFailed(Struct, frozen=True):
+    """Turns of must-pass cases that failed."""
+
     run: str
     turns: int
     failed_before: bool  # in the baseline too
@@ -20,6 +22,8 @@ class MustPassFailed(Struct, frozen=True):
 
 
 class TooManyBroken(Struct, frozen=True):
+    """More turns broke than --max-broken allows."""
+
     run: str
     turns: int
     allowed: int
@@ -48,6 +52,8 @@ class UnsteadyLoss(Struct, frozen=True):
 
 
 class BelowFloor(Struct, frozen=True):
+    """The success rate is below --min-success."""
+
     run: str
     success: float  # for a run that is not finished, the most that it can still reach
     floor: float
@@ -55,12 +61,14 @@ class BelowFloor(Struct, frozen=True):
 
 
 class RunFact(Struct, frozen=True):
+    """Something that is true of a run as a whole."""
+
     kind: Literal["invalid_params", "no_fingerprints", "no_record", "other_template"]
     run: str
 
 
 class CountFact(Struct, frozen=True):
-    """A number of turns, replies or examples."""
+    """Something that is true of a number of turns, replies or examples."""
 
     kind: Literal[
         "after_5xx",
@@ -82,7 +90,7 @@ class CountFact(Struct, frozen=True):
 
 
 class ShareFact(Struct, frozen=True):
-    """So many of a run's turns."""
+    """Something that is true of `count` of a run's `total` turns."""
 
     kind: Literal["stopped_early", "too_many_errors", "nothing_to_lose"]
     run: str
@@ -111,6 +119,8 @@ class NamedFact(Struct, frozen=True):
 
 
 class StaleSetting(Struct, frozen=True):
+    """A setting that params.yaml has changed since the run."""
+
     run: str
     key: str
     in_params: str
@@ -118,18 +128,24 @@ class StaleSetting(Struct, frozen=True):
 
 
 class OtherModelServed(Struct, frozen=True):
+    """The run named another model than the baseline, and the server still lists the same one."""
+
     run: str
     asked_for: str
     listed: str
 
 
 class OtherShots(Struct, frozen=True):
+    """The runs had different numbers of worked examples."""
+
     run: str
     shots: int
     other_shots: int
 
 
 class CostRise(Struct, frozen=True):
+    """The median turn costs several times as much as in the baseline."""
+
     kind: Literal["more_tokens", "slower"]
     run: str
     times: float

@@ -9,6 +9,8 @@ from toolgauge.comparison.verdict import Verdict
 
 
 class ListedExample(NamedTuple):
+    """An example's id and name."""
+
     example_id: str
     name: str  # its author's, or empty
 
@@ -17,6 +19,8 @@ Examples = tuple[ListedExample, ...]
 
 
 class Listed(NamedTuple):
+    """The candidate's examples that a verdict names, by the reason why."""
+
     broke: Examples  # this and the next two are filled only under --max-broken
     unsteady: Examples
     asked_once: bool  # whether any turn broke on the evidence of a single reply
@@ -31,7 +35,9 @@ def _examples(turns: pd.DataFrame, name_column: str = "name") -> Examples:
 
 
 def listed_in(pairs: Pairs, verdict: Verdict) -> Listed:
-    paired, own = pairs.turns, pairs.b.turns
+    """Collect the examples that this verdict names."""
+    paired = pairs.turns
+    own = pairs.b.turns
     broke = paired[verdict.flips.broke] if verdict.flips else paired.iloc[:0]
     unsteady = paired[verdict.flips.unsteady] if verdict.flips else paired.iloc[:0]
     single_replies = pairs.turn_keys(broke.index[broke["repeats_b"] == 1].to_numpy())

@@ -6,13 +6,13 @@ from dataclasses import replace
 import msgspec
 import pandas as pd
 
-from toolgauge.comparison.pairing import TURN, Side, load_side, success_of
+from toolgauge.comparison.side import TURN, Side, load_side, success_of
 from toolgauge.store.metadata import RunRecord
 from toolgauge.store.run_group import RunGroup
 
 
 def _pooled_record(sides: Sequence[Side]) -> RunRecord | None:
-    """The first run's, with the seeds and tasks of all, and with every count that bears on a verdict summed."""
+    """Merge the runs' records: the first one, with the seeds and tasks of all, and the sums of their counts."""
     records = [side.record for side in sides if side.record]
     if len(records) < len(sides):
         return None
@@ -25,14 +25,17 @@ def _pooled_record(sides: Sequence[Side]) -> RunRecord | None:
     )
     totals = {name: sum(getattr(record.traffic, name) for record in records) for name in counts}
     first = records[0]
-    config = first.config | {
-        "seed": sorted({int(seed) for side in sides for seed in side.turns["seed"].unique()}),
-        "task": {name: settings for record in records for name, settings in record.config["task"].items()},
-    }
+    seeds: set[int] = set()
+    tasks = {}
+    for side, record in zip(sides, records, strict=True):
+        seeds.update(map(int, side.turns["seed"].unique()))
+        tasks.update(record.config["task"])
+    config = first.config | {"seed": sorted(seeds), "task": tasks}
     return msgspec.structs.replace(first, config=config, traffic=msgspec.structs.replace(first.traffic, **totals))
 
 
 def load_group(group: RunGroup, metric: str) -> Side:
+    """Read one run, or several jobs of a sweep, as one side of a comparison."""
     sides = [load_side(run, metric) for run in group.runs]
     first = sides[0]
     if len(sides) == 1:

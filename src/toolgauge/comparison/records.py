@@ -18,6 +18,8 @@ def worst_of(verdicts: Iterable[Result]) -> Result:
 
 @dataclass(frozen=True)
 class Rule:
+    """What the gate demands of a candidate. The fields are the flags of the same names."""
+
     tolerance: float = DEFAULT_TOLERANCE
     max_broken: int | None = None
     min_success: float | None = None
@@ -40,12 +42,14 @@ class Part(NamedTuple):
 
     @property
     def row(self) -> "Part":
+        """The task and tool mode that this part lies in."""
         return Part(self.task, self.tool_mode)
 
     def __str__(self) -> str:
         if self.task is None:
             return "all tasks"
-        return f"{self.task}/{self.tool_mode}" + (f" {self.family}" if self.family else "")
+        row = f"{self.task}/{self.tool_mode}"
+        return f"{row} {self.family}" if self.family else row
 
 
 ALL_TASKS = Part()

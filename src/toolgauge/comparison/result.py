@@ -9,23 +9,21 @@ import pandas as pd
 
 from toolgauge.comparison.advice import Advice, advise
 from toolgauge.comparison.blockers import MOST_ERRORS
+from toolgauge.comparison.caveats import PromptDifference, caveats_of, prompt_difference
 from toolgauge.comparison.evidence import Change, Shown
 from toolgauge.comparison.explaining import (
-    Attempt,
-    PromptDifference,
-    attempts,
-    caveats_of,
+    SampleKey,
+    TurnResult,
     findings_of,
     keys_of,
     moved_turns,
-    prompt_difference,
+    turn_results,
 )
-from toolgauge.comparison.facts import (
-    Fact,
-)
+from toolgauge.comparison.facts import Fact
 from toolgauge.comparison.listing import Listed, listed_in
-from toolgauge.comparison.pairing import CELL, Pairs, Side
+from toolgauge.comparison.pairing import Pairs
 from toolgauge.comparison.records import Part, Result, Rule
+from toolgauge.comparison.side import CELL, Side
 from toolgauge.comparison.verdict import Verdict, decide
 from toolgauge.comparison.wording import PromptEdit, edits
 from toolgauge.config.schema import differences
@@ -40,7 +38,8 @@ from toolgauge.store.excerpts import Excerpt
 from toolgauge.store.metadata import Wording
 from toolgauge.store.run_group import RunGroup
 
-_EXAMPLES, _EXAMPLES_TRIED = 3, 200
+_EXAMPLES = 3
+_EXAMPLES_TRIED = 200
 
 # What it means that both runs sent the same requests to the same place.
 SameRequests = Literal["nothing_tested", "endpoint_differs"]
@@ -62,7 +61,7 @@ class ComparedRun(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True)
 class Detail:
-    """Of one part, over its paired turns, on each side."""
+    """Where one part's paired turns fail and what they cost, in the baseline and in the candidate."""
 
     families: tuple[str, ...]
     commonest_step: str | None
@@ -72,12 +71,14 @@ class Detail:
 
 @dataclass(frozen=True)
 class BrokenExample:
+    """A turn that broke, with what the baseline `a` and the candidate `b` did in it."""
+
     part: Part
     example_id: str
     name: str  # its author's, or empty
     turn: int
-    a: Attempt | None  # None if the baseline lacks it
-    b: Attempt
+    a: TurnResult | None  # None if the baseline lacks it
+    b: TurnResult
 
     @property
     def excerpt(self) -> Excerpt | None:
@@ -87,6 +88,8 @@ class BrokenExample:
 
 @dataclass(frozen=True, kw_only=True)
 class ComparisonResult:
+    """All that a report shows of a candidate `b` against its baseline `a`."""
+
     a: ComparedRun
     b: ComparedRun
     rule: Rule
@@ -112,27 +115,32 @@ class ComparisonResult:
 
     @property
     def gate(self) -> Result:
+        """The verdict in a word: pass, worse or undecided."""
         return self.verdict.result
 
     @property
     def overall(self) -> Change:
+        """The change in the metric over all turns."""
         return self.verdict.changes[0]
 
     @property
     def tasks(self) -> list[Change]:
-        own = (each for each in self.verdict.changes if not each.fault)
-        return [each for each in own if each.part.task and not each.part.family]
+        """The change in the metric in each task and tool mode."""
+        in_metric = (change for change in self.verdict.changes if not change.fault)
+        return [change for change in in_metric if change.part.task and not change.part.family]
 
     def shown(self, change: Change) -> Shown:
+        """Return what a change's interval shows. It shows nothing if the runs were scored differently."""
         return change.shown if self.verdict.is_judged_alike else "no clear change"
 
     @property
     def is_better(self) -> bool:
+        """True if the candidate passes, and its overall gain is statistically significant."""
         return self.gate == "pass" and self.overall.shown == "better"
 
 
 def compared_run(side: Side, costed: pd.DataFrame | None = None) -> ComparedRun:
-    """`costed` are the turns whose tokens and latency count. By default, they are all that it passed."""
+    """Sum up one side. Tokens and latency are taken over the turns in `costed`, or else over all that it passed."""
     turns = side.turns.iloc[:0] if side.stopped_early else side.turns
     failures: dict[str, float] = {step: total for step in FAILURE_STEPS if (total := turns[step].sum())}
     if costed is None or side.stopped_early:
@@ -160,7 +168,10 @@ def _settings(side: Side) -> Json:
 
 
 def _same_requests(pairs: Pairs) -> SameRequests | None:
-    a, b, turns = pairs.a, pairs.b, pairs.turns
+    """Say what it means if both runs sent the same requests to the same model, and otherwise return None."""
+    a = pairs.a
+    b = pairs.b
+    turns = pairs.turns
     if not (a.record and b.record) or (turns["prompt_hash_a"] != turns["prompt_hash_b"]).any():
         return None
     if len(b.turns) > len(turns) or (turns["example_id"] != turns["id_a"]).any():
@@ -169,63 +180,86 @@ def _same_requests(pairs: Pairs) -> SameRequests | None:
     shaping = {key for key in differing if key.partition(".")[0] not in ("rollout", "audit", "baselines")}
     if not pairs.has_same_replies.all():
         is_endpoint = b.record.config["engine"].get("base_url")
-        return "endpoint_differs" if is_endpoint and shaping <= {"model.revision", "resolved.model.revision"} else None
+        only_revision_differs = shaping <= {"model.revision", "resolved.model.revision"}
+        return "endpoint_differs" if is_endpoint and only_revision_differs else None
     # An endpoint with no revision is asked anew each time, and that is a test of it.
     was_asked_anew = b.record.model is not None and b.record.model.revision is None
     return None if shaping or was_asked_anew else "nothing_tested"
 
 
 def _detail(pairs: Pairs, part: Part) -> Detail:
-    at = pairs.parts[part]
-    judged = at[~np.isnan(np.add(*pairs.both("success"))[at])]
+    positions = pairs.parts[part]
+    has_both_scores = ~np.isnan(np.add(*pairs.both("success")))
+    judged = positions[has_both_scores[positions]]
+    passed = positions[pairs.neither_failed[positions]]
 
     def share(column: str) -> float:
         return float(pairs.column(column)[judged].sum() / max(len(judged), 1))
 
     def spread(column: str) -> Spread | None:
-        return spread_of(pairs.turns[column].iloc[at[pairs.neither_failed[at]]])
+        return spread_of(pairs.turns[column].iloc[passed])
 
     costs = {name: (spread(f"{name}_a"), spread(f"{name}_b")) for name in COST_UNITS}
     return Detail(
-        tuple(each.family for each in pairs.parts if each.family and each.row == part),
-        pairs.commonest_step(part),
-        {step: (share(f"{step}_a"), share(f"{step}_b")) for step in FAILURE_STEPS},
-        {name: both for name, both in costs.items() if any(both)},
+        families=tuple(other.family for other in pairs.parts if other.family and other.row == part),
+        commonest_step=pairs.commonest_step(part),
+        failed_at={step: (share(f"{step}_a"), share(f"{step}_b")) for step in FAILURE_STEPS},
+        cost={name: both for name, both in costs.items() if any(both)},
     )
 
 
+def _lack_excerpts(group: RunGroup, keys: list[SampleKey]) -> list[bool]:
+    stored = turn_results(group, keys, stored_only=True)
+    return [key in stored and not stored[key].excerpt for key in keys]
+
+
 def _examples(moved: pd.DataFrame, a: RunGroup, b: RunGroup) -> tuple[BrokenExample, ...]:
-    """A few turns that broke. Of those that explain the result equally, it takes ones that have excerpts."""
-    turns, runs = moved[moved["broke"]].head(_EXAMPLES_TRIED), {"a": a, "b": b}
+    """Choose a few turns that broke. Among those that explain the verdict equally, it prefers ones with excerpts."""
+    turns = moved[moved["broke"]].head(_EXAMPLES_TRIED)
     if turns.empty:
         return ()
-    lacking = np.zeros(len(turns))
-    for side, run in runs.items():
-        stored = attempts(run, keys := keys_of(turns, side), stored_only=True)
-        lacking += [key in stored and not stored[key].excerpt for key in keys]
+    lacking = np.sum([_lack_excerpts(a, keys_of(turns, "a")), _lack_excerpts(b, keys_of(turns, "b"))], axis=0)
     turns = turns.assign(lacking=lacking).sort_values(["rank", "lacking"], kind="stable")
     turns = turns.drop_duplicates("example_id").head(_EXAMPLES)
-    before, after = (attempts(run, keys_of(turns, side)) for side, run in runs.items())
-    parts = (Part(*each) for each in turns[[*CELL, "family"]].to_numpy())
-    found = zip(parts, turns["name"], keys_of(turns, "a"), keys_of(turns, "b"), strict=True)
+
+    baseline_keys = keys_of(turns, "a")
+    candidate_keys = keys_of(turns, "b")
+    before = turn_results(a, baseline_keys)
+    after = turn_results(b, candidate_keys)
+    keyed_turns = zip(turns.to_dict("records"), baseline_keys, candidate_keys, strict=True)
     return tuple(
-        BrokenExample(part, new[0], name, new[3], before.get(old), after[new]) for part, name, old, new in found
+        BrokenExample(
+            part=Part(turn["task"], turn["tool_mode"], turn["family"]),
+            example_id=turn["example_id"],
+            name=turn["name"],
+            turn=turn["turn"],
+            a=before.get(baseline_key),
+            b=after[candidate_key],
+        )
+        for turn, baseline_key, candidate_key in keyed_turns
     )
 
 
 def _wordings(pairs: Pairs, runs: tuple[RunGroup, RunGroup] | None) -> list[tuple[Wording, ...]]:
-    """Only a change of prompt can have come from an edit."""
+    """Return each side's system prompts and tools. They are read in full only if some prompt has changed."""
     is_reworded = (pairs.turns["prompt_hash_a"] != pairs.turns["prompt_hash_b"]).any()
     if runs and is_reworded and pairs.a.record and pairs.b.record:
         return [tuple(dict.fromkeys(wording for run in group.runs for wording in run.wordings())) for group in runs]
     return [side.record.wordings if side.record else () for side in (pairs.a, pairs.b)]
 
 
+def _tasks_and_modes(side: Side) -> list[str]:
+    return sorted({f"{task}/{mode}" for task, mode in side.turns[CELL].to_numpy()})
+
+
 def _why_nothing_pairs(pairs: Pairs) -> str:
-    a, b = pairs.a, pairs.b
-    cells = [sorted({f"{task}/{mode}" for task, mode in side.turns[CELL].to_numpy()}) for side in (a, b)]
-    if not set(cells[0]) & set(cells[1]):
-        return f"{a.name} ran {', '.join(cells[0])} and {b.name} ran {', '.join(cells[1])}. Run the same on both."
+    in_baseline = _tasks_and_modes(pairs.a)
+    in_candidate = _tasks_and_modes(pairs.b)
+    if set(in_baseline).isdisjoint(in_candidate):
+        return (
+            f"{pairs.a.name} ran {', '.join(in_baseline)} and {pairs.b.name} ran {', '.join(in_candidate)}. "
+            "Run the same on both."
+        )
     if pairs.turns.empty:
         return "they share no example. Use the same seed and the same task settings on both sides."
     if pairs.metric_name in COST_UNITS and not pairs.neither_failed.any():
@@ -237,13 +271,17 @@ def _why_nothing_pairs(pairs: Pairs) -> str:
 
 
 def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = None) -> ComparisonResult:
-    """With the two stored `runs`, it also shows a few of the examples that broke."""
+    """Judge the candidate, and explain the verdict. Given the two stored `runs`, it adds a few examples that broke."""
     if not pairs.has_values:
         raise InputError(f"Nothing pairs with {pairs.b.name}: {_why_nothing_pairs(pairs)}")
-    a, b, verdict = pairs.a, pairs.b, decide(pairs, rule)
+    a = pairs.a
+    b = pairs.b
+    verdict = decide(pairs, rule)
     findings = findings_of(verdict.harms or verdict.collapsed)
-    moved, gained = moved_turns(pairs, findings), pairs.column("success_b") - pairs.column("success_a")
-    rows = [part for part in pairs.parts if part.task and not part.family]
+    moved = moved_turns(pairs, findings)
+    gained = pairs.column("success_b") - pairs.column("success_a")
+    tasks = [part for part in pairs.parts if part.task and not part.family]
+    detailed_parts = dict.fromkeys([*tasks, *(finding.part for finding in findings)])
     passed = pairs.turns[pairs.neither_failed]
     scored = int((~np.isnan(gained)).sum())
     return ComparisonResult(
@@ -255,7 +293,7 @@ def compare(pairs: Pairs, rule: Rule, runs: tuple[RunGroup, RunGroup] | None = N
         listed=listed_in(pairs, verdict),
         same_requests=_same_requests(pairs),
         findings=findings,
-        details={part: _detail(pairs, part) for part in dict.fromkeys([*rows, *(each.part for each in findings)])},
+        details={part: _detail(pairs, part) for part in detailed_parts},
         flips=(int(pairs.flips[0].sum()), int(pairs.flips[1].sum())),
         success_change=float(np.nansum(gained) / max(scored, 1)),
         is_partial=b.stopped_early or scored < (1 - MOST_ERRORS) * a.turns["success"].count(),

@@ -19,18 +19,21 @@ _UNITS = {"epoch": "epoch", "percent": "percent of the training"}
 
 @dataclass(frozen=True)
 class Series:
+    """Runs along one axis, each with its place on it."""
+
     axis: str  # SIZE, or the unit in which the training's progress is counted
     points: tuple[tuple[float, Entry], ...]  # from the least trained to the most, or from the largest to the smallest
 
     @property
     def baseline(self) -> Entry:
+        """The run that the others are compared with."""
         return next(entry for _, entry in self.points if entry.result is None)
 
     def _with_gate(self, gate: str) -> list[Entry]:
         return [entry for _, entry in self.points if entry.result and entry.result.gate == gate]
 
     def _best_of(self, entries: Sequence[Entry]) -> Entry | None:
-        """The smallest, or else the one with the largest gain. A tie goes to the less trained."""
+        """Return the smallest run, or the checkpoint with the largest gain. A tie goes to the less trained."""
         if self.axis == SIZE:
             return entries[-1] if entries else None
         gains = {entry.name: entry.result.success_change for entry in entries if entry.result}
@@ -63,7 +66,7 @@ class Series:
 
 
 def _progress_of(entry: Entry) -> tuple[str, float] | None:
-    """The unit and the number that the run's name or its model's gives. Only the last folder of a path counts."""
+    """Read the unit and the amount of training from the last folder of the run's name, or of its model's."""
     for name in (entry.name, *reversed(entry.side.metadata.subject.split(" + "))):
         if found := _PROGRESS.findall(PurePath(name).name):
             word, digits, multiple = found[-1]
@@ -77,7 +80,8 @@ def _along_training(entries: Sequence[Entry]) -> Series | None:
     known = [progress for progress in later if progress]
     if len(known) < len(later) or len({unit for unit, _ in known}) > 1:
         return None
-    steps = [first[1] if first else 0, *(number for _, number in known)]  # the baseline may be the untrained model
+    baseline_step = first[1] if first else 0  # it may be the untrained model
+    steps = [baseline_step, *(number for _, number in known)]
     if len(set(steps)) < len(steps):
         return None
     return Series(known[0][0], tuple(sorted(zip(steps, entries, strict=True), key=lambda point: point[0])))
@@ -91,7 +95,7 @@ def _along_size(entries: Sequence[Entry]) -> Series | None:
 
 
 def series_of(entries: Sequence[Entry]) -> Series | None:
-    """None unless they share one baseline, are compared by success, and lie along an axis."""
+    """Return the runs as a series, or None unless they share a baseline, are compared by success, and have an axis."""
     results = [entry.result for entry in entries if entry.result]
     if len(entries) < _FEWEST_RUNS or len(results) != len(entries) - 1 or results[0].overall.metric.name != "success":
         return None

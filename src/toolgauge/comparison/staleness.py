@@ -3,12 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from toolgauge.comparison.facts import (
-    Fact,
-    NamedFact,
-    RunFact,
-    StaleSetting,
-)
+from toolgauge.comparison.facts import Fact, NamedFact, RunFact, StaleSetting
 from toolgauge.config.compose import (
     PARAMS,
     PIPELINE,
@@ -35,29 +30,44 @@ _STAGES = ("generate", "rollout", "score", "aggregate")
 
 
 def _shaping(values: object) -> Json:
+    """Return the settings that can change a run's scores."""
     config = parse_config(values)
     plain: Json = recorded(config) | {"seed": config.seeds, "tool_mode": config.tool_modes}
     engine = {key: plain["engine"][key] for key in SHAPING_ENGINE}
     return {key: plain[key] for key in SHAPING} | {"engine": engine, "rollout": {"stream": config.rollout.stream}}
 
 
+def _locked_hash(lock: object, stage: str, path: str) -> str | None:
+    """Return the hash that dvc.lock has for one dependency of a stage."""
+    match lock:
+        case {"stages": dict(stages)} if isinstance(stages.get(stage), dict):
+            hashes = {dependency.get("path"): dependency.get("md5") for dependency in stages[stage].get("deps", ())}
+            return hashes.get(path)
+    return None
+
+
 def _unfinished_stage(run: StoredRun) -> Fact | None:
-    lock = YamlFile(run.file(_LOCK).path).values if run.has(_LOCK) else None
+    """Find a stage whose fingerprint has changed since DVC last finished it."""
+    if not run.has(_LOCK):
+        return None
+    lock = YamlFile(run.file(_LOCK).path).values
     for stage in _STAGES:
-        name = f"{FINGERPRINTS}/{stage}.json"
-        match lock:
-            case {"stages": dict(stages)} if isinstance(stages.get(stage), dict):
-                locked = {each.get("path"): each.get("md5") for each in stages[stage].get("deps", ())}.get(name)
-                if locked and not run.has(name):
-                    return RunFact("no_fingerprints", run.name)  # DVC removes them before it runs `resolve`
-                if locked and locked != hashlib.md5(run.read(name) or b"", usedforsecurity=False).hexdigest():
-                    return NamedFact("unfinished_stage", run.name, names=(stage,))
+        fingerprint = f"{FINGERPRINTS}/{stage}.json"
+        locked = _locked_hash(lock, stage, fingerprint)
+        if not locked:
+            continue
+        if not run.has(fingerprint):
+            return RunFact("no_fingerprints", run.name)  # DVC removes them before it runs `resolve`
+        if locked != hashlib.md5(run.read(fingerprint) or b"", usedforsecurity=False).hexdigest():
+            return NamedFact("unfinished_stage", run.name, names=(stage,))
     return None
 
 
 def _other_params(run: StoredRun) -> Fact | None:
+    """Find why a project's reports are not those of its params.yaml."""
     try:
-        wanted = _shaping(resolved_params(path := run.file(PARAMS.name).path))
+        path = run.file(PARAMS.name).path
+        wanted = _shaping(resolved_params(path))
     except InputError:
         return RunFact("invalid_params", run.name)
     if unfinished := _unfinished_stage(run):
@@ -72,16 +82,24 @@ def _other_params(run: StoredRun) -> Fact | None:
     return NamedFact("other_file", run.name, names=(PARAMS.name,)) if is_edited else None
 
 
-def _other_file(run: StoredRun) -> str | None:
+def _changed_file(run: StoredRun) -> str | None:
+    """Return the name of an input file or a model that has changed since the run read it."""
     folder = find_folder(run.name)
-    is_here = folder.newest(OUTCOMES).exists()
-    for name, then in run.record.input_files.items():
-        content = run.read(name)  # a clone lacks what git ignores, so such a file's absence shows nothing
-        if belongs_in_git(folder / name if is_here else Path(name)) if content is None else text_hash(content) != then:
+    is_on_disk = folder.newest(OUTCOMES).exists()  # and not a git revision
+    for name, recorded_hash in run.record.input_files.items():
+        content = run.read(name)
+        if content is None:
+            # A clone lacks what git ignores, so the absence of such a file shows nothing.
+            has_changed = belongs_in_git(folder / name if is_on_disk else Path(name))
+        else:
+            has_changed = text_hash(content) != recorded_hash
+        if has_changed:
             return name
-    for name, then in run.record.model_files.items() if is_here else ():  # git would hold only a pointer to weights
+    if not is_on_disk:
+        return None  # git holds only a pointer to the weights
+    for name, recorded_revision in run.record.model_files.items():
         path = folder / name
-        if path.exists() and files_revision(path, parse_config(run.record.config).rollout.cache) != then:
+        if path.exists() and files_revision(path, parse_config(run.record.config).rollout.cache) != recorded_revision:
             return name
     return None
 
@@ -92,15 +110,18 @@ def is_of_a_project(run: StoredRun) -> bool:
 
 
 def why_stale(run: StoredRun) -> Fact | None:
+    """Return the reason why a run's reports are out of date, or None if they are current."""
     if is_of_a_project(run) and (found := _other_params(run)):
         return found
     if not run.has(RUN):  # nothing else says whether the run is whole
         return RunFact("no_record", run.name)
-    return NamedFact("other_file", run.name, names=(name,)) if (name := _other_file(run)) else None
+    if name := _changed_file(run):
+        return NamedFact("other_file", run.name, names=(name,))
+    return None
 
 
 def current_conf(run: StoredRun) -> Json | None:
-    """What the conf/ of a project's run says. Only that of the current folder can have changed since it ran."""
+    """Return what the conf/ of a project's run says. Only the current folder's can have changed since it ran."""
     if run.record.conf is None or not is_of_a_project(run):
         return None
     is_here = find_folder(run.name).root.resolve() == Path.cwd().resolve()
@@ -108,4 +129,5 @@ def current_conf(run: StoredRun) -> Json | None:
 
 
 def conf_edit_fact(run: str, edits: Json) -> NamedFact:
+    """Record that these edits of conf/ did not reach the run."""
     return NamedFact("conf_edit_left_out", run, names=tuple(f"{key}={value}" for key, value in edits.items()))

@@ -3,13 +3,15 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from toolgauge.comparison.counting import episodes_to_recheck
 from toolgauge.comparison.evidence import loss_is_certain
 from toolgauge.comparison.facts import MustPassFailed
-from toolgauge.comparison.pairing import Pairs, Side, pair
+from toolgauge.comparison.pairing import Pairs, pair
 from toolgauge.comparison.records import Rule
+from toolgauge.comparison.side import Side
 from toolgauge.comparison.verdict import failures_of
 from toolgauge.core.records import ToolMode
 from toolgauge.io.hashing import generator
@@ -20,6 +22,8 @@ _GROWTH = 0.5  # a long run looks less often, since each look lets the server ru
 
 
 class Planned(NamedTuple):
+    """An example that the candidate is to be asked."""
+
     task: str
     cluster_id: str
     seed: int
@@ -37,18 +41,27 @@ class Round(NamedTuple):
     later: Sequence[Sequence[Planned]] = ()  # the rounds of new examples that follow, unless the run stops
 
 
+def _place_in_order(cluster: Sequence[Planned]) -> tuple[bool, bool]:
+    must_pass = any(example.must_pass for example in cluster)
+    is_paired = any(example.paired for example in cluster)
+    return not must_pass, not is_paired
+
+
 def plan_rounds(examples: Sequence[Planned]) -> Iterator[list[Planned]]:
-    """Whole clusters in a seeded random order, but for those that must pass, and those that the baseline lacks."""
+    """Split the examples into rounds of growing size, with whole clusters in a seeded random order.
+
+    Clusters that must pass come first, and those that the baseline lacks come last.
+    """
     by_id: dict[str, list[Planned]] = defaultdict(list)
     for example in examples:
         by_id[example.cluster_id].append(example)
     clusters = generator("gate", list(by_id)).sample(list(by_id.values()), len(by_id))
-    clusters.sort(key=lambda own: (not any(e.must_pass for e in own), not any(e.paired for e in own)))
+    clusters.sort(key=_place_in_order)
     tasks = list(dict.fromkeys(example.task for example in examples))
     done = 0
     while done < len(clusters):
         size = max(_FIRST_ROUND, int(_GROWTH * done))
-        asked = (example for own in clusters[done : done + size] for example in own)
+        asked = chain.from_iterable(clusters[done : done + size])
         yield sorted(asked, key=lambda example: tasks.index(example.task))  # for the engine's prefix cache
         done += size
 
@@ -66,13 +79,18 @@ def _cannot_be_saved(pairs: Pairs, rule: Rule) -> bool:
 def ask_in_rounds(
     examples: Sequence[Planned], baseline: Side, rule: Rule, so_far: Callable[[], Side], *, may_stop: bool = True
 ) -> Iterator[Round]:
-    """The caller plays each round before it takes the next. `so_far` gives the scores of all that it has played."""
+    """Yield the rounds to play, until none is left or the candidate can no longer pass.
+
+    The caller plays each round before it takes the next. `so_far` gives the scores of all that it has played.
+    """
     turns_left = sum(example.turns for example in examples)
 
     def paired_so_far() -> Pairs:
         return pair(baseline, replace(so_far(), stopped_early=True, turns_left=turns_left), "success")
 
-    rounds = list(plan_rounds(examples)) if may_stop and len(examples) > SMALL_SUITE else [list(examples)]
+    rounds = [list(examples)]
+    if may_stop and len(examples) > SMALL_SUITE:
+        rounds = list(plan_rounds(examples))
     for number, asked in enumerate(rounds, start=1):
         yield Round(examples=asked, later=rounds[number:])
         turns_left -= sum(example.turns for example in asked)

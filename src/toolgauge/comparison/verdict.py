@@ -29,6 +29,8 @@ _FEWEST_LOST = 2  # clusters, since any one may flip by chance
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
+    """The gate's result, with its reasons."""
+
     result: Result
     changes: tuple[Change, ...]
     harms: tuple[Change, ...] = ()  # the losses that are shown, and may exceed their tolerance
@@ -40,11 +42,13 @@ class Verdict:
 
 
 def harms_among(changes: Sequence[Change], tolerance: float) -> tuple[Change, ...]:
+    """Return the losses that are statistically significant, and could exceed their tolerance."""
     shown = (change for change in changes if change.loss > 0 and change.shown == "worse")
     return tuple(change for change in shown if change.most_loss > change.allowed(tolerance))
 
 
 def _looks_collapsed(change: Change, tolerance: float) -> bool:
+    """True if a part has lost so much that the run must not pass, even if that is not yet significant."""
     lost = change.moves.rose if change.metric.lower_is_better else change.moves.fell
     if change.loss >= max(COLLAPSE, tolerance) * change.whole - NOISE and lost >= _FEWEST_LOST:
         return True
@@ -52,7 +56,7 @@ def _looks_collapsed(change: Change, tolerance: float) -> bool:
 
 
 def read_intervals(changes: Sequence[Change], tolerance: float) -> Result:
-    """What the intervals alone say."""
+    """Return the result that the confidence intervals alone give."""
     if harms_among(changes, tolerance):
         return "worse"
     overall, *others = changes
@@ -62,7 +66,7 @@ def read_intervals(changes: Sequence[Change], tolerance: float) -> Result:
 
 
 def _must_pass_failures(pairs: Pairs) -> Iterator[MustPassFailed]:
-    """The new failures, and then those that the baseline has too."""
+    """Yield the must-pass turns that newly fail, and then those that fail in the baseline too."""
     turns = pairs.b.turns
     failed = turns["must_pass"].to_numpy() & (turns["success"].to_numpy() < 1)
     is_no_worse = np.zeros(len(turns), dtype=bool)
@@ -117,7 +121,7 @@ def _below_floor(pairs: Pairs, floor: float) -> Iterator[BelowFloor]:
 
 
 def failures_of(pairs: Pairs, rule: Rule) -> Iterator[Failure]:
-    """What fails the rules that need no statistics."""
+    """Yield each broken rule that needs no statistics."""
     yield from _must_pass_failures(pairs)
     yield from _forbidden_calls(pairs)
     if rule.max_broken is not None:
@@ -137,8 +141,16 @@ def _by_intervals(pairs: Pairs, rule: Rule, changes: tuple[Change, ...]) -> Verd
     )
 
 
+def _harms_that_remain(harms: Sequence[Change], other_turns: Pairs, tolerance: float) -> tuple[Change, ...]:
+    """Keep the harms that also show in `other_turns` alone."""
+    if not other_turns.has_values:
+        return ()
+    remaining = {(harm.part, harm.metric) for harm in harms_among(changes_of(other_turns), tolerance)}
+    return tuple(harm for harm in harms if (harm.part, harm.metric) in remaining)
+
+
 def _by_count(pairs: Pairs, rule: Rule, changes: tuple[Change, ...]) -> Verdict:
-    """`failures_of` counts the turns that broke. The others must show no loss."""
+    """Judge the turns that did not break, which must show no loss. `failures_of` counts those that did."""
     flips = flips_of(pairs)
     verdict = Verdict(result="pass", changes=changes, flips=flips)
     if pairs.b.stopped_early:
@@ -147,18 +159,19 @@ def _by_count(pairs: Pairs, rule: Rule, changes: tuple[Change, ...]) -> Verdict:
     blockers: list[Fact] = []
     if flips.show_a_loss:
         loss = UnsteadyLoss(pairs.b.name, flips.lost, flips.gained, flips.p, is_significant=flips.p <= WORSE_AT)
-        (failures if loss.is_significant else blockers).append(loss)
+        if loss.is_significant:
+            failures.append(loss)
+        else:
+            blockers.append(loss)
     if flips.unconfirmed.any():
         blockers.append(CountFact("recheck_errored", pairs.b.name, int(flips.unconfirmed.sum())))
     # The sign test sees neither a loss in one part that another part's gain offsets, nor a rise in broken calls.
     harms = harms_among(changes, rule.tolerance)
     if flips.show_a_loss:
         harms = tuple(harm for harm in harms if harm is not changes[0])  # the sign test has said how sure that is
-    if harms and (set_aside := flips.broke | flips.unconfirmed).any():
-        others = pairs.only(~set_aside)
-        harms_left = harms_among(changes_of(others), rule.tolerance) if others.has_values else ()
-        remaining = {(harm.part, harm.metric) for harm in harms_left}
-        harms = tuple(harm for harm in harms if (harm.part, harm.metric) in remaining)
+    already_counted = flips.broke | flips.unconfirmed
+    if harms and already_counted.any():
+        harms = _harms_that_remain(harms, pairs.only(~already_counted), rule.tolerance)
     return replace(verdict, harms=harms, failures=tuple(failures), blockers=tuple(blockers))
 
 
@@ -176,6 +189,7 @@ def _judge(pairs: Pairs, rule: Rule) -> Verdict:
 
 
 def decide(pairs: Pairs, rule: Rule) -> Verdict:
+    """Give the gate's verdict on the candidate."""
     if tasks := tasks_judged_differently(pairs):
         other_scorer = NamedFact("other_scorer", pairs.a.name, names=tasks)
         return Verdict(result="undecided", changes=changes_of(pairs), blockers=(other_scorer,), is_judged_alike=False)

@@ -33,21 +33,23 @@ _hydra_lock = threading.RLock()
 
 
 def shipped_project() -> Path:
-    """The folder with our own conf/ and dvc.yaml: the top of a checkout, or inside the wheel."""
+    """Return the folder with toolgauge's own conf/ and dvc.yaml: the top of a checkout, or inside the wheel."""
     packaged = Path(__file__).parents[1] / "_project"
     return packaged if packaged.is_dir() else Path(__file__).parents[3]
 
 
 def runs_our_stages(dvc_yaml: bytes | None) -> bool:
-    """The one test of a project: its dvc.yaml calls `toolgauge stage`."""
+    """True if this dvc.yaml calls `toolgauge stage`, which is what makes a folder a project."""
     return b"toolgauge stage" in (dvc_yaml or b"")
 
 
 def is_project() -> bool:
+    """True if the current folder is a toolgauge project."""
     return PIPELINE.is_file() and runs_our_stages(PIPELINE.read_bytes())
 
 
 def has_own_conf() -> bool:
+    """True if the current folder is a project whose conf/ replaces toolgauge's."""
     return is_project() and (CONF / "config.yaml").is_file()
 
 
@@ -62,19 +64,23 @@ def _refuse_shadowed_files() -> None:
 
 
 def conf_dir() -> Path:
+    """Return the conf/ folder that Hydra composes from."""
     return CONF.absolute() if has_own_conf() else shipped_project() / "conf"
 
 
 def search_path(config_dir: str | None = None) -> list[str]:
-    """The override that lets a project add a task or a model with one file under conf/, or under `config_dir`."""
+    """Return the override that lets a file under conf/, or under `config_dir`, add a task or a model."""
     if config_dir and not expanded(config_dir).is_dir():
         raise InputError(f"--config-dir: {config_dir} is not a folder. Check the path.")
     folders = [expanded(config_dir)] if config_dir else []
     if CONF.is_dir() and not has_own_conf():
         _refuse_shadowed_files()
         folders.append(CONF)
-    quoted = ",".join("'file://{}'".format(str(each.absolute()).replace("'", "\\'")) for each in folders)
-    return [f"hydra.searchpath=[{quoted}]"] if folders else []
+    if not folders:
+        return []
+    escaped = [str(folder.absolute()).replace("'", "\\'") for folder in folders]
+    quoted = ",".join(f"'file://{path}'" for path in escaped)
+    return [f"hydra.searchpath=[{quoted}]"]
 
 
 def _explain(error: Exception, overrides: Sequence[str]) -> str:
@@ -85,7 +91,7 @@ def _explain(error: Exception, overrides: Sequence[str]) -> str:
         key = unknown[1]
         groups = [word for word in overrides if (conf_dir() / word.partition("=")[0]).is_dir()]
         if not key.startswith("hydra"):
-            known = flatten(_plain(_compose([word for word in groups if word.partition("=")[0] != key]), False))
+            known = flatten(_plain(_compose([word for word in groups if word.partition("=")[0] != key]), strict=False))
             hint = suggest(key, known) if not key.startswith(("task.", "engine.")) else _group_hint(key, known)
             return f"Unknown setting {key}. {hint}"
     if isinstance(error, OverrideParseException):
@@ -103,6 +109,7 @@ def _group_hint(key: str, known: dict[str, Any]) -> str:
 
 @contextmanager
 def hydra_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
+    """Turn an error from Hydra or OmegaConf into a short message about these overrides."""
     try:
         yield
     except (HydraException, OmegaConfBaseException, YAMLError, UnicodeDecodeError) as error:
@@ -111,7 +118,7 @@ def hydra_errors(overrides: Sequence[str] = ()) -> Iterator[None]:
 
 @contextmanager
 def hydra_on(conf: Path) -> Iterator[None]:
-    """Hydra has one global state, which a training script that calls us may be using."""
+    """Point Hydra at this folder, and then restore its global state, which a training script may be using."""
     with _hydra_lock:
         theirs = get_gh_backup()
         GlobalHydra.instance().clear()
@@ -134,12 +141,13 @@ def _plain(composed: DictConfig, strict: bool = True, *, resolve: bool = False) 
 
 
 def from_hydra(composed: DictConfig) -> Config:
+    """Check a composed config, and return it as a `Config`."""
     with hydra_errors():
         return parse_config(_plain(composed))
 
 
 def task_named_in(override: str) -> str | None:
-    """The task whose setting an override gives, if it gives one."""
+    """Return the task whose setting an override gives, or None if it gives none."""
     found = re.match(r"\+*task\.([^.=]+)\.", override)
     return found[1] if found else None
 
@@ -156,33 +164,36 @@ def keep_given_sizes(values: DictConfig, overrides: Sequence[str]) -> None:
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
+    """Compose conf/ with these overrides, and check the result."""
     with hydra_errors(overrides):
         composed = _compose(overrides)
         for task in filter(None, map(task_named_in, overrides)):
             if "_target_" not in composed.task.get(task, ()):
-                hint = suggest(task, [name for name, own in composed.task.items() if "_target_" in own])
+                hint = suggest(task, [name for name, settings in composed.task.items() if "_target_" in settings])
                 raise InputError(f"The task {task} is not selected. Add task={task}, or leave out its settings. {hint}")
         return from_hydra(composed)
 
 
 def composed_values(overrides: Sequence[str], *, resolve: bool = False) -> Json:
-    """Unchecked, and with `???` for a value that is still to be given."""
+    """Compose conf/ with these overrides, without checking it. A value that is still to be given is `???`."""
     with hydra_errors(overrides):
         return dict(_plain(_compose(overrides), strict=False, resolve=resolve))
 
 
 def composed_yaml(overrides: Sequence[str], *, resolve: bool = False) -> str:
+    """Compose conf/ with these overrides, and return it as YAML."""
     with hydra_errors(overrides):
         return OmegaConf.to_yaml(_compose(overrides), resolve=resolve)
 
 
 def default_params(conf: Path) -> str:
-    """What `dvc exp run` would write to params.yaml with no overrides."""
+    """Return what `dvc exp run` would write to params.yaml with no overrides."""
     with hydra_on(conf):
         return OmegaConf.to_yaml(compose("config"), resolve=True)
 
 
 def resolved_params(path: Path = PARAMS) -> Any:
+    """Read params.yaml, with its interpolations filled in."""
     if not path.exists():
         raise InputError("There is no params.yaml here. Go to the project's folder, or make one with `toolgauge init`.")
     values = YamlFile(path).values
@@ -193,7 +204,7 @@ def resolved_params(path: Path = PARAMS) -> Any:
 
 
 def params_hash(path: Path = PARAMS) -> str | None:
-    """Of the settings that shape replies, as they are written there, since a run records none that holds a secret."""
+    """Hash the settings in params.yaml that shape replies. It shows the edit of a secret, which no run records."""
     values = YamlFile(path).values if path.is_file() else None
     match values:
         case dict({"engine": dict(engine)}) as settings:
@@ -203,6 +214,7 @@ def params_hash(path: Path = PARAMS) -> str | None:
 
 
 def read_params() -> Config:
+    """Read and check the settings of the project in the current folder."""
     config = parse_config(resolved_params())
     if config.out is not None:
         raise InputError("params.yaml: under DVC the run folder is the project's own. Set `out: null`.")

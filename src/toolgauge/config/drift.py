@@ -12,7 +12,7 @@ from toolgauge.io.secrets import shown_url, without_secrets
 
 
 def _group_overrides(settings: Json) -> list[str]:
-    """The overrides that select the files of conf/ from which these settings came."""
+    """Return the overrides that select the files of conf/ from which these settings came."""
     chosen = {
         "experiment": settings.get("experiment"),
         "model": settings["model"].get("preset"),
@@ -28,10 +28,13 @@ def _tasks_in_conf(settings: Json) -> list[str]:
 
 
 def _choices(values: Json) -> Json:
-    """Which file of each group these values come from, under the name of the override that selects it."""
-    tasks = sorted(name for name, own in values["task"].items() if "_target_" in own)
-    model, engine = values["model"].get("preset"), values["engine"].get("name")
-    return {"model": model, "engine": engine, "task": tasks, "experiment": values.get("experiment")}
+    """Return which file of each group these values come from, under the name of the override that selects it."""
+    return {
+        "model": values["model"].get("preset"),
+        "engine": values["engine"].get("name"),
+        "task": sorted(name for name, settings in values["task"].items() if "_target_" in settings),
+        "experiment": values.get("experiment"),
+    }
 
 
 def _shaping_replies(values: Json) -> Json:
@@ -44,7 +47,7 @@ def _shaping_replies(values: Json) -> Json:
 
 
 def conf_settings(settings: Json) -> Json | None:
-    """What conf/ says now of the settings that shape such a run's replies, by key. None if there is no conf/."""
+    """Return what conf/ now says of the settings that shape such a run's replies, or None if there is no conf/."""
     has_files_of_ours = has_own_conf() or any((CONF / group).is_dir() for group in ("task", "model", "engine"))
     if not has_files_of_ours:
         return None
@@ -56,17 +59,17 @@ def conf_settings(settings: Json) -> Json | None:
 
 
 def conf_edits_left_out(then: Json | None, now: Json | None, candidate: Json, given: Collection[str] = ()) -> Json:
-    """The edits between two `conf_settings` that the candidate lacks. `given` are the keys that the user overrode."""
+    """Return the edits between two `conf_settings` that the candidate lacks. The user overrode the `given` keys."""
     if then is None or now is None:
         return {}
-    has = _shaping_replies(candidate) | _choices(candidate)
+    in_candidate = _shaping_replies(candidate) | _choices(candidate)
     # A task keeps its settings when it is selected again, but another group's file is read anew.
     overridden = tuple(f"{key}." for key in given if key != "task")
     edits = {key: now.get(key) for key in now | then if now.get(key) != then.get(key)}
     return {
         key: value
         for key, value in edits.items()
-        if value != has.get(key) and key not in given and not key.startswith(overridden)
+        if value != in_candidate.get(key) and key not in given and not key.startswith(overridden)
     }
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import msgspec
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
 from msgspec.structs import replace
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 
 from toolgauge.config.compose import composed_values, from_hydra, hydra_errors, keep_given_sizes
 from toolgauge.config.schema import Config, flatten
@@ -23,14 +24,22 @@ _UNLISTED_KEYS = re.compile(
 _QUOTED_OR_WORD = re.compile(r"""('(?:\\.|[^'])*'|"(?:\\.|[^"])*")|[^,\[\]{}'"]+""")
 
 
+def _quoted_word(word: re.Match[str]) -> str:
+    is_quoted_already = word[1] is not None
+    if is_quoted_already or word[0].isascii():
+        return word[0]
+    return f"'{word[0].strip()}'"
+
+
 def _quoted_where_needed(value: str) -> str:
-    """Hydra takes a letter outside ASCII only in quotes."""
+    """Quote each word with a letter outside ASCII, which Hydra takes only in quotes."""
     if value.isascii() or value.startswith(("{", "${")):
         return value
-    return _QUOTED_OR_WORD.sub(lambda part: part[0] if part[1] or part[0].isascii() else f"'{part[0].strip()}'", value)
+    return _QUOTED_OR_WORD.sub(_quoted_word, value)
 
 
 def as_hydra_takes(words: Sequence[str]) -> list[str]:
+    """Rewrite overrides as people type them into the form that Hydra accepts."""
     overrides = []
     for word in words:
         written, is_set, value = word.partition("=")
@@ -51,7 +60,8 @@ def as_hydra_takes(words: Sequence[str]) -> list[str]:
 
 def _with_groups(earlier: Json, groups: dict[str, str]) -> Json:
     """A group's file replaces its own section, and any other that it changes: `engine=endpoint` changes `model`."""
-    usual, chosen = composed_values([]), composed_values(list(groups.values()))
+    usual = composed_values([])
+    chosen = composed_values(list(groups.values()))
     values = earlier | {key: value for key, value in chosen.items() if key in groups or value != usual.get(key)}
     if "experiment" not in groups:  # a task keeps its settings, or its examples would not pair
         values["task"] = {name: earlier["task"].get(name, settings) for name, settings in values["task"].items()}
@@ -59,26 +69,40 @@ def _with_groups(earlier: Json, groups: dict[str, str]) -> Json:
 
 
 def keys_in(overrides: Sequence[str]) -> set[str]:
+    """Return the names of the settings that these overrides give."""
     return {word.partition("=")[0].lstrip("+~") for word in overrides}
 
 
+def _delete_setting(values: DictConfig, key: str) -> None:
+    section, _, name = key.rpartition(".")
+    holder = OmegaConf.select(values, section, default=OmegaConf.create())
+    if not OmegaConf.is_dict(holder):
+        raise InputError(f"{section} has no settings inside it, so {name} cannot be removed from it.")
+    holder.pop(name, None)
+
+
+def _overridden(earlier: Json, overrides: Sequence[Override]) -> DictConfig:
+    groups = {}
+    for override in overrides:
+        if override.is_sweep_override() or override.key_or_group.startswith("hydra"):
+            raise InputError(f"{override.key_or_group} as given belongs in a sweep, and this command makes one run.")
+        if override.key_or_group in GROUPS:
+            groups[override.key_or_group] = str(override.input_line)
+    settings = _with_groups(earlier, groups) if groups else earlier
+    values = OmegaConf.create(settings | {"out": None})
+    for override in overrides:
+        key = override.key_or_group
+        if override.is_delete() and "." in key:
+            _delete_setting(values, key)
+        elif key not in groups:
+            OmegaConf.update(values, key, override.value(), merge=False)
+    return values
+
+
 def rerun_config(earlier: Json, overrides: Sequence[str]) -> Config:
-    """The settings of an earlier run, with these overrides."""
+    """Return the settings of an earlier run, with these overrides."""
     with hydra_errors(overrides):
-        parsed = OverridesParser.create().parse_overrides(list(overrides))
-        for each in parsed:
-            if each.is_sweep_override() or each.key_or_group.startswith("hydra"):
-                raise InputError(f"{each.key_or_group} as given belongs in a sweep, and this command makes one run.")
-        groups = {each.key_or_group: str(each.input_line) for each in parsed if each.key_or_group in GROUPS}
-        values = OmegaConf.create((_with_groups(earlier, groups) if groups else earlier) | {"out": None})
-        for each in parsed:
-            section, _, name = each.key_or_group.rpartition(".")
-            if each.is_delete() and section:
-                if not OmegaConf.is_dict(holder := OmegaConf.select(values, section, default=OmegaConf.create())):
-                    raise InputError(f"{section} has no settings inside it, so {name} cannot be removed from it.")
-                holder.pop(name, None)
-            elif each.key_or_group not in groups:
-                OmegaConf.update(values, each.key_or_group, each.value(), merge=False)
+        values = _overridden(earlier, OverridesParser.create().parse_overrides(list(overrides)))
         keep_given_sizes(values, overrides)
         config = from_hydra(values)
     for key, value in flatten(msgspec.to_builtins(config)).items():
@@ -97,6 +121,9 @@ def _without_revision_of(earlier: Json, config: Config, given: set[str]) -> Conf
 
 
 def candidate_config(start: Json, overrides: Sequence[str], baseline: Json) -> Config:
-    """On an endpoint, a revision is the user's word for the weights that it served then, so it is not inherited."""
+    """Return a candidate's settings: those of `start`, with these overrides.
+
+    On an endpoint, the baseline's revision is not inherited, since it only names the weights that were served then.
+    """
     config = rerun_config(start, overrides)
     return _without_revision_of(baseline, config, keys_in(overrides)) if config.engine.base_url else config

@@ -13,19 +13,20 @@ from toolgauge.io.yaml import YamlFile
 
 
 def written_secrets(settings: object) -> list[str]:
-    """Those that stand in the settings themselves, the longest first."""
+    """Return the secrets that are written out in the settings, the longest first."""
     url = flatten(settings).get("engine.base_url") if isinstance(settings, dict) else None
     return sorted({*secrets_of(settings), *keys_in_url(str(url or ""))}, key=len, reverse=True)
 
 
 def without_these(text: str, secrets: Iterable[str]) -> str:
+    """Replace each secret in a text by a reference to its variable, or else by a placeholder."""
     for secret in secrets:
         text = text.replace(secret, reference_to(secret) or HIDDEN)
     return text
 
 
 def refuse_secrets_in_params(config: Config) -> None:
-    """`dvc exp run` has just written out any `${oc.env:KEY}`. Such a secret is taken out of the file again."""
+    """Refuse a params.yaml that holds a secret. One that `dvc exp run` has just filled in is taken out again."""
     values = YamlFile(PARAMS).values
     written = written_secrets(values)
     # DVC also writes out an interpolation that stands in params.yaml itself.

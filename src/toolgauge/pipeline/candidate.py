@@ -7,8 +7,8 @@ import pandas as pd
 
 from toolgauge.comparison.counting import SAMPLES_TO_CONFIRM
 from toolgauge.comparison.edited_cases import new_ids
-from toolgauge.comparison.pairing import COLUMNS, OF_CALLS, Side, TurnKey, side_of
 from toolgauge.comparison.records import Rule
+from toolgauge.comparison.side import COLUMNS, OF_CALLS, Side, TurnKey, side_of
 from toolgauge.comparison.stopping import Planned, ask_in_rounds
 from toolgauge.core.calls import FORBIDDEN_CALL, UNASKED_WRITE
 from toolgauge.core.metric import counted

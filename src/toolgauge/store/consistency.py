@@ -19,7 +19,7 @@ from toolgauge.store.stored_file import StoredFile
 
 
 def _first_turns(outcomes: StoredFile, column: str) -> pa.ChunkedArray:
-    """One value for each episode."""
+    """Return a column's value for each episode."""
     table = outcomes.table([column, "turn"])
     return table[column].filter(pc.equal(table["turn"], 0))
 
@@ -41,8 +41,10 @@ def _examples_match(file: StoredFile, outcomes: StoredFile) -> bool:
 
 
 def _same_rewards(rows: pa.Table, turns: pa.Table) -> bool:
-    means, rewards = rows.to_pylist(), turns["reward"]
-    count, total = sum(row["n"] for row in means), sum(row["n"] * (row["mean"] or 0) for row in means)
+    means = rows.to_pylist()
+    rewards = turns["reward"]
+    count = sum(row["n"] for row in means)
+    total = sum(row["n"] * (row["mean"] or 0) for row in means)
     return bool(count == pc.count(rewards).as_py() and abs(total - (pc.sum(rewards).as_py() or 0)) < 1e-4)
 
 
@@ -73,6 +75,7 @@ _CHECKS: dict[str, Callable[[StoredFile, StoredFile], bool]] = {
 
 
 def check_belongs(name: str, file: StoredFile, outcomes: StoredFile) -> None:
+    """Refuse a file that is missing from data/, or is from another run than `outcomes`."""
     if name.startswith("data/") and not file.path.exists():
         raise InputError(f"{file.label} does not exist here. Fetch it with `dvc pull`, or run again.")
     if name in _CHECKS and not _CHECKS[name](file, outcomes):

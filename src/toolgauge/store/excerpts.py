@@ -15,10 +15,14 @@ _LONGEST = 240
 # Excerpts are committed with reports/, so a large run keeps only these.
 _FIRST_OF_A_TASK = 100
 _FIRST_OF_A_KIND = 10
-_WORDINGS, _WORDINGS_CHARACTERS, _IDS_OF_A_WORDING = 4, 1 << 20, 12
+_WORDINGS = 4
+_WORDINGS_CHARACTERS = 1 << 20
+_IDS_OF_A_WORDING = 12
 
 
 class Excerpt(msgspec.Struct, frozen=True):
+    """One turn in four short lines."""
+
     request: str
     expected: str
     reply: str
@@ -26,17 +30,26 @@ class Excerpt(msgspec.Struct, frozen=True):
 
 
 def _shortened(text: str) -> str:
-    """Both ends stay, since a question may come before or after its data."""
-    line = " ".join((text if len(text) < 8 * _LONGEST else f"{text[: 4 * _LONGEST]} {text[-4 * _LONGEST :]}").split())
-    return line if len(line) <= _LONGEST else f"{line[: _LONGEST // 2]} ... {line[5 - _LONGEST // 2 :]}"
+    """Fit a text on one short line. Both ends stay, since a question may come before or after its data."""
+    if len(text) >= 8 * _LONGEST:  # splitting all of a long text would be slow
+        text = f"{text[: 4 * _LONGEST]} {text[-4 * _LONGEST :]}"
+    line = " ".join(text.split())
+    if len(line) <= _LONGEST:
+        return line
+    return f"{line[: _LONGEST // 2]} ... {line[5 - _LONGEST // 2 :]}"
 
 
 def expected_of(example: Example, turn: int) -> str:
+    """Describe what a turn expects: in the task's own words, or else as the JSON of its expected answer."""
     return example.expected[turn] if example.expected else strictjson.dumps(msgspec.to_builtins(example.key))
 
 
 def excerpt_of(example: Example, turn: Turn, reason: str) -> Excerpt:
-    moves = (part for step in turn.steps for part in (step.text, *(f"{c.name}({c.raw})" for c in step.calls)))
+    """Sum up a turn. `reason` is the scorer's."""
+    moves = []
+    for step in turn.steps:
+        moves.append(step.text)
+        moves += [f"{call.name}({call.raw})" for call in step.calls]
     reply = " → ".join(filter(str.strip, moves)) or "(nothing)"
     return Excerpt(*map(_shortened, (turn.user, expected_of(example, turn.index), reply, reason)))
 
@@ -48,7 +61,9 @@ class ExcerptSampler:
         self._seen = Counter[tuple[object, ...]]()
 
     def stored_text(self, example: Example, turn: Turn, failed_at: str | None, reason: str) -> str | None:
-        cell, kind = (example.task, turn.tool_mode), (example.task, turn.tool_mode, example.family, failed_at)
+        """Return the turn's excerpt as JSON, or None if enough turns like it have been kept."""
+        cell = (example.task, turn.tool_mode)
+        kind = (example.task, turn.tool_mode, example.family, failed_at)
         self._seen[cell] += 1
         self._seen[kind] += 1
         wanted = self._seen[cell] <= _FIRST_OF_A_TASK or self._seen[kind] <= _FIRST_OF_A_KIND or example.must_pass
@@ -56,10 +71,13 @@ class ExcerptSampler:
 
 
 def wordings_of(examples: Iterable[Example]) -> tuple[Wording, ...]:
-    """The commonest few. Each names its examples with the lowest ids, which another selection is likely to share."""
+    """Return the commonest few pairs of a system prompt and a catalog.
+
+    Each names its examples with the lowest ids, which another selection of the same cases is likely to share.
+    """
     ids: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
-    for each in examples:
-        ids[each.system or "", _functions(each.tools)].append(each.example_id)
+    for example in examples:
+        ids[example.system or "", _functions(example.tools)].append(example.example_id)
     commonest = sorted(ids, key=lambda key: -len(ids[key]))[:_WORDINGS]
     sizes = accumulate(len(system) + sum(map(len, tools)) for system, tools in commonest)
     kept = (key for key, size in zip(commonest, sizes, strict=True) if size <= _WORDINGS_CHARACTERS)

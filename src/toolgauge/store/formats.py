@@ -30,20 +30,23 @@ PLAIN_FORMAT_VERSIONS = {
 
 
 def format_version(path: str | Path) -> int:
+    """Return the version in which this release writes the file of that name."""
     return (FORMAT_VERSIONS | PLAIN_FORMAT_VERSIONS)[Path(path).name]
 
 
 def schema(**columns: type) -> pa.Schema:
+    """Make a Parquet schema from Python types."""
     types = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
     return pa.schema([(name, types[kind]) for name, kind in columns.items()])
 
 
 def extend(base: pa.Schema, columns: Mapping[str, type]) -> pa.Schema:
+    """Return the schema with more columns at its end."""
     return pa.schema([*base, *schema(**columns)])
 
 
 def as_outcomes(scores: pa.Schema) -> pa.Schema:
-    """The columns that outcomes.parquet keeps of scores.parquet. It is meant for git, so the longest texts stay out."""
+    """Return the columns of scores.parquet that outcomes.parquet keeps. It is meant for git, so long texts stay out."""
     return pa.schema([column for column in scores if column.name not in ("reason", "turn_diagnosis")])
 
 

@@ -23,8 +23,10 @@ _MOST_FILTERED = 0.02  # of a run's episodes
 
 
 def new_folder(kind: str = "") -> Path:
+    """Make a folder under runs/, named by the time and by the `kind` of run."""
     RUNS.mkdir(exist_ok=True)
-    folder = RUNS / f"{time.strftime(_STAMP)}{kind and f'{kind}-'}{secrets.token_hex(3)}"
+    label = f"{kind}-" if kind else ""
+    folder = RUNS / f"{time.strftime(_STAMP)}{label}{secrets.token_hex(3)}"
     folder.mkdir()
     return folder
 
@@ -40,13 +42,16 @@ def _point_at(link: Path, folder: Path) -> None:
 
 
 def _unfinished_folder(mark: Path) -> Path | None:
-    folder = RunDir.at(RUNS / mark.read_text()) if mark.is_file() else None
-    return folder.root if folder and folder.state.is_dir() and not is_locked(folder.state / "lock") else None
+    if not mark.is_file():
+        return None
+    folder = RunDir.at(RUNS / mark.read_text())
+    is_free = folder.state.is_dir() and not is_locked(folder.state / "lock")
+    return folder.root if is_free else None
 
 
 @contextmanager
 def run_folder(out: object, link: str, settings: object = None) -> Iterator[RunDir]:
-    """The folder that `out` names, or else a new one, to which runs/LINK leads once it holds results.
+    """Yield the folder that `out` names, or else a new one. runs/LINK leads to a new one once it holds results.
 
     After a block that failed, the same `settings` get the same folder, so that the run goes on where it stopped.
     """
@@ -70,7 +75,8 @@ def run_folder(out: object, link: str, settings: object = None) -> Iterator[RunD
 
 def has_failed(record: RunRecord) -> bool:
     """Whether the server's errors cost it more episodes than its settings allow, or all of them."""
-    errors, total = record.errors, sum(record.episodes.values())
+    errors = record.errors
+    total = sum(record.episodes.values())
     if errors == total:
         return True
     # Running again cannot mend a prompt that the provider's filter refuses, so a few of those cost only their turns.
@@ -81,7 +87,7 @@ def has_failed(record: RunRecord) -> bool:
 
 
 def holds_whole_run(folder: RunDir) -> bool:
-    """A damaged run counts, since it may still be restored."""
+    """True if the folder holds a run that did not fail. A damaged run counts, since it may still be restored."""
     if not (folder / OUTCOMES).exists():
         return False
     with suppress(InputError):
@@ -96,24 +102,27 @@ def keep_copy(folder: RunDir, names: Sequence[str], known_by: str) -> None:
         partial = kept.with_suffix(".partial")
         partial.mkdir(parents=True, exist_ok=True)
         restrict(partial)
-        for name in (name for name in names if (folder / name).exists()):
-            (partial / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(folder / name, partial / name)
+        for name in names:
+            if (folder / name).exists():
+                (partial / name).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(folder / name, partial / name)
         partial.rename(kept)
     notice(f"The results that were in {folder.root} are kept in {kept}.")
 
 
 def differs(folder: RunDir, draft: RunDir, name: str) -> bool:
+    """True if the draft would add this file to the folder, or change it."""
     return not ((folder / name).exists() and filecmp.cmp(folder / name, draft / name, shallow=False))
 
 
 def keep_whole_run(folder: RunDir) -> None:
+    """Keep a copy of the folder's run, unless it failed."""
     if holds_whole_run(folder):
         keep_copy(folder, OUTPUTS, known_by=OUTCOMES)
 
 
 def has_one_runs_files(folder: RunDir) -> bool:
-    """Between two stages of DVC, a project has files of both its last run and its next."""
+    """True if the folder's files are all from one run. Between two DVC stages, a project has files of two."""
     if not (folder / OUTCOMES).exists():
         return False
     try:

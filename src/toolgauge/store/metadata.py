@@ -26,7 +26,10 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
 
     @property
     def has_private_text(self) -> bool:
-        return self.recorded_results and not self.leaderboard if self.shareable is None else not self.shareable
+        """True if its prompts and replies must stay out of git and Markdown."""
+        if self.shareable is None:
+            return self.recorded_results and not self.leaderboard
+        return not self.shareable
 
     @property
     def own_verdict(self) -> str | None:
@@ -39,18 +42,20 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
         return {self.leaderboard.disagreement: "disputed"} if self.leaderboard else {}
 
     def metric(self, name: str) -> Metric:
+        """Return the unit and the direction of one of its metrics, or of one that every task has."""
         if name not in self.metrics and (name in COST_UNITS or name.startswith(("failed_at.", "status."))):
             return Metric(name, COST_UNITS.get(name, "share"), lower_is_better=True)
         return Metric(name, self.units.get(name, "share"), name in self.lower_is_better)
 
     def has_scorer_of(self, other: "TaskMetadata") -> bool:
+        """True if both were scored by the same version of the scorer."""
         if self.scorer_version and other.scorer_version:
             return self.scorer_version == other.scorer_version
         return self.scorer == other.scorer
 
 
 class RunMetadata(Struct, frozen=True, omit_defaults=True):
-    """Stored inside the Parquet files, from episodes.parquet on."""
+    """What a run's Parquet files say about it, from episodes.parquet on."""
 
     subject: str  # who was measured
     agent: str | None  # the scripted agent's name, if that was not a model
@@ -60,10 +65,13 @@ class RunMetadata(Struct, frozen=True, omit_defaults=True):
 
     @property
     def metric_names(self) -> list[str]:
+        """The metrics of all its tasks."""
         return list(dict.fromkeys(name for task in self.tasks.values() for name in task.metrics))
 
 
 class Traffic(Struct, frozen=True):
+    """Counts of a run's requests and replies."""
+
     requests: int = 0
     retries: int = 0
     replies_from_journal: int = 0
@@ -77,10 +85,13 @@ class Traffic(Struct, frozen=True):
 
     @property
     def leaves_calls_as_text(self) -> bool:
+        """True if the server's parser missed over a fifth of the calls."""
         return self.calls_left_as_text > 0.2 * (self.replies_with_calls + self.calls_left_as_text)
 
 
 class ParserChange(Struct, frozen=True):
+    """An example in which the server's parser changed a well-formed call."""
+
     example_id: str
     tool_mode: ToolMode
     change: str | None  # None where it would quote text that must stay out of git
@@ -95,6 +106,8 @@ class ParserFaults(Struct, frozen=True):
 
 
 class Hardware(Struct, frozen=True):
+    """The machine on which toolgauge ran."""
+
     system: str
     machine: str
     cpus: int | None
@@ -102,11 +115,15 @@ class Hardware(Struct, frozen=True):
 
 
 class Timings(Struct, frozen=True):
+    """How many seconds the rollout and the engine's start took."""
+
     rollout_s: float
     engine_start_s: float
 
 
 class ModelRecord(Struct, frozen=True):
+    """The model that really answered."""
+
     name: str | None
     revision: str | None
     weights_bytes: int | None = None
@@ -125,9 +142,13 @@ class PromptCheck(Struct, frozen=True, kw_only=True):
 
     @property
     def fates(self) -> dict[str, str]:
-        lists = {"is dropped": self.dropped, "arrives by a repair": self.restored, "arrives": self.arrives}
-        lists["is added"] = ("today's date",) * self.adds_date
-        return {part: fate for fate, parts in lists.items() for part in parts}
+        """What happens to each part of a request, in words."""
+        fates = dict.fromkeys(self.dropped, "is dropped")
+        fates |= dict.fromkeys(self.restored, "arrives by a repair")
+        fates |= dict.fromkeys(self.arrives, "arrives")
+        if self.adds_date:
+            fates["today's date"] = "is added"
+        return fates
 
 
 class Wording(Struct, frozen=True):
@@ -152,7 +173,7 @@ class Recheck(Struct, frozen=True):
 
 
 class RunRecord(Struct, frozen=True, kw_only=True):
-    """run.json."""
+    """The contents of run.json."""
 
     format_version: int
     toolgauge: str
@@ -207,12 +228,15 @@ class SummaryRow(Struct, frozen=True):
 
     @property
     def figure(self) -> Figure | None:
+        """The mean with its interval, or None if no turn has a value."""
         if self.mean is None or self.low is None or self.high is None:
             return None
         return Figure(self.mean, self.low, self.high, self.n)
 
 
 class BaselineScore(Struct, frozen=True, omit_defaults=True):
+    """What one script scores on a task in one tool mode."""
+
     n: int
     success: float
     reward: float
@@ -236,6 +260,8 @@ ToolEffects = dict[str, dict[str, dict[str, dict[str, ToolEffect]]]]  # by task,
 
 
 class SweepJob(Struct, frozen=True):
+    """One job of a sweep: its folder, its swept values, and how it ended."""
+
     folder: str
     swept: dict[str, str]
     error: str | None
@@ -246,13 +272,15 @@ class SweepJob(Struct, frozen=True):
 
 
 class SweepRecord(Struct, frozen=True):
-    """sweep.json."""
+    """The contents of sweep.json."""
 
     format_version: int
     jobs: tuple[SweepJob, ...]
 
 
 class LabelSuccess(Struct, frozen=True):
+    """The success rate of the turns with one label, such as a tool or a tag, with its 95% interval."""
+
     n: int
     success: float
     low: float
@@ -272,6 +300,8 @@ class VariantChange(Struct, frozen=True):
 
 
 class Breakdown(Struct, frozen=True):
+    """One task's results in one tool mode, by label, by mistake and by derived family."""
+
     success_by: dict[str, dict[str, LabelSuccess]]  # by label and value
     mistakes: dict[str, dict[str, int]]  # by kind and value
     variants: dict[str, VariantChange]  # by family

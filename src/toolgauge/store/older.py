@@ -50,7 +50,7 @@ _ADDED_SETTINGS: dict[str, Json] = {
 
 
 def comparable_settings(stored: Json) -> Json:
-    """A run's settings as this release would have stored them. Version 0.2 also stored some secrets."""
+    """Return a run's settings as this release would have stored them. Version 0.2 also stored some secrets."""
     completed = {section: added | stored.get(section, {}) for section, added in _ADDED_SETTINGS.items()}
     return dict(without_secrets(stored | completed))
 

@@ -11,7 +11,7 @@ from toolgauge.store.stored_file import StoredFile
 
 
 def _holds_a_run(folder: RunDir) -> bool:
-    """Any one file vouches for it, so that a damaged run can be made again."""
+    """True if any one file shows that toolgauge wrote it, so that a damaged run can be made again."""
     for name in (OUTCOMES, EXAMPLES, EPISODES, SCORES):
         with suppress(InputError):
             return bool(StoredFile.at(folder.newest(name)).schema)
@@ -28,9 +28,11 @@ def _refuse(folder: RunDir, taken: Sequence[str]) -> InputError:
 
 
 def check_run_folder(folder: RunDir) -> None:
+    """Refuse a folder in which a run would overwrite a sweep, or files that are not toolgauge's."""
     if _holds_a_sweep(folder):
         raise InputError(f"{folder.root} holds a sweep. Choose another `out`.")
-    if (taken := [name for name in (*OUTPUTS, SWEEP) if (folder / name).exists()]) and not _holds_a_run(folder):
+    taken = [name for name in (*OUTPUTS, SWEEP) if (folder / name).exists()]
+    if taken and not _holds_a_run(folder):
         raise _refuse(folder, taken)
 
 
@@ -41,9 +43,11 @@ def _holds_a_sweep(folder: RunDir) -> bool:
 
 
 def check_sweep_folder(folder: RunDir, jobs: Sequence[str]) -> None:
+    """Refuse a folder in which a sweep or its jobs would overwrite a run, or files that are not toolgauge's."""
     if (folder / OUTCOMES).exists():
         raise InputError(f"{folder.root} holds a single run. Choose another `out` for the sweep.")
-    if (taken := [name for name in SWEEP_OUTPUTS if (folder / name).exists()]) and not _holds_a_sweep(folder):
+    taken = [name for name in SWEEP_OUTPUTS if (folder / name).exists()]
+    if taken and not _holds_a_sweep(folder):
         raise _refuse(folder, taken)
     for name in jobs:
         check_run_folder(RunDir.at(folder / name))

@@ -16,6 +16,7 @@ from toolgauge.store.stored_file import StoredFile
 
 
 def _git(*words: str, code: int = 0) -> bytes | None:
+    """Run git, and return its output. Return None if git is missing, or does not exit with `code`."""
     if not shutil.which("git"):
         return None
     done = subprocess.run(["git", *words], capture_output=True, check=False)
@@ -23,7 +24,7 @@ def _git(*words: str, code: int = 0) -> bytes | None:
 
 
 def belongs_in_git(path: Path) -> bool:
-    """Whether it lies in this repository, and is not ignored."""
+    """True if the path lies in this repository, and is not ignored."""
     return _git("check-ignore", "--quiet", "--", str(path), code=1) is not None
 
 
@@ -39,7 +40,7 @@ def _commit(name: str) -> str | None:
 
 
 def _experiment(name: str) -> str | None:
-    """DVC keeps an experiment as refs/exps/<the commit that it started from, split in two>/<name>."""
+    """Find a DVC experiment's commit. Its ref is refs/exps/<the commit that it started from, split in two>/<name>."""
     refs = (_git("for-each-ref", "--format=%(refname)", "refs/exps") or b"").decode().split()
     named = [ref for ref in refs if ref.split("/", 4)[4:] == [name]]
     on_head = [ref for ref in named if "".join(ref.split("/")[2:4]) == _commit("HEAD")]
@@ -49,20 +50,22 @@ def _experiment(name: str) -> str | None:
 
 
 def find_commit(name: str) -> str | None:
+    """Return the commit of a git revision or of a DVC experiment, or None if there is neither."""
     return _commit(name) or _experiment(name)
 
 
 class Revision:
-    """Each file is fetched when it is first needed: a small one from git, and a large one from DVC's cache."""
+    """The files of one commit. Each is fetched when first needed: a small one from git, a large one from DVC's cache."""
 
     def __init__(self, name: str, commit: str) -> None:
-        self._name, self._commit = name, commit
+        self._name = name
+        self._commit = commit
         self._scratch = Path(tempfile.mkdtemp(prefix="toolgauge-revision-"))
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
         self._project = Path.cwd()
 
     def _copy(self, name: str) -> Path:
-        """A name may lead out of the project, and must not lead out of the scratch folder."""
+        """Return where a file's copy goes. A name may lead out of the project, but never out of the scratch folder."""
         return self._scratch / digest(name) / Path(name).name.replace("..", "_")
 
     def _from_git(self, name: str) -> bool:
@@ -73,11 +76,14 @@ class Revision:
 
     @cached_property
     def _dvc_outputs(self) -> set[str]:
-        """DVC takes a second to import, so it is asked only for the files that it tracks."""
-        match YamlFile(self._copy("dvc.lock")).values if self._from_git("dvc.lock") else None:
-            case {"stages": dict(stages)}:
-                return {output["path"] for stage in stages.values() for output in stage.get("outs", ())}
-        return set()
+        """The files that DVC tracks. DVC takes a second to import, so it is asked only for these."""
+        paths: set[str] = set()
+        if self._from_git("dvc.lock"):
+            match YamlFile(self._copy("dvc.lock")).values:
+                case {"stages": dict(stages)}:
+                    for stage in stages.values():
+                        paths.update(output["path"] for output in stage.get("outs", ()))
+        return paths
 
     def _from_dvc(self, name: str) -> None:
         from dvc.api import DVCFileSystem
@@ -98,6 +104,7 @@ class Revision:
                 DVCFileSystem(project).get_file(f"/{(within / name).as_posix()}", str(path))
 
     def locate(self, name: str) -> StoredFile:
+        """Fetch a file, and return its copy. The copy does not exist if the revision lacks the file."""
         path = self._copy(name)
         if not path.exists() and not self._from_git(name) and name in self._dvc_outputs:
             self._from_dvc(name)

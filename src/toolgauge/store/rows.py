@@ -17,7 +17,8 @@ from toolgauge.io.hashing import by_identity
 from toolgauge.store.formats import EXAMPLE_SCHEMA
 from toolgauge.store.stored_file import StoredFile, write_rows
 
-_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder().decode
 _SHARED = ("tools", "history")
 _decode_turns = msgspec.json.Decoder(tuple[Turn, ...]).decode
 _decode_openings = msgspec.json.Decoder(dict[int, Json]).decode
@@ -33,7 +34,8 @@ def _rows(examples: Iterable[Example], sharing: Sequence[str]) -> Iterator[Json]
 
     def number(part: Json) -> int:
         encoded = _encode(part)
-        if (key := hashlib.sha256(encoded).digest()[:16]) not in numbers:
+        key = hashlib.sha256(encoded).digest()[:16]
+        if key not in numbers:
             numbers[key] = len(numbers)
             new.append(msgspec.Raw(encoded))
         return numbers[key]
@@ -41,7 +43,8 @@ def _rows(examples: Iterable[Example], sharing: Sequence[str]) -> Iterator[Json]
     def as_numbers(parts: Sequence[Json]) -> str:
         return _text(list(map(number, parts)))
 
-    tools_as_numbers, tools_as_text = by_identity(as_numbers), by_identity(_text)
+    tools_as_numbers = by_identity(as_numbers)
+    tools_as_text = by_identity(_text)
     for example in examples:
         row = msgspec.structs.asdict(example)
         row |= {name: _text(row[name]) for name in ("turns", "world", "key", "expected")}
@@ -54,12 +57,12 @@ def _rows(examples: Iterable[Example], sharing: Sequence[str]) -> Iterator[Json]
 
 
 def write_examples(path: Path, examples: Iterable[Example], sharing: Sequence[str]) -> None:
-    """`sharing` names the tasks whose examples bring their own tools and messages."""
+    """Write examples.parquet. `sharing` names the tasks whose examples bring their own tools and messages."""
     write_rows(path, EXAMPLE_SCHEMA, None, _rows(examples, sharing))
 
 
 class ExampleReader:
-    """Must be given every row's `parts`, in order, before the rows that use them."""
+    """Turns rows back into examples. It must be given every row's `parts`, in order, before the rows that use them."""
 
     def __init__(self) -> None:
         self._parts: list[msgspec.Raw] = []  # as text, which takes a fraction of the memory
@@ -67,19 +70,22 @@ class ExampleReader:
         self._part = lru_cache(maxsize=1024)(lambda number: _decode(self._parts[number]))  # catalogs share tools
 
     def add_parts(self, texts: Iterable[str | None]) -> None:
+        """Take in the `parts` column of the next rows."""
         for text in filter(None, texts):
             self._parts += msgspec.json.decode(text, type=list[msgspec.Raw])
 
     def _expanded(self, text: str) -> tuple[Any, ...]:
         listed = _decode(text)
-        if any(isinstance(each, int) and not 0 <= each < len(self._parts) for each in listed):
+        if any(isinstance(item, int) and not 0 <= item < len(self._parts) for item in listed):
             raise ValueError("a row names a part that is not stored")
-        return tuple(self._part(each) if isinstance(each, int) else each for each in listed)
+        return tuple(self._part(item) if isinstance(item, int) else item for item in listed)
 
     def whole_text(self, text: str) -> str:
+        """Return a `tools` or `history` column as JSON, with each part in place of its number."""
         return _text(self._listed(text))
 
     def example(self, row: Json) -> Example:
+        """Return the example that a row stores."""
         row |= {name: self._listed(row[name]) for name in _SHARED}
         row |= {name: tuple(_decode(row[name])) for name in ("turns", "expected")}
         row |= {name: _decode(row[name]) for name in ("world", "key")}
@@ -87,6 +93,7 @@ class ExampleReader:
 
 
 def episode_row(episode: Episode, subject: str) -> Json:
+    """Return the row that stores an episode. `subject` is the model or script that played it."""
     steps = [step for turn in episode.turns for step in turn.steps]
     return msgspec.structs.asdict(episode) | {
         "status": episode.status,
@@ -99,13 +106,15 @@ def episode_row(episode: Episode, subject: str) -> Json:
 
 
 def episode_from(row: Json) -> Episode:
-    turns, openings = _decode_turns(row["turns"]), _decode_openings(row["openings"] or "{}")
+    """Return the episode that a row stores."""
+    turns = _decode_turns(row["turns"])
+    openings = _decode_openings(row["openings"] or "{}")
     return Episode(row["example_id"], row["task"], row["tool_mode"], row["repeat"], turns, openings)
 
 
 def transcripts_hash(episodes: StoredFile) -> str:
-    """It ties the scores and run.json to the very transcripts that they came from."""
-    found = hashlib.sha256()
+    """Hash a run's transcripts, to tie the scores and run.json to the very ones that they came from."""
+    running_hash = hashlib.sha256()
     for batch in episodes.batches(["turns"]):
-        found.update("".join(batch["turns"].to_pylist()).encode())
-    return found.hexdigest()[:16]
+        running_hash.update("".join(batch["turns"].to_pylist()).encode())
+    return running_hash.hexdigest()[:16]

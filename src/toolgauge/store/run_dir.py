@@ -40,11 +40,14 @@ OUTPUTS = (
 
 @dataclass(frozen=True)
 class RunDir:
+    """A run's folder. `folder / NAME` is the path of one of its files."""
+
     root: Path
     state: Path  # the lock, the work in progress, and the mark of an unfinished run
 
     @classmethod
     def at(cls, root: Path) -> "RunDir":
+        """Return the run folder at this path, which need not exist yet."""
         return cls(root, root / ".toolgauge")
 
     def __truediv__(self, name: str) -> Path:
@@ -52,6 +55,7 @@ class RunDir:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Hold the folder for this process, or refuse if another run is writing to it."""
         self.state.mkdir(parents=True, exist_ok=True)
         lock = try_lock(self.state / "lock")
         if lock is None:
@@ -63,13 +67,13 @@ class RunDir:
             yield
 
     def newest(self, name: str) -> Path:
-        """Where to read a file. A finished run counts from before its files are moved into place."""
+        """Return where to read a file. A finished run counts even before its files are moved into place."""
         finished = self.state / "finished" / name
         return finished if finished.exists() else self / name
 
     @contextmanager
     def draft(self) -> Iterator["RunDir"]:
-        """A folder to work in. Earlier results stay until the block has ended well, and are then replaced."""
+        """Yield a folder to work in. Earlier results stay until the block has ended well, and are then replaced."""
         work = RunDir(self.state / "draft", self.state)
         shutil.rmtree(work.root, ignore_errors=True)
         try:
@@ -91,13 +95,14 @@ class RunDir:
         shutil.rmtree(finished, ignore_errors=True)
 
     def attempt_journal(self, cache: Path) -> Path:
-        """The journal for replies that may finish this run, and no later one."""
+        """Return the journal for replies that may be reused to finish this run, but by no later run."""
         mark = self.state / "attempt"
         if not mark.exists():
             write_text(mark, secrets.token_hex(8))
         return cache / "unfinished" / f"{mark.read_text().strip()}.sqlite"
 
     def finish(self, cache: Path) -> None:
+        """Delete the journal that only this run could use."""
         if (self.state / "attempt").exists():
             journal = self.attempt_journal(cache)
             (self.state / "attempt").unlink()

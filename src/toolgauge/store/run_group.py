@@ -20,6 +20,8 @@ _LONGEST_NAME = 120
 
 @dataclass(frozen=True)
 class RunGroup:
+    """Runs that are pooled into one result."""
+
     name: str
     runs: tuple[StoredRun, ...]
     swept: dict[str, str] = field(default_factory=dict)  # what sets it apart from its sweep's other groups
@@ -27,10 +29,12 @@ class RunGroup:
 
     @classmethod
     def of(cls, run: StoredRun) -> "RunGroup":
+        """Make a group of one run."""
         return cls(run.name, (run,))
 
     @property
     def private_parts(self) -> list[Path]:
+        """The paths whose permissions say who may read the runs' text."""
         return [part for run in self.runs for part in run.private_parts]
 
 
@@ -42,30 +46,33 @@ def name_of(swept: dict[str, str], if_none: str) -> str:
 
 
 def compared_values(job: SweepJob) -> dict[str, str]:
+    """Return the swept values that a job is compared by, without those that it is pooled over."""
     return {key: value for key, value in job.swept.items() if not _POOLED_KEYS.fullmatch(key)}
 
 
 def group_name_of(job: SweepJob) -> str:
+    """Return the name of the group that a job belongs to."""
     return name_of(compared_values(job), "all")
 
 
 def groups_of(sweep: RunDir, jobs: Sequence[SweepJob]) -> list[RunGroup]:
-    """The things that a sweep compares, in the order of their first jobs. One whose jobs all failed has no runs."""
+    """Group a sweep's jobs, in the order of each group's first job. A group whose jobs all failed has no runs."""
     by_name: dict[str, list[SweepJob]] = {}
     for job in jobs:
         by_name.setdefault(group_name_of(job), []).append(job)
     return [
         RunGroup(
             name,
-            runs=tuple(open_run(str(sweep / job.folder)) for job in own if not job.error),
-            swept=compared_values(own[0]),
-            failed_jobs=tuple(job.folder for job in own if job.error),
+            runs=tuple(open_run(str(sweep / job.folder)) for job in group_jobs if not job.error),
+            swept=compared_values(group_jobs[0]),
+            failed_jobs=tuple(job.folder for job in group_jobs if job.error),
         )
-        for name, own in by_name.items()
+        for name, group_jobs in by_name.items()
     ]
 
 
 def jobs_of(sweep: RunDir) -> tuple[SweepJob, ...]:
+    """Read a sweep's list of jobs."""
     return StoredFile.at(sweep / SWEEP).json(SweepRecord).jobs
 
 

@@ -23,17 +23,21 @@ from toolgauge.store.older import ADDED_COLUMNS
 
 T = TypeVar("T")
 _BATCH_ROWS = 4096
+_BATCH_BYTES = 32 << 20
 _LONGEST_FOR_ARROW = 500_000  # its JSON reader refuses a row of a megabyte
 _encoder = msgspec.json.Encoder()
 
 
 @dataclass(frozen=True)
 class StoredFile:
+    """One of a run's Parquet or JSON files."""
+
     path: Path
     label: str  # what messages call it, since a file from git lies in a temporary folder
 
     @classmethod
     def at(cls, path: Path) -> "StoredFile":
+        """Return the file at this path, which messages then call it by."""
         return cls(path, str(path))
 
     @contextmanager
@@ -51,6 +55,7 @@ class StoredFile:
             raise InputError(f"{self.label} is damaged ({problem}). Restore it, or run again to rebuild it.") from None
 
     def check_version(self, version: object) -> None:
+        """Refuse a file that toolgauge did not write, or that a later release wrote in a newer format."""
         if not isinstance(version, int):
             raise InputError(f"{self.label} was not written by toolgauge. Name a run folder.")
         if version > format_version(self.path):
@@ -60,6 +65,7 @@ class StoredFile:
             )
 
     def json(self, kind: type[T]) -> T:
+        """Read a JSON file as a record of this type."""
         with self._reading():
             values = msgspec.json.decode(self.path.read_bytes(), type=Json)
             if self.path.name in FORMAT_VERSIONS:
@@ -82,14 +88,17 @@ class StoredFile:
 
     @cached_property
     def metadata(self) -> RunMetadata:
+        """What a Parquet file says about its run."""
         with self._reading():
             return msgspec.convert(self._parquet[1], RunMetadata)
 
     @property
     def schema(self) -> pa.Schema:
+        """The columns that a Parquet file really has."""
         return self._parquet[0].schema_arrow
 
     def _completed(self, table: pa.Table, columns: Sequence[str] | None) -> pa.Table:
+        """Add the columns that an older file lacks, with their default values."""
         for name, value in ADDED_COLUMNS.get(self.path.name, {}).items():
             if name not in table.schema.names and (columns is None or name in columns):
                 typed = pa.scalar(value, SCHEMAS[self.path.name].field(name).type)
@@ -99,22 +108,25 @@ class StoredFile:
         return table
 
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """Read these columns, or all of them."""
         with self._reading():
             return self._completed(self._parquet[0].read(columns, use_threads=False), columns)
 
     @cached_property
     def content_hash(self) -> str:
+        """A short hash of the file's bytes."""
         with self._reading(), self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Read these columns, a batch of rows at a time."""
         file = self._parquet[0]
         with self._reading():
             for group in range(file.num_row_groups):
                 yield self._completed(file.read_row_group(group, columns, use_threads=False), columns)
 
     def rows(self, convert: Callable[[Json], T], keep: Callable[[pa.Table], Any] | None = None) -> Iterator[T]:
-        """Each row as a record. `keep` gives a batch's mask, so that the other rows are never converted."""
+        """Yield each row as a record. `keep` gives a batch's mask, so that the other rows are never converted."""
         with self._reading():
             for batch in self.batches():
                 mask = keep(batch) if keep else None
@@ -123,6 +135,7 @@ class StoredFile:
 
 @contextmanager
 def table_writer(path: Path, columns: pa.Schema, metadata: RunMetadata | None) -> Iterator[pq.ParquetWriter]:
+    """Yield a Parquet writer. The file replaces any at `path` only if the block ends well."""
     described = msgspec.to_builtins(metadata or {}) | {"format_version": format_version(path)}
     stamp = {"toolgauge": json.dumps(described, sort_keys=True)}
     with (
@@ -154,9 +167,9 @@ def row_writer(path: Path, columns: pa.Schema, metadata: RunMetadata | None) -> 
             writer.write_table(pa.Table.from_pylist([msgspec.json.decode(line)], columns))
             return
         lines.extend(line)
-        lines.append(10)
+        lines.append(ord("\n"))
         count += 1
-        if count % _BATCH_ROWS == 0 or len(lines) > 32 << 20:
+        if count % _BATCH_ROWS == 0 or len(lines) > _BATCH_BYTES:
             flush()
 
     with table_writer(path, columns, metadata) as writer:
@@ -165,6 +178,7 @@ def row_writer(path: Path, columns: pa.Schema, metadata: RunMetadata | None) -> 
 
 
 def write_rows(path: Path, columns: pa.Schema, metadata: RunMetadata | None, rows: Iterable[object]) -> None:
+    """Write a Parquet file from dicts or records."""
     with row_writer(path, columns, metadata) as add:
         for row in rows:
             add(row)

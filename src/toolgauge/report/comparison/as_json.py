@@ -6,7 +6,7 @@ import msgspec
 import pandas as pd
 
 from toolgauge.comparison.evidence import BROKEN_CALLS, UNASKED_WRITES, Change
-from toolgauge.comparison.explaining import Attempt
+from toolgauge.comparison.explaining import TurnResult
 from toolgauge.comparison.listing import Examples
 from toolgauge.comparison.result import ComparisonResult
 from toolgauge.core.metric import Metric
@@ -94,7 +94,7 @@ def _fault_changes(result: ComparisonResult, fault: Metric) -> list[Json]:
     return [change.part._asdict() | _figures(change) for change in result.verdict.changes if change.fault == fault]
 
 
-def _attempt(attempt: Attempt | None) -> Json:
+def _attempt(attempt: TurnResult | None) -> Json:
     excerpt = attempt.excerpt if attempt else None
     return {
         "failed_at": attempt.failed_at if attempt else None,

@@ -1,6 +1,6 @@
 """The examples that changed between two runs, as tables."""
 
-from toolgauge.comparison.explaining import Attempt
+from toolgauge.comparison.explaining import TurnResult
 from toolgauge.comparison.result import BrokenExample, ComparisonResult
 from toolgauge.io.console import excerpt
 from toolgauge.report.render.tables import Table, cells
@@ -13,13 +13,13 @@ def _name_of(example: BrokenExample) -> str:
     return excerpt(example.name) or example.example_id
 
 
-def _outcome(attempt: Attempt | None) -> str:
+def _outcome(attempt: TurnResult | None) -> str:
     if attempt is None:
         return "not asked"
     return f"failed at {attempt.failed_at}" if attempt.failed_at else "did not fail"
 
 
-def _reply(attempt: Attempt | None) -> str:
+def _reply(attempt: TurnResult | None) -> str:
     if attempt is None:
         return "(not asked)"
     if attempt.excerpt is None:

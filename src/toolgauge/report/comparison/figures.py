@@ -24,9 +24,11 @@ _NO_CHANGE: Span = (0, 0, 0)  # of a baseline
 
 
 class SvgFigure(NamedTuple):
+    """A figure as the page shows it, and as a file to save."""
+
     title: str
     svg: str
-    to_save: str  # it has a key too, where the page gives one key for several figures
+    to_save: str  # with a legend, since the page shares one legend among several figures
 
 
 @dataclass(frozen=True)
@@ -80,7 +82,7 @@ _COSTS: dict[str, tuple[Callable[[ComparedRun], float | None], Callable[[float],
 
 
 def needs_paired_changes(runs: Sequence[Ranked]) -> bool:
-    """Runs that were asked other turns than each other cannot be plotted by their success."""
+    """True if the runs were not all asked the same turns, so that their success rates cannot be compared."""
     return any(run.result and (run.result.is_partial or run.result.has_other_turns) for run in runs)
 
 
@@ -99,7 +101,7 @@ def _overall_span(ranked: Ranked, is_paired: bool) -> Span | None:
 
 
 def cost_figures(runs: Sequence[Ranked]) -> Iterator[SvgFigure]:
-    """Success against each cost that at least two runs know. Each run is marked by its place in `runs`."""
+    """Plot success against each cost that at least two runs have. Each run is marked by its place in `runs`."""
     is_paired = needs_paired_changes(runs)
     unit = next(run.result.overall.metric.unit for run in runs if run.result) if is_paired else "share"
     y_label = _as_percent
@@ -126,12 +128,11 @@ def _span_in(entry: Entry, part: Part, is_paired: bool) -> Span | None:
 
 
 def curves(series: Series) -> dict[Part, SvgFigure]:
-    """Each task and family along the series. If the gate stopped a run early, they show the paired change."""
+    """Plot each task and family along the series. If the gate stopped a run early, they show the paired change."""
     entries = [entry for _, entry in series.points]
     is_paired = any(entry.side.stopped_early for entry in entries)
-    x_title, x_label = (
-        ("Size of the weights", size_text) if series.axis == SIZE else (series.axis.capitalize(), "{:,g}".format)
-    )
+    x_title = "Size of the weights" if series.axis == SIZE else series.axis.capitalize()
+    x_label = size_text if series.axis == SIZE else "{:,g}".format
     figures = {}
     for part in parts_in(entries):
         points = []
@@ -148,9 +149,10 @@ def curves(series: Series) -> dict[Part, SvgFigure]:
 
 
 def success_figure(entries: Sequence[Entry]) -> SvgFigure | None:
-    """Each run's success in each task and tool mode. None if there are too many of them to draw."""
+    """Plot each run's success in each task and tool mode. Return None if there are too many rows to draw."""
     rows = []
-    for part in (part for part in parts_in(entries) if not part.family):
+    tasks = [part for part in parts_in(entries) if not part.family]
+    for part in tasks:
         for entry in entries:
             if success := entry.successes.get(part):
                 label = f"{part}, {entry.name}" if len(entries) > 1 else str(part)
@@ -165,7 +167,7 @@ def success_figure(entries: Sequence[Entry]) -> SvgFigure | None:
 
 
 def change_figure(title: str, plot: ChangePlot) -> SvgFigure:
-    """The page draws this plot in HTML, so that its rows can be links and fit a phone. This is the copy to save."""
+    """Draw a plot of changes as SVG, to be saved. The page draws its own in HTML, with links, to fit a phone."""
     rows = [
         _Row(excerpt(row.label, _LONGEST_LABEL), plot.bar(row), f"{row.change.text} {row.verdict}", row.verdict)
         for row in plot.rows

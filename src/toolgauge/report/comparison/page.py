@@ -11,21 +11,23 @@ from toolgauge.comparison.several import Entry, results_of
 from toolgauge.core.records import Json
 from toolgauge.report.comparison import figures, words
 from toolgauge.report.comparison.by_part import parts_table
-from toolgauge.report.comparison.plots import change_plot, turns_address
+from toolgauge.report.comparison.plots import change_plot
 from toolgauge.report.comparison.ranking import ranked, ranking_table
 from toolgauge.report.comparison.series_words import choice_sentence, series_sentences
 from toolgauge.report.comparison.tables import INTERVALS, detail_tables
-from toolgauge.report.comparison.turns import MAX_TURNS, packed_turns
+from toolgauge.report.comparison.turns import MAX_TURNS, packed_turns, turns_address
 from toolgauge.report.render.page import write_page
-from toolgauge.report.render.tables import Table, has_too_few
+from toolgauge.report.render.tables import Table
 from toolgauge.store.reader import StoredRun, find_folder
 from toolgauge.store.run_dir import REPORT
 
 
 def link_to(run: StoredRun, home: Path) -> str:
-    """Relative, so that it holds when the folders move together. A git revision has no page to link to."""
-    own = (find_folder(run.name) / REPORT).resolve()  # runs/latest will lead elsewhere later
-    return f"./{quote(os.fsencode(os.path.relpath(own, home.resolve())))}" if own.exists() else ""
+    """Return the address of a run's page, relative to the folder `home`. It is empty for a git revision."""
+    page = (find_folder(run.name) / REPORT).resolve()  # runs/latest will lead elsewhere later
+    if not page.exists():
+        return ""
+    return f"./{quote(os.fsencode(os.path.relpath(page, home.resolve())))}"
 
 
 def _section_of(result: ComparisonResult) -> Json:
@@ -46,7 +48,7 @@ def _section_of(result: ComparisonResult) -> Json:
 def write_comparison_page(
     path: Path, home: Path, title: str, entries: Sequence[Entry], job_tables: Sequence[Table] = ()
 ) -> None:
-    """`home` is the folder in which the page will lie. Only a sweep has `job_tables`."""
+    """Write the page to `path`. `home` is the folder in which it will lie. Only a sweep has `job_tables`."""
     results = results_of(entries)
     links = {entry.name: link_to(entry.group.runs[0], home) for entry in entries if len(entry.group.runs) == 1}
     in_order = ranked([entry.run for entry in entries], {result.b.name: result for result in results})
@@ -57,6 +59,7 @@ def write_comparison_page(
     write_page(
         path,
         "comparison",
+        [table for table in (ranking, by_task, *job_tables) if table],
         title=title,
         subjects=list(dict.fromkeys(entry.run.subject for entry in entries)),
         choice=series and choice_sentence(series),
@@ -71,10 +74,9 @@ def write_comparison_page(
         is_paired=figures.needs_paired_changes(in_order),
         parts=list(map(_section_of, results)),
         tables=job_tables,
-        too_few=has_too_few(filter(None, [ranking, by_task, *job_tables])),
         intervals=INTERVALS,
         listed=sum(len(result.moved) for result in results),
         flipped=sum(result.overall.turns_worse + result.overall.turns_better for result in results),
         most_listed=MAX_TURNS,
-        data=packed_turns(results, {entry.name: entry.group for entry in entries}.__getitem__),
+        data=packed_turns(results, {entry.name: entry.group for entry in entries}),
     )

@@ -12,9 +12,9 @@ import jinja2
 from toolgauge.core.metric import percent
 from toolgauge.io.console import printable
 from toolgauge.io.files import write_bytes
-from toolgauge.report.render.tables import TOO_FEW, address
+from toolgauge.report.render.tables import TOO_FEW, Table, address, has_too_few
 
-STEPS = {
+_STEPS = {
     "routing": "The tool that the request needed was not on offer.",
     "decision": "It called when it should not have, did not call when it should have, or chose the wrong tool.",
     "call": "The call could not be parsed, named no tool on offer, or broke its schema.",
@@ -28,36 +28,23 @@ _MODE = (
     "How tools are offered: not at all (none), through the API with a free choice (auto), "
     "through the API with a call forced (required), or described in the system prompt (prompted)."
 )
-_TURNS = "A turn is one message of the user and all that follows it. Only scored turns are counted."
-_CHANGE = "The difference on the same examples, with its interval. For a share it is in percentage points."
-TERMS = STEPS | {
-    **dict.fromkeys(("mode", "task/mode"), _MODE),
-    **dict.fromkeys(("turns", "n"), _TURNS),
-    **dict.fromkeys(("change", "paired change"), _CHANGE),
-    "success": "The share of turns in which no step failed. The brackets hold its 95% interval.",
-    "when to call": "The share of turns in which it called a tool when one was needed, and did not otherwise. "
-    "Which tool it called does not count here.",
+# The meanings of the terms that several tables use. A table has those of its own headers in `Table.terms`.
+_SHARED_TERMS = _STEPS | {
+    "mode": _MODE,
+    "task/mode": _MODE,
+    "turns": "A turn is one message of the user and all that follows it. Only scored turns are counted.",
+    "success": "The share of turns that passed, with its 95% confidence interval.",
+    "change": "The candidate minus the baseline, on the same turns. For a rate, it is in percentage points.",
     "unasked writes": "The share of turns with an attempt at a tool that writes, which was not expected or allowed.",
     "valid calls": "The share of attempted calls that were parsed, named a tool on offer, and fitted its schema.",
-    "beats baseline": "Yes if the whole interval is above the best baseline, and unclear if only the mean is.",
-    "best baseline": "The best of the scripts that use no model, such as one that never calls. It shows what is free.",
-    "baselines": "Scripts that use no model, such as one that never calls. They show what is free.",
-    "oracle": "A script that solves the task. It shows that full marks can be reached.",
-    "fails most at": "Each failed turn counts at the first step that failed. This is the commonest of those steps.",
-    "tokens": "The tokens that the model wrote in the median turn. A comparison counts only turns that both passed.",
-    "seconds": "How long the median turn waited for the server. It depends on the machine and on the concurrency.",
+    "best shortcut": "The best of the scripts that take a cheap way through the task, such as never calling a tool.",
+    "fails most at": "Each failed turn counts at the first step that went wrong. This is the commonest of those steps.",
     "errors": "Turns that failed through the server's fault. They have no score, and no figure counts them.",
     "reward": "Partial credit from 0 to 1, for training. A success always earns more than a failure.",
     "family": "One kind of example within a task.",
     "pairs": "The turns that were scored on both sides.",
-    "(all cut off)": "Every turn that reached a limit on tokens, including those that had failed at an earlier step.",
-    "gate": "Worse means that a loss is shown that may exceed the tolerance. Pass means that none is, and that "
-    "an overall loss of the tolerance is ruled out. Anything else is undecided.",
-    "why": "The main ground of the gate's result. A run can gain overall, and be worse in one task or family.",
-    "verdict": "What this row's interval shows. A small loss is one that is shown to be within the tolerance.",
-    "worse / better": "How many turns changed in each direction.",
-    "p": "The chance of so large a change if the runs were equally good, corrected for the number of parts.",
-    "detectable": "The smallest true change that this many examples would find four times in five.",
+    "p-value": "The chance of so large a change if the runs were equally good, corrected for the number of rows.",
+    "detectable change": "The smallest true change that this many examples would find four times in five.",
     "weights": "The size of the model's weights on disk.",
     "rank": "By the change in success on the same turns as the baseline. Runs that lack some of those come last.",
 }
@@ -70,7 +57,7 @@ def _asset(name: str) -> str:
 
 @cache
 def _templates() -> jinja2.Environment:
-    """One for the whole process, so that a sweep compiles each template once."""
+    """Load the templates. They are kept for the whole process, so that a sweep compiles each one once."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
         autoescape=True,
@@ -78,13 +65,13 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.globals |= {"address": address, "TOO_FEW": TOO_FEW}
+    templates.globals |= {"address": address, "TOO_FEW": TOO_FEW, "has_too_few": has_too_few}
     templates.filters |= {"percent": percent, "svg_address": _as_svg_address}
     return templates
 
 
 def render_svg(kind: Literal["points", "rows"], **values: object) -> str:
-    """A whole SVG document, in which every name stays text. XML allows no control characters, so they are spelt out."""
+    """Render an SVG document. Names are escaped, and control characters, which XML forbids, are spelt out."""
     return printable(_templates().get_template(f"{kind}.svg").render(**values))
 
 
@@ -92,20 +79,14 @@ def _as_svg_address(svg: str) -> str:
     return f"data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()}"
 
 
-def write_page(
-    path: Path, kind: Literal["run", "comparison"], terms: Iterable[tuple[str, str]] = (), **values: object
-) -> None:
+def write_page(path: Path, kind: Literal["run", "comparison"], tables: Iterable[Table], /, **values: object) -> None:
+    """Fill the template of this `kind` with `values`, and write it. The page explains the terms of all its `tables`."""
+    terms = dict(_SHARED_TERMS)
+    for table in tables:
+        terms |= table.terms
     script = "\n".join(map(_asset, ("terms.js", "transcript.js", "list.js", f"{kind}.js")))
-    page = (
-        _templates()
-        .get_template(f"{kind}.html")
-        .render(
-            **values,
-            terms=TERMS | dict(terms),
-            style=_asset("page.css"),
-            script=script,
-            # The page's policy lets only this script run, whatever a reply might smuggle in.
-            script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        )
-    )
+    # The page's policy lets only this script run, whatever a reply might smuggle in.
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    template = _templates().get_template(f"{kind}.html")
+    page = template.render(**values, terms=terms, style=_asset("page.css"), script=script, script_hash=script_hash)
     write_bytes(path, page.encode(errors="backslashreplace"))

@@ -31,6 +31,7 @@ class Cell:
         link: Where the cell leads on a page.
         too_few: True if its interval is left out, for the reason that `TOO_FEW` gives.
         is_absent: True if there is no figure, and `text` says why.
+        items: A list for a page to show in place of `text`, so that each item can have a link of its own.
     """
 
     text: str
@@ -40,6 +41,7 @@ class Cell:
     link: str = ""
     too_few: bool = False
     is_absent: bool = False
+    items: tuple["Cell", ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,10 @@ from collections.abc import Collection, Iterator
 import msgspec
 from msgspec import Struct
 
-from toolgauge.conversation.history import offered_tools
+from toolgauge.conversation.history import offered_tools, result_text
 from toolgauge.core.calls import RIGHT_DECISION, UNASKED_WRITE, VALID_CALLS
 from toolgauge.core.mistakes import Mistake
-from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Turn
-from toolgauge.io import strictjson
+from toolgauge.core.records import SCORED, Call, Episode, Example, Json, Step, Turn
 from toolgauge.report.causes import CAUSES, FILTER, causes_of
 from toolgauge.store.excerpts import expected_of
 from toolgauge.store.metadata import TaskMetadata
@@ -17,9 +16,11 @@ from toolgauge.store.reader import StoredRun
 
 Line = tuple[str, str]  # who or what, and the text
 PAGE_CHARACTERS = 4000  # of any one text on a page
-_LISTING_COLUMNS = ("turn_labels", "turn_right_labels", "turn_mistakes")
-LABEL_COLUMNS = (*_LISTING_COLUMNS, "turn_causes")  # all that a page's filters are made from
-CALLED_WRONGLY, BROKEN_CALL, TRIED_TO_WRITE = "misjudged when to call", "broken call", "tried to write"
+# The columns of a score from which a page's filters are made.
+LABEL_COLUMNS = ("turn_labels", "turn_right_labels", "turn_mistakes", "turn_causes")
+CALLED_WRONGLY = "misjudged when to call"
+BROKEN_CALL = "broken call"
+TRIED_TO_WRITE = "tried to write"
 
 
 class WrongValue(Struct, frozen=True):
@@ -31,6 +32,8 @@ class WrongValue(Struct, frozen=True):
 
 
 class ScoredTurn(Struct, frozen=True, kw_only=True):
+    """One turn of a transcript, with its score."""
+
     lines: list[Line]
     expected: str
     actual: str
@@ -38,6 +41,7 @@ class ScoredTurn(Struct, frozen=True, kw_only=True):
     verdict: str  # success, the step that failed, control, unjudged or error
     tags: list[str] = []  # what else a page can filter it by
     labels: dict[str, list[str]] = {}  # the scorer's labels and mistakes, by filter
+    blamed: dict[str, list[str]] = {}  # those of them that the turn's failure counts against
     status: str = ""
     reward: float | None = None
     reason: str
@@ -45,6 +49,8 @@ class ScoredTurn(Struct, frozen=True, kw_only=True):
 
 
 class Transcript(Struct, frozen=True, kw_only=True):
+    """One episode, as `toolgauge show` and the pages show it."""
+
     example_id: str
     name: str | None
     task: str
@@ -56,54 +62,68 @@ class Transcript(Struct, frozen=True, kw_only=True):
     turns: list[ScoredTurn]
 
 
-def _call_lines(role: str, call: Call) -> Iterator[Line]:
+def _call_lines(role: str, call: Call, task: TaskMetadata) -> Iterator[Line]:
     yield role, f"{call.name}({call.raw})"
     if not call.ran:
         yield "not run" if call.result is None else "not valid", str(call.error)
     if call.result is not None:
-        yield "result", strictjson.dumps(call.result)
+        yield "result", result_text(call, recorded=task.recorded_results)
 
 
 def _as_text(message: Json) -> str:
-    calls = (f"{call['function']['name']}({call['function']['arguments']})" for call in message.get("tool_calls") or ())
-    return f"{message['role']}: " + "\n".join(filter(None, [str(message.get("content") or ""), *calls]))
+    """Show one of the messages that came before the episode."""
+    parts = [str(message["content"])] if message.get("content") else []
+    for call in message.get("tool_calls") or ():
+        parts.append(f"{call['function']['name']}({call['function']['arguments']})")
+    return f"{message['role']}: " + "\n".join(parts)
 
 
 def _system_lines(example: Example, episode: Episode, index: int) -> list[Line]:
-    """As it was sent in that turn. A template without a system role gets it in the first user message."""
+    """Show the system prompt as it was sent in this turn. Without a system role, it is in the first user message."""
     sent = episode.openings.get(index, {"role": "system", "content": example.system})
-    return [("system" if sent["role"] == "system" else "first user", sent["content"])] if sent["content"] else []
+    if not sent["content"]:
+        return []
+    return [("system" if sent["role"] == "system" else "first user", sent["content"])]
 
 
-def _tools_text(example: Example, turn: Turn) -> str:
-    functions = (each["function"] for each in offered_tools(example, turn))
-    return "\n".join(
-        ": ".join(filter(None, [f["name"], " ".join(str(f.get("description") or "").split())])) for f in functions
-    )
+def _tools_text(example: Example, episode: Episode, turn: Turn) -> str:
+    """List the tools on offer with their descriptions, or by name alone if the turn before had the same ones."""
+    if turn.index and turn.offered == episode.turns[turn.index - 1].offered:
+        return ", ".join(turn.offered)
+    lines = []
+    for tool in offered_tools(example, turn):
+        name = tool["function"]["name"]
+        description = " ".join(str(tool["function"].get("description") or "").split())
+        lines.append(f"{name}: {description}" if description else name)
+    return "\n".join(lines)
 
 
-def _lines(example: Example, episode: Episode, turn: Turn) -> Iterator[Line]:
-    at = turn.index
-    if at and (system := _system_lines(example, episode, at)) != _system_lines(example, episode, at - 1):
-        yield from system
-    if at or not example.resumes:  # a turn that resumes has its request among the earlier messages
+def _step_lines(step: Step, task: TaskMetadata) -> Iterator[Line]:
+    if step.reasoning:
+        yield "reasoning", step.reasoning
+    if step.text or not step.calls:
+        yield "assistant", step.text
+    for call in step.calls:
+        yield from _call_lines("call", call, task)
+    for change in step.parser_changes:
+        yield "parser", change
+    if step.flags:
+        yield "flags", ", ".join(step.flags)
+
+
+def _lines(example: Example, episode: Episode, turn: Turn, task: TaskMetadata) -> Iterator[Line]:
+    if turn.index:
+        system = _system_lines(example, episode, turn.index)
+        if system != _system_lines(example, episode, turn.index - 1):
+            yield from system
+    if turn.index or not example.resumes:  # a turn that resumes has its request among the earlier messages
         yield "user", turn.user
     if turn.offered:
-        is_described = at and turn.offered == episode.turns[at - 1].offered
-        yield "tools", ", ".join(turn.offered) if is_described else _tools_text(example, turn)
+        yield "tools", _tools_text(example, episode, turn)
     for step in turn.steps:
-        if step.reasoning:
-            yield "reasoning", step.reasoning
-        if step.text or not step.calls:
-            yield "assistant", step.text
-        for call in step.calls:
-            yield from _call_lines("call", call)
-        for change in step.parser_changes:
-            yield "parser", change
-        if step.flags:
-            yield "flags", ", ".join(step.flags)
+        yield from _step_lines(step, task)
     if turn.harness_call:
-        yield from _call_lines("harness", turn.harness_call)
+        yield from _call_lines("harness", turn.harness_call, task)
     if turn.error:
         yield "error", turn.error
 
@@ -115,13 +135,11 @@ def _shortened(text: str, limit: int | None) -> str:
 
 
 def _actual(turn: Turn) -> str:
-    """Its calls and its last words."""
-    calls, words = [f"{call.name}({call.raw})" for call in turn.calls], [step.text for step in turn.steps[-1:]]
-    return "\n".join(filter(str.strip, [*calls, *words])) or "(nothing)"
-
-
-def _listed(score: Json, column: str) -> dict[str, list[str]]:
-    return msgspec.json.decode(score[column] or "{}", type=dict[str, list[str]])
+    """Show what the model did: its calls and its last words."""
+    parts = [f"{call.name}({call.raw})" for call in turn.calls]
+    if turn.steps and turn.steps[-1].text.strip():
+        parts.append(turn.steps[-1].text)
+    return "\n".join(parts) or "(nothing)"
 
 
 def _wrong_values(score: Json) -> list[WrongValue]:
@@ -130,21 +148,32 @@ def _wrong_values(score: Json) -> list[WrongValue]:
 
 
 def label_filter(kind: str) -> str:
-    """The name of the page's filter for one kind of label or mistake."""
+    """Return the name of the page's filter for one kind of label or mistake."""
     return f"about-{kind}"
 
 
-def labels_of(score: Json) -> dict[str, list[str]]:
-    """By filter. A tag and a tool may have the same name."""
-    found: dict[str, list[str]] = {}
-    for kind, values in (pair for column in _LISTING_COLUMNS for pair in _listed(score, column).items()):
-        found.setdefault(label_filter(kind), []).extend(values)
+def _labels_in(score: Json, columns: tuple[str, ...]) -> dict[str, list[str]]:
+    labels: dict[str, list[str]] = {}
+    for column in columns:
+        for kind, values in msgspec.json.decode(score[column] or "{}", type=dict[str, list[str]]).items():
+            labels.setdefault(label_filter(kind), []).extend(values)
     if score["failed_at"] and not score["control"]:
-        found[label_filter(FILTER)] = [CAUSES[each].title for each in causes_of(score)]
-    return found
+        labels[label_filter(FILTER)] = [CAUSES[cause].title for cause in causes_of(score)]
+    return labels
+
+
+def labels_of(score: Json) -> dict[str, list[str]]:
+    """Return a turn's tools, tags, mistakes and causes, by the name of the page's filter for each."""
+    return _labels_in(score, ("turn_labels", "turn_right_labels", "turn_mistakes"))
+
+
+def blamed_labels_of(score: Json) -> dict[str, list[str]]:
+    """Return a failed turn's labels, without the tools that it called correctly."""
+    return _labels_in(score, ("turn_labels", "turn_mistakes"))
 
 
 def tags_of(score: Json, task: TaskMetadata) -> list[str]:
+    """Return the outcomes, besides its verdict, under which a page lists a turn."""
     tags = {
         "truncated": score["status"] == "truncated",
         CALLED_WRONGLY: score.get(RIGHT_DECISION) == 0,
@@ -156,23 +185,26 @@ def tags_of(score: Json, task: TaskMetadata) -> list[str]:
 
 
 def verdict_of(score: Json) -> str:
+    """Return a turn's result in a word: success, the step that failed, control, unjudged or error."""
     if score["success"] is None:
         return "unjudged" if score["status"] in SCORED else "error"
-    return "control" if score["control"] else score["failed_at"] or "success"
+    if score["control"]:
+        return "control"
+    return str(score["failed_at"] or "success")
 
 
 def _scored(
     example: Example, episode: Episode, turn: Turn, score: Json, task: TaskMetadata, limit: int | None
 ) -> ScoredTurn:
-    labels = labels_of(score)
     return ScoredTurn(
-        lines=[(role, _shortened(text, limit)) for role, text in _lines(example, episode, turn)],
+        lines=[(role, _shortened(text, limit)) for role, text in _lines(example, episode, turn, task)],
         expected=_shortened(expected_of(example, turn.index), limit),
         actual=_shortened(_actual(turn), PAGE_CHARACTERS),  # the lines before it have the whole reply
         wrong_values=_wrong_values(score),
         verdict=verdict_of(score),
         tags=tags_of(score, task),
-        labels=labels,
+        labels=labels_of(score),
+        blamed=blamed_labels_of(score) if score["success"] is False else {},
         status=score["status"],
         reward=score["reward"],
         reason=score["reason"] or "",
@@ -181,10 +213,10 @@ def _scored(
 
 
 def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = None) -> Iterator[Transcript]:
-    """Every episode of these examples, with each text cut to `limit` characters."""
+    """Yield every episode of these examples, with each text cut to `limit` characters."""
     tasks = run.metadata.tasks
     for example, episode, scores in run.scored_transcripts(ids):
-        own = zip(episode.turns, scores, strict=False)
+        scored_turns = zip(episode.turns, scores, strict=False)
         opening = [
             *_system_lines(example, episode, 0),
             *(("earlier", _as_text(message)) for message in example.history),
@@ -198,5 +230,5 @@ def load_transcripts(run: StoredRun, ids: Collection[str], limit: int | None = N
             tool_mode=episode.tool_mode,
             repeat=episode.repeat,
             opening=[(role, _shortened(text, limit)) for role, text in opening],
-            turns=[_scored(example, episode, turn, score, tasks[example.task], limit) for turn, score in own],
+            turns=[_scored(example, episode, turn, score, tasks[example.task], limit) for turn, score in scored_turns],
         )

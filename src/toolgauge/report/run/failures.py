@@ -7,12 +7,12 @@ import pyarrow.compute as pc
 from msgspec import Struct
 from msgspec.structs import replace
 
-from toolgauge.comparison.explaining import SampleKey, attempts
+from toolgauge.comparison.explaining import SampleKey, turn_results
 from toolgauge.core.metric import counted
 from toolgauge.core.records import SCORED
 from toolgauge.io.console import excerpt
 from toolgauge.report.causes import CAUSES, FILTER, causes_of, main_cause, was_not_asked
-from toolgauge.report.render.tables import Cell, Table, absent, cells, linked, without_absent_columns
+from toolgauge.report.render.tables import Cell, Table, absent, address, cells, linked, without_absent_columns
 from toolgauge.report.render.transcripts import LABEL_COLUMNS, label_filter
 from toolgauge.store.reader import StoredRun
 from toolgauge.store.run_dir import OUTCOMES, RUN
@@ -148,10 +148,10 @@ def _with_excerpts(run: StoredRun, groups: list[Group]) -> list[Group]:
     keys: list[SampleKey] = []
     for group in groups:
         keys += [_sample_key(group, turn) for turn in group.examples]
-    attempt_of = attempts(RunGroup.of(run), keys)
+    result_of = turn_results(RunGroup.of(run), keys)
 
     def with_excerpt(group: Group, turn: FailedTurn) -> FailedTurn:
-        texts = attempt_of[_sample_key(group, turn)].excerpt
+        texts = result_of[_sample_key(group, turn)].excerpt
         if texts is None:
             return turn
         return replace(turn, request=texts.request, expected=texts.expected, reply=texts.reply, reason=texts.reason)
@@ -205,6 +205,15 @@ def headline(failures: Failures) -> str:
     return " ".join(sentences)
 
 
+def _examples_cell(group: Group) -> Cell:
+    """Name a group's examples, each with a link to its transcript."""
+    items = []
+    for turn in group.examples:
+        name = excerpt(turn.name or turn.request or turn.example_id, 50)
+        items.append(Cell(name, link=address(open=f"{turn.example_id}/{group.tool_mode}/{turn.repeat}")))
+    return Cell("; ".join(item.text for item in items), items=tuple(items))
+
+
 def _row(failures: Failures, group: Group) -> tuple[Cell, ...]:
     where = f"{group.task}/{group.tool_mode}" if failures.has_several_parts else ""
     filters = {"task": group.task, "mode": group.tool_mode, label_filter(FILTER): group.title}
@@ -213,7 +222,7 @@ def _row(failures: Failures, group: Group) -> tuple[Cell, ...]:
         linked(Cell(f"{group.turns:,}"), **filters),
         group.named or absent("not about one tool"),
         group.advice or absent("nothing to edit"),
-        "; ".join(excerpt(turn.name or turn.request or turn.example_id, 50) for turn in group.examples),
+        _examples_cell(group),
     )
 
 

@@ -44,6 +44,13 @@ def _too_easy_notes(view: Overview) -> Iterator[str]:
             )
 
 
+def examples_in_notes(view: Overview) -> list[str]:
+    """Return the ids of the examples that the notes name."""
+    if view.record is None:
+        return []
+    return [change.example_id for change in view.record.parser_faults.first_changes[:_PARSER_CHANGES_SHOWN]]
+
+
 def _parser_notes(record: RunRecord) -> Iterator[str]:
     """Say where the server's parser returned something other than what the model wrote."""
     faults = record.parser_faults

@@ -18,6 +18,7 @@ function moveTo(target) {
 }
 
 // Each row has a `key`, an `id`, perhaps a `name`, the `values` that each filter finds it by, and a `title`.
+// It may have `blamed`: those of its values that its failure counts against.
 // `source` gives `words()` for all rows, `body(row)`, the `always` offered values of a filter, and the hints.
 function showList(rows, source) {
   const [section, form, list, more, count, hint, clear] = ["transcripts", "filters", "rows", "more", "count", "hint", "clear"].map(
@@ -26,7 +27,7 @@ function showList(rows, source) {
   const selects = [...form.querySelectorAll("select")];
   const filters = selects.map((select) => select.name);
   const made = new Map();
-  let state, words, typing;
+  let state, words;
 
   // An address that was typed may give only the start of a key, such as an id, or the name that the author gave it.
   function openKeys() {
@@ -63,6 +64,12 @@ function showList(rows, source) {
     return among.filter((row) => chosen.every(([name, value]) => row.values[name]?.includes(value)));
   }
 
+  // Under a filter for a tool or a tag, the rows that count against it come first.
+  function failuresFirst(matching) {
+    const isBlamed = (row) => filters.some((name) => row.blamed?.[name]?.includes(state.get(name)));
+    return [...matching.filter(isBlamed), ...matching.filter((row) => !isBlamed(row))];
+  }
+
   function offer(select) {
     const { name } = select;
     const found = new Set();
@@ -94,7 +101,8 @@ function showList(rows, source) {
     if (form.elements.text.value !== (state.get("text") ?? "")) form.elements.text.value = state.get("text") ?? "";
     const texts = text && (await (words ??= source.words()));
     if (own !== state) return; // a later change has overtaken this one
-    const matching = fitting(filters, text ? rows.filter((_, at) => texts[at].includes(text)) : rows);
+    const searched = text ? rows.filter((_, at) => texts[at].includes(text)) : rows;
+    const matching = failuresFirst(fitting(filters, searched));
     const limit = Math.max(PAGE, Number(state.get("shown")) || 0);
     const shown = matching.filter((row, at) => at < limit || open.includes(row.key));
     const entries = shown.map(entry);
@@ -112,17 +120,17 @@ function showList(rows, source) {
     await Promise.all(shown.map((row) => setOpen(row, open.includes(row.key))));
   }
 
-  function go(changes, replace = false) {
+  // Filtering and opening rows add nothing to the history, so Back leaves the list in one step.
+  function go(changes) {
     const next = new URLSearchParams(state);
     for (const [name, values] of Object.entries(changes)) {
       next.delete(name);
       for (const value of [values].flat().filter(Boolean)) next.append(name, value);
     }
     const address = `#${next.toString().replaceAll("%2F", "/")}`;
-    typing = "text" in changes;
     // Browsers limit how often the history may change, and a fragment can always be set.
     try {
-      history[replace ? "replaceState" : "pushState"](null, "", address);
+      history.replaceState(null, "", address);
     } catch {
       location.replace(address);
     }
@@ -140,16 +148,12 @@ function showList(rows, source) {
   form.addEventListener("input", ({ target: { name, value } }) => {
     const isLeftBehind = (filter) => followsTask(filter) && !fitting([filter]).some((row) => row.values.task.includes(value));
     const cleared = name === "task" ? filters.filter(isLeftBehind).map((filter) => [filter, ""]) : [];
-    // All that is typed in one go is one step back.
-    go({ [name]: value, shown: "", ...Object.fromEntries(cleared) }, name === "text" && typing);
+    go({ [name]: value, shown: "", ...Object.fromEntries(cleared) });
   });
-  clear.addEventListener("click", async () => {
-    await go(Object.fromEntries([...filters, "text", "shown"].map((name) => [name, ""])));
-    typing = false;
-  });
+  clear.addEventListener("click", () => go(Object.fromEntries([...filters, "text", "shown"].map((name) => [name, ""]))));
   more.addEventListener("click", async () => {
     const before = new Set(list.children);
-    await go({ shown: Math.max(PAGE, Number(state.get("shown")) || 0) + PAGE }, true);
+    await go({ shown: Math.max(PAGE, Number(state.get("shown")) || 0) + PAGE });
     ([...list.children].find((child) => !before.has(child)) ?? list.lastChild).firstChild.focus();
   });
   document.addEventListener("click", async (event) => {
@@ -158,12 +162,10 @@ function showList(rows, source) {
     event.preventDefault();
     if (!address.includes("=")) return moveTo(document.getElementById(address.slice(1)));
     history.pushState(null, "", address);
-    typing = false;
     await show();
     arrive();
   });
   addEventListener("popstate", async () => {
-    typing = false;
     await show();
     if (state.has("open")) arrive();
   });

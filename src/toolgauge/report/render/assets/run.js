@@ -6,17 +6,20 @@ function outcomesOf({ turns }) {
   return [...(others.length ? others : ["success"]), ...failure, ...turns.flatMap((turn) => turn.tags)];
 }
 
-function labelsOf({ turns }) {
-  const values = {};
-  for (const [filter, own] of turns.flatMap((turn) => Object.entries(turn.labels))) (values[filter] ??= []).push(...own);
-  return values;
+// Joins the turns' `labels` or `blamed`, each of which holds the values of several filters.
+function joinLabels(labelsOfTurns) {
+  const joined = {};
+  for (const [filter, values] of labelsOfTurns.flatMap(Object.entries)) {
+    joined[filter] = [...(joined[filter] ?? []), ...values];
+  }
+  return joined;
 }
 
 function titleOf({ task, family, tool_mode, repeat, turns }) {
   const told = turns.find((turn) => turn.verdict !== "success") ?? turns[0];
-  const each = turns.map((turn, at) => `turn ${at + 1}: ${turn.verdict}`).join(", ");
+  const results = turns.map((turn, at) => `turn ${at + 1}: ${turn.verdict}`).join(", ");
   const name = `${task} / ${family} / ${tool_mode}${repeat ? ` / repeat ${repeat}` : ""}`;
-  return { verdict: told.verdict, name, reason: turns.length > 1 ? `${each}. ${told.reason}` : told.reason };
+  return { verdict: told.verdict, name, reason: turns.length > 1 ? `${results}. ${told.reason}` : told.reason };
 }
 
 function turnOf(turn, number, turns) {
@@ -36,8 +39,9 @@ const episodes = data.transcripts.map((transcript) => ({
     mode: [transcript.tool_mode],
     family: [transcript.family],
     outcome: outcomesOf(transcript),
-    ...labelsOf(transcript),
+    ...joinLabels(transcript.turns.map((turn) => turn.labels)),
   },
+  blamed: joinLabels(transcript.turns.map((turn) => turn.blamed)),
   title() {
     const { verdict, name, reason } = titleOf(transcript);
     return [badge(verdict), " ", element("span", "", name), " ", element("small", "", reason)];

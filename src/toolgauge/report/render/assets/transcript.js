@@ -11,10 +11,21 @@ function marked(stretches) {
   return stretches.map((text, at) => (at % 2 ? element("mark", "", text) : text));
 }
 
+// A long list of tools or a long system prompt would push the conversation off the screen.
+function foldedIfLong(role, text) {
+  const lines = text.split("\n");
+  const isLong = lines.length > 8 || text.length > 1200;
+  if (!isLong || !["tools", "system"].includes(role)) return text;
+  const summary = element("summary", "", `${lines[0].slice(0, 80)} …`);
+  return element("details", "folded", summary, text);
+}
+
+// A line's text is a string, or a list of stretches if part of it is marked.
 function labelled(lines) {
   const list = element("dl");
   for (const [role, text] of lines) {
-    list.append(element("dt", "", role), element("dd", `said-${role.replace(" ", "-")}`, ...marked([text].flat())));
+    const content = Array.isArray(text) ? marked(text) : [foldedIfLong(role, text)];
+    list.append(element("dt", "", role), element("dd", `said-${role.replace(" ", "-")}`, ...content));
   }
   return list;
 }
