@@ -11,7 +11,7 @@ from dataclasses import replace
 from benchmarks.measure import ROOT
 from benchmarks.templates import SPECIAL, TEMPLATES
 from toolgauge.engines.chat_template import DIALECTS, ChatTemplate
-from toolgauge.engines.parser_trial import Trial
+from toolgauge.engines.parser_trial import ParserTrial
 
 # By family, the parsers that vLLM has for it. It has none for Apriel, whose form is the same as Hunyuan's.
 RIGHT = {
@@ -64,7 +64,7 @@ def choose(names: Iterable[str]) -> None:
         if not template.shows_tools:
             counts["show no tools"] += 1
             continue
-        trial = Trial(_tokenizer(source), None, name, tuple(DIALECTS), template.only_teaches_hermes)
+        trial = ParserTrial(_tokenizer(source), None, name, tuple(DIALECTS), template.only_teaches_hermes)
         fitting = trial.tool_parsers()
         chosen = fitting[0] if fitting else template.dialect
         right = next((parsers.split() for pattern, parsers in RIGHT.items() if re.search(pattern, name)), [])

@@ -17,7 +17,7 @@ import toolgauge
 from benchmarks.measure import ROOT
 from toolgauge.cli import main as toolgauge_command
 from toolgauge.engines.chat_template import render
-from toolgauge.engines.parser_trial import Trial
+from toolgauge.engines.parser_trial import ParserTrial
 
 LLAMACPP = ROOT / ".llamacpp"
 TEMPLATES = LLAMACPP / "source/models/templates"
@@ -61,7 +61,7 @@ def own_call(name: str) -> str:
         eos_token="</s>",
         apply_chat_template=lambda messages, **options: render(source, messages, eos_token="</s>", **options),
     )
-    call = _FORMS.get(name) or Trial(tokenizer, False, name, is_taught_hermes=True).samples[0][1]
+    call = _FORMS.get(name) or ParserTrial(tokenizer, False, name, is_taught_hermes=True).samples[0][1]
     prompt = render(source, [{"role": "user", "content": "Hi."}], add_generation_prompt=True, enable_thinking=False)
     closings = (end for start, end in _THOUGHTS.items() if prompt.rstrip().endswith(start) and end not in call)
     return "".join([*closings, _ENDS_THE_TURN.split(call)[0]])

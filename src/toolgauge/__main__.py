@@ -1,3 +1,5 @@
+"""`python -m toolgauge`."""
+
 import sys
 
 from toolgauge.cli import main

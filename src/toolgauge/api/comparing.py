@@ -43,26 +43,30 @@ class Comparison:
         return "\n".join([self.cause, *self._sentences])
 
     def __bool__(self) -> bool:
-        """Or else `assert compare(a, b)` would hold for a model that is worse."""
+        """True only for a pass, so that `assert compare(a, b)` fails for a model that is worse."""
         return self.gate == "pass"
 
 
 def rule_of(tolerance: float | None, max_broken: int | None, min_success: float | None) -> Rule:
+    """Make the gate's rule from the flags that were given."""
     if max_broken is not None and tolerance is not None:
         raise InputError("--max-broken drops the statistics, so --tolerance would have no effect. Give one of them.")
     return Rule(DEFAULT_TOLERANCE if tolerance is None else tolerance, max_broken, min_success)
 
 
 def page_output(name: str | os.PathLike[str] | None, *, force: bool) -> Output | None:
+    """Check that a page may be written under this name. Return None if no page is wanted."""
     return None if name is None else Output(expanded(name), "page", force)
 
 
 def write_page(entries: Sequence[Entry], page: Output) -> None:
-    """The first entry is the baseline. A run that is named twice is shown once."""
+    """Write a comparison's page. The first entry is the baseline, and a run that is named twice is shown once."""
     first, *later = entries
     later = list({entry.name: entry for entry in later}.values())
-    title = f"{later[0].name if len(later) == 1 else f'{len(later)} runs'} against {first.name}"
-    with as_private_as(part for entry in entries for part in entry.group.private_parts), page.writing() as partial:
+    candidates = later[0].name if len(later) == 1 else f"{len(later)} runs"
+    title = f"{candidates} against {first.name}"
+    private_parts = [part for entry in entries for part in entry.group.private_parts]
+    with as_private_as(private_parts), page.writing() as partial:
         write_comparison_page(partial, partial.parent, title, [first, *later])
 
 

@@ -40,6 +40,7 @@ class Baseline:
             notice("The baseline stopped early, so no candidate can pass against it.")
 
     def lies_in(self, folder: RunDir) -> bool:
+        """True if this is the run in that folder, so that writing there would replace it."""
         return (folder / OUTCOMES).resolve() == self.run.file(OUTCOMES).path.resolve()
 
     def _check_scorers(self, candidate: Candidate) -> None:
@@ -67,7 +68,7 @@ class Baseline:
     def run_candidate(
         self, setup: RunSetup, rule: Rule, folder: RunDir, *, may_stop: bool = True, is_selection: bool = False
     ) -> None:
-        """Run it into the folder. For a selection of a suite's cases, the baseline is narrowed to those."""
+        """Run a candidate into the folder. For a selection of a suite's cases, the baseline is narrowed to those."""
         candidate = Candidate(setup, self.side, rule, may_stop=may_stop)
         if not candidate.baseline_ids:
             raise NothingPairs(
@@ -81,6 +82,7 @@ class Baseline:
         candidate.run(folder)
 
     def judge(self, folder: RunDir, rule: Rule) -> ComparisonResult:
+        """Compare the finished candidate in this folder with the baseline."""
         run = own_run(folder)
         return compare(
             pair(self.side, load_side(run, "success"), "success"), rule, (RunGroup.of(self.run), RunGroup.of(run))

@@ -23,7 +23,7 @@ def _description(arguments: Namespace, overrides: list[str]) -> str:
     """Return what Hydra's --cfg or --info prints."""
     if arguments.cfg == "job" and not (arguments.package or arguments.info):
         return composed_yaml(overrides, resolve=arguments.resolve)
-    from toolgauge.pipeline.sweep import describe
+    from toolgauge.pipeline.launching import describe
 
     with redirect_stdout(io.StringIO()) as printed:
         describe(

@@ -100,17 +100,19 @@ class Model(_Section, frozen=True):
 
     @property
     def is_the_presets_own(self) -> bool:
-        """A preset's pin and token limit hold only for its own model, so that `model.name` alone can name another."""
+        """True if `name` is the preset's model. Its pin and token limit hold for no other."""
         return self.pin is None or self.pin.rpartition("@")[0] == self.name
 
     @property
     def wanted_revision(self) -> str | None:
+        """The revision that was given, or else the preset's pinned commit."""
         if self.revision is not None:
             return str(self.revision)
         return self.pin.rpartition("@")[2] if self.pin and self.is_the_presets_own else None
 
     @property
     def default_token_limit(self) -> int:
+        """The limit for one reply if neither `sampling.max_tokens` nor the task sets one."""
         if self.max_tokens and self.is_the_presets_own:
             return self.max_tokens
         return min(DEFAULT_TOKEN_LIMIT, self.max_model_len // 2) if self.max_model_len else DEFAULT_TOKEN_LIMIT
@@ -196,6 +198,7 @@ class Sampling(_Section, frozen=True):
 
     @property
     def omitted(self) -> tuple[str, ...]:
+        """The fields of `omit`, which may be given as a single name."""
         return (self.omit,) if isinstance(self.omit, str) else self.omit
 
 
@@ -227,6 +230,7 @@ class Rollout(_Section, frozen=True):
 
     @property
     def cache(self) -> Path:
+        """The folder that keeps replies and audits for reuse."""
         return expanded(self.cache_dir).absolute() if self.cache_dir else default_cache()
 
 
@@ -312,29 +316,33 @@ class Config(_Section, frozen=True):
                 raise ValueError(f"{name} needs one value or more, each of them once")
 
     def as_json(self) -> Json:
+        """Return the settings as plain values, with any secrets still in them."""
         return dict(msgspec.json.decode(msgspec.json.encode(self)))
 
     @property
     def secrets(self) -> list[str]:
+        """The values that must never be printed or stored."""
         settings = self.as_json()
         return [*secrets_of(settings), *values_referred_to(settings)]
 
     def token_limit(self, of_task: int | None) -> int:
-        """The lower of the limits that were given, or else the model's default."""
+        """Return the lower of the task's limit and `sampling.max_tokens`, or else the model's default."""
         given = [limit for limit in (self.sampling.max_tokens, of_task) if limit]
         return min(given, default=self.model.default_token_limit)
 
     @property
     def seeds(self) -> tuple[int, ...]:
+        """The seeds as a tuple, even if there is one."""
         return self.seed if isinstance(self.seed, tuple) else (self.seed,)
 
     @property
     def tool_modes(self) -> tuple[ToolMode, ...]:
+        """The tool modes as a tuple, even if there is one."""
         return self.tool_mode if isinstance(self.tool_mode, tuple) else (self.tool_mode,)
 
 
 def recorded(config: Config) -> Json:
-    """The config as a run stores it, with no secret in it."""
+    """Return the config as a run stores it, with no secret in it."""
     values: Json = without_secrets(msgspec.to_builtins(config))
     values["engine"]["base_url"] = shown_url(
         values["engine"]["base_url"], os.environ.get(config.engine.api_key_env or "")
@@ -349,23 +357,30 @@ def with_task_sizes(values: Json) -> Json:
         return others
     size = convert(values["num_examples"], Positive, "num_examples")
     tasks = convert(values.get("task"), dict[str, Json], "task")
-    sized = {name: own | {"num_examples": size} for name, own in tasks.items() if "_target_" in own}
+    sized = {name: task | {"num_examples": size} for name, task in tasks.items() if "_target_" in task}
     return others | {"task": tasks | sized}
 
 
 def parse_config(values: object) -> Config:
+    """Check plain settings, and return them as a `Config`."""
     config = convert(with_task_sizes(values) if isinstance(values, dict) else values, Config)
     # In an older project's conf/, a model's preset may lift the token limit of a task that is not selected.
-    return replace(config, task={name: own for name, own in config.task.items() if own != {"max_tokens": None}})
+    return replace(config, task={name: task for name, task in config.task.items() if task != {"max_tokens": None}})
 
 
 def flatten(values: Json, prefix: str = "") -> Json:
+    """Turn nested settings into one level, with names such as `model.name`."""
     flat: Json = {}
     for name, value in values.items():
-        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = value
     return flat
 
 
 def differences(first: Json, second: Json) -> dict[str, tuple[Any, Any]]:
-    a, b = flatten(first), flatten(second)
+    """Return both values of each setting that differs, by its flattened name."""
+    a = flatten(first)
+    b = flatten(second)
     return {key: (a.get(key), b.get(key)) for key in sorted(a | b) if a.get(key) != b.get(key)}

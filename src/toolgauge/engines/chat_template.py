@@ -39,7 +39,7 @@ _PROMPTED = "use tool_mode=prompted, which needs no parser"
 
 
 def template_file(name: str | None) -> Path | None:
-    """The file that `model.chat_template` names."""
+    """Return the file that `model.chat_template` names."""
     if name is None:
         return None
     for path in (TEMPLATES / f"{name}.jinja", user_path(name).absolute()):
@@ -57,7 +57,7 @@ def _to_json(value: object, ensure_ascii: bool = False, **options: object) -> st
 
 
 def render(source: str, messages: list[Json], **variables: object) -> str:
-    """The prompt, or nothing if the template refuses this conversation. A template is a stranger's code."""
+    """Render a prompt in a sandbox, as a template is a stranger's code. It is empty if the template refuses."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
     jinja = ImmutableSandboxedEnvironment(trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"])
@@ -73,13 +73,14 @@ def render(source: str, messages: list[Json], **variables: object) -> str:
 
 @dataclass(frozen=True)
 class ChatTemplate:
-    """A checkpoint may have one template for requests with tools, and another for the rest."""
+    """A checkpoint's chat template. It may have one source for requests with tools, and another for the rest."""
 
     plain: str
     with_tools: str
 
     @property
     def shows_tools(self) -> bool:
+        """True if the tools on offer reach the prompt."""
         return "get_code" in self._offer
 
     @property
@@ -94,14 +95,15 @@ class ChatTemplate:
 
     @property
     def only_teaches_hermes(self) -> bool:
-        """SmolLM3's, for one, tells the model how to call, and cannot write a call itself."""
+        """True if it tells the model how to call, but cannot write a call itself, as with SmolLM3's."""
         return "blue" not in self._sample_call and teaches_hermes(self._offer)
 
     def prompt(self, request: Json) -> str:
-        """As Transformers renders it. It is empty if the template refuses the request."""
+        """Render a request as Transformers would. The prompt is empty if the template refuses the request."""
         messages = copy.deepcopy(request["messages"])
-        for function in (call["function"] for message in messages for call in message.get("tool_calls", ())):
-            function["arguments"] = json.loads(function["arguments"])
+        for message in messages:
+            for call in message.get("tool_calls", ()):
+                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
         options = {"tools": request.get("tools"), "add_generation_prompt": True}
         source = self.with_tools if "tools" in request else self.plain
         return render(source, messages, **(request.get("chat_template_kwargs") or {}) | options)
@@ -110,18 +112,20 @@ class ChatTemplate:
     def dialect(self) -> str | None:
         """The parser that reads this template's calls, where that is certain."""
         found = [name for name, pattern in DIALECTS.items() if re.search(pattern, self._sample_call)]
-        found += ["hermes"] * self.only_teaches_hermes
+        if self.only_teaches_hermes:
+            found.append("hermes")
         return found[0] if len(found) == 1 and self.shows_tools else None
 
     def generation_prompt(self, thinking: bool | None) -> str:
-        """What the template writes to make the model speak. Some write nothing."""
+        """Return what the template writes to make the model speak. Some write nothing."""
         options = {} if thinking is None else {"enable_thinking": thinking}
-        closed, opened = (render(self.plain, [_QUESTION], add_generation_prompt=on, **options) for on in (False, True))
+        closed = render(self.plain, [_QUESTION], add_generation_prompt=False, **options)
+        opened = render(self.plain, [_QUESTION], add_generation_prompt=True, **options)
         return opened[len(commonprefix([closed, opened])) :] if closed else ""  # noqa: RUF071 (these are not paths)
 
 
 def load_template(model: Checkpoint, override: Path | None) -> ChatTemplate | None:
-    """Look where Transformers does, in its order."""
+    """Read a checkpoint's chat template, from the places where Transformers looks, in its order."""
     if path := override or model.file("chat_template.jinja"):
         for_tools = None if override else model.file("additional_chat_templates/tool_use.jinja")
         plain, with_tools = (file.read_text(encoding="utf-8", errors="replace") for file in (path, for_tools or path))
@@ -138,6 +142,8 @@ def load_template(model: Checkpoint, override: Path | None) -> ChatTemplate | No
 
 @dataclass(frozen=True)
 class ToolParser:
+    """The parser that was chosen, whether it is known to fit the template, and what to tell the user."""
+
     name: str | None
     fits_template: bool = False
     notes: tuple[str, ...] = ()
@@ -146,9 +152,13 @@ class ToolParser:
 def choose_parser(
     given: str | None, template: ChatTemplate | None, native_calls: bool, how_to_name: str, tried: str | None = None
 ) -> ToolParser:
-    """`how_to_name` tells the user which parsers this engine has. `tried` is one that read the template's calls."""
+    """Choose the tool parser, or refuse a `given` one that cannot read the template's calls.
+
+    `how_to_name` tells the user which parsers this engine has. `tried` is one that read the template's calls.
+    """
     dialect = tried or (template.dialect if template else None)
-    given = "hermes" if given == READ_FROM_TEXT else given  # these servers take tools only with a parser
+    if given == READ_FROM_TEXT:
+        given = "hermes"  # these servers take tools only with a parser
     if given != AUTO:
         if native_calls and dialect and given in DIALECTS and given != dialect:
             raise InputError(

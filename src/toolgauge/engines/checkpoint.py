@@ -22,6 +22,7 @@ _FIRST_SHARD = re.compile(r"(.*)-00001-of-(\d{5})\.gguf")
 
 
 def file_hash(path: Path, cache: Path) -> str:
+    """Return a file's SHA-256. That of a large file is kept in the cache until the file changes."""
     stat = path.stat()
     # The change time moves on every write, even one that restores the modification time.
     memo = cache / "hashes" / digest(str(path.resolve()), stat.st_ino, stat.st_size, stat.st_ctime_ns)
@@ -35,13 +36,14 @@ def file_hash(path: Path, cache: Path) -> str:
 
 
 def _shards(path: Path) -> list[Path]:
-    """A split GGUF is named by its first part."""
+    """Return every part of a split GGUF file, which is named by its first part."""
     if split := _FIRST_SHARD.fullmatch(path.name):
         return [path.with_name(f"{split[1]}-{at + 1:05d}-of-{split[2]}.gguf") for at in range(int(split[2]))]
     return [path]
 
 
 def files_revision(path: Path, cache: Path) -> str:
+    """Hash a local model, which is a folder or a GGUF file, without a trainer's own state."""
     if path.is_dir():
         files = [
             file for file in sorted(path.iterdir()) if file.is_file() and not file.name.startswith(_TRAINING_STATE)
@@ -66,16 +68,19 @@ def _fetch_beside_marker(setting: str, name: str, revision: str | None, *files: 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A model or an adapter at one revision."""
+
     setting: str  # the config key that names it
     name: str
     revision: str  # a hub commit, or a hash of the local files
     path: Path | None  # None on the hub
 
     def has_changed(self, cache: Path) -> bool:
+        """True if its local files have changed since they were hashed."""
         return self.path is not None and files_revision(self.path, cache) != self.revision
 
     def weights_bytes(self) -> int | None:
-        """None for a hub model that is not in the local cache."""
+        """Return the size of the weights, or None for a hub model that is not in the local cache."""
         path = self.path
         if path is None:
             from huggingface_hub import try_to_load_from_cache
@@ -84,11 +89,14 @@ class Checkpoint:
             if not isinstance(marker, str):
                 return None
             path = Path(marker).parent
-        files = [*path.glob("*.safetensors")] or [*path.glob(_PICKLED_WEIGHTS[0])] if path.is_dir() else _shards(path)
+        if path.is_dir():
+            files = list(path.glob("*.safetensors")) or list(path.glob(_PICKLED_WEIGHTS[0]))
+        else:
+            files = _shards(path)
         return sum(file.stat().st_size for file in files) or None
 
     def file(self, name: str) -> Path | None:
-        """One small file, without downloading the weights. None if the checkpoint has no such file."""
+        """Return one small file, without downloading the weights. Return None if there is no such file."""
         if self.path:
             return self.path / name if (self.path / name).is_file() else None
         folder = _fetch_beside_marker(self.setting, self.name, self.revision, name)
@@ -103,6 +111,7 @@ class Checkpoint:
         return None
 
     def read_json(self, name: str) -> Json:
+        """Read one of its JSON files. A missing one reads as empty."""
         path = self.file(name)
         try:
             return dict(json.loads(path.read_bytes())) if path else {}
@@ -111,6 +120,7 @@ class Checkpoint:
 
     @property
     def is_in_float16(self) -> bool:
+        """True if its config says that it was saved in float16."""
         settings = self.read_json("config.json")
         places = (settings, settings.get("text_config") or {})
         dtypes = (place.get(key) for place in places for key in ("dtype", "torch_dtype"))
@@ -123,7 +133,7 @@ class Checkpoint:
         return folder if _has_weights(folder) else fetch(_PICKLED_WEIGHTS)
 
     def download(self) -> Path:
-        """The folder that holds the weights. A hub model is downloaded first."""
+        """Return the folder that holds the weights. A hub model is downloaded first."""
         folder = self.path or self._download_weights()
         if not _has_weights(folder):
             raise InputError(
@@ -134,12 +144,15 @@ class Checkpoint:
 
 
 def local_path(name: str) -> Path | None:
+    """Return the file or folder that a model's name stands for, or None if there is none."""
     found = [path.absolute() for path in places_of(name) if path.exists()]
     # DVC's copy of the project may hold a checkpoint's small files, which git tracks, without its weights.
-    return next((path for path in found if path.is_file() or _has_weights(path)), found[0] if found else None)
+    with_weights = [path for path in found if path.is_file() or _has_weights(path)]
+    return next(iter(with_weights or found), None)
 
 
 def find(setting: str, name: str, revision: str | None, cache: Path) -> Checkpoint:
+    """Find the model or adapter that `setting` names, and pin it to a commit or to a hash of its files."""
     marker = _MARKERS[setting]
     if path := local_path(name):
         if revision is not None:

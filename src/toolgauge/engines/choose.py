@@ -21,7 +21,7 @@ _AUTO_SETTINGS = (managed.SETTINGS - {"command"}) | {"gpu_memory_utilization"}
 
 
 def _choose(config: Config) -> tuple[str, str]:
-    """The engine's name, and for `auto` the reason."""
+    """Return the engine's name, and for `auto` the reason why it was chosen."""
     name = config.engine.name
     if name in ENGINES:
         return name, ""
@@ -53,6 +53,7 @@ def check_engine(config: Config) -> None:
 
 
 def resolve_engine(config: Config, native_calls: bool) -> ResolvedEngine:
+    """Choose and check the engine, and find its weights. `native_calls` is true if tools go through the API."""
     name, reason = _choose(config)
     _check(config, name)
     engine = ENGINES[name].resolve(config, native_calls)

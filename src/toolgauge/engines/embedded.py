@@ -12,7 +12,7 @@ from toolgauge.engines import llamacpp, managed
 from toolgauge.engines.chat_template import AUTO, TEMPLATES, ChatTemplate, ToolParser, choose_parser, load_template
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
-from toolgauge.engines.managed import Setup, flags
+from toolgauge.engines.managed import ServerSetup, flags
 from toolgauge.errors import InputError, install_hint
 
 SETTINGS = managed.SETTINGS
@@ -28,6 +28,7 @@ _RECURRENT_KEY = re.compile("mamba|ssm|hybrid|state_size|conv_")
 
 
 def check(config: Config) -> None:
+    """Refuse the settings and tool modes that this engine does not support."""
     managed.check(config)
     model = config.model
     refuse_model_settings(
@@ -46,7 +47,7 @@ def check(config: Config) -> None:
         )
 
 
-def _parser(setup: Setup, template: ChatTemplate, native_calls: bool) -> ToolParser:
+def _parser(setup: ServerSetup, template: ChatTemplate, native_calls: bool) -> ToolParser:
     given = setup.config.model.tool_parser
     advice = "If it writes JSON in <tool_call> tags, set model.tool_parser=hermes. Otherwise use engine=vllm"
     parser = choose_parser(given, template, native_calls, advice)
@@ -63,12 +64,15 @@ def _parser(setup: Setup, template: ChatTemplate, native_calls: bool) -> ToolPar
 
 
 def _as_list(value: object) -> list[object]:
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
 
 
 def _special_ids(model: Checkpoint) -> Json:
     defaults = model.read_json("config.json") | model.read_json("generation_config.json")
-    defaults = (defaults.get("text_config") or {}) | {name: each for name, each in defaults.items() if each is not None}
+    given = {name: value for name, value in defaults.items() if value is not None}
+    defaults = (defaults.get("text_config") or {}) | given
     return {name: defaults[name] for name in ("bos_token_id", "eos_token_id", "pad_token_id") if name in defaults}
 
 
@@ -78,13 +82,14 @@ def _stop_tokens(model: Checkpoint) -> dict[str, int | None]:
     ids = {token["content"]: int(id_) for id_, token in tokenizer.get("added_tokens_decoder", {}).items()}
     ids = ids or {token["content"]: token["id"] for token in model.read_json("tokenizer.json").get("added_tokens", ())}
     configured = _as_list(_special_ids(model).get("eos_token_id"))
-    named = [each["content"] if isinstance(each, dict) else each for each in _as_list(tokenizer.get("eos_token"))]
+    named = [token["content"] if isinstance(token, dict) else token for token in _as_list(tokenizer.get("eos_token"))]
     return {str(text): ids.get(text) for text in [*(text for text, id_ in ids.items() if id_ in configured), *named]}
 
 
-def _response_changes(setup: Setup, template: ChatTemplate, parser: ToolParser) -> Json:
+def _response_changes(setup: ServerSetup, template: ChatTemplate, parser: ToolParser) -> Json:
     """Where this checkpoint differs from the ChatML that our response template is written for."""
-    stops, configured = _stop_tokens(setup.model), _as_list(_special_ids(setup.model).get("eos_token_id"))
+    stops = _stop_tokens(setup.model)
+    configured = _as_list(_special_ids(setup.model).get("eos_token_id"))
     changes: Json = {}
     if more_ids := [id_ for id_ in stops.values() if id_ is not None and id_ not in configured]:
         changes["stop_ids"] = [*configured, *more_ids]
@@ -110,14 +115,16 @@ def _response_template(changes: Json) -> Json:
     return response
 
 
-def _stage_model(setup: Setup, parser: ToolParser, changes: Json, folder: Path) -> None:
+def _stage_model(setup: ServerSetup, parser: ToolParser, changes: Json, folder: Path) -> None:
     """Link the checkpoint into `folder`. This engine takes its templates only from a model's own files."""
     source = setup.model.download()
     tokenizer = setup.model.read_json("tokenizer_config.json")
     if parser.name == "hermes":
         tokenizer["response_template"] = _response_template(changes)
     # Keep the special tokens alone, so that no default of the checkpoint changes the sampling.
-    generation = _special_ids(setup.model) | ({"eos_token_id": changes["stop_ids"]} if "stop_ids" in changes else {})
+    generation = _special_ids(setup.model)
+    if "stop_ids" in changes:
+        generation["eos_token_id"] = changes["stop_ids"]
     if setup.config.sampling.temperature > 0:
         generation |= {"do_sample": True, "top_k": 0}
     own = {"generation_config.json": json.dumps(generation), "tokenizer_config.json": json.dumps(tokenizer)}
@@ -141,7 +148,7 @@ def _is_hybrid(model: Checkpoint) -> bool:
     return any(map(_RECURRENT_KEY.search, settings))
 
 
-def _how_to_start(setup: Setup, program: str) -> list[str]:
+def _how_to_start(setup: ServerSetup, program: str) -> list[str]:
     """Our faster form of the `transformers` command, unless the user gave a command of their own."""
     python = Path(program).with_name("python")
     if setup.config.engine.command or not python.exists():
@@ -149,7 +156,7 @@ def _how_to_start(setup: Setup, program: str) -> list[str]:
     return [str(python), "-P", str(_FASTER_SERVE)]
 
 
-def _launch(setup: Setup, parser: ToolParser, changes: Json, work: Path, other_adapters: Sequence[str]) -> Launch:
+def _launch(setup: ServerSetup, parser: ToolParser, changes: Json, work: Path, other_adapters: Sequence[str]) -> Launch:
     model = setup.config.model
     _stage_model(setup, parser, changes, work / "model")  # requests must name it by its path, so that is short
     arguments = flags(
@@ -166,13 +173,15 @@ def _launch(setup: Setup, parser: ToolParser, changes: Json, work: Path, other_a
 
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
+    """Find the program, the checkpoint and its parser, and describe the server to start."""
     setup = managed.set_up(config, ("transformers", "serve"), install_hint("cpu"))
     if setup.model.path and not setup.model.path.is_dir():
         raise InputError("model.name: the embedded engine needs the folder of a checkpoint, not one file.")
     template = load_template(setup.model, setup.template)
     if template is None:
         raise InputError(f"{setup.model.name} has no chat template. Give it one in model.chat_template.")
-    version, parser = managed.package_version(setup.command[0], "transformers"), _parser(setup, template, native_calls)
+    version = managed.package_version(setup.command[0], "transformers")
+    parser = _parser(setup, template, native_calls)
     changes = _response_changes(setup, template, parser)
     own = _HERMES_RESPONSE.read_bytes(), config.sampling.temperature > 0
     build = managed.own_build(setup.command[0], "transformers")

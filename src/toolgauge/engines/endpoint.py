@@ -29,7 +29,9 @@ def _check_url(base_url: str) -> None:
 
 
 def check(config: Config) -> None:
-    engine, model = config.engine, config.model
+    """Refuse a bad address, a key given in place of its variable's name, and settings that only the server decides."""
+    engine = config.engine
+    model = config.model
     _check_url(engine.base_url)
     if engine.api_key_env is not None and not engine.api_key_env.isidentifier():
         raise InputError("engine.api_key_env is the name of an environment variable, not the key itself.")
@@ -52,7 +54,7 @@ def _api_key(engine: Engine) -> str | None:
 
 
 def listed_models(page: object) -> list[str]:
-    """The names on a server's /models page."""
+    """Return the names on a server's /models page."""
     match page:
         case {"data": [*entries]}:
             return [str(entry["id"]) for entry in entries if isinstance(entry, dict) and entry.get("id")]
@@ -60,6 +62,7 @@ def listed_models(page: object) -> list[str]:
 
 
 def is_listed(name: str, names: list[str]) -> bool:
+    """True if the model is among those that a server lists."""
     return name in names or f"{name}:latest" in names  # as Ollama lists it
 
 
@@ -89,7 +92,10 @@ async def _only_model(url: str, key: str | None) -> str:
 
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
-    model, url, key = config.model, config.engine.base_url.rstrip("/"), _api_key(config.engine)
+    """Describe the server. If no model is named, ask it for the one that it serves."""
+    model = config.model
+    url = config.engine.base_url.rstrip("/")
+    key = _api_key(config.engine)
     name = model.name or run_to_end(_only_model(url, key))
     revision = None if model.revision is None else str(model.revision)
     notes = [f"Engine: the server at {shown_url(url, key)}, with its own chat template and parsers."]

@@ -43,6 +43,7 @@ def linear_with_onednn(layer: nn.Linear, inputs: Tensor) -> Tensor:
 
 
 def speed_up() -> None:
+    """Make transformers use the two functions above."""
     AttentionInterface.register("sdpa", attend_within_requests)
     if torch.backends.mkldnn.is_available():
         nn.Linear.forward = linear_with_onednn

@@ -30,6 +30,7 @@ def _query(field: str) -> list[str]:
 
 
 def gpu_names() -> list[str]:
+    """Return the names of the NVIDIA GPUs that this process may use."""
     return _query("name")
 
 
@@ -45,6 +46,7 @@ def lacks_bfloat16() -> bool:
 
 
 def least_memory_gib() -> float:
+    """Return the memory of the smallest GPU, or 0 if there is none."""
     return min(_numbers("memory.total"), default=0) / 1024
 
 

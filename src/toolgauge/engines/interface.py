@@ -60,10 +60,13 @@ class ResolvedEngine:
         return self.base_identity or self.identity
 
     def journal(self, cache: Path) -> Path:
+        """Return the file that keeps this engine's replies for reuse."""
         return cache / "journals" / f"{self.identity}.sqlite"
 
 
 class EngineModule(Protocol):
+    """The names that each engine's module defines."""
+
     @property
     def SETTINGS(self) -> frozenset[str]:
         """The `engine.*` keys that take effect."""
@@ -72,10 +75,11 @@ class EngineModule(Protocol):
         """Refuse a setting that cannot take effect. This reads no file and uses no network."""
 
     def resolve(self, config: Config, native_calls: bool) -> ResolvedEngine:
-        """`native_calls` says whether any request will offer tools through the API."""
+        """Find the program and the weights. `native_calls` is true if any request offers tools through the API."""
 
 
 def refuse_model_settings(engine: str, fix: str, **settings: object) -> None:
+    """Refuse the first of these model settings that has a value."""
     for name, value in settings.items():
         if value:
             raise InputError(f"engine={engine} does not support model.{name}={value}. {fix}")

@@ -30,6 +30,8 @@ _kept: dict[Path, IO[str]] = {}
 
 @dataclass(frozen=True)
 class EngineLease:
+    """One job's hold on a set of GPUs, and on the engine that runs there."""
+
     path: Path  # the folder for one set of GPUs
     rank: int = 0  # the job's place in its sweep
     adapters: tuple[str, ...] = ()  # those of the sweep's jobs that can share this job's server
@@ -39,6 +41,7 @@ class EngineLease:
 
     @property
     def running(self) -> bool:
+        """True if an engine is alive here, and has not been told to stop."""
         return is_locked(self / "watchdog", shared=True) and not (self / "stop").exists()
 
     @property
@@ -47,12 +50,13 @@ class EngineLease:
         return not any(is_locked(self / f"job-{rank}", shared=True) for rank in range(self.rank))
 
     def overlapping(self) -> list["EngineLease"]:
-        """This lease, and any other whose engine sits on one of its GPUs."""
+        """Return this lease, and any other whose engine sits on one of its GPUs."""
         own = set((self / "gpus").read_text().split())
         others = (path for path in self.path.parent.glob("*/gpus") if path.parent != self.path)
         return [self, *(EngineLease(path.parent) for path in others if own & set(path.read_text().split()))]
 
     def stop(self) -> None:
+        """Stop the engine, and wait until it has ended."""
         (self / "stop").touch()
         while is_locked(self / "watchdog", shared=True):
             time.sleep(0.05)
@@ -61,7 +65,7 @@ class EngineLease:
 
 
 def _keep(root: Path) -> None:
-    """Held until this process ends, so that a worker's next job finds the engine still there."""
+    """Hold the lease until this process ends, so that a worker's next job finds the engine still there."""
     if root not in _kept:
         root.mkdir(mode=0o700, parents=True, exist_ok=True)
         _kept[root] = wait_for_lock(root / "keep", shared=True)
@@ -69,7 +73,7 @@ def _keep(root: Path) -> None:
 
 @contextmanager
 def claiming(root: Path, rank: int = 0, adapters: tuple[str, ...] = ()) -> Iterator[EngineLease]:
-    """The lease on the GPUs that this process may use. Ray gives each job its own through the environment."""
+    """Yield the lease on the GPUs that this process may use. Ray gives each job its own through the environment."""
     _keep(root)
     gpus = [f"{socket.gethostname()}/{gpu.strip()}" for gpu in os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")]
     lease = EngineLease(root / digest(sorted(gpus)), rank, adapters)
@@ -81,7 +85,7 @@ def claiming(root: Path, rank: int = 0, adapters: tuple[str, ...] = ()) -> Itera
 
 @contextmanager
 def lease_folder() -> Iterator[Path]:
-    """A new folder for leases. When the block ends, so do the engines in it on this machine."""
+    """Yield a new folder for leases. When the block ends, so do its engines on this machine."""
     root = Path(tempfile.mkdtemp(prefix="toolgauge-"))
     _keep(root)
     try:

@@ -15,7 +15,7 @@ from toolgauge.engines.chat_template import AUTO
 from toolgauge.engines.checkpoint import Checkpoint
 from toolgauge.engines.gpu import gpu_names
 from toolgauge.engines.interface import Launch, ResolvedEngine, refuse_model_settings
-from toolgauge.engines.managed import Setup, flags
+from toolgauge.engines.managed import ServerSetup, flags
 from toolgauge.errors import InputError
 from toolgauge.io.secrets import without_secrets
 
@@ -47,10 +47,12 @@ _UNKNOWN_FIELDS = ("repetition_penalty", "top_a", "tfs_z", "typ_p", "length_pena
 
 
 def is_gguf(name: str | None) -> bool:
+    """True if a model's name is that of a GGUF file."""
     return name is not None and name.lower().endswith(".gguf")
 
 
 def check(config: Config) -> None:
+    """Refuse the settings that the GGUF file decides, and the samplers that llama-server would ignore."""
     managed.check(config)
     model = config.model
     refuse_model_settings(
@@ -60,20 +62,25 @@ def check(config: Config) -> None:
         quantization=model.quantization,
         revision=model.revision,
     )
-    for name in filter((config.sampling.extra_body or {}).__contains__, _UNKNOWN_FIELDS):
-        fix = "Its name there is repeat_penalty." if name == "repetition_penalty" else "Remove it."
-        raise InputError(f"sampling.extra_body: llama-server would ignore {name}. {fix}")
+    for name in _UNKNOWN_FIELDS:
+        if name in (config.sampling.extra_body or {}):
+            fix = "Its name there is repeat_penalty." if name == "repetition_penalty" else "Remove it."
+            raise InputError(f"sampling.extra_body: llama-server would ignore {name}. {fix}")
 
 
 def _samplers(config: Config) -> tuple[str, ...]:
-    """Only those that the run sets. The usual top-k and min-p, and a file's own, would apply unasked."""
+    """Return only the samplers that the run sets. The usual top-k and min-p, and a file's own, would apply unasked."""
     flagged = (str(word)[2:].replace("-", "_") for word in config.engine.extra_args if str(word).startswith("--"))
     given = [*(config.sampling.extra_body or ()), *flagged]
-    return tuple(name for name, own in _SAMPLERS.items() if name in _ALWAYS or any(e.startswith(own) for e in given))
+    return tuple(
+        sampler
+        for sampler, fields in _SAMPLERS.items()
+        if sampler in _ALWAYS or any(name.startswith(fields) for name in given)
+    )
 
 
 def _config_files() -> dict[str, Path]:
-    """Newer builds read flags from these. They are named so that no user's home goes into run.json."""
+    """Find the files from which newer builds read flags. Their labels keep the user's home out of run.json."""
     own = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
     places = {"system": Path("/etc"), "user": own}
     return {name: file for name, place in places.items() if (file := place / "llama.cpp/config.ini").is_file()}
@@ -103,8 +110,8 @@ def _version(command: tuple[str, ...]) -> str | None:
     return stated[1].decode() if stated else None
 
 
-def _build_files(setup: Setup) -> list[Path]:
-    """The program and its own libraries. A rebuild with a patch or another backend keeps the same version line."""
+def _build_files(setup: ServerSetup) -> list[Path]:
+    """Return the program and its libraries. A rebuild with a patch or another backend keeps its version."""
     program = Path(setup.command[0]).resolve()
     searched = (Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep) if folder)
     folders = [program.parent, program.parent.parent / "lib", program.parent.parent / "lib64", *searched]
@@ -113,8 +120,9 @@ def _build_files(setup: Setup) -> list[Path]:
     return files if setup.config.engine.command else [program, *files]  # one in engine.command is hashed already
 
 
-def _launch(setup: Setup, slots: int, work: Path, other_adapters: Sequence[str]) -> Launch:
+def _launch(setup: ServerSetup, slots: int, work: Path, other_adapters: Sequence[str]) -> Launch:
     model = setup.config.model
+    samplers = _samplers(setup.config)
     if setup.adapter and setup.adapter.path:
         (work / "adapter.gguf").symlink_to(setup.adapter.path)  # the flag would split a path at its commas
     arguments = flags(
@@ -127,7 +135,7 @@ def _launch(setup: Setup, slots: int, work: Path, other_adapters: Sequence[str])
         parallel=slots,
         ctx_size=model.max_model_len and model.max_model_len * slots,  # the slots divide it between them
         no_context_shift=True,  # or it drops the start of a long conversation, and says nothing
-        samplers=";".join(samplers := _samplers(setup.config)),
+        samplers=";".join(samplers),
         repeat_penalty=1.0 if "penalties" in samplers else None,  # or a file's own would come with the others
         mirostat=0,
         no_webui=True,
@@ -137,16 +145,22 @@ def _launch(setup: Setup, slots: int, work: Path, other_adapters: Sequence[str])
 
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
+    """Find llama-server and the GGUF file, and describe the server to start."""
     # It reads any flag from the environment too.
     from_environment = {name: value for name, value in os.environ.items() if name.startswith("LLAMA_ARG_")}
     setup = managed.set_up(config, ("llama-server",), _HOW_TO_INSTALL, _find_gguf)
-    files, samplers = _config_files(), _samplers(config)
+    files = _config_files()
+    samplers = _samplers(config)
     from_files = {name: _settings_in(file) for name, file in files.items()}
-    named = [*map(from_environment.__getitem__, sorted(from_environment)), *map(str, files.values())]
-    setup = replace(setup, variables=(*named, *(value for each in from_files.values() for value in each.values())))
+    variables = [value for _, value in sorted(from_environment.items())]
+    variables += map(str, files.values())
+    for settings in from_files.values():
+        variables += settings.values()
+    setup = replace(setup, variables=tuple(variables))
     # Under `command`, they are searched for secrets as a command line is.
     outside = without_secrets({"environment": from_environment, "config_files": from_files}, "command")
-    model, version = config.model, _version(setup.command)
+    model = config.model
+    version = _version(setup.command)
     notes = ["Engine: llamacpp."]
     if model.tool_parser not in (AUTO, READ_FROM_TEXT, None) or setup.reasoning_parser:
         notes.append(
@@ -160,13 +174,15 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
         later.append(sorted(checkpoint.file_hash(file, config.rollout.cache) for file in files_of_build))
     if gpus := sorted(set(gpu_names())):
         later.append(gpus)
+    details = {"samplers": list(samplers), "slots": slots}
+    details |= {name: values for name, values in outside.items() if values}
     # Without model.max_model_len, more slots mean less context each.
     return setup.resolved(
         name="llamacpp",
         identity=setup.identity("llamacpp", version, None, (from_environment, model.max_model_len or slots), *later),
         notes=tuple(notes),
         version=version,
-        details={"samplers": list(samplers), "slots": slots} | {name: each for name, each in outside.items() if each},
+        details=details,
         launch=partial(_launch, setup, slots),
         concurrency=slots,
         without_adapter=setup.adapter and {"lora": [{"id": 0, "scale": 0.0}]},

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
@@ -39,6 +40,7 @@ _NO_TELEMETRY = {
 
 
 def check(config: Config) -> None:
+    """Refuse a run with no model, and flags that would hide the server or swap its model."""
     if config.model.name is None:
         raise InputError("model.name needs a value. Add model.name=ID_OR_PATH to the command.")
     for word in map(str, config.engine.extra_args):
@@ -49,20 +51,26 @@ def check(config: Config) -> None:
 
 
 def flags(**values: object) -> list[str]:
+    """Turn keyword arguments into command-line flags. True gives a bare flag, and None or False gives none."""
     words = []
     for name, value in values.items():
-        if value is not None and value is not False:
-            words += ["--" + name.replace("_", "-"), *([] if value is True else [str(value)])]
+        flag = "--" + name.replace("_", "-")
+        if value is True:
+            words.append(flag)
+        elif value is not None and value is not False:
+            words += [flag, str(value)]
     return words
 
 
 def environment() -> dict[str, str]:
+    """Return the environment variables for a server, with telemetry turned off."""
     # A server that finds a key in its environment would demand it of us.
     inherited = {name: value for name, value in os.environ.items() if name not in ("VLLM_API_KEY", "LLAMA_API_KEY")}
     return inherited | _NO_TELEMETRY
 
 
 def find_program(name: str) -> str | None:
+    """Return the full path of a program, or None if it is not installed."""
     # Our own environment comes first, since it need not be activated.
     places = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     found = shutil.which(user_path(name) if os.sep in name else name, path=places)
@@ -70,7 +78,7 @@ def find_program(name: str) -> str | None:
 
 
 def _distribution(program: str, *packages: str) -> importlib.metadata.Distribution | None:
-    """Read from the program's own environment, since importing an engine takes seconds."""
+    """Find a package in the program's own environment, without importing it, which would take seconds."""
     places = [str(path) for path in Path(program).parent.parent.glob("lib/python*/site-packages")]
     for package in packages:
         for found in importlib.metadata.distributions(name=package, path=places or sys.path):
@@ -79,12 +87,13 @@ def _distribution(program: str, *packages: str) -> importlib.metadata.Distributi
 
 
 def package_version(program: str, *packages: str) -> str | None:
+    """Return the version of the first of these packages that the program's environment has."""
     found = _distribution(program, *packages)
     return found.version if found else None
 
 
 def own_build(program: str, *packages: str) -> list[str]:
-    """A hash of a package that was built from source, which keeps its version when it is edited. Else nothing."""
+    """Return a list with the hash of a package built from source, whose version an edit leaves alone, or else []."""
     found = _distribution(program, *packages)
     origin = json.loads(found.read_text("direct_url.json") or "{}") if found else {}
     if not (found and origin):
@@ -113,13 +122,13 @@ def _paths_within(word: str) -> Iterator[Path]:
 
 
 def _with_full_path(word: str) -> str:
-    """The server may run in another folder than the one that the user's relative paths start from."""
+    """Make a file's path in a word absolute, since the server may run in another folder."""
     flag, equals, _ = word.rpartition("=")
     return f"{flag}{equals}{path.absolute()}" if (path := _named_file(word)) else word
 
 
 @dataclass(frozen=True)
-class Setup:
+class ServerSetup:
     """The program and the files that a config names."""
 
     config: Config
@@ -132,21 +141,24 @@ class Setup:
 
     @cached_property
     def extra_args(self) -> list[str]:
+        """The user's flags, with each file named by its full path."""
         return [_with_full_path(str(word)) for word in self.config.engine.extra_args]
 
     @property
     def reads_text(self) -> bool:
-        """Our own template is for a model that had no training in its form, so no server's parser is made for it."""
+        """True if toolgauge reads calls from the model's text. No server's parser is made for its own template."""
         model = self.config.model
         return model.tool_parser == READ_FROM_TEXT or model.chat_template == OUR_TEMPLATE
 
     def extra_arg(self, flag: str) -> str | None:
-        """The value that engine.extra_args gives to a flag."""
-        words = [part for word in self.extra_args for part in (word.split("=", 1) if word[:2] == "--" else [word])]
-        pairs = zip(words, words[1:], strict=False)  # noqa: RUF007
-        return next((value for name, value in pairs if name.replace("_", "-") == flag), None)
+        """Return the value that engine.extra_args gives to a flag."""
+        words = []
+        for word in self.extra_args:
+            words += word.split("=", 1) if word.startswith("--") else [word]
+        return next((value for name, value in pairwise(words) if name.replace("_", "-") == flag), None)
 
     def command_line(self, arguments: list[str]) -> list[str]:
+        """Return the command that starts the server: the program, these arguments, and the user's flags."""
         program, *rest = self.command
         given = map(_with_full_path, rest) if self.config.engine.command else rest
         return [program, *with_variables(list(given)), *arguments, *with_variables(self.extra_args)]
@@ -158,30 +170,34 @@ class Setup:
 
     @cached_property
     def _named_paths(self) -> list[Path]:
-        """A wrapper script, or a template, an adapter or a config given as a flag, can change replies as weights do."""
+        """The files that flags name. A wrapper script, a template or an adapter can change replies too."""
         return [path for word in (*self._given_words, *self.variables) for path in _paths_within(word)]
 
     def resolved(self, **own: Any) -> ResolvedEngine:
-        """`own` is what differs between the engines that a run starts."""
-        weights = [each for each in (self.model, self.adapter) if each]
+        """Describe the engine. `own` has the fields that differ between engines."""
+        weights = [self.model, self.adapter] if self.adapter else [self.model]
+        files = [*(part.path for part in weights), self.template, *self._named_paths]
         return ResolvedEngine(
-            subject=" + ".join(each.name for each in weights),
+            subject=" + ".join(part.name for part in weights),
             model_name=self.model.name,
             revision=self.model.revision,
-            files=tuple(filter(None, (*(each.path for each in weights), self.template, *self._named_paths))),
+            files=tuple(filter(None, files)),
             context=self.config.model.max_model_len,
             reads_text=self.reads_text,
-            weights_changed=lambda: any(each.has_changed(self.config.rollout.cache) for each in weights),
+            weights_changed=lambda: any(part.has_changed(self.config.rollout.cache) for part in weights),
             weights_bytes=self.model.weights_bytes,
             **own,
         )
 
     def identity(self, name: str, version: str | None, parser: str | None, own: object, *later: object) -> str:
-        """Journals are filed under this hash, so its parts and their order must not change.
+        """Hash all that can change the server's replies.
 
-        `own` is what else can change this engine's replies. Anything new goes into `later`, only when it applies.
+        Journals are filed under this hash, so its parts and their order must not change. `own` is what else can
+        change this engine's replies. Anything new goes into `later`, and only when it applies.
         """
-        engine, model, cache = self.config.engine, self.config.model, self.config.rollout.cache
+        engine = self.config.engine
+        model = self.config.model
+        cache = self.config.rollout.cache
         named = list(filter(None, map(_named_file, self._given_words)))
         others = [checkpoint.files_revision(path, cache) for path in self._named_paths if path not in named]
         revisions = self.model.revision, self.adapter and self.adapter.revision
@@ -213,12 +229,15 @@ def set_up(
     usual_command: tuple[str, ...],
     how_to_install: str,
     find: Callable[[str, str, str | None, Path], Checkpoint] = checkpoint.find,
-) -> Setup:
-    model, cache = config.model, config.rollout.cache
-    command, template = _command(config, usual_command, how_to_install), template_file(model.chat_template)
+) -> ServerSetup:
+    """Find the program, the template, the model and the adapter that a config names."""
+    model = config.model
+    cache = config.rollout.cache
+    command = _command(config, usual_command, how_to_install)
+    template = template_file(model.chat_template)
     name = str(model.name)
     is_local_copy = model.revision is None and checkpoint.local_path(name)  # which a preset's pin is not about
     weights = find("model.name", name, None if is_local_copy else model.wanted_revision, cache)
     adapter = find("model.lora", model.lora, None, cache) if model.lora else None
     reasoning_parser = None if model.reasoning_parser == AUTO else model.reasoning_parser
-    return Setup(config, command, template, weights, adapter, reasoning_parser)
+    return ServerSetup(config, command, template, weights, adapter, reasoning_parser)

@@ -18,7 +18,8 @@ Json = dict[str, Any]
 Calls = list[tuple[str, Json]]
 Read = tuple[str, str, Calls]
 
-_ANSWER, _THOUGHT = "It is 4172.", "I should look it up."
+_ANSWER = "It is 4172."
+_THOUGHT = "I should look it up."
 _QUESTION = {"role": "user", "content": "Which code opens it?"}
 _TYPES = {"door": "string", "note": "string", "floor": "integer", "urgent": "boolean", "keys": "array", "at": "object"}
 _PARAMETERS = {
@@ -40,7 +41,9 @@ _MARK = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{3,30}\]")
 
 
 @dataclass(frozen=True)
-class Trial:
+class ParserTrial:
+    """One tokenizer and chat template, to try the parsers on."""
+
     tokenizer: Any
     thinking: bool | None
     hint: str  # the model's name and type, which only choose among parsers that do equally well
@@ -59,12 +62,14 @@ class Trial:
             return ""
 
     def _written(self, **message: object) -> str:
-        """What a model that was trained on this template generates for this reply, without its closing marks."""
-        whole, prompt = self._render({"role": "assistant", "content": ""} | message), self._render()
+        """Return what a model trained on this template generates for this reply, without its closing marks."""
+        whole = self._render({"role": "assistant", "content": ""} | message)
+        prompt = self._render()
         plain = self._render({"role": "assistant", "content": _ANSWER})
         start = len(commonprefix([whole, prompt]))  # noqa: RUF071 (these are not paths)
         start = next((mark.start() for mark in _MARK.finditer(whole) if mark.start() < start < mark.end()), start)
-        text, ending = whole[start:].rstrip(), plain.rpartition(_ANSWER)[2].strip()
+        text = whole[start:].rstrip()
+        ending = plain.rpartition(_ANSWER)[2].strip()
         if ending and text.endswith(ending):
             return text.removesuffix(ending) + "".join(_closing_tags(ending, text.removesuffix(ending)))
         return text.partition(self.tokenizer.eos_token or "\0")[0]
@@ -83,10 +88,11 @@ class Trial:
 
     @cached_property
     def samples(self) -> list[tuple[Calls, str]]:
+        """Each sample of calls, with the text that the template writes for it."""
         return [(calls, self._with_calls(calls)) for calls in _SAMPLES]
 
     def read(self, tool_parser: str | None, reasoning_parser: str | None, text: str) -> Read | None:
-        """The reasoning, the words and the calls, as the server would return them. None if the parser fails."""
+        """Return the reasoning, the words and the calls as the server would, or None if the parser fails."""
         parsers = importlib.import_module("vllm.parser").ParserManager
         protocol = importlib.import_module("vllm.entrypoints.openai.chat_completion.protocol")
         try:
@@ -105,12 +111,12 @@ class Trial:
         return (thought or "").strip(), (words or "").strip(), parsed
 
     def _meaning(self, tool_parser: str | None, reasoning_parser: str | None, text: str) -> Read | None:
-        """Without stray marks, which may be those of a turn's end."""
+        """Read a text, and drop stray marks from its words, which may be those of a turn's end."""
         read = self.read(tool_parser, reasoning_parser, text)
         return read and (read[0], _MARK.sub("", read[1]).strip(), read[2])
 
     def _likeness(self, name: str) -> int:
-        own, hint = (re.sub(r"[^a-z0-9]", "", each.lower()) for each in (name, self.hint))
+        own, hint = (re.sub(r"[^a-z0-9]", "", text.lower()) for text in (name, self.hint))
         size = SequenceMatcher(None, own, hint, autojunk=False).find_longest_match().size
         return size if size >= 3 else 0
 
@@ -119,29 +125,31 @@ class Trial:
         return bool(text) and json.dumps((self._meaning(name, None, text) or ())[1:]) == json.dumps(["", calls])
 
     def tool_parsers(self) -> list[str]:
-        """Those that read the template's calls exactly, and leave an answer alone, with the best first."""
+        """Return the parsers that read the template's calls exactly and leave an answer alone, the best first."""
         ranks = {}
         for name in importlib.import_module("vllm.tool_parsers").ToolParserManager.list_registered():
-            if not all(self._reads(name, *each) for each in self.samples[:2]):
+            if not all(self._reads(name, *sample) for sample in self.samples[:2]):
                 continue
             if (self._meaning(name, None, self._written(content=_ANSWER)) or ())[1:] == (_ANSWER, []):
-                read = sum(self._reads(name, *each) for each in self.samples[2:])
+                read = sum(self._reads(name, *sample) for sample in self.samples[2:])
                 stray = (self.read(name, None, self.samples[0][1]) or ("", ""))[1]
                 ranks[name] = -len(stray), name in self.preferred, read, self._likeness(name), -len(name)
         return sorted(ranks, key=ranks.__getitem__, reverse=True)
 
     def reasoning_parsers(self, tool_parser: str | None) -> list[str]:
-        """Those that part a thought from the answer and from a call. There are none for a model that will not think."""
+        """Return the parsers that part a thought from an answer and a call. A model that won't think has none."""
         thought = dict.fromkeys(("reasoning_content", "reasoning", "thinking"), _THOUGHT)
         opens_thought = re.search(r"<think>\s*$", self._render())
         if self.thinking is False and not opens_thought:
             return []
-        answer, call = self._written(content=_ANSWER, **thought), self._with_calls(_SAMPLES[0], **thought)
+        answer = self._written(content=_ANSWER, **thought)
+        call = self._with_calls(_SAMPLES[0], **thought)
         if _THOUGHT not in answer and _THOUGHT in call and call.endswith(bare := self.samples[0][1]):
             answer = call.removesuffix(bare) + _ANSWER  # some write a thought only before a call
         if _THOUGHT not in answer and "<think>" in self.tokenizer.get_added_vocab():  # many leave old thoughts out
             opening = f"{'' if opens_thought else '<think>'}\n{_THOUGHT}\n</think>\n"
-            answer, call = (opening + each.rpartition("</think>")[2] for each in (_ANSWER, self.samples[0][1]))
+            answer = opening + _ANSWER
+            call = opening + self.samples[0][1].rpartition("</think>")[2]
         expected: dict[str, Read] = {answer: (_THOUGHT, _ANSWER, [])}
         if tool_parser and _THOUGHT in call:
             expected[call] = (_THOUGHT, "", _SAMPLES[0])
@@ -158,17 +166,18 @@ class Trial:
 
 
 def _closing_tags(ending: str, text: str) -> Iterator[str]:
-    """A plain reply may end in a tag that a call needs too."""
+    """Yield the tags that end a plain reply, and that a call needs too."""
     for mark in _MARK.findall(ending):
         if mark.startswith("</") and mark.replace("/", "", 1) in text:
             yield mark
 
 
 def main() -> None:
+    """Read a request from standard input, and print the parsers that fit as JSON."""
     asked = json.load(sys.stdin)
     tokenizer = importlib.import_module("transformers").AutoTokenizer.from_pretrained(**asked["tokenizer"])
     tokenizer.chat_template = asked["template"]
-    trial = Trial(tokenizer, **asked["trial"])
+    trial = ParserTrial(tokenizer, **asked["trial"])
     tools = [asked["tool_parser"]] if asked["tool_parser"] else trial.tool_parsers()
     found = {"tool_parsers": tools, "reasoning_parsers": trial.reasoning_parsers(tools[0] if tools else None)}
     print(f"\n{json.dumps(found)}")  # vLLM logs to the same stream

@@ -8,10 +8,11 @@ SETTINGS = frozenset({"agent"})
 
 
 def check(config: Config) -> None:
-    """Each task checks the agent's name, and the model's settings are not used."""
+    """Refuse nothing. Each task checks the script's name, and the model's settings are not used."""
 
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
+    """Describe the script that replies in place of a model."""
     agent = config.engine.agent
     subject = f"scripted agent {agent} (not a model)"
     return ResolvedEngine(

@@ -15,7 +15,7 @@ from toolgauge.core.records import Json
 from toolgauge.engines import gpu, managed
 from toolgauge.engines.chat_template import AUTO, DIALECTS, ChatTemplate, ToolParser, choose_parser, load_template
 from toolgauge.engines.interface import Launch, ResolvedEngine
-from toolgauge.engines.managed import Setup, flags
+from toolgauge.engines.managed import ServerSetup, flags
 from toolgauge.engines.vllm_adapters import Adapter, adapter_flags, adapters_to_serve, served_name
 from toolgauge.errors import EngineError, ToolgaugeError, install_hint
 from toolgauge.io.console import excerpt, notice
@@ -68,7 +68,7 @@ def _advise(log: str) -> str | None:
     return None
 
 
-def _dtype(setup: Setup) -> tuple[str, list[str]]:
+def _dtype(setup: ServerSetup) -> tuple[str, list[str]]:
     """Choose the dtype, with a note if that needs one. vLLM's `auto` would take F16 on a GPU that has no BF16.
 
     A model that was trained in BF16 can overflow F16, and then gives NaN.
@@ -100,7 +100,7 @@ def _variables() -> dict[str, str]:
     return {name: variables[name] for name in sorted(variables) if not _HARMLESS_VARIABLES.search(name)}
 
 
-def _concurrency(setup: Setup) -> int:
+def _concurrency(setup: ServerSetup) -> int:
     """Choose how many requests to send at once.
 
     On a GPU it is a quarter more than the server runs at once, so that a request is waiting when a place comes free.
@@ -118,7 +118,7 @@ def _concurrency(setup: Setup) -> int:
     return math.ceil(1.25 * places * setup.config.engine.data_parallel_size)
 
 
-def _arguments(setup: Setup, parser: str | None, dtype: str, adapters: Sequence[Adapter]) -> list[str]:
+def _arguments(setup: ServerSetup, parser: str | None, dtype: str, adapters: Sequence[Adapter]) -> list[str]:
     """Return the arguments of `vllm serve` that follow from the settings."""
     model = setup.config.model
     engine = setup.config.engine
@@ -161,7 +161,7 @@ def _check_machine(program: str) -> None:
             raise EngineError(f"{gpu_check.stderr.strip()}\nTo start it all the same, set rollout.preflight=false.")
 
 
-def _launch(setup: Setup, parser: str | None, dtype: str, work: Path, other_adapters: Sequence[str]) -> Launch:
+def _launch(setup: ServerSetup, parser: str | None, dtype: str, work: Path, other_adapters: Sequence[str]) -> Launch:
     """Return the command and the environment that start the server, with the adapters of a sweep's other jobs."""
     engine = setup.config.engine
     if setup.config.rollout.preflight and os.environ.get("VLLM_TARGET_DEVICE", "cuda") == "cuda":
@@ -177,7 +177,7 @@ def _launch(setup: Setup, parser: str | None, dtype: str, work: Path, other_adap
     return Launch(command, environment, Path.cwd(), (_BASE_MODEL, *(adapter.name for adapter in adapters)))
 
 
-def _trial_input(setup: Setup, template: ChatTemplate, tool_parser: str | None) -> Json:
+def _trial_input(setup: ServerSetup, template: ChatTemplate, tool_parser: str | None) -> Json:
     """Return what parser_trial.py reads from its standard input."""
     model = setup.model
     tokenizer = {"pretrained_model_name_or_path": str(model.path or model.name), "trust_remote_code": False}
@@ -192,7 +192,7 @@ def _trial_input(setup: Setup, template: ChatTemplate, tool_parser: str | None) 
     return {"template": template.with_tools, "tool_parser": tool_parser, "trial": trial, "tokenizer": tokenizer}
 
 
-def _try_parsers(setup: Setup, template: ChatTemplate, tool_parser: str | None) -> Json:
+def _try_parsers(setup: ServerSetup, template: ChatTemplate, tool_parser: str | None) -> Json:
     """Try vLLM's parsers on the template's own calls, and return those of each kind that fit, best first.
 
     It is empty if vLLM's environment is out of reach, or cannot load the tokenizer. A trial takes seconds, so its
@@ -225,7 +225,7 @@ def _try_parsers(setup: Setup, template: ChatTemplate, tool_parser: str | None) 
     return load_object(cached.read_text()) or {}
 
 
-def _template(setup: Setup, *, is_needed: bool) -> ChatTemplate | None:
+def _template(setup: ServerSetup, *, is_needed: bool) -> ChatTemplate | None:
     """Load the chat template that vLLM will use. Unless it `is_needed`, a failure to load it gives None."""
     override = setup.template
     flagged = setup.extra_arg("--chat-template")
@@ -239,7 +239,7 @@ def _template(setup: Setup, *, is_needed: bool) -> ChatTemplate | None:
         return None
 
 
-def _parsers(setup: Setup, native_calls: bool) -> tuple[ToolParser, str | None]:
+def _parsers(setup: ServerSetup, native_calls: bool) -> tuple[ToolParser, str | None]:
     """Choose the tool parser and the reasoning parser. One that is left at `auto` is found by a trial."""
     model = setup.config.model
     given = setup.extra_arg("--tool-call-parser") or model.tool_parser
@@ -258,7 +258,7 @@ def _parsers(setup: Setup, native_calls: bool) -> tuple[ToolParser, str | None]:
     return parser, reasoning_parser
 
 
-def _machine_identity(setup: Setup, variables: dict[str, str], dtype: str) -> list[object]:
+def _machine_identity(setup: ServerSetup, variables: dict[str, str], dtype: str) -> list[object]:
     """List what can change a reply besides the settings: vLLM's build, its variables and the GPUs.
 
     Each is left out if it is empty, so that the identities of older runs, and their journals, stay valid.

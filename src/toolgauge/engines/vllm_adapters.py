@@ -18,12 +18,12 @@ _HEADER_LENGTH_BYTES = 8
 
 
 def served_name(adapter: Checkpoint) -> str:
-    """It follows the contents, so a server never answers for an adapter that has changed since it started."""
+    """Name an adapter by its contents, so that a server never answers for one that has changed since it started."""
     return f"adapter-{digest(adapter.revision)}"
 
 
 def _adapts_embeddings(folder: Path) -> bool:
-    """`target_modules` may be a pattern, so this reads the names of the tensors. A pickle is assumed to have them."""
+    """True if the adapter has tensors for the embeddings. A pickle is not opened, and is assumed to have them."""
     weights = folder / "adapter_model.safetensors"
     if not weights.is_file():
         return True
@@ -34,6 +34,8 @@ def _adapts_embeddings(folder: Path) -> bool:
 
 
 class Adapter(NamedTuple):
+    """A LoRA adapter that vLLM is to serve."""
+
     name: str  # as the server knows it
     folder: Path
     rank: int
@@ -54,7 +56,7 @@ def _load(adapter: Checkpoint) -> Adapter:
 
 
 def adapters_to_serve(own: Checkpoint | None, others: Sequence[str], cache: Path) -> list[Adapter]:
-    """This job's adapter, and those of a sweep's other jobs. One of theirs that is unusable fails in its own job."""
+    """Return this job's adapter, and those of a sweep's other jobs. One of theirs that is unusable is left out."""
     adapters = [_load(own)] if own else []
     for name in others:
         with suppress(ToolgaugeError):
@@ -63,6 +65,7 @@ def adapters_to_serve(own: Checkpoint | None, others: Sequence[str], cache: Path
 
 
 def adapter_flags(adapters: Sequence[Adapter]) -> list[str]:
+    """Return the flags that make vLLM load these adapters."""
     if not adapters:
         return []
     highest_rank = max(adapter.rank for adapter in adapters)

@@ -37,6 +37,7 @@ def _end(engine: "subprocess.Popen[bytes]", tree: processes.ProcessTree) -> None
 
 
 def guard(folder: Path, command: list[str]) -> None:
+    """Run the engine until it ends, is told to stop, or no run holds its lease. Then end all its processes."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     engine = processes.start(command, preexec_fn=_follow_parent)
     tree = processes.ProcessTree(engine.pid)

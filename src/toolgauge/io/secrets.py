@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
 from toolgauge.io.variables import REFERENCE, is_named_like_a_secret
@@ -31,8 +31,13 @@ _VALUE = rf"""(?P<secret>(?<=")[^"]+|(?<=')[^']+|{_WORD})"""
 _NOT_A_HASH = r"(?<!sha256:)(?<!revision[ =])"
 
 
-def _patterns(name: str, shape: str) -> tuple[re.Pattern[str], list[re.Pattern[str]]]:
-    """One for the name of a setting or a flag that holds a secret, and those that find a secret inside a text."""
+class _SecretPatterns(NamedTuple):
+    name: re.Pattern[str]  # matches the name of a setting or a flag that holds a secret
+    in_text: list[re.Pattern[str]]  # each finds a secret inside a text
+
+
+def _patterns(name: str, shape: str) -> _SecretPatterns:
+    """Compile the patterns for secrets that go by a `name`, or that have the `shape` of a key."""
     in_text = (
         r"""(?i:authorization|cookie): *+(?P<secret>[^"'\[\]]+)""",
         rf"""(?i:{name})["']?\s*[=:]\s*["']?(?:(?:Bearer|Basic) +)?+{_VALUE}""",
@@ -43,7 +48,7 @@ def _patterns(name: str, shape: str) -> tuple[re.Pattern[str], list[re.Pattern[s
         r"://(?P<secret>[^\s/@]+|[^\s/@:]+:(?!\d+/)[^\s@]+)@",
         rf"(?<![\w/.-]){_NOT_A_HASH}(?P<secret>{shape})(?![\w/.-])",
     )
-    return re.compile(rf"(?i:{name})$"), list(map(re.compile, in_text))
+    return _SecretPatterns(re.compile(rf"(?i:{name})$"), list(map(re.compile, in_text)))
 
 
 _OURS = _patterns(_SURE_NAME, rf"{_PREFIX}[\w-]{{0,40}}?{_RANDOM}[\w-]*")
@@ -52,7 +57,7 @@ _OTHERS = _patterns(_LIKELY_NAME, rf"{_PREFIX}[\w-]{{6,}}|[\w-]{{0,40}}?{_RANDOM
 
 def _text_without_secrets(text: str, patterns: list[re.Pattern[str]], found: list[str]) -> str:
     for variable, value in os.environ.items():  # as `${oc.env:NAME}` or a shell would have put it in
-        if len(value) > _LONGEST_PLAIN_PART and value in text and variable != "PWD" and _OTHERS[0].search(variable):
+        if len(value) > _LONGEST_PLAIN_PART and value in text and variable != "PWD" and _OTHERS.name.search(variable):
             found.append(value)
             text = text.replace(value, HIDDEN)
 
@@ -68,12 +73,18 @@ def _text_without_secrets(text: str, patterns: list[re.Pattern[str]], found: lis
 
 
 def _flags_of(words: Iterable[str]) -> Iterator[str]:
-    """For each word of a command, the flag whose value it is. `--api-key` takes several, and `-u` a login."""
+    """Yield, for each word of a command, the flag whose value it is. `--api-key` takes several, and `-u` a login."""
     flag = ""
     for word in words:
         is_login = flag in ("-u", "--user") and re.match(r"[A-Za-z]\w*:", word)
-        yield "" if word.startswith("--") else "password" if is_login else flag
-        flag = word if re.fullmatch(r"-[\w-]+", word) else flag if flag.startswith("--api-key") else ""
+        if word.startswith("--"):
+            yield ""
+        else:
+            yield "password" if is_login else flag
+        if re.fullmatch(r"-[\w-]+", word):
+            flag = word
+        elif not flag.startswith("--api-key"):
+            flag = ""
 
 
 def _without_secrets(value: Any, name: str, found: list[str], *, passed_on: bool, secret: bool) -> Any:
@@ -92,35 +103,39 @@ def _without_secrets(value: Any, name: str, found: list[str], *, passed_on: bool
         found += str(value).split()[-1:]  # without "Bearer"
         return HIDDEN
     # A commit's hash looks like a key.
-    return _text_without_secrets(value, patterns, found) if type(value) is str and "revision" not in name else value
+    if type(value) is str and "revision" not in name:
+        return _text_without_secrets(value, patterns, found)
+    return value
 
 
 def without_secrets(settings: Any, name: str = "") -> Any:
-    """With HIDDEN for each value that is named like a key, looks like one, or stands in a variable named like one."""
+    """Hide each value that is named like a key, looks like one, or is in a variable named like one."""
     return _without_secrets(settings, name, [], passed_on=False, secret=False)
 
 
 def secrets_of(settings: Any) -> list[str]:
-    """What `without_secrets` hides, so that it can be hidden where a server quotes it too."""
-    _without_secrets(settings, "", found := list[str](), passed_on=False, secret=False)
-    return [each for each in found if len(each) >= _SHORTEST_SECRET]
+    """Return what `without_secrets` hides, so that it can also be hidden where a server quotes it."""
+    found: list[str] = []
+    _without_secrets(settings, "", found, passed_on=False, secret=False)
+    return [secret for secret in found if len(secret) >= _SHORTEST_SECRET]
 
 
 def without_typed_secrets(message: str, overrides: Iterable[str]) -> str:
-    """For a message that may quote overrides, which need not have parsed."""
+    """Hide the secrets of these overrides in a message that may quote them. They need not have parsed."""
     for secret in secrets_of({"command": list(overrides)}):
         message = message.replace(secret, HIDDEN)
     return message
 
 
 def secrets_in(url: str, key: str | None = None) -> list[str]:
+    """Return what could be secret in a request to this URL: the API key, and each long part of the path."""
     parts = [unquote(part) for part in urlsplit(url).path.split("/") if len(part) > _LONGEST_PLAIN_PART]
     parts = [part for part in parts if not REFERENCE.search(part)]
-    return [each for each in ((key or "").strip(), *parts) if len(each) >= _SHORTEST_SECRET]
+    return [secret for secret in ((key or "").strip(), *parts) if len(secret) >= _SHORTEST_SECRET]
 
 
 def keys_in_url(url: str) -> list[str]:
-    """The parts of its path that look like keys. `secrets_in` also has those that are only long."""
+    """Return the parts of a URL's path that look like keys. `secrets_in` also has those that are only long."""
     return [part for part in url.split("/")[3:] if secrets_of({"command": part})]
 
 
@@ -141,6 +156,7 @@ _KEY_IN_DATA = re.compile(
 
 
 def keys_in_environment() -> list[str]:
+    """Return the value of each environment variable that is named like a secret, and is long enough for one."""
     return [
         value
         for variable, value in os.environ.items()
@@ -149,14 +165,14 @@ def keys_in_environment() -> list[str]:
 
 
 def data_without_keys(text: str, known_keys: Iterable[str]) -> str:
-    """For what a tool returns. It hides less than `without_secrets`, since a task may well be about a door's code."""
+    """Hide the keys in a tool's result. It hides less than `without_secrets`, as a task may be about a door's code."""
     for key in known_keys:
         text = text.replace(key, HIDDEN)
     return _KEY_IN_DATA.sub(lambda found: found[0].replace(found[str(found.lastgroup)], HIDDEN), text)
 
 
 def _spellings(character: str) -> str:
-    """As JSON, a URL or a page may write it, even inside a string that is itself quoted."""
+    """Return a pattern for a character as JSON, a URL or a page may write it, even inside a quoted string."""
     if character.isascii() and character.isalnum():
         return character
     code = ord(character)
@@ -165,14 +181,19 @@ def _spellings(character: str) -> str:
 
 
 def pattern_for(secrets: Iterable[str]) -> re.Pattern[bytes] | None:
-    spelt = ["".join(map(_spellings, each)) for each in sorted(secrets, key=len, reverse=True)]
+    """Compile a pattern that finds these secrets however they are escaped. Return None if there are none."""
+    spelt = ["".join(map(_spellings, secret)) for secret in sorted(secrets, key=len, reverse=True)]
     return re.compile("|".join(spelt).encode()) if spelt else None
 
 
 def shown_url(url: str, key: str | None = None) -> str:
+    """Return the URL with anything in its path that could be a secret hidden."""
     try:
-        pattern, host = pattern_for(secrets_in(url, key)), urlsplit(url).netloc
+        pattern = pattern_for(secrets_in(url, key))
+        host = urlsplit(url).netloc
     except ValueError:
         return HIDDEN
     start, _, path = url.partition(host) if host else ("", "", url)
-    return start + host + (pattern.sub(HIDDEN.encode(), path.encode()).decode() if pattern else path)
+    if pattern:
+        path = pattern.sub(HIDDEN.encode(), path.encode()).decode()
+    return start + host + path

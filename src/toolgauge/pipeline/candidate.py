@@ -60,39 +60,49 @@ class Candidate:
         self._recheck_rows: dict[TurnKey, list[Json]] = defaultdict(list)
 
     def _plan(self) -> None:
-        setup, before = self._setup, self._baseline.turns
-        found = []
-        for example in setup.examples():
-            modes = setup.tasks[example.task].modes(setup.config.tool_modes)
+        """List the examples to ask, and note which of them the baseline has."""
+        identities = []
+        planned_with_modes = []
+        for example in self._setup.examples():
+            modes = self._setup.tasks[example.task].modes(self._setup.config.tool_modes)
             counted_modes = [mode for mode in modes if not example.is_control(mode)]
             turns = len(example.turns) * len(counted_modes)
             planned = Planned(example.task, example.cluster_id, example.seed, example.index, turns, example.must_pass)
-            facts = (example.task, example.family, example.seed, example.name or "", example.prompt_hash)
-            found.append((planned, counted_modes, (example.example_id, *facts)))
-        after = pd.DataFrame([facts for *_, facts in found], columns=_IDENTIFYING)
+            planned_with_modes.append((example.example_id, planned, counted_modes))
+            name = example.name or ""
+            identities.append(
+                (example.example_id, example.task, example.family, example.seed, name, example.prompt_hash)
+            )
+
+        before = self._baseline.turns
+        after = pd.DataFrame(identities, columns=_IDENTIFYING)
         old_ids = {new: old for old, new in new_ids(before, after).items()}
-        known = set(zip(before["example_id"], before["tool_mode"], strict=True))
-        for planned, counted_modes, (example_id, *_) in found:
+        in_baseline = set(zip(before["example_id"], before["tool_mode"], strict=True))
+        for example_id, planned, counted_modes in planned_with_modes:
             old_id = old_ids.get(example_id, example_id)
-            is_paired = any((old_id, mode) in known for mode in counted_modes)
+            is_paired = any((old_id, mode) in in_baseline for mode in counted_modes)
             self._planned.append(planned._replace(paired=is_paired))
             if is_paired:
                 self.baseline_ids.add(old_id)
 
     @property
     def turns_left(self) -> int:
+        """How many turns have not been asked yet."""
         return sum(planned.turns for planned in self._planned) - sum(planned.turns for planned in self._asked)
 
     @property
     def rechecks(self) -> tuple[Recheck, ...]:
+        """What came of each turn that was asked again."""
         return tuple(recheck_of(key, rows) for key, rows in self._recheck_rows.items())
 
     def _example(self, planned: Planned) -> Example:
         return self._setup.tasks[planned.task].example(planned.seed, planned.number)
 
     def record(self, episode: Episode, timings: Sequence[tuple[int, Timing]]) -> None:
+        """Score an episode that has just been played."""
         retried_turns = {turn for turn, timing in timings if timing.after_5xx}
-        bound, example = self._setup.tasks[episode.task], self._round[episode.example_id]
+        bound = self._setup.tasks[episode.task]
+        example = self._round[episode.example_id]
         for row in score_rows(bound, example, episode, None):
             row["retried"] = row["turn"] in retried_turns
             if episode.repeat < self._setup.config.repeats:
@@ -111,6 +121,7 @@ class Candidate:
         return [(self._round[example_id], mode, repeat) for example_id, mode in episodes for repeat in repeats]
 
     def rounds(self, grid: Grid) -> Iterator[RoundOfEpisodes]:
+        """Yield the episodes to play, a round at a time. Each round depends on the scores so far."""
         for step in ask_in_rounds(self._planned, self._baseline, self._rule, self._so_far, may_stop=self._may_stop):
             later = (grid.episodes_of(map(self._example, examples)) for examples in step.later)
             if step.rechecks:
@@ -121,6 +132,7 @@ class Candidate:
                 yield RoundOfEpisodes(grid.episodes_of(self._round.values()), later)
 
     def run(self, folder: RunDir) -> None:
+        """Run every stage, and leave the finished run in the folder."""
         setup = self._setup
         with drafting(setup, folder) as draft:
             # Where the weights cannot be seen, the replies that were left in this folder may be another candidate's.

@@ -28,12 +28,13 @@ _FOLDERS_OF_A_PROJECT = ("data", "reports")
 
 
 def call_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
+    """Import a stage's module, and call its function."""
     # Imported late, so that the first request does not wait for the statistics to load.
     getattr(importlib.import_module(f"{__package__}.stages.{name}"), name)(setup, folder)
 
 
 def _failure(folder: RunDir) -> str | None:
-    """Why the run counts as failed, if it does."""
+    """Say why the run counts as failed, or return None if it does not."""
     run = own_run(folder)
     record = run.record
     if not history.has_failed(record):
@@ -42,7 +43,8 @@ def _failure(folder: RunDir) -> str | None:
     for episode in run.file(EPISODES).rows(episode_from):
         if episode.status not in SCORED:
             first_errors.setdefault(episode.status, episode.turns[-1].error)
-    total, limit = sum(record.episodes.values()), record.config["rollout"]["max_error_rate"]
+    total = sum(record.episodes.values())
+    limit = record.config["rollout"]["max_error_rate"]
     beyond = f", which is above rollout.max_error_rate={limit:g}" if limit < 1 else ""
     lines = [f"{record.errors} of {total} episodes failed through no fault of the model{beyond}."]
     lines += [f"  {record.episodes[status]} {status}: {error}" for status, error in first_errors.items()]
@@ -50,12 +52,13 @@ def _failure(folder: RunDir) -> str | None:
 
 
 def check_error_rate(folder: RunDir) -> None:
+    """Fail if the server's errors cost the run more episodes than its settings allow."""
     if failure := _failure(folder):
         raise EngineError(failure)
 
 
 def check_scored(folder: RunDir) -> None:
-    """A script would take exit code 0 for a measured success."""
+    """Fail if no turn has a score, since a script would take exit code 0 for a measured success."""
     success = own_run(folder).file(OUTCOMES).table(["success"])["success"]
     if success.null_count == len(success):
         raise InputError(
@@ -65,7 +68,7 @@ def check_scored(folder: RunDir) -> None:
 
 
 def _spare_whole_run(folder: RunDir, draft: RunDir) -> None:
-    """A run that failed never replaces a whole one."""
+    """Set a failed draft aside, and fail, if it would replace a whole run."""
     if history.holds_whole_run(folder) and (failure := _failure(draft)):
         failed = folder.state / "failed"
         shutil.rmtree(failed, ignore_errors=True)
@@ -76,13 +79,13 @@ def _spare_whole_run(folder: RunDir, draft: RunDir) -> None:
 
 
 def _dvc_cache() -> list[Path]:
-    """It is in a folder above, if this project is a part of a larger one."""
+    """Find DVC's cache, which is in a folder above if this project is part of a larger one."""
     root = dvc_root(Path())
     return [root / ".dvc/cache"] if root else []
 
 
 def restrict_project(other_folders: Sequence[Path] = ()) -> None:
-    """DVC gives the files that it caches and checks out permissions of its own."""
+    """Make a project's folders private, since DVC gives the files that it caches permissions of its own."""
     for path in (*map(Path, _FOLDERS_OF_A_PROJECT), *other_folders, *_dvc_cache()):
         if path.parent.is_dir():
             path.mkdir(exist_ok=True)
@@ -107,6 +110,7 @@ def _run_replacing_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
 
 
 def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
+    """Run one stage of a project, as DVC asks."""
     # The other stages read no file of the user's, and would take long to bind the tasks just to list them.
     sources = setup.user_files if name in ("resolve", "generate") else [folder / "data"]
     with folder.locked(), as_private_as(sources):
@@ -124,7 +128,7 @@ def run_stage(name: str, setup: RunSetup, folder: RunDir) -> None:
 
 @contextmanager
 def drafting(setup: RunSetup, folder: RunDir) -> Iterator[RunDir]:
-    """A draft of a whole run, once all that can be refused early has been checked."""
+    """Check all that can be refused early, and then yield a draft folder for a whole run."""
     audit = setup.config.audit
     check_run_folder(folder)
     if audit.enabled and (audit.prompts or audit.catalog):
@@ -140,7 +144,7 @@ def drafting(setup: RunSetup, folder: RunDir) -> Iterator[RunDir]:
 
 
 def run_all(setup: RunSetup, folder: RunDir) -> None:
-    """Only DVC needs the fingerprints, so this leaves out `resolve`."""
+    """Run every stage but `resolve`, whose fingerprints only DVC needs."""
     with drafting(setup, folder) as draft:
         for name in STAGES[1:]:
             call_stage(name, setup, draft)

@@ -13,7 +13,7 @@ from toolgauge.io.hashing import digest, text_hash
 
 
 def _root(module: str) -> Path | None:
-    """The folder from which a loaded top-level module was imported."""
+    """Return the folder from which a loaded top-level module was imported."""
     loaded = sys.modules.get(module.partition(".")[0])
     if folders := list(getattr(loaded, "__path__", [])):
         return Path(folders[0]).parent
@@ -27,7 +27,7 @@ def _source(root: Path, module: str) -> Path | None:
 
 @cache
 def _imports(source: bytes, package: str) -> tuple[str, ...]:
-    """Every name that an import statement could mean as a module."""
+    """Return every name that an import statement in the source could mean as a module."""
     names = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
@@ -43,7 +43,7 @@ def _package_of(module: str, file: Path) -> str:
 
 
 def _reach(start: str) -> Iterator[tuple[str, Path]]:
-    """The module, and all that it imports from its own package or from the same project folder."""
+    """Yield the module, and all that it imports from its own package or from the same project folder."""
     root = _root(start)
     if root is None:
         return
@@ -63,18 +63,22 @@ def _reach(start: str) -> Iterator[tuple[str, Path]]:
         pending += _imports(file.read_bytes(), _package_of(name, file))
 
 
+def _entry_hash(path: Path) -> str:
+    return str(path.readlink()) if path.is_symlink() else file_hash(path)
+
+
 def file_hash(path: Path) -> str:
+    """Hash a file, or a folder with all that is in it."""
     try:
         if path.is_dir():  # a folder's files may be renamed, and it may hold an empty one
-            return digest(
-                {each.name: str(each.readlink()) if each.is_symlink() else file_hash(each) for each in path.iterdir()}
-            )
+            return digest({entry.name: _entry_hash(entry) for entry in path.iterdir()})
         return text_hash(path.read_bytes())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 def code_hash(modules: Iterable[str]) -> str:
+    """Hash these modules, and all that they import from their own packages."""
     return digest({name: file_hash(file) for module in set(modules) for name, file in _reach(module)})
 
 
@@ -83,7 +87,7 @@ def _module_of(function: Callable[..., Any]) -> str:
 
 
 def task_hash(bound: BoundTask, *functions: Callable[..., Any] | None) -> str:
-    """Covers these functions of the task, its data files, and the module that puts it together."""
+    """Hash these functions of a task, its data files, and the module that puts it together."""
     root = _root(bound.module)
     wiring = root and _source(root, bound.module)  # not followed, since it imports every role
     return digest(
@@ -95,17 +99,20 @@ def task_hash(bound: BoundTask, *functions: Callable[..., Any] | None) -> str:
 
 
 def playing(bound: BoundTask) -> list[Callable[..., Any] | None]:
-    """The functions that shape a conversation, once its example is drawn."""
+    """Return the functions that shape a conversation, once its example is drawn."""
     task = bound.task
     tools = (tool.run for tool in task.tools)
     return [*tools, task.offer, task.after_turn, task.source, task.answer_calls, task.edit_request, task.agents]
 
 
 def input_files(bound: BoundTask) -> list[Path]:
-    """The data and the code that decide what the model is asked."""
+    """Return the data files, and the user's own code, that decide what the model is asked."""
     modules = {_module_of(function) for function in (bound.task.draw, *playing(bound)) if function}
-    own = (module for module in modules if not _is_ours(module))
-    return [*bound.files, *(file for module in own for _, file in _reach(module))]
+    files = list(bound.files)
+    for module in modules:
+        if not _is_ours(module):
+            files += [file for _, file in _reach(module)]
+    return files
 
 
 def _is_ours(module: str) -> bool:
@@ -113,7 +120,7 @@ def _is_ours(module: str) -> bool:
 
 
 def _borrowed_modules(bound: BoundTask) -> set[str]:
-    """The modules of our own tasks that a user's scorer may build on."""
+    """Return the modules of built-in tasks that a user's scorer builds on."""
     scorer = _module_of(bound.task.score)
     if _is_ours(scorer):
         return set()
@@ -126,10 +133,11 @@ def _borrowed_modules(bound: BoundTask) -> set[str]:
 
 
 def scorer_hash(bound: BoundTask) -> str:
+    """Hash the code of a task's scorer."""
     return code_hash([_module_of(bound.task.score), *_borrowed_modules(bound)])
 
 
 def scorer_version(bound: BoundTask) -> str | None:
-    """A task that wraps one of ours inherits a version that says nothing of its own scorer."""
+    """Return the scorer's own version. A task that wraps a built-in one has none, as it only inherits that."""
     version = bound.task.scorer_version
     return None if version is None or _borrowed_modules(bound) else str(version)

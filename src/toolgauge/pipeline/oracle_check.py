@@ -9,11 +9,13 @@ from toolgauge.core.records import SCORED, ToolMode
 from toolgauge.core.toolbox import ToolKind
 from toolgauge.errors import InputError
 
-_FIRST_LOOK, _SECOND_LOOK = 6, 60  # examples
+# A few examples are tried first, and more only if most of those fail.
+_FIRST_LOOK = 6
+_SECOND_LOOK = 60
 
 
 def _causes(bound: BoundTask, seed: int, mode: ToolMode, count: int) -> Iterator[str | None]:
-    """For each turn of the first examples, why the oracle fails it, or None."""
+    """Yield why the oracle fails each turn of the first examples, or None where it passes."""
     for index in range(min(count, bound.size)):
         example = bound.example(seed, index)
         if example.is_control(mode) or not example.judged:
@@ -32,19 +34,20 @@ def _causes(bound: BoundTask, seed: int, mode: ToolMode, count: int) -> Iterator
 
 
 def _commonest_cause(bound: BoundTask, seed: int, mode: ToolMode, count: int) -> str | None:
-    """None unless the oracle fails most turns."""
+    """Return why the oracle fails most often, or None unless it fails most turns."""
     causes = list(_causes(bound, seed, mode, count))
     failures = Counter(filter(None, causes))
     return failures.most_common(1)[0][0] if 2 * failures.total() > len(causes) else None
 
 
 def check_oracle(bound: BoundTask, seed: int, modes: Sequence[ToolMode]) -> None:
+    """Refuse a task whose oracle fails most turns in one of these tool modes."""
     if bound.tool_kind is ToolKind.LIVE:
         return  # each route is rehearsed, which is the same check
     selected = bound.modes(modes)
     # Beside another mode, `none` is there to show what fails without tools.
     for mode in [mode for mode in selected if mode != "none"] or selected:
-        if _commonest_cause(bound, seed, mode, _FIRST_LOOK) and (
-            cause := _commonest_cause(bound, seed, mode, _SECOND_LOOK)
-        ):
+        if not _commonest_cause(bound, seed, mode, _FIRST_LOOK):
+            continue
+        if cause := _commonest_cause(bound, seed, mode, _SECOND_LOOK):
             raise InputError(f"The oracle fails most of {bound.name}/{mode}, so no model could pass. {cause}")

@@ -22,12 +22,13 @@ MAX_EPISODES = 20_000_000
 
 
 def unselected(config: Config) -> list[str]:
-    """The tasks that an experiment has settings for, where `task=` chose others."""
+    """Return the tasks that an experiment has settings for, where `task=` chose others."""
     bare = [name for name, values in config.task.items() if "_target_" not in values]
     return bare if config.experiment and len(bare) < len(config.task) else []
 
 
 def bind_tasks(config: Config, resources: Resources) -> dict[str, BoundTask]:
+    """Load each selected task with its settings, and refuse a run that is too large."""
     tasks = {}
     for name, values in config.task.items():
         if name == OVERALL:
@@ -53,6 +54,8 @@ def bind_tasks(config: Config, resources: Resources) -> dict[str, BoundTask]:
 
 @dataclass(frozen=True)
 class RunSetup:
+    """What the stages of one run share."""
+
     config: Config
     resources: Resources  # whoever makes the setup closes them
     lease: EngineLease | None = None  # given by a sweep, whose jobs share their engines
@@ -60,16 +63,18 @@ class RunSetup:
 
     @cached_property
     def tasks(self) -> dict[str, BoundTask]:
+        """The selected tasks, by name."""
         return bind_tasks(self.config, self.resources)
 
     @cached_property
     def engine(self) -> ResolvedEngine:
+        """The engine that will serve the model."""
         native_calls = bool(modes_with_tools(self.tasks, self.config.tool_modes) - {"prompted"})
         return resolve_engine(self.config, native_calls)
 
     @cached_property
     def private_tasks(self) -> set[str]:
-        """Those whose text must stay out of git and Markdown."""
+        """The tasks whose text must stay out of git and Markdown."""
         return {name for name, bound in self.tasks.items() if not has_shareable_text(bound)}
 
     @property
@@ -81,21 +86,23 @@ class RunSetup:
 
     @property
     def tasks_with_own_tools(self) -> list[str]:
+        """The tasks in which each example brings its own tools."""
         return [name for name, bound in self.tasks.items() if bound.tool_kind.is_per_example]
 
     @property
     def audits_the_router(self) -> bool:
-        """A run of the user's own tools has nothing to do with our router, unless they give the audit their files."""
+        """True unless the audit is off, or the run has only the user's own tools and gives the audit no file."""
         audit = self.config.audit
         is_wanted = audit.prompts or audit.catalog or len(self.tasks_with_own_tools) < len(self.tasks)
         return audit.enabled and bool(is_wanted)
 
     def examples(self) -> Iterator[Example]:
+        """Draw the examples of every task and seed."""
         return (example for bound in self.tasks.values() for example in bound.examples(self.config.seeds))
 
 
 def checked_setup(config: Config, resources: Resources) -> RunSetup:
-    """Refuse a bad task or engine setting now, before a folder is made or a job is launched."""
+    """Make a setup, and refuse a bad task or engine setting before a folder is made or a job is launched."""
     setup = RunSetup(config, resources)
     _ = setup.tasks
     check_engine(config)

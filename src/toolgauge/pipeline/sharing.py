@@ -23,10 +23,12 @@ _LIKE_A_TOOLS_NAME = re.compile(r"[\w.-]{0,64}")
 
 
 def are_shareable(paths: Iterable[Path]) -> bool:
+    """True if each file is part of an installed package, or is tracked by git."""
     return all(is_installed(path) or is_tracked(path) for path in paths)
 
 
 def has_shareable_text(bound: BoundTask) -> bool:
+    """True if a task's prompts and replies may go into git and Markdown."""
     if bound.leaderboard:
         return True  # its data is public
     # A live tool may return anything, from anywhere.
@@ -39,7 +41,7 @@ def _names_in(tools: Sequence[Json]) -> set[str | int]:
 
 
 def without_free_text(mistake: Mistake, example: Example) -> Mistake:
-    """Reports count a mistake by its tool and argument. The key of a map, or a made-up name, can be anyone's words."""
+    """Replace a made-up tool's name, or the key of a map, in a mistake. Either can hold anyone's words."""
     known = _names_in(example.tools)
     return replace(
         mistake,

@@ -4,6 +4,7 @@ import pytest
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add toolgauge's flags to pytest."""
     group = parser.getgroup("toolgauge", "a model's tool use")
     group.addoption(
         "--toolgauge", action="append", metavar="CASES", help="also run each case of this file as a test; repeatable"
@@ -19,6 +20,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Load the rest of the plugin, if --toolgauge was given."""
     if config.option.toolgauge is not None and not config.option.help:
         from toolgauge.pytest_plugin.items import CasesPlugin
 

@@ -19,6 +19,8 @@ from toolgauge.store.run_dir import RunDir
 
 
 class CaseItem(pytest.Item):
+    """One case as a test. It only reports an `outcome`, since all the cases are run together beforehand."""
+
     def __init__(self, *, suite: Suite, case: str, **others: Any) -> None:
         super().__init__(**others)
         self.suite = suite
@@ -26,7 +28,7 @@ class CaseItem(pytest.Item):
         self.outcome = CaseOutcome("error", "The case was not run.")
 
     def setup(self) -> None:
-        """pytest takes what fails here for an error, and not for a failure."""
+        """Report an error or a skip. pytest takes what fails here for an error, and not for a failure."""
         reason = printable(self.outcome.reason)
         if self.outcome.kind == "error":
             pytest.fail(reason, pytrace=False)
@@ -34,6 +36,7 @@ class CaseItem(pytest.Item):
             pytest.skip(reason)
 
     def runtest(self) -> None:
+        """Report a failure or an expected failure."""
         reason = printable(self.outcome.reason)
         if self.outcome.kind == "xfailed":
             pytest.xfail(reason)
@@ -41,16 +44,20 @@ class CaseItem(pytest.Item):
             pytest.fail(f"{reason}\n\n{self.outcome.transcript}", pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
+        """Return the file, the line and the name that pytest shows."""
         return self.path, 0, self.name
 
 
 class CasesFile(pytest.File):
+    """A case file, as pytest collects it."""
+
     def __init__(self, *, suite: Suite, collected: set[Suite], **others: Any) -> None:
         super().__init__(**others)
         self._suite = suite
         self._collected = collected
 
     def collect(self) -> Iterator[CaseItem]:
+        """Yield a test for each case, with its tags as keywords for `-k`."""
         suite = self._suite
         self._collected.add(suite)
         for case in suite.cases:
@@ -65,11 +72,16 @@ def _suites(config: pytest.Config, resources: Resources) -> list[Suite]:
     paths = list({path.resolve(): path for path in map(expanded, option.toolgauge)}.values())
     if len({path.stem for path in paths}) < len(paths):
         raise InputError("Each case file's run is named after the file, and two have the same name. Rename one.")
-    overrides, baseline = option.toolgauge_set, option.toolgauge_baseline
-    return [Suite(path, overrides, baseline, path.stem if len(paths) > 1 else "", resources) for path in paths]
+    suites = []
+    for path in paths:
+        subfolder = path.stem if len(paths) > 1 else ""
+        suites.append(Suite(path, option.toolgauge_set, option.toolgauge_baseline, subfolder, resources))
+    return suites
 
 
 class CasesPlugin:
+    """The hooks that collect the case files, run the selected cases, and print the verdicts."""
+
     def __init__(self, config: pytest.Config) -> None:
         if getattr(config.option, "numprocesses", None) or getattr(config.option, "tx", None):
             raise pytest.UsageError("--toolgauge makes one run, which sends its requests side by side. Add -n0.")
@@ -86,6 +98,7 @@ class CasesPlugin:
         return CasesFile.from_parent(parent, path=path, suite=suite, collected=self._collected)
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> CasesFile | None:
+        """Collect a file if --toolgauge names it."""
         for suite in self._suites:
             if file_path.name == suite.path.name and file_path.samefile(suite.path):
                 return self._file_of(suite, parent, file_path)
@@ -95,7 +108,7 @@ class CasesPlugin:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        """A file need not lie where pytest looks for tests. Its cases are added before any are deselected."""
+        """Add the cases of files that lie where pytest does not look, before any test is deselected."""
         for suite in self._suites:
             if suite not in self._collected:
                 items += session.genitems(self._file_of(suite, session, suite.path))
@@ -114,7 +127,7 @@ class CasesPlugin:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> None:
-        """Before any test, so that its progress shows, and so that no test's time limit applies to the whole run."""
+        """Run the selected cases before any test, so that progress shows, and no test's time limit applies."""
         option = session.config.option
         is_stopped = session.testsfailed and not option.continue_on_collection_errors
         if is_stopped or option.collectonly or option.setuponly:

@@ -13,6 +13,8 @@ from toolgauge.report.run.text import transcript_text
 
 @dataclass(frozen=True)
 class CaseOutcome:
+    """How a case ends as a test."""
+
     kind: Literal["passed", "failed", "xfailed", "skipped", "error"]
     reason: str = ""
     transcript: str = ""
@@ -20,15 +22,18 @@ class CaseOutcome:
 
 @dataclass(frozen=True)
 class PlayedCase:
+    """What the model did in one case."""
+
     transcripts: Sequence[Transcript]  # of each of its families, tool modes and repeats
     made_forbidden_call: bool
 
     def is_among(self, example_ids: set[str]) -> bool:
+        """True if any of the case's examples has one of these ids."""
         return any(transcript.example_id in example_ids for transcript in self.transcripts)
 
 
 def on_its_own(case: PlayedCase) -> CaseOutcome:
-    """With no baseline, a case must be right every time that it is asked."""
+    """Judge a case with no baseline. It must then be right every time that it is asked."""
     turns = [(transcript, turn) for transcript in case.transcripts for turn in transcript.turns]
     for _, turn in turns:
         if turn.verdict == "error":
@@ -68,7 +73,7 @@ def _in_the_light_of(result: ComparisonResult, case: PlayedCase) -> CaseOutcome:
 
 
 def against_baseline(cases: dict[str, PlayedCase], result: ComparisonResult) -> dict[str, CaseOutcome]:
-    """The tests are green just when the gate passes."""
+    """Judge each case by the gate's verdict, so that the tests are green exactly when the gate passes."""
     outcomes = {name: _in_the_light_of(result, case) for name, case in cases.items()}
     if result.gate == "pass" or any(outcome.kind in ("failed", "error") for outcome in outcomes.values()):
         return outcomes

@@ -32,7 +32,7 @@ _RULE = Rule(max_broken=0)
 
 
 def _test_names(cases: Sequence[Case]) -> dict[str, str]:
-    """By case. One without an id goes by its request, which `-k` can then find."""
+    """Return each case's name as a test. One without an id goes by its request, which `-k` can then find."""
     names: dict[str, str] = {}
     taken = set[str]()
     for case in sorted(cases, key=lambda case: not case.has_id):
@@ -44,7 +44,7 @@ def _test_names(cases: Sequence[Case]) -> dict[str, str]:
 
 
 class Suite:
-    """Raises InputError, before any model starts, for what cannot run.
+    """One case file. Making one raises InputError, before any model starts, for what cannot run.
 
     Where pytest has several files, each has a `subfolder` of the output folder and of the baseline.
     """
@@ -77,7 +77,7 @@ class Suite:
         return checked_setup(replace(self._config, task={_TASK: self._settings | settings}), self._resources)
 
     def _play(self, setup: RunSetup, *, is_selection: bool) -> Baseline | None:
-        """Returns the baseline, if it has any of these cases."""
+        """Run the cases. Return the baseline if it has any of them, and otherwise None."""
         if self._baseline:
             try:
                 self._baseline.run_candidate(setup, _RULE, self.folder, may_stop=False, is_selection=is_selection)
@@ -99,9 +99,10 @@ class Suite:
         transcripts = defaultdict(list)
         for transcript in load_transcripts(run, case_of):
             transcripts[case_of[transcript.example_id]].append(transcript)
-        return {name: PlayedCase(own, made_forbidden_call=name in forbidden) for name, own in transcripts.items()}
+        return {name: PlayedCase(played, made_forbidden_call=name in forbidden) for name, played in transcripts.items()}
 
     def run(self, names: Collection[str], out: RunDir) -> dict[str, CaseOutcome]:
+        """Run the cases with these names, and return each one's outcome."""
         self.folder = RunDir.at(out / self._subfolder)
         chosen = [case.name for case in self.cases if case.name in names]
         is_selection = len(chosen) < len(self.cases)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from toolgauge.io.hashing import generator
 from toolgauge.router import typos
-from toolgauge.router.audit_result import AuditInput, Failure, Measurements, PartRates, Rates
+from toolgauge.router.audit_result import AuditInput, Measurements, Misroute, PartRates, Rates
 from toolgauge.router.catalog import Catalog
 from toolgauge.router.decide import KINDS, Router
 from toolgauge.router.labelled import NO_FAMILY, Prompts, normalise
@@ -31,37 +31,39 @@ _OUTCOMES: dict[str, Callable[[str, tuple[str, ...]], bool]] = {
 
 
 @dataclass(frozen=True)
-class Trial:
+class _TestPrompt:
     prompt: int  # which one; a prompt's variants are not independent
     label: str
     text: str
-    kind: str | None = None
+    kind: str | None = None  # of typo
 
 
-Routed = Sequence[tuple[Trial, tuple[str, ...]]]
+Routed = Sequence[tuple[_TestPrompt, tuple[str, ...]]]  # each prompt, with the families that the router opened
 
 
 def split_of(prompt: str) -> str:
+    """Assign a prompt to a split by its hash: three quarters to `dev`, and the rest to `blind`."""
     return "dev" if hashlib.sha256(normalise(prompt).encode()).digest()[0] < 192 else "blind"
 
 
-def _variants(number: int, prompt: str, label: str, places: list[re.Match[str]]) -> Iterator[Trial]:
-    """One for each kind of typo, in one of these words."""
-    for kind in typos.KINDS if places else ():
+def _variants(number: int, prompt: str, label: str, places: list[re.Match[str]]) -> Iterator[_TestPrompt]:
+    """Yield the prompt once for each kind of typo, made in one of these words."""
+    if not places:
+        return
+    for kind in typos.KINDS:
         rng = generator(normalise(prompt), kind)
         place = rng.choice(places)
         if word := typos.misspell(rng, place[0], kind):
-            yield Trial(number, label, prompt[: place.start()] + word + prompt[place.end() :], kind)
+            yield _TestPrompt(number, label, prompt[: place.start()] + word + prompt[place.end() :], kind)
 
 
-def _trials(protocol: str, labelled: dict[str, str], exact: Router) -> Iterator[Trial]:
+def _test_prompts(protocol: str, labelled: dict[str, str], exact: Router) -> Iterator[_TestPrompt]:
     for number, (prompt, label) in enumerate(labelled.items()):
         if protocol == "clean":
-            yield Trial(number, label, prompt)
+            yield _TestPrompt(number, label, prompt)
         elif protocol == "typo":
-            yield from list(_variants(number, prompt, label, list(_WORD.finditer(prompt)))) or [
-                Trial(number, label, prompt)
-            ]
+            variants = list(_variants(number, prompt, label, list(_WORD.finditer(prompt))))
+            yield from variants or [_TestPrompt(number, label, prompt)]
         elif (contract := exact.route(prompt)).families == (label,):
             terms = {max(_WORD.findall(phrase), key=len, default="") for phrase in contract.evidence}
             places = [place for place in _WORD.finditer(prompt) if place[0].casefold() in terms]
@@ -69,25 +71,25 @@ def _trials(protocol: str, labelled: dict[str, str], exact: Router) -> Iterator[
 
 
 def _rates(routed: Routed) -> Rates:
-    """The count, the fractions and their 95% intervals."""
-    clusters = np.array([trial.prompt for trial, _ in routed], dtype=np.int32)
-    free = np.array([trial.label == NO_FAMILY for trial, _ in routed], dtype=bool)
+    """Count the prompts, and give the share of each outcome with its 95% confidence interval."""
+    clusters = np.array([test.prompt for test, _ in routed], dtype=np.int32)
+    free = np.array([test.label == NO_FAMILY for test, _ in routed], dtype=bool)
     values = {
-        name: np.where(free, np.nan, [test(trial.label, opened) for trial, opened in routed])
-        for name, test in _OUTCOMES.items()
+        name: np.where(free, np.nan, [holds(test.label, opened) for test, opened in routed])
+        for name, holds in _OUTCOMES.items()
     }
     values["false_authorization"] = np.where(free, [bool(opened) for _, opened in routed], np.nan)
     found = {name: estimate(column, clusters) for name, column in values.items()}
     return Rates(
         n=len(routed),
         n_tool_free=int(free.sum()),
-        intervals={name: (rounded(each.low), rounded(each.high)) for name, each in found.items() if each},
-        **{name: each and round(each.mean, 6) for name, each in found.items()},  # type: ignore[arg-type]
+        intervals={name: (rounded(rate.low), rounded(rate.high)) for name, rate in found.items() if rate},
+        **{name: round(rate.mean, 6) if rate else None for name, rate in found.items()},  # type: ignore[arg-type]
     )
 
 
-def _breakdown(routed: Routed, group: Callable[[Trial], str | None]) -> dict[str, PartRates]:
-    names = sorted({name for trial, _ in routed if (name := group(trial))})
+def _breakdown(routed: Routed, group: Callable[[_TestPrompt], str | None]) -> dict[str, PartRates]:
+    names = sorted({name for test, _ in routed if (name := group(test))})
     parts = {name: _rates([pair for pair in routed if group(pair[0]) == name]) for name in names}
     return {
         name: PartRates(part.n, part.exact, part.wrong_family, part.false_authorization) for name, part in parts.items()
@@ -96,34 +98,48 @@ def _breakdown(routed: Routed, group: Callable[[Trial], str | None]) -> dict[str
 
 def _summary(routed: Routed) -> Rates:
     confusion: dict[str, Counter[str]] = {}
-    for trial, opened in routed:
-        confusion.setdefault(trial.label, Counter())["+".join(opened) or NO_FAMILY] += 1
+    for test, opened in routed:
+        confusion.setdefault(test.label, Counter())["+".join(opened) or NO_FAMILY] += 1
     return replace(
         _rates(routed),
-        by_family=_breakdown(routed, lambda trial: trial.label),
-        by_typo=_breakdown(routed, lambda trial: trial.kind),
+        by_family=_breakdown(routed, lambda test: test.label),
+        by_typo=_breakdown(routed, lambda test: test.kind),
         confusion={label: dict(counts) for label, counts in confusion.items()},
     )
+
+
+def _trigger_coverage(tests: Sequence[_TestPrompt], labelled: dict[str, str]) -> float | None:
+    """Return the share of prompts that need a tool for which the `trigger` protocol could make a typo."""
+    needing_a_tool = sum(label != NO_FAMILY for label in labelled.values())
+    if not needing_a_tool:
+        return None
+    return rounded(len({test.prompt for test in tests}) / needing_a_tool)
+
+
+def _misroutes(protocol: str, split: str, routed: Routed) -> Iterator[Misroute]:
+    for test, opened in routed:
+        if (opened or (NO_FAMILY,)) != (test.label,):
+            yield Misroute(protocol, split, test.text, test.label, opened)
 
 
 def measure(
     given: Prompts, families: Catalog, splits: Sequence[str] = SPLITS, failures_of: Sequence[str] = ()
 ) -> Measurements:
+    """Run every router under every protocol. The final router's mistakes are listed for the splits in `failures_of`."""
     routers = {kind: Router(families, kind) for kind in KINDS}
     results: dict[str, dict[str, dict[str, Rates]]] = {kind: {name: {} for name in PROTOCOLS} for kind in KINDS}
-    coverage, failures = {}, []
+    coverage = {}
+    failures: list[Misroute] = []
     for split in splits:
         labelled = {prompt: label for prompt, label in given.labelled.items() if split_of(prompt) == split}
-        for name in PROTOCOLS:
-            trials = list(_trials(name, labelled, routers["exact"]))
-            if name == "trigger":
-                needing = sum(label != NO_FAMILY for label in labelled.values())
-                coverage[split] = rounded(len({trial.prompt for trial in trials}) / needing) if needing else None
+        for protocol in PROTOCOLS:
+            tests = list(_test_prompts(protocol, labelled, routers["exact"]))
+            if protocol == "trigger":
+                coverage[split] = _trigger_coverage(tests, labelled)
             for kind, router in routers.items():
-                routed = [(trial, router.route(trial.text).families) for trial in trials]
-                results[kind][name][split] = _summary(routed)
+                routed = [(test, router.route(test.text).families) for test in tests]
+                results[kind][protocol][split] = _summary(routed)
                 if kind == "final" and split in failures_of:
-                    missed = ((trial, opened) for trial, opened in routed if (opened or (NO_FAMILY,)) != (trial.label,))
-                    failures += [Failure(name, split, trial.text, trial.label, opened) for trial, opened in missed]
+                    failures += _misroutes(protocol, split, routed)
     source = AuditInput(given.are_built_in, len(given.labelled), given.left_out)
     return Measurements(source, coverage, results, tuple(failures))

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 
 class PartRates(Struct, frozen=True, omit_defaults=True):
+    """The main rates for one family, or for one kind of typo."""
+
     n: int
     exact: float | None = None
     wrong_family: float | None = None
@@ -28,6 +30,8 @@ class Rates(Struct, frozen=True, kw_only=True):
 
 
 class Acceptance(Struct, frozen=True):
+    """The rates that the final router must reach, and where they are measured."""
+
     protocol: str
     split: str
     min_exact: float
@@ -35,12 +39,16 @@ class Acceptance(Struct, frozen=True):
 
 
 class AuditInput(Struct, frozen=True):
+    """Where the prompts came from, how many there are, and how many were left out for each reason."""
+
     model_written: bool
     prompts: int
     left_out: dict[str, int]
 
 
-class Failure(Struct, frozen=True):
+class Misroute(Struct, frozen=True):
+    """A prompt for which the router opened something other than its `family`."""
+
     protocol: str
     split: str
     prompt: str
@@ -54,15 +62,18 @@ class Measurements(Struct, frozen=True):
     input: AuditInput
     trigger_coverage: dict[str, float | None]  # by split
     routers: dict[str, dict[str, dict[str, Rates]]]  # by router, protocol and split
-    failures: tuple[Failure, ...]
+    failures: tuple[Misroute, ...]
 
 
 class AuditResult(Measurements, frozen=True):
+    """The measurements, with whether they meet the acceptance rule."""
+
     accepted: bool
     acceptance: Acceptance
 
 
 def judge(measured: Measurements, rule: Acceptance) -> AuditResult:
+    """Apply the acceptance rule to the measurements."""
     rates = measured.routers["final"][rule.protocol][rule.split]
     accepted = rates.exact is not None and rates.exact >= rule.min_exact
     accepted = accepted and (rates.wrong_family or 0) < rule.max_wrong_family

@@ -91,7 +91,7 @@ class _FamilyEntry(Struct, forbid_unknown_fields=True):
     web: bool = False
 
 
-class _Document(Struct, forbid_unknown_fields=True):
+class _CatalogFile(Struct, forbid_unknown_fields=True):
     families: Annotated[dict[str, Any], Meta(min_length=1)]
     format_version: int = 1
 
@@ -99,14 +99,15 @@ class _Document(Struct, forbid_unknown_fields=True):
 def _tool(source: YamlFile, place: tuple[str | int, ...], entry: dict[str, Any], web: bool) -> ToolSpec:
     if entry.keys() & _OTHER_FORMS:
         try:
-            own = _ToolEntry(*read_tool(entry), entry.get("safe_read") is True)
+            tool = _ToolEntry(*read_tool(entry), entry.get("safe_read") is True)
         except ValueError as error:
             source.refuse(place, f"{error}.")
     else:
-        own = source.convert(place, entry, _ToolEntry, ".".join(map(str, place[:-1])))
-    if own.safe_read and (web or own.parameters.get("required")):
-        source.refuse(place, f"{own.name} cannot be a safe read, which needs no argument and never uses the web.")
-    return ToolSpec(own.name, own.description, own.safe_read, json.dumps(own.parameters or _NO_PARAMETERS, default=str))
+        tool = source.convert(place, entry, _ToolEntry, ".".join(map(str, place[:-1])))
+    if tool.safe_read and (web or tool.parameters.get("required")):
+        source.refuse(place, f"{tool.name} cannot be a safe read, which needs no argument and never uses the web.")
+    parameters = json.dumps(tool.parameters or _NO_PARAMETERS, default=str)
+    return ToolSpec(tool.name, tool.description, tool.safe_read, parameters)
 
 
 def _family(source: YamlFile, name: str, values: object) -> Family:
@@ -130,11 +131,12 @@ def _family(source: YamlFile, name: str, values: object) -> Family:
 def load_catalog(path: str | os.PathLike[str] | None = None) -> Catalog:
     """Read a catalog, or with no path the one that toolgauge ships. Raises ValueError, with the line."""
     source = YamlFile(DEFAULT_CATALOG if path is None else user_path(path))
-    document = source.convert((), source.values, _Document, "catalog")
+    document = source.convert((), source.values, _CatalogFile, "catalog")
     if document.format_version > 1:
         source.refuse(("format_version",), "this toolgauge reads catalogs up to format version 1. Upgrade it.")
     families = tuple(_family(source, name, values) for name, values in document.families.items())
-    labels, tools = {NO_FAMILY}, set()
+    labels = {NO_FAMILY}
+    tools = set()
     for family in families:
         if label_of(family.name) in labels:
             source.refuse(("families", family.name), f"the name {family.name} is taken. Choose another.")

@@ -69,7 +69,9 @@ class Router:
         deciding = precedence.choose(words, matches) if final else precedence.strongest(matches)
 
         if final and recent and _continues(typed, deciding):
-            wanted, reason, deciding = recent, f"a follow-up inherits {', '.join(recent)}", []
+            wanted = recent
+            reason = f"a follow-up inherits {', '.join(recent)}"
+            deciding = []
         else:
             first = {match.family: match for match in reversed(deciding)}
             wanted = tuple(name for name in self._families if name in first)
@@ -92,14 +94,13 @@ class Router:
 
 
 def _continues(words: Sequence[str], deciding: Sequence[Match]) -> bool:
+    """True if the message follows up on the last turn, and nothing in it points firmly elsewhere."""
     if not deciding:
         return english.is_follow_up(words)
     strength = deciding[0].strength
-    return (
-        english.is_follow_up(words)
-        if strength == Strength.CUE
-        else strength == Strength.HINT and english.refers_back(words)
-    )
+    if strength == Strength.CUE:
+        return english.is_follow_up(words)
+    return strength == Strength.HINT and english.refers_back(words)
 
 
 def _as_typed(tokens: Sequence[Token], match: Match) -> str:
@@ -107,18 +108,19 @@ def _as_typed(tokens: Sequence[Token], match: Match) -> str:
 
 
 def _explain(tokens: Sequence[Token], match: Match) -> str:
-    typed, meant = _as_typed(tokens, match), " ".join(token.word for token in tokens[match.start : match.end])
+    typed = _as_typed(tokens, match)
+    meant = " ".join(token.word for token in tokens[match.start : match.end])
     reading = f'"{typed}"' if typed == meant else f'"{typed}", read as "{meant}",'
-    return f"{reading} {'names' if match.strength == Strength.TERM else 'points to'} {match.family}"
+    verb = "names" if match.strength == Strength.TERM else "points to"
+    return f"{reading} {verb} {match.family}"
 
 
 def _safe_read(family: Family, tokens: Sequence[Token], matches: Sequence[Match]) -> tuple[str, ...]:
-    named = {
-        at
-        for match in matches
-        if match.family == family.name and match.strength == Strength.TERM
-        for at in range(match.start, match.end)
-    }
+    """Return the one tool that a harness may run unasked, if the message asks only to list what it reads."""
+    named: set[int] = set()  # the positions of the words that name the family
+    for match in matches:
+        if match.family == family.name and match.strength == Strength.TERM:
+            named.update(range(match.start, match.end))
     # From the words as they were typed: a repair may choose the family, and nothing finer.
     typed = [token.typed or token.word for token in tokens]
     if not english.is_plain_read([word for at, word in enumerate(typed) if at not in named]):

@@ -80,11 +80,13 @@ _BARE_QUESTION = re.compile(r"what (?:is|are) (?:the|on|in|there|new|next|schedu
 
 
 def words_of(text: str) -> list[str]:
+    """Split a text into lower-case words, without any final 's."""
     folded = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
     return [word.removesuffix("'s") for word in _WORD.findall(folded)]
 
 
 def plural(word: str) -> str:
+    """Return a noun's regular plural."""
     if word.endswith("y") and word[-2:-1] not in "aeiou":
         return word[:-1] + "ies"
     return word + ("es" if word.endswith(("s", "x", "ch", "sh")) else "s")
@@ -117,10 +119,12 @@ def is_request(words: Sequence[str]) -> bool:
 
 
 def refers_back(words: Sequence[str]) -> bool:
+    """True if a word such as "those" or "again" points to the last turn."""
     return not _REFERRING_BACK.isdisjoint(words)
 
 
 def is_follow_up(words: Sequence[str]) -> bool:
+    """True if the message makes sense only after the last one, as "what about tomorrow" does."""
     if refers_back(words) or list(words[:2]) in (["what", "about"], ["how", "about"]) or "else" in words:
         return True
     return not _REFERRING.isdisjoint(words) and not (ACTIONS - _TALKING).isdisjoint(words)

@@ -11,6 +11,7 @@ _REACH = 3  # how many words may stand between a preposition and its noun, as in
 
 
 def strongest(matches: Sequence[Match]) -> list[Match]:
+    """Return the matches of the highest strength."""
     top = max((match.strength for match in matches), default=0)
     return [match for match in matches if match.strength == top]
 
@@ -20,7 +21,7 @@ def _before(words: Sequence[str], match: Match, count: int) -> Sequence[str]:
 
 
 def _votes(words: Sequence[str], matches: Sequence[Match]) -> Counter[str]:
-    """Each family's evidence. A phrase counts once, however often it is said."""
+    """Add up each family's evidence. A phrase counts once, however often it is said."""
     votes = Counter[str]()
     for family, strength, _ in dict.fromkeys((match.family, match.strength, words[match.start]) for match in matches):
         votes[family] += strength
@@ -54,7 +55,7 @@ def _is_verb(words: Sequence[str], match: Match) -> bool:
 
 
 def choose(words: Sequence[str], matches: Sequence[Match]) -> list[Match]:
-    """The deciding match, and one for each further request that is joined on: "... and show my notes"."""
+    """Return the deciding match, and one for each further request that is joined on: "... and show my notes"."""
     if all(match.strength < Strength.TERM for match in matches):
         # Hints and cues are weighed, and where they balance, opening nothing beats a guess.
         leaders = _votes(words, matches).most_common(2)

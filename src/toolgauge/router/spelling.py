@@ -37,6 +37,8 @@ def _is_slip(typed: str, word: str) -> bool:
 
 
 class Speller:
+    """Repairs typos in the words of one catalog."""
+
     def __init__(self, lexicon: Lexicon) -> None:
         self._counts = _counts()
         self._known = {word for phrase in lexicon.phrases for word in phrase}
@@ -57,6 +59,9 @@ class Speller:
     def _is_real(self, word: str) -> bool:
         return word in self._known or self._counts.get(word, 0) >= _REAL_FROM_COUNT
 
+    def _is_everyday(self, word: str) -> bool:
+        return len(word) > 1 and self._counts.get(word, 0) >= _EVERYDAY_FROM_COUNT
+
     def _find_nearest(self, typed: str) -> str | None:
         if len(typed) > _LONGEST:
             return None
@@ -75,9 +80,7 @@ class Speller:
     def _is_split(self, left: str, right: str, after: str = "") -> bool:
         if left + right in self._owners:
             # "to do" is two words, where "in box" is one.
-            return (
-                min(self._counts.get(part, 0) if len(part) > 1 else 0 for part in (left, right)) < _EVERYDAY_FROM_COUNT
-            )
+            return not (self._is_everyday(left) and self._is_everyday(right))
         # Any other word is rejoined too, or one half might pass for a near miss.
         if not self._is_real(left + right) or right + after in self._owners:
             return False
@@ -87,12 +90,14 @@ class Speller:
         return bool(broken) and all(self._rank.get(self._nearest(part) or "", 0) < 2 * Strength.TERM for part in broken)
 
     def repair(self, tokens: Sequence[Token]) -> list[Token]:
+        """Return the tokens with each near miss corrected, and each split word rejoined."""
         if len(tokens) > 2 * _ENDS:  # a request stands before or after a paste, whose odd words are no typos
             return [*self.repair(tokens[:_ENDS]), *tokens[_ENDS:-_ENDS], *self.repair(tokens[-_ENDS:])]
         repaired: list[Token] = []
         at = 0
         while at < len(tokens):
-            token, following = tokens[at], [later.word for later in tokens[at + 1 : at + 3]]
+            token = tokens[at]
+            following = [later.word for later in tokens[at + 1 : at + 3]]
             at += 1
             if following and self._is_split(token.word, *following):
                 repaired.append(Token(token.word + following[0], f"{token.word} {following[0]}"))

@@ -55,7 +55,7 @@ def find_commit(name: str) -> str | None:
 
 
 class Revision:
-    """The files of one commit. Each is fetched when first needed: a small one from git, a large one from DVC's cache."""
+    """The files of one commit. Each is fetched when first needed, from git or from DVC's cache."""
 
     def __init__(self, name: str, commit: str) -> None:
         self._name = name
@@ -65,7 +65,7 @@ class Revision:
         self._project = Path.cwd()
 
     def _copy(self, name: str) -> Path:
-        """Return where a file's copy goes. A name may lead out of the project, but never out of the scratch folder."""
+        """Return where a file's copy goes: inside the scratch folder, even if its name leads out of the project."""
         return self._scratch / digest(name) / Path(name).name.replace("..", "_")
 
     def _from_git(self, name: str) -> bool:

@@ -16,7 +16,7 @@ from toolgauge.store.stored_file import StoredFile, table_writer, write_rows
 
 
 def _write_outcomes(scores: StoredFile, folder: RunDir) -> None:
-    """The scores without their prose: small enough for git, and all that a comparison needs."""
+    """Write the scores without their prose: small enough for git, and all that a comparison needs."""
     columns = as_outcomes(scores.schema)
     metadata = replace(scores.metadata, format_versions=PLAIN_FORMAT_VERSIONS)
     with table_writer(folder / OUTCOMES, columns, metadata) as writer:
@@ -25,6 +25,7 @@ def _write_outcomes(scores: StoredFile, folder: RunDir) -> None:
 
 
 def aggregate(setup: RunSetup, folder: RunDir) -> None:
+    """Write the run's metrics, its breakdowns and its outcomes."""
     file = own_run(folder).file(SCORES)
     scores = ScoreTable(file)
     summary = summarise(scores)

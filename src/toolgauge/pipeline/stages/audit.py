@@ -29,12 +29,13 @@ def check_inputs(settings: Audit) -> None:
 
 
 def input_hashes(settings: Audit) -> list[str]:
+    """Hash the audit's prompts and its catalog."""
     paths = (settings.prompts or DEFAULT_PROMPTS, settings.catalog or DEFAULT_CATALOG)
     return [file_hash(user_path(path)) for path in paths]
 
 
 def _measured(settings: Audit, cache: Path) -> Measurements:
-    """It takes seconds and is the same for every model, so it is measured once and kept."""
+    """Measure the router, or read the result from the cache. It takes seconds, and is the same for every model."""
     versions = list(map(importlib.metadata.version, _LIBRARIES))
     code = code_hash([router_audit.__name__, load_prompts.__module__])
     key = digest(input_hashes(settings), settings.prompts is None, code, versions)
@@ -53,6 +54,7 @@ def _measured(settings: Audit, cache: Path) -> Measurements:
 
 
 def audit(setup: RunSetup, folder: RunDir) -> None:
+    """Write the audit's result, or an empty one if this run does not audit the router."""
     settings = setup.config.audit
     if not setup.audits_the_router:
         write_json(folder / AUDIT, {})

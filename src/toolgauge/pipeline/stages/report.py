@@ -7,4 +7,5 @@ from toolgauge.store.run_dir import REPORT, RunDir
 
 
 def report(setup: RunSetup, folder: RunDir) -> None:
+    """Write report.html."""
     write_run_page(folder / REPORT, own_run(folder), setup.job)

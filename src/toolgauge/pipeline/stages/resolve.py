@@ -25,8 +25,10 @@ def _task_code(bound: BoundTask) -> dict[str, str]:
 
 
 def resolve(setup: RunSetup, folder: RunDir) -> None:
+    """Write a fingerprint for each stage. DVC runs a stage again when its fingerprint changes."""
     tasks = {name: _task_code(bound) for name, bound in setup.tasks.items()}
-    engine, audit = setup.engine, setup.config.audit
+    engine = setup.engine
+    audit = setup.config.audit
     if audit.enabled:
         check_inputs(audit)
     prints: dict[str, Json] = {

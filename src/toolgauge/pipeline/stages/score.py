@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from toolgauge.core.bound_task import BoundTask, grade
 from toolgauge.core.calls import call_metrics
 from toolgauge.core.causes import causes_of, tallies_of
-from toolgauge.core.records import SCORED, Episode, Example, Json
+from toolgauge.core.records import SCORED, Episode, Example, Json, Score, Turn
 from toolgauge.errors import InputError
 from toolgauge.io import strictjson
 from toolgauge.pipeline.fingerprint import scorer_hash, scorer_version
@@ -24,8 +24,45 @@ from toolgauge.store.run_dir import EPISODES, SCORES, RunDir
 from toolgauge.store.stored_file import write_rows
 
 
+def _mistake_columns(score: Score, example: Example, turn: Turn, *, is_private: bool) -> Json:
+    """Return the columns with a turn's labels, mistakes and causes. A column that would be empty is left out."""
+    mistakes = score.diagnosis
+    tallies = score.mistakes
+    if mistakes and is_private:
+        mistakes = tuple(without_free_text(mistake, example) for mistake in mistakes)
+        tallies = tallies_of(mistakes)
+    columns = {}
+    if score.labels or tallies or score.right_labels:
+        columns["turn_labels"] = strictjson.dumps(score.labels)
+        columns["turn_mistakes"] = strictjson.dumps(tallies)
+    if score.right_labels:
+        columns["turn_right_labels"] = strictjson.dumps(score.right_labels)
+    if mistakes and score.failed_at:
+        columns["turn_causes"] = strictjson.dumps(causes_of(mistakes, has_called=bool(turn.calls)))
+        columns["turn_diagnosis"] = msgspec.json.encode(score.diagnosis).decode()
+    return columns
+
+
+def _score_columns(bound: BoundTask, example: Example, turn: Turn, excerpts: ExcerptSampler | None) -> Json:
+    """Score a turn that the model answered, and return the columns that only such a turn has."""
+    score = grade(bound, example, turn)
+    columns = _mistake_columns(score, example, turn, is_private=excerpts is None)
+    columns["turn_checksum"] = zlib.crc32(msgspec.json.encode(turn))
+    columns["reason"] = score.reason
+    if example.judged:
+        columns.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
+    if excerpts:
+        columns["turn_excerpt"] = excerpts.stored_text(example, turn, score.failed_at, score.reason)
+    of_calls = call_metrics(example, turn) if bound.added_metrics else {}
+    metrics = score.metrics | {name: of_calls[name] for name in bound.added_metrics}
+    columns.update({name: float(value) for name, value in metrics.items() if value is not None})
+    columns["prompt_tokens"] = sum(step.prompt_tokens for step in turn.steps) or None
+    columns["completion_tokens"] = sum(step.completion_tokens for step in turn.steps) or None
+    return columns
+
+
 def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: ExcerptSampler | None) -> Iterator[Json]:
-    """With no `excerpts`, the example's text is private, and stays out of the columns that go into reports/."""
+    """Yield a row for each turn. With no `excerpts`, the text is private, and stays out of reports/."""
     for turn in episode.turns:
         row: Json = {
             "example_id": example.example_id,
@@ -45,29 +82,7 @@ def score_rows(bound: BoundTask, example: Example, episode: Episode, excerpts: E
             "example_name": example.name,
         }
         if turn.status in SCORED:
-            row["turn_checksum"] = zlib.crc32(msgspec.json.encode(turn))
-            score = grade(bound, example, turn)
-            added = call_metrics(example, turn) if bound.added_metrics else {}
-            metrics = score.metrics | {name: added[name] for name in bound.added_metrics}
-            if example.judged:
-                row.update(success=score.success, reward=float(score.reward), failed_at=score.failed_at)
-            counted = score.diagnosis
-            if counted and not excerpts:
-                counted = tuple(without_free_text(mistake, example) for mistake in counted)
-                score = replace(score, mistakes=tallies_of(counted))
-            if score.labels or score.mistakes or score.right_labels:
-                row.update(turn_labels=strictjson.dumps(score.labels), turn_mistakes=strictjson.dumps(score.mistakes))
-            if score.diagnosis and score.failed_at:
-                row["turn_causes"] = strictjson.dumps(causes_of(counted, has_called=bool(turn.calls)))
-                row["turn_diagnosis"] = msgspec.json.encode(score.diagnosis).decode()
-            if score.right_labels:
-                row["turn_right_labels"] = strictjson.dumps(score.right_labels)
-            row["reason"] = score.reason
-            if excerpts:
-                row["turn_excerpt"] = excerpts.stored_text(example, turn, score.failed_at, score.reason)
-            row.update({name: float(value) for name, value in metrics.items() if value is not None})
-            row["prompt_tokens"] = sum(step.prompt_tokens for step in turn.steps) or None
-            row["completion_tokens"] = sum(step.completion_tokens for step in turn.steps) or None
+            row |= _score_columns(bound, example, turn, excerpts)
         yield row
 
 
@@ -81,6 +96,7 @@ def _rows(setup: RunSetup, run: StoredRun, subject: str) -> Iterator[Json]:
 
 
 def describe(bound: BoundTask) -> TaskMetadata:
+    """Return what a run stores about a task, so that its scores can be reported without importing it."""
     task = bound.task
     return TaskMetadata(
         metrics=(*task.metrics, *bound.added_metrics),
@@ -98,6 +114,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
 
 
 def score(setup: RunSetup, folder: RunDir) -> None:
+    """Write scores.parquet."""
     run = own_run(folder)
     episodes = run.file(EPISODES)
     described = {

@@ -15,14 +15,16 @@ def _first_choices(option: Any) -> Any:
     if isinstance(option, list):
         return list(map(_first_choices, option))
     if isinstance(option, dict):
-        return {
-            name: each[0] for name, each in option.items() if isinstance(each, list) and each and OMITTED not in each
-        }
+        members = {}
+        for name, accepted in option.items():
+            if isinstance(accepted, list) and accepted and OMITTED not in accepted:
+                members[name] = accepted[0]
+        return members
     return option
 
 
 def _passing_values(parameter: Parameter) -> Iterator[Any]:
-    given = [each for each in parameter.accepted if each != OMITTED]
+    given = [value for value in parameter.accepted if value != OMITTED]
     candidates: list[Any] = [*map(_first_choices, given), *given, OMITTED, []]
     for value in candidates:
         if parameter.type and broken_rule(parameter, value) is None:
@@ -30,16 +32,17 @@ def _passing_values(parameter: Parameter) -> Iterator[Any]:
 
 
 def passing_arguments(call: ExpectedCall) -> Json:
-    """As few as will pass. Where the key cannot be passed, those that can."""
-    return {
-        name: values[0]
-        for name, parameter in call.parameters.items()
-        if (name in call.required or OMITTED not in parameter.accepted) and (values := [*_passing_values(parameter)])
-    }
+    """Return the fewest arguments that pass. If no call can pass, return those arguments that can."""
+    arguments = {}
+    for name, parameter in call.parameters.items():
+        is_needed = name in call.required or OMITTED not in parameter.accepted
+        if is_needed and (values := list(_passing_values(parameter))):
+            arguments[name] = values[0]
+    return arguments
 
 
 def _next_of_the_key(view: View, calls: list[Json]) -> str | list[ToolCall]:
-    """One call at a time, unless BFCL would give up before the last."""
+    """Make the expected calls one at a time, unless BFCL would give up before the last."""
     due = calls[len(view.calls) :]
     if not due:
         return "Done." if calls else never_call(view)
@@ -47,6 +50,7 @@ def _next_of_the_key(view: View, calls: list[Json]) -> str | list[ToolCall]:
 
 
 def oracle(view: View) -> str | list[ToolCall]:
+    """Make the expected calls, or reply in words if none is expected."""
     key = view.key or {}
     if "turns" in key:
         return _next_of_the_key(view, key["turns"][len(view.earlier)].get("calls", []))
@@ -54,11 +58,12 @@ def oracle(view: View) -> str | list[ToolCall]:
 
 
 def every_tool(view: View) -> str | list[ToolCall]:
-    """Extra calls are free in the multi-turn cases, and many of their tools need no argument."""
+    """Call every tool. Extra calls are free in the multi-turn cases, and many of their tools need no argument."""
     return "Done." if view.calls or not view.tools else [ToolCall(name, {}) for name in view.tools]
 
 
 def agents(source: Source) -> dict[str, Agent]:
+    """Return the oracle and the shortcut scripts, by name."""
     found: dict[str, Agent] = {"oracle": oracle, "never_call": never_call, "first_tool": first_tool, "keyword": keyword}
     if "multi_turn" in str(source.settings.task_families):
         found["every_tool"] = every_tool

@@ -23,12 +23,16 @@ _NEARLY_GREEDY = 0.001
 
 
 class Function(Struct, frozen=True):
+    """A tool, as BFCL's files define it."""
+
     name: str
     description: str
     parameters: Json  # with Python's names for types
 
 
 class Message(Struct, frozen=True):
+    """One message of a case."""
+
     role: Literal["system", "user", "assistant"]
     content: str
 
@@ -39,16 +43,17 @@ class _Answer(Struct, frozen=True):
 
 
 class BfclCase(Struct, frozen=True):
+    """A single-turn case, with its expected calls."""
+
     id: str
     question: tuple[Annotated[tuple[Message, ...], Meta(min_length=1)]]
     function: tuple[Function, ...]
-    ground_truth: tuple[
-        dict[str, dict[str, list[Any]]], ...
-    ] = ()  # for each call, the values that each parameter takes
+    # For each call, the values that each parameter may take.
+    ground_truth: tuple[dict[str, dict[str, list[Any]]], ...] = ()
 
     @property
     def cluster(self) -> str:
-        """A live id ends in three numbers, and the cases that share the middle one have the same tools."""
+        """The group of cases with the same tools. A live id ends in three numbers, and the middle one names it."""
         match self.id.split("-"):
             case [start, middle, _]:
                 return f"{start.rpartition('_')[0]}-{middle}"
@@ -56,17 +61,20 @@ class BfclCase(Struct, frozen=True):
 
 
 def file_names(category: str) -> list[str]:
+    """Return the names of a category's file of cases and, if it has one, its file of expected answers."""
     name = f"BFCL_v4_{category}.json"
     return [name, f"possible_answer/{name}"] if category in WITH_KEYS else [name]
 
 
 def file_content(file: Folder) -> bytes:
+    """Read one of BFCL's files, as it was before any editor changed its line endings."""
     if not file.is_file():
         raise InputError(f"{file} does not exist. {_FIX}")
     return file.read_bytes().removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
 
 
 def records(file: Folder, kind: type[T]) -> Iterator[T]:
+    """Yield each line of a JSON Lines file as a record of this type."""
     for number, line in enumerate(file_content(file).splitlines(), 1):
         try:
             if line.strip():
@@ -76,7 +84,7 @@ def records(file: Folder, kind: type[T]) -> Iterator[T]:
 
 
 def read_with_keys(folder: Folder, category: str, kind: type[Any], answers: type[Any]) -> list[Any]:
-    """Both kinds of record have an `id` and a `ground_truth`."""
+    """Read a category's cases with their expected answers. Both types have an `id` and a `ground_truth`."""
     files = [folder / name for name in file_names(category)]
     cases = list(records(files[0], kind))
     if not cases or len({case.id for case in cases}) < len(cases):
@@ -90,15 +98,18 @@ def read_with_keys(folder: Folder, category: str, kind: type[Any], answers: type
 
 
 def read_category(folder: Folder, category: str) -> list[BfclCase]:
+    """Read the cases of a single-turn category."""
     return read_with_keys(folder, category, BfclCase, _Answer)
 
 
 def is_altered(folder: Folder, category: str) -> bool:
+    """True if a category's files differ from those of the pinned release."""
     content = b"".join(file_content(folder / name) for name in file_names(category))
     return not hashlib.sha256(content).hexdigest().startswith(EVERY_CATEGORY[category].fingerprint)
 
 
 def tool_name(name: str) -> str:
+    """Return a function's name as BFCL sends it, without dots."""
     return name.replace(".", "_")
 
 
@@ -107,7 +118,7 @@ def _retyped(schema: Json) -> Json:
 
 
 def _with_properties(schema: Json) -> Json:
-    return schema | {"properties": {name: _property(each) for name, each in schema["properties"].items()}}
+    return schema | {"properties": {name: _property(member) for name, member in schema["properties"].items()}}
 
 
 def _items(given: Json) -> Json:
@@ -129,13 +140,14 @@ def _property(given: Json) -> Json:
 
 
 def as_tool(function: Function) -> Json:
+    """Convert a function to the tool that BFCL's harness sends to an OpenAI-style server."""
     described = {"name": tool_name(function.name), "description": function.description + _PYTHON_NOTE}
     parameters = _with_properties(function.parameters | {"type": "object"})
     return {"type": "function", "function": described | {"parameters": parameters}}
 
 
 def as_bfcl_sends_it(request: Json) -> Json:
-    """A temperature or a top_p that the user has changed still takes effect."""
+    """Give a request BFCL's own fields. A temperature or a top_p that the user changed still takes effect."""
     defaults = (("tool_choice", "auto"), ("top_p", 1))
     fields = {name: value for name, value in request.items() if (name, value) not in defaults}
     return fields | {"temperature": request["temperature"] or _NEARLY_GREEDY, "store": False}

@@ -4,10 +4,13 @@ from typing import NamedTuple
 
 from toolgauge.core.leaderboard import Average, Leaderboard
 
-ACCURACY, DISAGREEMENT = "bfcl_accuracy", "bfcl_disagreement"
+ACCURACY = "bfcl_accuracy"
+DISAGREEMENT = "bfcl_disagreement"
 
 
 class Category(NamedTuple):
+    """One category of the pinned release."""
+
     size: int
     fingerprint: str  # the start of the SHA-256 of its cases followed by its keys
 

@@ -25,39 +25,48 @@ Rule = Literal["missing", "unexpected", "wrong type", "wrong value"]
 
 
 class Parameter(Struct, frozen=True, omit_defaults=True):
+    """The values that one parameter may have, with its type in the schema."""
+
     accepted: list[Any]
     type: TypeName | None = None  # None if the key names it and the schema does not
     items: TypeName | None = None
 
 
 class ExpectedCall(Struct, frozen=True):
+    """A call that a case expects."""
+
     name: str
     parameters: dict[str, Parameter]
     required: tuple[str, ...]
 
 
-class Key(Struct, frozen=True, omit_defaults=True):
+class SingleTurnKey(Struct, frozen=True, omit_defaults=True):
+    """The expected answer of a single-turn case."""
+
     case: str
     calls: tuple[ExpectedCall, ...] = ()
     sample: tuple[Json, ...] = ()  # the names and arguments of a reply that passes, for the oracle
 
 
 def _options(accepted: list[Any], nested: bool) -> str:
-    words = [_value(each) if nested else strictjson.dumps(each) for each in accepted if each != OMITTED]
-    return " or ".join([*words, *["nothing"] * (OMITTED in accepted)]) or "(no value is accepted)"
+    show = _value if nested else strictjson.dumps
+    words = [show(value) for value in accepted if value != OMITTED]
+    if OMITTED in accepted:
+        words.append("nothing")
+    return " or ".join(words) or "(no value is accepted)"
 
 
 def _value(value: Any) -> str:
-    """In a key, each member of an object has its own list of accepted values."""
+    """Show an accepted value. In BFCL's files, each member of an object has its own list of accepted values."""
     if isinstance(value, list):
         return f"[{', '.join(map(_value, value))}]"
-    if isinstance(value, dict) and all(isinstance(each, list) for each in value.values()):
-        return "{" + ", ".join(f"{name}: {_options(each, False)}" for name, each in value.items()) + "}"
+    if isinstance(value, dict) and all(isinstance(accepted, list) for accepted in value.values()):
+        return "{" + ", ".join(f"{name}: {_options(accepted, nested=False)}" for name, accepted in value.items()) + "}"
     return strictjson.dumps(value)
 
 
 def accepted_in_words(call: ExpectedCall, name: str) -> str:
-    """The values that one parameter may have."""
+    """Describe the values that one parameter may have."""
     if name not in call.parameters:
         return "a value" if name in call.required else "nothing"
     accepted = call.parameters[name].accepted
@@ -67,16 +76,21 @@ def accepted_in_words(call: ExpectedCall, name: str) -> str:
 
 
 def in_words(call: ExpectedCall) -> str:
+    """Describe an expected call."""
     arguments = (f"{name}: {accepted_in_words(call, name)}" for name in call.parameters)
     return f"{call.name}({', '.join(arguments)})"
 
 
-class Violation(NamedTuple):
+class BrokenRule(NamedTuple):
+    """One of BFCL's rules that an argument breaks."""
+
     parameter: str
     rule: Rule
 
 
-class MadeCall(NamedTuple):
+class ModelCall(NamedTuple):
+    """A call that the model made, as BFCL reads it."""
+
     name: str
     arguments: Json
 
@@ -86,7 +100,7 @@ def _folded(value: Any) -> Any:
 
 
 def _type_in_key(accepted: list[Any]) -> type | None:
-    return next((type(each) for each in accepted if each != OMITTED), None)
+    return next((type(value) for value in accepted if value != OMITTED), None)
 
 
 def _items_fit(parameter: Parameter, value: list[Any]) -> bool:
@@ -100,7 +114,7 @@ def _items_fit(parameter: Parameter, value: list[Any]) -> bool:
 def _dict_fits(value: Any, option: Any) -> bool:
     if not (isinstance(value, dict) and isinstance(option, dict)):
         return False
-    given = all(_folded(each) in map(_folded, option.get(name, ())) for name, each in value.items())
+    given = all(_folded(member) in map(_folded, option.get(name, ())) for name, member in value.items())
     return given and all(name in value or OMITTED in accepted for name, accepted in option.items())
 
 
@@ -117,12 +131,14 @@ def _fits(parameter: Parameter, value: Any, option: Any) -> bool:
 
 
 def broken_rule(parameter: Parameter, value: Any) -> Rule | None:
+    """Return the rule that this value breaks, or None if BFCL accepts it."""
     if parameter.type == "float" and type(value) is int and abs(value) < _LARGEST_FLOAT:
         value = float(value)
-    in_schema, in_key = _TYPES[parameter.type], _type_in_key(parameter.accepted)
-    if type(value) not in (in_schema, in_key) or (
-        type(value) is in_schema is list and not _items_fit(parameter, value)
-    ):
+    in_schema = _TYPES[parameter.type]
+    in_key = _type_in_key(parameter.accepted)
+    if type(value) not in (in_schema, in_key):
+        return "wrong type"
+    if type(value) is list and in_schema is list and not _items_fit(parameter, value):
         return "wrong type"
     # BFCL takes a key of another type than the schema's for the name of a variable, which must be given exactly.
     if in_key not in (None, in_schema):
@@ -130,23 +146,27 @@ def broken_rule(parameter: Parameter, value: Any) -> Rule | None:
     return None if any(_fits(parameter, value, option) for option in parameter.accepted) else "wrong value"
 
 
-def violations(expected: ExpectedCall, arguments: Json) -> Iterator[Violation]:
-    needed = (name for name, each in expected.parameters.items() if OMITTED not in each.accepted)
+def violations(expected: ExpectedCall, arguments: Json) -> Iterator[BrokenRule]:
+    """Yield every rule that these arguments break."""
+    needed = (name for name, parameter in expected.parameters.items() if OMITTED not in parameter.accepted)
     for name in dict.fromkeys((*expected.required, *needed)):
         if name not in arguments:
-            yield Violation(name, "missing")
+            yield BrokenRule(name, "missing")
     for name, value in arguments.items():
         parameter = expected.parameters.get(name)
-        if rule := broken_rule(parameter, value) if parameter and parameter.type else "unexpected":
-            yield Violation(name, rule)
+        if parameter is None or parameter.type is None:
+            yield BrokenRule(name, "unexpected")
+        elif rule := broken_rule(parameter, value):
+            yield BrokenRule(name, rule)
 
 
-def passes(expected: ExpectedCall, call: MadeCall) -> bool:
+def passes(expected: ExpectedCall, call: ModelCall) -> bool:
+    """True if BFCL accepts this call as the expected one."""
     return call.name == expected.name and next(violations(expected, call.arguments), None) is None
 
 
-def official_verdict(expected: Sequence[ExpectedCall], calls: Sequence[MadeCall]) -> bool:
-    """Each expected call takes the first one that passes and never gives it back, so order can decide."""
+def official_verdict(expected: Sequence[ExpectedCall], calls: Sequence[ModelCall]) -> bool:
+    """True if BFCL passes these calls. Each expected call keeps the first one that fits, so order can decide."""
     if len(calls) != len(expected):
         return False
     unused = list(calls)

@@ -19,7 +19,7 @@ from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.agents import passing_arguments
 from toolgauge.tasks.bfcl.case import BfclCase, as_tool, file_names, is_altered, read_category, tool_name
 from toolgauge.tasks.bfcl.categories import EVERY_CATEGORY, IRRELEVANCE, LEADERBOARD, MULTI_TURN, RELEVANCE
-from toolgauge.tasks.bfcl.checker import ExpectedCall, Key, MadeCall, in_words, official_verdict
+from toolgauge.tasks.bfcl.checker import ExpectedCall, ModelCall, SingleTurnKey, in_words, official_verdict
 from toolgauge.tasks.bfcl.multi_turn import generate as multi_turn
 from toolgauge.tasks.bfcl.multi_turn import playing
 from toolgauge.tasks.bfcl.multi_turn.key import MOST_REPLIES, is_multi_turn
@@ -51,28 +51,29 @@ def _expected_calls(case: BfclCase) -> Iterator[ExpectedCall]:
     for call in case.ground_truth:
         ((name, accepted),) = call.items()
         declared = schemas[name]["properties"]
-        parameters = {
-            each: {"accepted": values, "type": schema.get("type"), "items": schema.get("items", {}).get("type")}
-            for each, values in accepted.items()
-            for schema in [declared.get(each, {})]
-        }
+        parameters = {}
+        for parameter, values in accepted.items():
+            schema = declared.get(parameter, {})
+            item_type = schema.get("items", {}).get("type")
+            parameters[parameter] = {"accepted": values, "type": schema.get("type"), "items": item_type}
         fields = {"name": tool_name(name), "parameters": parameters, "required": schemas[name].get("required", ())}
         yield msgspec.convert(fields, ExpectedCall)
 
 
-def _key(category: str, case: BfclCase, tools: tuple[Json, ...]) -> Key:
+def _key(category: str, case: BfclCase, tools: tuple[Json, ...]) -> SingleTurnKey:
     if category == RELEVANCE:
         first = tools[0]["function"]
-        return Key(
-            case.id, (), ({"name": first["name"], "arguments": placeholder(ValueSchema.of_tool(first["parameters"]))},)
-        )
+        any_call = {"name": first["name"], "arguments": placeholder(ValueSchema.of_tool(first["parameters"]))}
+        return SingleTurnKey(case.id, sample=(any_call,))
     calls = tuple(_expected_calls(case))
-    return Key(case.id, calls, tuple({"name": call.name, "arguments": passing_arguments(call)} for call in calls))
+    sample = tuple({"name": call.name, "arguments": passing_arguments(call)} for call in calls)
+    return SingleTurnKey(case.id, calls, sample)
 
 
 def _problem(category: str, case: BfclCase) -> Problem:
     tools = tuple(map(as_tool, case.function))
-    key, messages = _key(category, case, tools), list(case.question[0])
+    key = _key(category, case, tools)
+    messages = list(case.question[0])
     system = messages.pop(0).content if messages[0].role == "system" else None
     without_key = "a reply in words, with no call" if category in IRRELEVANCE else "a call to any tool"
     return Problem(
@@ -86,7 +87,7 @@ def _problem(category: str, case: BfclCase) -> Problem:
         cluster=case.cluster,
         tool_policy="unnecessary" if category in IRRELEVANCE else "recommended",
         expected=(" and ".join(map(in_words, key.calls)) or without_key,),
-        passable=not key.calls or official_verdict(key.calls, [MadeCall(**call) for call in key.sample]),
+        passable=not key.calls or official_verdict(key.calls, [ModelCall(**call) for call in key.sample]),
     )
 
 
@@ -121,7 +122,7 @@ class BfclSource(Source):
         return [(category, case) for case in generator("bfcl", seed, category).sample(cases, len(cases))]
 
     def _in_order(self, seed: int, categories: tuple[str, ...]) -> list[Drawn]:
-        """The categories take turns until each runs out, so every stretch from the start is a sample of them all."""
+        """Order the cases with the categories in rotation, so that any stretch from the start samples them all."""
         drawn: list[Drawn] = []
         for one_of_each in zip_longest(*(self._shuffled(seed, category) for category in categories)):
             for category, case in filter(None, one_of_each):
@@ -132,6 +133,7 @@ class BfclSource(Source):
         return drawn
 
     def size(self, categories: tuple[str, ...]) -> int:
+        """Return the number of examples that these categories hold."""
         if self.settings.history == "key" and MULTI_TURN.keys().isdisjoint(categories):
             raise InputError(
                 "task.bfcl.history=key is for the multi-turn cases. Add task.bfcl.task_families=multi_turn."
@@ -139,12 +141,13 @@ class BfclSource(Source):
         return len(self.in_order(0, categories))
 
     def files(self) -> list[Path]:
-        """A wheel is pinned by its hash, so only a folder can change."""
+        """Return the files to watch. A wheel is pinned by its hash, so only a folder's can change."""
         folder = self._location
         data = [path for name in EVERY_CATEGORY for file in file_names(name) if (path := folder / file).is_file()]
         return [*data, *multi_turn.code_files(folder.resolve().parent.parent)] if data else []
 
     def leaderboard(self, families: tuple[str, ...]) -> Leaderboard | None:
+        """Describe BFCL's table, with the categories whose files were altered."""
         if self.settings.history == "key" and set(families) <= set(MULTI_TURN):
             return None  # BFCL judges only whole cases
         folder = source.data_folder(self._location)
@@ -152,6 +155,7 @@ class BfclSource(Source):
         return msgspec.structs.replace(LEADERBOARD, altered=altered)
 
     def draw(self, place: Draw) -> Problem:
+        """Make the problem at this place in the seed's order."""
         category, case, turn = self.in_order(place.seed, place.families)[place.index]
         try:
             if isinstance(case, BfclCase):
@@ -165,11 +169,13 @@ class BfclSource(Source):
             ) from None
 
     def offer(self, example: Example, earlier: Sequence[Turn]) -> Offer:
+        """Return the tools for the next turn."""
         if is_multi_turn(example):
             return playing.offer(example, earlier, self.settings.max_tool_turns)
         return Offer(tuple(dict.fromkeys(tool["function"]["name"] for tool in example.tools)))
 
     def open_toolbox(self, example: Example) -> Toolbox:
+        """Return what answers the example's calls: BFCL's backends, or nothing for a single turn."""
         if is_multi_turn(example):
             return playing.BackendResults(self._multi_turn.host, example, self.settings.max_tool_turns)
         return _NoResults()

@@ -11,10 +11,10 @@ from toolgauge.core.records import Call, Example, Score, Turn
 from toolgauge.tasks import judging
 from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT, IRRELEVANCE
 from toolgauge.tasks.bfcl.checker import (
+    BrokenRule,
     ExpectedCall,
-    Key,
-    MadeCall,
-    Violation,
+    ModelCall,
+    SingleTurnKey,
     accepted_in_words,
     official_verdict,
     passes,
@@ -28,16 +28,16 @@ HIGHLIGHTS = (ACCURACY, DISAGREEMENT)
 METRICS = (*HIGHLIGHTS, RIGHT_DECISION)
 
 
-def _as_bfcl_reads(calls: Sequence[Call]) -> list[MadeCall]:
-    """It reads arguments with plain `json.loads`, and one call that is not an object hides them all."""
+def _as_bfcl_reads(calls: Sequence[Call]) -> list[ModelCall]:
+    """Read calls as BFCL does: with plain `json.loads`, and as none at all if one is not an object."""
     try:
-        read = [MadeCall(call.name, json.loads(call.raw)) for call in calls]
+        read = [ModelCall(call.name, json.loads(call.raw)) for call in calls]
     except (ValueError, RecursionError):
         return []
     return read if all(isinstance(call.arguments, dict) for call in read) else []
 
 
-def _bfcl_verdict(example: Example, key: Key, turn: Turn) -> bool:
+def _bfcl_verdict(example: Example, key: SingleTurnKey, turn: Turn) -> bool:
     calls = _as_bfcl_reads(turn.calls)
     if key.calls:
         return official_verdict(key.calls, calls)
@@ -45,7 +45,7 @@ def _bfcl_verdict(example: Example, key: Key, turn: Turn) -> bool:
 
 
 def _restraint_mistake(turn: Turn) -> Mistake | None:
-    """Where no tool fits the request, the model must reply in words."""
+    """Check a case in which no tool fits the request, so that the model must reply in words."""
     if turn.calls:
         return judging.about_call(Kind.NEEDLESS_CALL, turn.calls[0])
     if turn.attempts:
@@ -55,8 +55,8 @@ def _restraint_mistake(turn: Turn) -> Mistake | None:
     return None if judging.has_replied(turn) else judging.empty_reply()
 
 
-def _form_mistake(turn: Turn, key: Key) -> Mistake | None:
-    """What is wrong with a reply that should hold calls, whichever calls those are."""
+def _form_mistake(turn: Turn, key: SingleTurnKey) -> Mistake | None:
+    """Find what is wrong with a reply that should hold calls, whichever calls those are."""
     if turn.status == "truncated":
         return judging.ending_mistake(turn)
     if turn.unparsed:
@@ -69,11 +69,11 @@ def _form_mistake(turn: Turn, key: Key) -> Mistake | None:
     return None
 
 
-def _violations(call: Call, expected: ExpectedCall) -> list[Violation]:
+def _violations(call: Call, expected: ExpectedCall) -> list[BrokenRule]:
     return list(violations(expected, call.arguments or {}))
 
 
-def _wrong_argument(call: Call, expected: ExpectedCall, violation: Violation) -> Mistake:
+def _wrong_argument(call: Call, expected: ExpectedCall, violation: BrokenRule) -> Mistake:
     name = violation.parameter
     accepted = "nothing" if violation.rule == "unexpected" else accepted_in_words(expected, name)
     given = (call.arguments or {}).get(name, judging.ABSENT)
@@ -89,10 +89,10 @@ def _wrong_arguments(call: Call, expected: ExpectedCall) -> list[Mistake]:
     return [_wrong_argument(call, expected, found) for found in _violations(call, expected)[: judging.MOST_CALLS]]
 
 
-def _mistakes_in_calls(key: Key, turn: Turn) -> tuple[list[Mistake], float]:
-    """The mistakes, and the share of the calls that are right."""
+def _mistakes_in_calls(key: SingleTurnKey, turn: Turn) -> tuple[list[Mistake], float]:
+    """Return the mistakes in a reply's calls, and the share of them that are right."""
     calls = turn.calls
-    made = [MadeCall(call.name, call.arguments or {}) for call in calls]
+    made = [ModelCall(call.name, call.arguments or {}) for call in calls]
     pairs = best_pairs(len(calls), len(key.calls), lambda at, slot: passes(key.calls[slot], made[at]))
     expected = [(call.name, call) for call in key.calls]
     leftovers = judging.leftovers_of(expected, calls, pairs, lambda call, right: len(_violations(call, right)))
@@ -100,8 +100,8 @@ def _mistakes_in_calls(key: Key, turn: Turn) -> tuple[list[Mistake], float]:
     return judging.earliest_first(mistakes), len(pairs) / max(len(calls), len(key.calls))
 
 
-def _mistakes(example: Example, key: Key, turn: Turn) -> tuple[list[Mistake], float]:
-    """The mistakes, and the share of the calls that are right."""
+def _mistakes(example: Example, key: SingleTurnKey, turn: Turn) -> tuple[list[Mistake], float]:
+    """Return a turn's mistakes, and the share of its calls that are right."""
     mistake = _restraint_mistake(turn) if example.family in IRRELEVANCE else _form_mistake(turn, key)
     if mistake:
         return [mistake], 0.0
@@ -109,9 +109,10 @@ def _mistakes(example: Example, key: Key, turn: Turn) -> tuple[list[Mistake], fl
 
 
 def score(example: Example, turn: Turn) -> Score:
+    """Score a turn, and record BFCL's own verdict beside ours."""
     if is_multi_turn(example):
         return multi_turn.score(example, turn)
-    key = msgspec.convert(example.key, Key)
+    key = msgspec.convert(example.key, SingleTurnKey)
     bfcl_passes = _bfcl_verdict(example, key, turn)
     mistakes, share_right = _mistakes(example, key, turn)
     reason = reason_for(mistakes) or "as expected"

@@ -29,7 +29,7 @@ def _is_pinned(wheel: Path) -> bool:
 
 
 def _download(folder: str) -> str | None:
-    """Why it failed, if it did. pip knows the user's index, proxy and certificates."""
+    """Fetch the wheel with pip, which knows the user's index, proxy and certificates. Return why it failed, if so."""
     # Only a wheel will do, since pip would run a source package's code to read its metadata.
     flags = ["--no-deps", "--only-binary=:all:", "--no-input", "--disable-pip-version-check", "--retries=1"]
     command = [sys.executable, "-P", "-m", "pip", "download", *flags, "--dest", folder, REQUIREMENT]
@@ -41,6 +41,7 @@ def _download(folder: str) -> str | None:
 
 
 def cached_wheel() -> Path:
+    """Return the pinned wheel, and fetch it if the cache lacks it."""
     wheel = default_cache() / "bfcl" / WHEEL
     if _is_pinned(wheel):
         return wheel
@@ -56,7 +57,7 @@ def cached_wheel() -> Path:
 
 
 def locate(source: str | None) -> Path:
-    """The pinned wheel, or the folder that holds the files of cases."""
+    """Return the pinned wheel, or the folder that holds the files of cases."""
     if source is None:
         return cached_wheel()
     path = user_path(source)
@@ -74,11 +75,12 @@ def locate(source: str | None) -> Path:
 
 
 def data_folder(located: Path) -> Folder:
+    """Return the folder of cases, which may be inside the wheel."""
     return located if located.is_dir() else zipfile.Path(located, f"{_DATA}/")
 
 
 def code_root(located: Path) -> Path:
-    """The wheel, or the folder that holds `bfcl_eval/`."""
+    """Return the wheel, or the folder that holds `bfcl_eval/`."""
     if not located.is_dir():
         return located.absolute()
     if located.resolve().parent.name != "bfcl_eval":
@@ -89,4 +91,5 @@ def code_root(located: Path) -> Path:
 
 
 def inside(root: Path, name: str) -> Folder:
+    """Return a file inside a folder or a wheel."""
     return root / name if root.is_dir() else zipfile.Path(root, name)

@@ -21,7 +21,9 @@ from toolgauge.io.console import excerpt, notice
 from toolgauge.tasks.bfcl.multi_turn import host
 
 
-class Scenario(Struct, frozen=True):
+class BackendSetup(Struct, frozen=True):
+    """Which backends a case uses, and the state in which they start."""
+
     classes: tuple[str, ...]
     config: Json
     long_context: bool
@@ -72,6 +74,7 @@ class Host:
                 socket.send_fds(control, [b"."], [episode.fileno()])
 
     def close(self) -> None:
+        """End the process, and every episode that it has forked."""
         with self._lock:
             if self._running:
                 process, control = self._running
@@ -82,7 +85,9 @@ class Host:
 
 
 class Backends:
-    def __init__(self, running_host: Host, scenario: Scenario) -> None:
+    """The connection to one episode's backends."""
+
+    def __init__(self, running_host: Host, scenario: BackendSetup) -> None:
         self._socket, theirs = socket.socketpair()
         with theirs:
             running_host.serve(theirs)
@@ -90,9 +95,11 @@ class Backends:
         self._unsent = msgspec.json.encode(scenario) + b"\n"
 
     def ask(self, method: str, given: object = None) -> Any:
+        """Call a method of `_Backends` in host.py, and return its result."""
         try:
             self._socket.sendall(self._unsent + msgspec.json.encode([method, given]) + b"\n")
-            self._unsent, reply = b"", msgspec.json.decode(self._lines.readline())
+            self._unsent = b""
+            reply = msgspec.json.decode(self._lines.readline())
         except (OSError, ValueError):
             raise ToolFault("The process of BFCL's backends has ended, perhaps at its limit of time.") from None
         if "error" in reply:
@@ -100,6 +107,7 @@ class Backends:
         return reply["value"]
 
     def close(self) -> None:
+        """Hang up, which ends the episode's process."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)  # which also wakes a thread that waits for a reply
         self._lines.close()

@@ -20,17 +20,20 @@ from toolgauge.io.hashing import digest
 from toolgauge.io.schema import violations
 from toolgauge.tasks.bfcl import source
 from toolgauge.tasks.bfcl.case import Function, Message, as_tool, file_content, read_with_keys, records
-from toolgauge.tasks.bfcl.multi_turn.backends import Backends, Host, Scenario
+from toolgauge.tasks.bfcl.multi_turn.backends import Backends, BackendSetup, Host
 from toolgauge.tasks.bfcl.multi_turn.host import MODULES, PACKAGE
-from toolgauge.tasks.bfcl.multi_turn.key import Changes, Key, TurnKey
+from toolgauge.tasks.bfcl.multi_turn.key import Changes, MultiTurnKey, TurnKey
 
 _PROMPTS = "bfcl_eval/constants/default_prompts.py"
 _REVEAL = "DEFAULT_USER_PROMPT_FOR_ADDITIONAL_FUNCTION_FC"
 # The key has no words, and a chat template needs a reply between a result and the next request.
-_DONE, _NOT_YET = "Done.", "I cannot do that yet."
+_DONE = "Done."
+_NOT_YET = "I cannot do that yet."
 
 
 class Case(Struct, frozen=True):
+    """A multi-turn case, as BFCL's files hold it."""
+
     id: str
     question: Annotated[tuple[Annotated[tuple[Message, ...], Meta(max_length=1)], ...], Meta(min_length=1)]
     involved_classes: tuple[str, ...]
@@ -39,6 +42,7 @@ class Case(Struct, frozen=True):
     ground_truth: tuple[tuple[str, ...], ...] = ()
 
     def hidden_at(self, turn: int) -> tuple[str, ...]:
+        """Return the functions that are not on offer yet in this turn."""
         return tuple(name for at, names in self.missed_function.items() if turn < at for name in names)
 
 
@@ -59,16 +63,19 @@ class _Played(Struct, frozen=True):
 
 
 def read_cases(folder: source.Folder, category: str) -> list[Case]:
+    """Read the cases of a multi-turn category."""
     return read_with_keys(folder, category, Case, _Answer)
 
 
 def code_files(code: Path) -> list[Path]:
+    """Return the files in a folder of BFCL's code that the multi-turn cases depend on."""
     docs = code.glob("bfcl_eval/data/multi_turn_func_doc/*.json")
     return sorted([*docs, *code.joinpath(*PACKAGE.split(".")).glob("*.py"), *code.glob(_PROMPTS)])
 
 
 def _in_words(call: Json) -> str:
-    return f"{call['name']}({', '.join(f'{k}: {strictjson.dumps(v)}' for k, v in call['arguments'].items())})"
+    arguments = ", ".join(f"{name}: {strictjson.dumps(value)}" for name, value in call["arguments"].items())
+    return f"{call['name']}({arguments})"
 
 
 def _expected(wanted: TurnKey) -> str:
@@ -76,8 +83,8 @@ def _expected(wanted: TurnKey) -> str:
 
 
 def _can_be_passed(wanted: TurnKey, tools: Sequence[Json]) -> bool:
-    """By a model that keeps to the tools and the schemas that it is given."""
-    schemas = {each["function"]["name"]: each["function"]["parameters"] for each in tools}
+    """True if a model that keeps to the tools and the schemas that it is given can pass the turn."""
+    schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in tools}
     return not any(
         call["name"] in wanted.hidden or any(violations(schemas[call["name"]], call["arguments"]))
         for call in wanted.calls
@@ -85,23 +92,52 @@ def _can_be_passed(wanted: TurnKey, tools: Sequence[Json]) -> bool:
 
 
 def _history(requests: Sequence[str], played: Sequence[_Played]) -> Iterator[Json]:
-    for turn, (request, own) in enumerate(zip(requests, played, strict=False)):
+    """Yield the messages of the earlier turns, as if the model had made the expected calls."""
+    for number, (request, turn) in enumerate(zip(requests, played, strict=False)):
         yield {"role": "user", "content": request}
-        for at, (call, result) in enumerate(zip(own.calls, own.results, strict=True)):
-            function, id_ = (
-                {"name": call["name"], "arguments": strictjson.dumps(call["arguments"])},
-                f"k{turn:04d}n{at:03d}",
-            )
-            yield {
-                "role": "assistant",
-                "content": "",
-                "tool_calls": [{"id": id_, "type": "function", "function": function}],
-            }
-            yield {"role": "tool", "tool_call_id": id_, "content": result}
-        yield {"role": "assistant", "content": _DONE if own.calls else _NOT_YET}
+        for position, (call, result) in enumerate(zip(turn.calls, turn.results, strict=True)):
+            call_id = f"k{number:04d}n{position:03d}"
+            function = {"name": call["name"], "arguments": strictjson.dumps(call["arguments"])}
+            tool_call = {"id": call_id, "type": "function", "function": function}
+            yield {"role": "assistant", "content": "", "tool_calls": [tool_call]}
+            yield {"role": "tool", "tool_call_id": call_id, "content": result}
+        yield {"role": "assistant", "content": _DONE if turn.calls else _NOT_YET}
+
+
+def _put_off(category: str, played: Sequence[_Played], number: int) -> tuple[str, ...]:
+    """Return the tools of a job that must wait for the next turn, since this one lacks a function or a parameter."""
+    if played[number].calls or "miss_" not in category or number + 1 == len(played):
+        return ()
+    return tuple(call["name"] for call in played[number + 1].calls)
+
+
+def _whole_key(category: str, case: Case, setup: BackendSetup, played: Sequence[_Played]) -> MultiTurnKey:
+    turns = [
+        TurnKey(turn.calls, turn.results, turn.changes, case.hidden_at(number), _put_off(category, played, number))
+        for number, turn in enumerate(played)
+    ]
+    return MultiTurnKey(case.id, setup, tuple(turns))
+
+
+def _key_of_one_turn(whole: MultiTurnKey, played: Sequence[_Played], number: int) -> MultiTurnKey:
+    """Cut out one turn, which starts from the state that the expected calls before it leave."""
+    earlier_calls: list[Json] = []
+    earlier_results: list[str] = []
+    for turn in played[:number]:
+        earlier_calls += turn.calls
+        earlier_results += turn.results
+    return MultiTurnKey(
+        case=whole.case,
+        scenario=replace(whole.scenario, earlier=tuple(earlier_calls)),
+        turns=(replace(whole.turns[number], changes=played[number].own_changes),),
+        is_whole=False,
+        known=tuple(map(digest, earlier_results)),
+    )
 
 
 class Problems:
+    """Makes problems of multi-turn cases, by playing their expected calls on BFCL's backends."""
+
     def __init__(self, location: Path, resources: Resources) -> None:
         self._data = source.data_folder(location)
         self._code = source.code_root(location)
@@ -112,6 +148,7 @@ class Problems:
 
     @property
     def host(self) -> Host:
+        """The run's process of backends."""
         return self._resources.started((Host, self._code), lambda: Host(self._code))
 
     @cached_property
@@ -124,16 +161,19 @@ class Problems:
     def _read_tools(self, name: str) -> list[Json]:
         tools = []
         for function in records(self._data / f"multi_turn_func_doc/{MODULES[name]}.json", _Function):
-            tools.append(tool := as_tool(function))
-            tool["function"] |= {"response": function.response} if function.response is not None else {}
+            tool = as_tool(function)
+            if function.response is not None:
+                tool["function"]["response"] = function.response
+            tools.append(tool)
         return tools
 
     def _joined(self, classes: tuple[str, ...], late: tuple[str, ...]) -> tuple[Json, ...]:
         tools = {tool["function"]["name"]: tool for name in classes for tool in self._tools_of(name)}
-        return (*(tool for name, tool in tools.items() if name not in late), *map(tools.__getitem__, late))
+        from_the_start = [name for name in tools if name not in late]
+        return tuple(tools[name] for name in (*from_the_start, *late))
 
-    def _played(self, case: Case, scenario: Scenario) -> list[_Played]:
-        """The turns of one case are drawn in a row."""
+    def _played(self, case: Case, scenario: BackendSetup) -> list[_Played]:
+        """Play a case's expected calls. The last case is remembered, since its turns are drawn in a row."""
         if self._last[0] != case.id:
             with closing(Backends(self.host, scenario)) as backends:
                 try:
@@ -143,33 +183,28 @@ class Problems:
         return self._last[1]
 
     def problem(self, category: str, case: Case, turn: int | None) -> Problem:
-        """The whole case, or else that one turn."""
-        config = {name: each for name, each in case.initial_config.items() if name in case.involved_classes}
-        scenario = Scenario(case.involved_classes, config, "long_context" in category)
-        played, tools = self._played(case, scenario), self._catalog(case.involved_classes, case.hidden_at(0))
-        requests = [each[0].content if each else self._reveal for each, _ in zip(case.question, played, strict=True)]
-        turns = []
-        for at, own in enumerate(played):
-            waits = not own.calls and "miss_" in category and at + 1 < len(played)
-            put_off = tuple(call["name"] for call in played[at + 1].calls) if waits else ()
-            changes = own.changes if turn is None else own.own_changes
-            turns.append(TurnKey(own.calls, own.results, changes, case.hidden_at(at), put_off))
-        key, before = Key(case.id, scenario, tuple(turns)), played[: turn or 0]
+        """Make a problem of the whole case, or of the one `turn` if that is given."""
+        config = {name: state for name, state in case.initial_config.items() if name in case.involved_classes}
+        setup = BackendSetup(case.involved_classes, config, "long_context" in category)
+        played = self._played(case, setup)
+        tools = self._catalog(case.involved_classes, case.hidden_at(0))
+        # A turn with no message is the one in which hidden functions are revealed.
+        requests = [
+            messages[0].content if messages else self._reveal for messages, _ in zip(case.question, played, strict=True)
+        ]
+        key = _whole_key(category, case, setup, played)
         if turn is not None:
-            scenario = replace(scenario, earlier=tuple(call for each in before for call in each.calls))
-            key = Key(
-                case.id, scenario, (turns[turn],), False, tuple(digest(r) for each in before for r in each.results)
-            )
+            key = _key_of_one_turn(key, played, turn)
         return Problem(
             family=category,
             system=None,
-            history=tuple(_history(requests, before)),
+            history=tuple(_history(requests, played[: turn or 0])),
             turns=tuple(requests) if turn is None else (requests[turn],),
             tools=tools,
             key=msgspec.json.decode(msgspec.json.encode(key)),
             identity=digest(case.id, case.ground_truth, turn),
             cluster=f"multi_turn_{case.id.rpartition('_')[2]}",  # the four categories are variants of one scenario
             expected=tuple(map(_expected, key.turns)),
-            passable=all(_can_be_passed(each, tools) for each in key.turns),
+            passable=all(_can_be_passed(wanted, tools) for wanted in key.turns),
             name=case.id if turn is None else f"{case.id}.{turn + 1}",
         )

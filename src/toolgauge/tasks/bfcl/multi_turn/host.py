@@ -19,7 +19,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-CALL_SECONDS, MEMORY_BYTES, EPISODE_SECONDS = 2, 1 << 30, 120  # of the CPU, so that a busy machine changes no result
+# Times are of the CPU, so that a busy machine changes no result.
+CALL_SECONDS = 2
+EPISODE_SECONDS = 120
+MEMORY_BYTES = 1 << 30
 MODULES = {
     "GorillaFileSystem": "gorilla_file_system",
     "VehicleControlAPI": "vehicle_control",
@@ -67,7 +70,7 @@ def _name(key: object) -> str:
 def _plain(value: Any) -> Any:
     """As JSON that is equal exactly where the values are."""
     if isinstance(value, dict):
-        return {_name(key): _plain(each) for key, each in value.items()}
+        return {_name(key): _plain(member) for key, member in value.items()}
     if isinstance(value, list):
         return list(map(_plain, value))
     if isinstance(value, int | float) and not abs(value) < 2**62:
@@ -87,8 +90,8 @@ def _leaves(path: str, value: Any, key: object = None) -> Iterator[tuple[str, An
         value = value.content if type(value).__name__ == "File" else value.contents
     if isinstance(value, dict):
         yield path, {}
-        for name, each in value.items():
-            yield from _leaves(f"{path}[{_name(name)}]", each, name)
+        for name, member in value.items():
+            yield from _leaves(f"{path}[{_name(name)}]", member, name)
     else:
         yield path, _plain(value)
 
@@ -96,43 +99,43 @@ def _leaves(path: str, value: Any, key: object = None) -> Iterator[tuple[str, An
 def _first_not_finite(value: Any) -> float | None:
     if isinstance(value, dict | list):
         found = map(_first_not_finite, value.values() if isinstance(value, dict) else value)
-        return next((each for each in found if each is not None), None)
+        return next((number for number in found if number is not None), None)
     return value if isinstance(value, float) and not math.isfinite(value) else None
 
 
 class _Backends:
     def __init__(self, classes: dict[str, type], scenario: Json) -> None:
         self._instances = {name: classes[name]() for name in scenario["classes"]}
-        for name, each in self._instances.items():
-            if hasattr(each, "_load_scenario"):
-                each._load_scenario(scenario["config"].get(name, {}), long_context=scenario["long_context"])
-        self._methods = {
-            name: getattr(each, name)
-            for each in self._instances.values()
-            for name, member in vars(type(each)).items()
-            if inspect.isfunction(member) and not name.startswith("_")
-        }
+        self._methods = {}
+        for class_name, instance in self._instances.items():
+            if hasattr(instance, "_load_scenario"):
+                instance._load_scenario(scenario["config"].get(class_name, {}), long_context=scenario["long_context"])
+            for name, member in vars(type(instance)).items():
+                if inspect.isfunction(member) and not name.startswith("_"):
+                    self._methods[name] = getattr(instance, name)
         for call in scenario.get("earlier", ()):
             self._call(call["name"], call["arguments"])
         self._start = self._state()
 
+    def _public_leaves(self) -> Iterator[tuple[str, Any]]:
+        for class_name, instance in self._instances.items():
+            for attribute, value in vars(instance).items():
+                if not attribute.startswith("_"):
+                    yield from _leaves(f"{class_name}.{attribute}", value)
+
     def _state(self) -> Json:
-        public = (
-            (f"{name}.{attribute}", value)
-            for name, each in self._instances.items()
-            for attribute, value in vars(each).items()
-            if not attribute.startswith("_")
-        )
         try:
             with _limited():
-                return {path: leaf for name, value in public for path, leaf in _leaves(name, value)}
+                return dict(self._public_leaves())
         except (RecursionError, TimeoutError, MemoryError):
             return {"the state": "endless, as after a folder is copied into itself"}
 
     def _call(self, name: str, arguments: Json) -> str:
+        if name not in self._methods:
+            return _whole(f"{FAILED}name '{name}' is not defined")
         # BFCL writes a call as Python, in which `nan` and `inf` are unknown names.
-        if (unknown := name if name not in self._methods else _first_not_finite(arguments)) is not None:
-            return _whole(f"{FAILED}name '{unknown if isinstance(unknown, str) else abs(unknown)}' is not defined")
+        if (number := _first_not_finite(arguments)) is not None:
+            return f"{FAILED}name '{abs(number)}' is not defined"
         try:
             with _limited():
                 return _as_text(self._methods[name](**copy.deepcopy(arguments)))
@@ -151,14 +154,15 @@ class _Backends:
         if not (isinstance(call, ast.Call) and isinstance(call.func, ast.Name)):
             raise ValueError(f"{text} is not a call")
         names = inspect.signature(self._methods[call.func.id]).parameters if call.args else ()
-        given = [*zip(names, call.args, strict=False), *((each.arg, each.value) for each in call.keywords)]
+        given = [*zip(names, call.args, strict=False), *((keyword.arg, keyword.value) for keyword in call.keywords)]
         return {"name": call.func.id, "arguments": {name: ast.literal_eval(value) for name, value in given}}
 
     def play(self, key: list[list[str]]) -> list[Json]:
-        turns, before = [], self._start
+        turns = []
+        before = self._start
         for texts in key:
             calls = list(map(self._named, texts))
-            results = [self._call(each["name"], each["arguments"]) for each in calls]
+            results = [self._call(call["name"], call["arguments"]) for call in calls]
             now = self._state()
             changes = {"changes": _changes(self._start, now), "own_changes": _changes(before, now)}
             turns.append({"calls": calls, "results": results, **changes})
@@ -168,8 +172,13 @@ class _Backends:
 
 def _changes(before: Json, now: Json) -> Json:
     """For each path that differs, its value then and now, each in a list that is empty if there is none."""
-    pairs = ((path, [[each[path]] if path in each else [] for each in (before, now)]) for path in before | now)
-    return {path: pair for path, pair in pairs if pair[0] != pair[1]}
+    changes = {}
+    for path in before | now:
+        old = [before[path]] if path in before else []
+        new = [now[path]] if path in now else []
+        if old != new:
+            changes[path] = [old, new]
+    return changes
 
 
 def _serve(classes: dict[str, type], connection: socket.socket) -> None:
@@ -177,7 +186,8 @@ def _serve(classes: dict[str, type], connection: socket.socket) -> None:
     with suppress(ValueError):  # the limit is lower already, or the system has none
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     signal.signal(signal.SIGVTALRM, _too_long)
-    lines, backends = connection.makefile("rb"), None
+    lines = connection.makefile("rb")
+    backends = None
     scenario = json.loads(lines.readline())
     for method, given in map(json.loads, lines):
         try:
@@ -189,6 +199,7 @@ def _serve(classes: dict[str, type], connection: socket.socket) -> None:
 
 
 def main(source: str) -> None:
+    """Load the backends from `source`, and then fork for each socket that arrives on standard input."""
     control = socket.socket(fileno=0)
     sys.path.insert(0, source)
     try:

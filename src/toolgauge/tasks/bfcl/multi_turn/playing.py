@@ -15,17 +15,19 @@ from toolgauge.tasks.bfcl.multi_turn.score import Earlier, after
 
 
 def offer(example: Example, earlier: Sequence[Turn], most_replies: int) -> Offer:
+    """Return the tools for the next turn, or `NotReached` if BFCL has already failed the case."""
     key = key_of(example)
     so_far = after(key, earlier[-1]) if earlier else Earlier(most_replies)
     note = msgspec.json.decode(msgspec.json.encode(so_far))
     if so_far.stopped:
         return NotReached((), note)
-    names, hidden = (tool["function"]["name"] for tool in example.tools), key.turns[len(earlier)].hidden
+    names = (tool["function"]["name"] for tool in example.tools)
+    hidden = key.turns[len(earlier)].hidden
     return Offer(tuple(name for name in names if name not in hidden), note)
 
 
 class BackendResults(Toolbox):
-    """As in BFCL, a call runs even if it breaks its schema or its tool is hidden. It still counts as broken."""
+    """Answers calls from BFCL's backends. As there, a broken or hidden call still runs, but it counts as broken."""
 
     waits = holds_a_process = True
 
@@ -39,6 +41,7 @@ class BackendResults(Toolbox):
         self._is_stale = False
 
     def call(self, asked: Calls) -> Sequence[Any] | None:
+        """Run a reply's calls, and return their results. Return None where BFCL ends the turn."""
         if not is_run(asked.replies[-1]):
             return None
         self._backends = self._backends or Backends(self._host, key_of(self._example).scenario)
@@ -48,11 +51,14 @@ class BackendResults(Toolbox):
         return results if len(asked.replies) < self._most_replies else None
 
     def state(self) -> Json | None:
+        """Return the results and the changes so far, as a `World` in JSON."""
         if self._backends and self._is_stale:
             world = World(self._backends.ask("changes"), tuple(self._results))
-            self._state, self._is_stale = msgspec.json.decode(msgspec.json.encode(world)), False
+            self._state = msgspec.json.decode(msgspec.json.encode(world))
+            self._is_stale = False
         return self._state
 
     def close(self) -> None:
+        """End the episode's backends."""
         if self._backends:
             self._backends.close()

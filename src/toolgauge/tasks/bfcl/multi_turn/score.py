@@ -16,7 +16,7 @@ from toolgauge.tasks.bfcl.categories import ACCURACY, DISAGREEMENT
 from toolgauge.tasks.bfcl.multi_turn.key import (
     MOST_REPLIES,
     Changes,
-    Key,
+    MultiTurnKey,
     TurnKey,
     World,
     is_run,
@@ -52,7 +52,7 @@ def _how_it_differs(path: str, expected: Any, actual: Any) -> str:
 
 
 def _state_differences(of_key: Changes, of_model: Changes) -> list[str]:
-    """In words. What lies inside something that is missing, or new, is not named as well."""
+    """Describe how two states differ. What lies inside something that is missing, or new, is not named too."""
     found: dict[str, str] = {}
     for path in of_key | of_model:
         # Each value stands in a list, which is empty where there is none.
@@ -80,7 +80,7 @@ def _ending_mistake(turn: Turn, most_replies: int) -> Mistake | None:
 
 
 def _failure_to_hold_back(wanted: TurnKey, turn: Turn, world: World, earlier: Earlier) -> Mistake | None:
-    """For a turn whose key is empty. The model may look around, and do the part of the job that changes nothing."""
+    """Check a turn that expects no call. The model may look around, and do what changes nothing."""
     if changed := _state_differences(earlier.changes, world.changes):
         words = f"it changed the state where it should have held back: {'; '.join(changed)}"
         return judging.wrong_outcome("decision", words)
@@ -110,7 +110,7 @@ def _wrong_argument(expected: Json, call: Call, name: str) -> Mistake:
 
 
 def _why_not_made(expected: Json, spare_calls: Sequence[Call], key_tools: set[str], turn: Turn) -> Mistake:
-    """`spare_calls` are those that stand for no call of the key."""
+    """Explain why an expected call is missing. `spare_calls` are those that match no expected call."""
     to_that_tool = [call for call in spare_calls if call.name == expected["name"]]
     if not to_that_tool:
         instead = next((call for call in spare_calls if call.name not in key_tools), None)
@@ -157,12 +157,12 @@ def _cause(wanted: TurnKey, turn: Turn, missing: Sequence[int], state: Sequence[
         return judging.about_call(Kind.EXTRA_CALL, spare_calls[0])
     if other_values:
         return _wrong_argument(*other_values[0])
-    words = "it made the key's calls in another order, or after other calls in an earlier turn"
+    words = "it made the expected calls in another order, or after other calls in an earlier turn"
     return judging.wrong_outcome("decision", words)
 
 
-def _mistakes(key: Key, turn: Turn, world: World, earlier: Earlier) -> tuple[list[Mistake], float]:
-    """The mistakes, and the share of the key's results that it earns credit for."""
+def _mistakes(key: MultiTurnKey, turn: Turn, world: World, earlier: Earlier) -> tuple[list[Mistake], float]:
+    """Return a turn's mistakes, and the share of the expected results that it earns credit for."""
     wanted = key.turns[turn.index]
     if not wanted.calls:
         mistake = _failure_to_hold_back(wanted, turn, world, earlier)
@@ -185,8 +185,8 @@ def _read(turn: Turn) -> tuple[World, Earlier]:
     return msgspec.convert(turn.world or {}, World), msgspec.convert(turn.note or {}, Earlier)
 
 
-def after(key: Key, turn: Turn) -> Earlier:
-    """What the next turn must know."""
+def after(key: MultiTurnKey, turn: Turn) -> Earlier:
+    """Return what the next turn's scorer must know of this turn and those before it."""
     world, earlier = _read(turn)
     if earlier.stopped or turn.status not in SCORED:
         return earlier
@@ -197,8 +197,11 @@ def after(key: Key, turn: Turn) -> Earlier:
 
 
 def score(example: Example, turn: Turn) -> Score:
-    key, (world, earlier) = key_of(example), _read(turn)
-    is_last, wanted = key.is_whole and turn.index == len(key.turns) - 1, key.turns[turn.index]
+    """Score a turn. The last turn of a whole case also records BFCL's own verdict on the case."""
+    key = key_of(example)
+    world, earlier = _read(turn)
+    wanted = key.turns[turn.index]
+    is_last = key.is_whole and turn.index == len(key.turns) - 1
     where = f"{key.case}, turn {turn.index + 1} of {len(key.turns)}" if key.is_whole else example.name
     if earlier.stopped:
         at, step = earlier.stopped
