@@ -5,6 +5,7 @@ import tempfile
 
 NAMES = (
     "overhead",
+    "commands",
     "scale",
     "linear",
     "cases",

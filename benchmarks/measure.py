@@ -32,13 +32,13 @@ class Cost:
     peak_mib: float
 
 
-def measure(*words: object) -> Cost:
+def measure(*words: object, codes: tuple[int, ...] = (0,)) -> Cost:
     with tempfile.TemporaryFile() as log:
         started = time.time()
         process = subprocess.Popen([str(word) for word in words], stdout=log, stderr=log, stdin=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
+        if process.returncode not in codes:
             log.seek(0)
             sys.exit(f"{words} failed:\n{log.read().decode()[-3000:]}")
     peak = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
