@@ -1,6 +1,7 @@
 """Hash the code that a function can reach, so that DVC can depend on an installed package."""
 
 import ast
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
@@ -21,15 +22,27 @@ def _root(module: str) -> Path | None:
 
 
 def _source(root: Path, module: str) -> Path | None:
-    path = root.joinpath(*module.split("."))
-    return next((file for file in (path / "__init__.py", path.with_suffix(".py")) if file.is_file()), None)
+    """Return the file of a module, or None if there is none. This runs thousands of times, and pathlib is slow."""
+    path = f"{root}/{module.replace('.', '/')}"
+    for file in (f"{path}/__init__.py", f"{path}.py"):
+        if os.path.isfile(file):  # noqa: PTH113
+            return Path(file)
+    return None
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Yield every statement inside a node. Expressions hold no imports, and are most of a syntax tree."""
+    for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+        for statement in getattr(node, block, ()):
+            yield statement
+            yield from _statements(statement)
 
 
 @cache
 def _imports(source: bytes, package: str) -> tuple[str, ...]:
     """Return every name that an import statement in the source could mean as a module."""
     names = []
-    for node in ast.walk(ast.parse(source)):
+    for node in _statements(ast.parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
@@ -79,7 +92,10 @@ def file_hash(path: Path) -> str:
 
 def code_hash(modules: Iterable[str]) -> str:
     """Hash these modules, and all that they import from their own packages."""
-    return digest({name: file_hash(file) for module in set(modules) for name, file in _reach(module)})
+    files: dict[str, Path] = {}
+    for module in set(modules):
+        files.update(_reach(module))
+    return digest({name: file_hash(file) for name, file in files.items()})
 
 
 def _module_of(function: Callable[..., Any]) -> str:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import msgspec
 
-import toolgauge
 from toolgauge.io.files import default_cache, write_bytes
 from toolgauge.io.hashing import digest
 from toolgauge.tasks.cases.case import RouteCase
@@ -44,7 +43,8 @@ def _content(path: Path) -> tuple[str, str]:
 
 def _dependencies(file: LiveFile) -> str:
     """Hash all that a route's outcome depends on besides the route: the config, the workspace and the code."""
-    package_folder = Path(toolgauge.__file__).parent
+    # Importing the package to find its folder would put all of its code into this task's fingerprint.
+    package_folder = Path(__file__).parents[3]
     toolgauge_files: list[Path] = []
     for folder in _OUR_CODE:
         toolgauge_files += (package_folder / folder).rglob("*.py")
