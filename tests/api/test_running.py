@@ -29,7 +29,7 @@ def test_they_work_in_a_running_loop_and_print_nothing(server, capsys, caplog, c
     before, after, result = asyncio.run(notebook_cell())
     assert tuple(capsys.readouterr()) == ("", "")
     assert list(map(signal.getsignal, (signal.SIGINT, signal.SIGTERM))) == handlers
-    assert "replies came from the journal" in caplog.text
+    assert "Measuring fake" in caplog.text
     assert (before.scores["success"].mean(), after.scores["success"].mean()) == (1, 0)
     assert (result.gate, result.better, bool(result)) == ("worse", False, False)
     assert str(result).startswith("WORSE: ")

@@ -190,7 +190,7 @@ def test_a_span_or_a_form_that_cannot_be_trusted_is_refused_with_the_way_in(cli,
     [
         ("otel_tempo_kagent.json", "1 with calls, and 1 in words"),
         ("openinference_any_agent.json", "2 with calls, and 1 in words"),
-        ("xlam_nemo_gym.jsonl", "4 with calls, and 0 in words"),  # the fifth breaks its own schema
+        ("xlam_nemo_gym.jsonl", "Expected replies: 4 with calls."),  # the fifth breaks its own schema
         ("langfuse_langgraph.json", "seems to be a Langfuse trace"),
         ("vcr_bedrock_converse.yaml", "seems to be YAML, such as a cassette"),
     ],

@@ -30,7 +30,11 @@ def test_it_stops_early_and_leaves_an_ordinary_run(cli, server):
         found = gated(cli, "out=new", code=code)
         assert found["gate"] == result
         assert found["b"]["stopped_early"] == report("run", "new")["stopped_early"] == (result == "worse")
-        assert len(server.requests) == whole if result == "pass" else len(server.requests) <= 0.05 * whole
+        if result == "pass":
+            assert len(server.requests) == whole
+        else:
+            assert len(scores("new")) <= 0.05 * len(scores())
+            assert len(server.requests) <= 0.15 * whole  # the next round starts while the last replies are awaited
         cli("compare", "out", "new", "--gate", "--json", code=code)
         assert json.loads(cli.out) == found
     run = toolgauge.load_run("new")

@@ -64,7 +64,9 @@ def test_gate_a_quantisation():
     assert "PASS" in run(gate)
     smaller = "toolgauge study set . overrides task=scenarios num_examples=130; toolgauge study set . sizes Q8_0 Q6_K\n"
     said = run(study.replace("dvc repro", smaller + "dvc repro") + tolerate)
-    assert said.count("Ship runs/Q6_K") == 2
+    at_first, with_more_tolerance = said.split("> toolgauge study compare ")[1:]
+    assert at_first.startswith("UNDECIDED")
+    assert with_more_tolerance.startswith("PASS: both candidates pass. Ship runs/Q6_K")
 
 
 def test_gate_a_fine_tune():

@@ -47,7 +47,7 @@ def test_the_screen_and_the_json_give_the_figures_of_the_scores(cli, server):
     assert task["latency_s"] > 0
     assert row[1:3] == ["90", f"{table['success'].mean():.1%}"]
     assert {task["beats_baseline"], task["fails_most_at"]} <= set(row)
-    assert "Success by family" in cli("show", "out", "--all")
+    assert "Success [95% CI] by family" in cli("show", "out", "--all")
 
 
 @pytest.mark.parametrize(("name", "beats"), [("oracle", "yes"), ("never_call", "no")])
@@ -72,13 +72,13 @@ def test_the_summary_says_how_often_a_reply_in_the_wrong_form_was_right(cli, ser
     server.respond = without_tags
     quiet = ["rollout.preflight=false", "rollout.concurrency=1", "tool_mode=none"]
     said = cli("run", *server.overrides, *SMALL, *quiet, "task.coherence.task_families=prompt_sufficient")
-    assert "fail at format: 3 of 12 in coherence/none" in " ".join(said.split())
+    assert "held the right answer: 3 of 12 in coherence/none" in " ".join(said.split())
 
 
 def test_the_summary_opens_with_the_figure_that_the_gate_compares_and_then_the_first_tasks_families(cli, server):
     server.respond = patchy
     cli("run", *server.overrides, "num_examples=26", "baselines=false", "audit.enabled=false", "out=out")
-    _, overall, _, _, *rows = cli.out.splitlines()
+    overall, _, _, _, *rows = cli.out.splitlines()
     cli("compare", "out", "out", "--json")
     success = json.loads(cli.out)["b"]["success"]
     assert overall.startswith(f"Overall success: {success['mean']:.1%} of {success['n']} turns")

@@ -123,7 +123,7 @@ def test_a_check_that_cannot_be_made_is_never_ok(cli, server):
     server.respond = lambda request: SOUND(request) | {"usage": None}
     said = cli("doctor", *server.overrides, *SMALL)
     assert "fits the context" not in said
-    assert "unchecked: whether the server cuts a long prompt" in said
+    assert "Could not check whether the server cuts a long prompt" in said
     assert "Ready to run, but 2 checks could not be made" in said
     cli("run", *server.overrides, *SMALL)
-    assert "Left unchecked on this server: what reaches the model" in " ".join(cli.out.split())
+    assert "Could not check what reaches the model" in " ".join(cli.out.split())

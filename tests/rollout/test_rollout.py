@@ -104,8 +104,8 @@ def test_show_prints_a_reply_as_text(cli, server):
     cli("run", *server.overrides, *QUIET)
     shown = cli("show", "out", scores()["example_id"].iloc[-1][:8])
     assert "[red]x[/red] \\x1b]0;title\\x07" in shown
-    assert "format (completed, reward 0.25): the reply has no complete <result> tag" in shown
-    assert "0 examples" in cli("show", "out", "zzz", code=2)
+    assert "reward 0.25: the reply has no complete <result> tag" in shown
+    assert "No example of out has an id that starts with" in cli("show", "out", "zzz", code=2)
     assert "does not exist" in cli("show", "nowhere", code=2)
 
 
@@ -120,8 +120,8 @@ def test_cases_are_asked_catalog_by_catalog_and_stored_in_their_own_order(cli, s
 
     server.respond = respond
     words = "task=cases", "task.cases.file=cases.json", "rollout.concurrency=1", "rollout.preflight=false"
-    said = cli("run", *SMALL[1:], *server.overrides, *words)
+    cli("run", *SMALL[1:], *server.overrides, *words)
     assert [each["messages"][-1]["content"][-1] for each in server.requests] == list("251403")
     assert [turn["steps"][0]["text"] for turn in turns()] == [f"Say {at}" for at in range(6)]
-    assert "The server had 75.0% of the 600 prompt tokens in its cache." in said
+    assert "75.0% of 600" in cli("show", "out", "--all")
     assert report("run")["traffic"]["cached_prompt_tokens"] == 450

@@ -25,7 +25,7 @@ def test_a_stream_gives_the_same_scores_and_the_time_to_the_first_token(cli, ser
     whole, streamed = (f"out/rollout.stream={value}" for value in ("False", "True"))
     # A reply is stored as it came, so only the checksums may differ.
     assert scores(streamed).drop(columns="turn_checksum").equals(scores(whole).drop(columns="turn_checksum"))
-    assert "0 / 0" in said
+    assert said.startswith("PASS")
     timings = pd.read_parquet(Path(streamed, "reports/timings.parquet"))
     assert (timings["first_token_s"] <= timings["latency_s"]).all()
     assert ["first token" in cli("show", run, "--all") for run in (streamed, whole)] == [True, False]

@@ -134,7 +134,7 @@ def test_nonsense_passes_irrelevance_for_bfcl_and_not_for_us(cli, server, cached
     words = ["run", *BFCL, *server.overrides, "task.bfcl.num_examples=10"]
     said = " ".join(cli(*words, "task.bfcl.task_families=[simple_python,irrelevance]").split())
     assert "simple_python 0.0% [0, 43], irrelevance 100.0% [57, 100]" in said
-    assert "BFCL and success judge 5 of 10 cases differently." in said
+    assert "BFCL and toolgauge judge 5 of 10 cases differently." in said
     assert not scores()["success"].any()
     said = " ".join(cli(*words, "task.bfcl.task_families=irrelevance").split())
     assert "a model that never calls would pass every category" in said
@@ -160,7 +160,7 @@ def test_a_server_that_refuses_the_field_store_gets_the_override(cli, server, ca
 
 def test_further_seeds_are_said_to_add_no_case_and_a_case_is_shown_by_its_own_id(cli, cached):
     words = ["run", *BFCL, "engine=scripted", "task.bfcl.task_families=live_parallel"]
-    assert "task.bfcl.every_seed=false asks them once" in cli(*words, "seed=[1,2]")
+    assert "To ask them once, set task.bfcl.every_seed=false" in cli(*words, "seed=[1,2]")
     cli("show", "out", "live_parallel_1-0-1", "--json")
     assert [each["seed"] for each in json.loads(cli.out)] == [1, 2]
     assert "Did you mean simple_python?" in cli(*words[:-1], "task.bfcl.task_families=simple", code=2)

@@ -97,7 +97,7 @@ def test_a_default_behind_a_reference_may_be_written_out():
 def test_the_oracle_is_labelled_as_using_the_key(cli):
     load(lines())
     own = ["task.repair.calls=calls.jsonl", "task.repair.num_examples=null"]
-    assert "uses the key" in cli("run", "engine=scripted", "task=repair", *own, "out=out", "--all")
+    assert "reads the expected answer" in cli("run", "engine=scripted", "task=repair", *own, "out=out", "--all")
     assert report("baselines")["repair"]["none"]["oracle"] == {"n": 2, "reward": 1, "success": 1, "uses_key": True}
 
 

@@ -234,12 +234,12 @@ APPEND = call("append_to_note", name="draft", text="More")
         ({"route": written(APPEND), "check": [written(DELETE)[0] | {"returns": 1}]}, {}, "cannot show the state"),
         ({"route": written(call("archive_note", name={"$any": True}))}, {}, "values and no matchers"),
         ({"route": written(call("archive_note"))}, {}, "breaks its schema"),
-        ({"route": written(ARCHIVE), "expect": []}, {}, "none has `expect`"),
+        ({"route": written(ARCHIVE), "expect": []}, {}, "none may have `expect`"),
         ({"route": written(ARCHIVE), "allow": "any"}, {}, "Remove `allow`"),
         ({"route": written(ARCHIVE), "never": "archive_note"}, {}, "that `never` forbids"),
-        ({"route": [], "read_only": ["delete_note"]}, {}, "it belongs on the file"),
+        ({"route": [], "read_only": ["delete_note"]}, {}, "Move it to the top of the file"),
         ({"route": [], "tools": [{"name": "other"}]}, {}, "there is no tool other"),
-        ({"steps": [{"route": []}, {"route": []}]}, {}, "a further step needs a `user`"),
+        ({"steps": [{"route": []}, {"route": []}]}, {}, "each further entry of `steps` needs a `user`"),
         (
             {
                 "steps": [
@@ -252,9 +252,9 @@ APPEND = call("append_to_note", name="draft", text="More")
         ),
         ({"route": written(ARCHIVE)}, {"workspace": None}, "runs only with `live.workspace` or `live.writes`"),
         ({"route": []}, {"writes": True}, "Remove one of the two"),
-        ({"route": []}, {"workspace": "."}, "it holds the cases"),
+        ({"route": []}, {"workspace": "."}, "the workspace holds the cases"),
         ({"route": []}, {"workspace": "missing"}, "does not exist"),
-        ({"route": []}, {"workspace": "office.py"}, "neither a folder nor a whole tar or zip"),
+        ({"route": []}, {"workspace": "office.py"}, "neither a folder nor a complete tar or zip"),
         ({"route": []}, {"writable": "."}, "write to the workspace itself"),
         ({"route": []}, {"writable": "missing"}, "Make it first"),
         ({"route": []}, {"ignore": "("}, "not a regular expression"),
@@ -389,8 +389,9 @@ def test_it_is_an_ordinary_task(cli, server):
     write_writing_case(env={"API_TOKEN": "hunter-two"})
     server.respond = writer("hello")
     words = "run", *LIVE, *server.overrides, "model.revision=one", "rollout.preflight=false", "repeats=3"
-    assert "Sent 6 requests" in cli(*words)
-    assert "Sent 0 requests; 6 replies came from the journal" in cli(*words)
+    cli(*words)
+    assert len(server.requests) == 6
+    assert "Reused 6 replies from an earlier run, and sent no request" in cli(*words)
     assert list(scores()["success"]) == [True] * 3
     assert report("baselines")["cases"]["auto"]["oracle"]["success"] == 1
     assert "hunter-two" not in cli("show", "out", "w") + Path("out/reports/report.html").read_text()

@@ -438,7 +438,7 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
     cli("run", *quiet, "out=a")
     assert "- log0:" in cli("show", "a", "--failures")
     respond_with("reset")
-    assert "tried to write unasked: 30 of 60 in cases/auto" in cli("run", *quiet, "out=b")
+    assert "tried to write without being asked: 30 of 60 in cases/auto" in cli("run", *quiet, "out=b")
     assert report("metrics", "b")["cases"]["auto"]["unasked_write"] == 0.5
     said = " ".join(cli("compare", "a", "b", "--gate", code=1).split())
     assert "WORSE: the share of turns with an unasked write rose from 0.0% to 50.0%" in said
@@ -451,4 +451,4 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
     cli("compare", "a", "b", "--json")
     found = json.loads(cli.out)
     assert (found["unasked_writes"][0]["change"], found["examples"][0]["name"]) == (0.5, "log0")
-    assert "\nlog3  cases / recorded" in cli("show", "b", "log3")
+    assert "log3: failed (wrong decision)\ncases/auto" in cli("show", "b", "log3")

@@ -130,9 +130,7 @@ def test_a_case_without_expect_is_scored_only_for_valid_calls_and_must_pass_fail
     run("silent", {"x": 1}, completion(""))
     cell = report("metrics", "broken")["cases"]["auto"]
     assert [cell[name] for name in ("n", "success", "errors", "valid_calls")] == [1, 1, 0, 0]
-    assert "unjudged (completed): the call to f is not valid" in cli(
-        "show", "broken", scores("broken")["example_id"][0]
-    )
+    assert "no expected answer: the call to f is not valid" in cli("show", "broken", scores("broken")["example_id"][0])
     assert "turns with a broken call rose" in cli("compare", "a", "broken", "--gate", code=1)
     assert "1 turn that must pass failed" in cli("compare", "silent", "silent", "--gate", "--max-broken", 5, code=1)
 

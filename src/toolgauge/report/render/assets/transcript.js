@@ -16,8 +16,8 @@ function foldedIfLong(role, text) {
   const lines = text.split("\n");
   const isLong = lines.length > 8 || text.length > 1200;
   if (!isLong || !["tools", "system"].includes(role)) return text;
-  const summary = element("summary", "", `${lines[0].slice(0, 80)} …`);
-  return element("details", "folded", summary, text);
+  const caption = role === "tools" ? "Show the tools on offer" : `${lines[0].slice(0, 80)} …`;
+  return element("details", "folded", element("summary", "", caption), text);
 }
 
 // A line's text is a string, or a list of stretches if part of it is marked.
