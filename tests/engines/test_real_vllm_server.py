@@ -94,7 +94,6 @@ def test_adapters_share_a_server_and_one_without_effect_is_no_score(cli):
     model = scripted_checkpoint(oracles_replies(run))
     said = cli("run", "-m", *run, *ENGINE, model, f"model.lora=null,{','.join(adapters)}", "out=out", code=3)
     assert "Job model.lora=idle failed: The adapter in model.lora has no effect" in said
-    assert said.count("ok: the adapter changes the model's output") == 2
     assert "1 of 4 jobs failed" in said
     (start,) = logged("starts")
     assert "--max-lora-rank 32 --enable-lora-embedding-modules" in " ".join(start["arguments"])

@@ -95,6 +95,13 @@ def blocks_of(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+def test_the_screen_in_the_readme_is_that_of_the_committed_run(cli, monkeypatch):
+    (screen,) = blocks_of(ROOT / "README.md", "text")
+    monkeypatch.chdir(ROOT)
+    shown = [line.split() for line in cli("show", ".").splitlines()]
+    assert [line for line in screen.splitlines() if line.split() not in shown] == []
+
+
 def test_every_command_in_the_manual_is_taken_with_its_flags_and_settings():
     lines = [
         line for page in PAGES for block in blocks_of(page, "sh") for line in block.replace("\\\n", "").splitlines()

@@ -57,8 +57,8 @@ def from_a_log_to_a_verdict(server):
     as_tests = ["pytest", "--toolgauge", "cases.jsonl", *(f"--toolgauge-set={each}" for each in server.overrides)]
     assert "40 passed" in shell(*as_tests, "--ignore=origin")
     server.respond = lambda request: completion("No.") if "Open it" in str(request) else agent("oracle")(request)
-    assert "worse on cases/auto" in shell("toolgauge", "gate", "before", "--html", "gate.html", code=1)
-    assert "worse on cases/auto" in Path("gate.html").read_text()
+    assert "to 0.0% on cases/auto" in shell("toolgauge", "gate", "before", "--html", "gate.html", code=1)
+    assert "to 0.0% on cases/auto" in Path("gate.html").read_text()
     assert "40 failed" in shell(*as_tests, "--ignore=origin", code=1)
 
 

@@ -86,3 +86,10 @@ def test_the_summary_opens_with_the_figure_that_the_gate_compares_and_then_the_f
     by_family = scores().query("task == 'scenarios'").groupby("family", sort=False)["success"].mean()
     shown = [(row.split()[0], row.split()[2].rstrip("*")) for row in rows[:13]]
     assert shown == [(family, f"{mean:.1%}") for family, mean in by_family.items()]
+
+
+def test_a_run_names_its_engine_in_one_line_and_only_doctor_lists_the_checks_that_pass(cli, server):
+    said = cli("run", *server.overrides, *SMALL)
+    assert said.count("Engine:") == 1
+    assert "a plain request is answered" not in said
+    assert "a plain request is answered" in cli("doctor", *server.overrides, *SMALL)

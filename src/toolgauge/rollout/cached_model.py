@@ -44,8 +44,8 @@ from toolgauge.rollout.request import BY_NAME, RequestFormat
 _encode = msgspec.json.Encoder().encode
 
 
-def _print_check(check: str) -> None:
-    notice(f"  ok: {check}")
+def _say_nothing(check: str) -> None:
+    """A run mentions only the checks that fail. `toolgauge doctor` lists those that pass."""
 
 
 async def _slots_of(client: Client, listing: object) -> int | None:
@@ -149,7 +149,7 @@ class CachedModel:
         return tuple(name for name in names if name in BY_NAME)
 
     async def connect(
-        self, passed: Callable[[str], None] = _print_check, schemas: Sequence[Json] = ()
+        self, passed: Callable[[str], None] = _say_nothing, schemas: Sequence[Json] = ()
     ) -> AdaptingClient:
         """Start or reach the server and run the preflight, unless that is done already. Return the client.
 
