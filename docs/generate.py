@@ -15,7 +15,8 @@ import msgspec
 from toolgauge import Settings
 from toolgauge.cli.parser import EXIT_CODE_MEANINGS, build_parser
 from toolgauge.config import schema
-from toolgauge.config.compose import compose_config, shipped_project
+from toolgauge.config.compose import compose_config
+from toolgauge.config.project import shipped_project
 from toolgauge.core.bound_task import find_task
 from toolgauge.engines.choose import ENGINES
 
@@ -98,7 +99,7 @@ def field_docstrings(record: type) -> dict[str, str]:
 def as_override(value: Any) -> str:
     """A value as it is written on the command line."""
     if value == "":
-        return "None"
+        return "Not set"
     if isinstance(value, float):
         return f"`{value:g}`"
     return "`" + json.dumps(value, separators=(",", ":")).replace('"', "") + "`"

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from toolgauge.config.compose import compose_config, composed_yaml, params_hash, read_params
+from toolgauge.config.compose import compose_config, composed_yaml
 from toolgauge.config.overrides import as_hydra_takes, rerun_config
+from toolgauge.config.project import params_hash, read_params
 
 
 def sizes(config):

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from toolgauge.config.compose import default_params, read_params, shipped_project
+from toolgauge.config.compose import default_params
+from toolgauge.config.project import read_params, shipped_project
 from toolgauge.errors import InputError
 from toolgauge.io.yaml import YamlFile
 from toolgauge.router import load_catalog
@@ -42,4 +43,7 @@ def test_a_switch_may_still_be_written_as_a_word():
     assert (config.baselines, config.repeats, config.model.revision) == (False, 3, "2026-12-25")
     Path("params.yaml").write_text(edited.replace("baselines: off", "baselines: maybe"))
     with pytest.raises(InputError, match="baselines: expected bool"):
+        read_params()
+    Path("params.yaml").write_text(edited.replace("baselines: off", "baselines: ???"))
+    with pytest.raises(InputError, match=r"params\.yaml: baselines needs a value"):
         read_params()

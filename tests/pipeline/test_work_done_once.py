@@ -1,4 +1,5 @@
 import shutil
+import subprocess
 import sys
 from collections import Counter
 from importlib import import_module
@@ -60,3 +61,16 @@ def test_the_import_path_is_left_as_it_was(cli, monkeypatch):
     cli("run", "engine=scripted", *SMALL, "task=units")
     assert sys.path == before
     del sys.modules["units"]
+
+
+@pytest.mark.parametrize(
+    ("modules", "unneeded"),
+    [
+        ("toolgauge.cli.stage, toolgauge.tasks.cases.agents", {"hydra", "pandas", "pydantic", "scipy"}),
+        ("toolgauge.pipeline.stages.resolve", {"pandas", "scipy"}),
+    ],
+)
+def test_a_dvc_stage_starts_without_the_large_libraries_that_it_does_not_use(modules, unneeded):
+    program = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout
+    assert unneeded.intersection(loaded.split()) == set()

@@ -15,7 +15,8 @@ from support.runs import TOOLGAUGE, commit, new_repository, report, scores, shel
 from support.tasks import agent_scores, bound_task, resources
 
 import toolgauge
-from toolgauge.config.compose import compose_config, read_params
+from toolgauge.config.compose import compose_config
+from toolgauge.config.project import read_params
 from toolgauge.pipeline.setup import RunSetup
 
 pytestmark = pytest.mark.slow

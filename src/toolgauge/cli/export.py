@@ -5,7 +5,7 @@ import math
 from argparse import Namespace
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from toolgauge.config.compose import is_project, read_params
+from toolgauge.config.project import is_project, read_params
 from toolgauge.core.metric import counted
 from toolgauge.core.records import Example, Json
 from toolgauge.core.resources import Resources

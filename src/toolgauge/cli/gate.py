@@ -8,9 +8,9 @@ from toolgauge.cli.compare import show_results
 from toolgauge.comparison.records import EXIT_CODES
 from toolgauge.comparison.several import against_first
 from toolgauge.comparison.staleness import conf_edit_fact, is_of_a_project
-from toolgauge.config.compose import is_project, read_params
 from toolgauge.config.drift import conf_edits_left_out, conf_settings
 from toolgauge.config.overrides import as_hydra_takes, candidate_config, keys_in
+from toolgauge.config.project import is_project, read_params
 from toolgauge.config.schema import Config, recorded
 from toolgauge.core.resources import Resources
 from toolgauge.errors import EngineError, InputError

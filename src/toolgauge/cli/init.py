@@ -16,7 +16,8 @@ from urllib.parse import urlsplit
 
 from jinja2 import Template
 
-from toolgauge.config.compose import default_params, shipped_project
+from toolgauge.config.compose import default_params
+from toolgauge.config.project import shipped_project
 from toolgauge.core.metric import counted
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError

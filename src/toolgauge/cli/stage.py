@@ -3,8 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from toolgauge.config.compose import read_params
-from toolgauge.config.drift import report_drift
+from toolgauge.config.project import read_params
 from toolgauge.config.stored_secrets import refuse_secrets_in_params
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError, suggest
@@ -20,6 +19,8 @@ def main(arguments: Namespace) -> None:
         raise InputError(f"There is no stage {arguments.name!r}. {suggest(arguments.name, STAGES)}")
     config = read_params()
     if arguments.name == "resolve":
+        from toolgauge.config.drift import report_drift  # it loads Hydra, which most stages do without
+
         refuse_secrets_in_params(config)
         report_drift(config)
         update_inputs(config, "toolgauge stage resolve")

@@ -4,7 +4,8 @@ import hashlib
 from pathlib import Path
 
 from toolgauge.comparison.facts import Fact, NamedFact, RunFact, StaleSetting
-from toolgauge.config.compose import (
+from toolgauge.config.drift import conf_settings
+from toolgauge.config.project import (
     PARAMS,
     PIPELINE,
     SHAPING,
@@ -13,7 +14,6 @@ from toolgauge.config.compose import (
     resolved_params,
     runs_our_stages,
 )
-from toolgauge.config.drift import conf_settings
 from toolgauge.config.schema import differences, parse_config, recorded
 from toolgauge.core.records import Json
 from toolgauge.engines.checkpoint import files_revision

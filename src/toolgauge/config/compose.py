@@ -1,4 +1,4 @@
-"""Find conf/ and params.yaml, and read a config from either."""
+"""Compose a config from conf/ and overrides, with Hydra."""
 
 import re
 import threading
@@ -15,42 +15,14 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
 
-from toolgauge.config.schema import Config, flatten, parse_config, with_task_sizes
+from toolgauge.config.project import CONF, has_own_conf, shipped_project
+from toolgauge.config.schema import Config, flatten, parse_config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.files import expanded
-from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import without_typed_secrets
-from toolgauge.io.yaml import YamlFile
 
-# The settings that make DVC ask the model again.
-SHAPING = ("task", "seed", "tool_mode", "shots", "repeats", "sampling", "model")
-SHAPING_ENGINE = ("name", "agent", "base_url", "command", "extra_args", "tensor_parallel_size", "batch_invariant")
-PARAMS = Path("params.yaml")
-PIPELINE = Path("dvc.yaml")
-CONF = Path("conf")
 _hydra_lock = threading.RLock()
-
-
-def shipped_project() -> Path:
-    """Return the folder with toolgauge's own conf/ and dvc.yaml: the top of a checkout, or inside the wheel."""
-    packaged = Path(__file__).parents[1] / "_project"
-    return packaged if packaged.is_dir() else Path(__file__).parents[3]
-
-
-def runs_our_stages(dvc_yaml: bytes | None) -> bool:
-    """True if this dvc.yaml calls `toolgauge stage`, which is what makes a folder a project."""
-    return b"toolgauge stage" in (dvc_yaml or b"")
-
-
-def is_project() -> bool:
-    """True if the current folder is a toolgauge project."""
-    return PIPELINE.is_file() and runs_our_stages(PIPELINE.read_bytes())
-
-
-def has_own_conf() -> bool:
-    """True if the current folder is a project whose conf/ replaces toolgauge's."""
-    return is_project() and (CONF / "config.yaml").is_file()
 
 
 def _refuse_shadowed_files() -> None:
@@ -190,32 +162,3 @@ def default_params(conf: Path) -> str:
     """Return what `dvc exp run` would write to params.yaml with no overrides."""
     with hydra_on(conf):
         return OmegaConf.to_yaml(compose("config"), resolve=True)
-
-
-def resolved_params(path: Path = PARAMS) -> Any:
-    """Read params.yaml, with its interpolations filled in."""
-    if not path.exists():
-        raise InputError("There is no params.yaml here. Go to the project's folder, or make one with `toolgauge init`.")
-    values = YamlFile(path).values
-    try:
-        return _plain(OmegaConf.create(values)) if isinstance(values, dict) else values
-    except OmegaConfBaseException as error:
-        raise InputError(f"params.yaml: {_explain(error, ())}") from None
-
-
-def params_hash(path: Path = PARAMS) -> str | None:
-    """Hash the settings in params.yaml that shape replies. It shows the edit of a secret, which no run records."""
-    values = YamlFile(path).values if path.is_file() else None
-    match values:
-        case dict({"engine": dict(engine)}) as settings:
-            others = with_task_sizes(settings)
-            return digest(repr([*map(others.get, SHAPING), *map(engine.get, SHAPING_ENGINE)]))
-    return None
-
-
-def read_params() -> Config:
-    """Read and check the settings of the project in the current folder."""
-    config = parse_config(resolved_params())
-    if config.out is not None:
-        raise InputError("params.yaml: under DVC the run folder is the project's own. Set `out: null`.")
-    return config

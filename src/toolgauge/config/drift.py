@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from toolgauge.config.compose import CONF, SHAPING, SHAPING_ENGINE, composed_values, has_own_conf, resolved_params
+from toolgauge.config.compose import composed_values
+from toolgauge.config.project import CONF, SHAPING, SHAPING_ENGINE, has_own_conf, resolved_params
 from toolgauge.config.schema import Config, differences, flatten, with_task_sizes
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError

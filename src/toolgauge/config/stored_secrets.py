@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from toolgauge.config.compose import PARAMS
+from toolgauge.config.project import PARAMS
 from toolgauge.config.schema import Config, flatten
 from toolgauge.errors import InputError
 from toolgauge.io.files import write_text

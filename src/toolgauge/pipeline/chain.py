@@ -132,7 +132,7 @@ def drafting(setup: RunSetup, folder: RunDir) -> Iterator[RunDir]:
     audit = setup.config.audit
     check_run_folder(folder)
     if audit.enabled and (audit.prompts or audit.catalog):
-        from toolgauge.pipeline.stages.audit import check_inputs
+        from toolgauge.pipeline.audit_inputs import check_inputs
 
         check_inputs(audit)
     _ = setup.engine  # a missing program or checkpoint is refused before a folder is made

@@ -14,12 +14,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from toolgauge.config.compose import (
-    conf_dir,
-    hydra_errors,
-    hydra_on,
-    search_path,
-)
+from toolgauge.config.compose import conf_dir, hydra_errors, hydra_on, search_path
 from toolgauge.errors import InputError, install_hint
 
 

@@ -13,9 +13,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from toolgauge.config.compose import (
-    compose_config,
-)
+from toolgauge.config.compose import compose_config
 from toolgauge.config.schema import Config, recorded
 from toolgauge.core.bound_task import project_on_path
 from toolgauge.core.resources import Resources

@@ -11,11 +11,7 @@ from typing import NamedTuple
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep, ValueType
 
-from toolgauge.config.compose import (
-    composed_values,
-    hydra_errors,
-    task_named_in,
-)
+from toolgauge.config.compose import composed_values, hydra_errors, task_named_in
 from toolgauge.errors import InputError
 from toolgauge.io.hashing import digest
 from toolgauge.io.secrets import shown_url, without_secrets

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from jinja2 import StrictUndefined, Template
 
-from toolgauge.config.compose import PARAMS, PIPELINE, compose_config, shipped_project
+from toolgauge.config.compose import compose_config
+from toolgauge.config.project import PARAMS, PIPELINE, shipped_project
 from toolgauge.errors import InputError
 from toolgauge.io.files import expanded
 from toolgauge.io.strictjson import load_object

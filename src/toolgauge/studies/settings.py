@@ -11,8 +11,8 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from toolgauge.api.running import config_of
-from toolgauge.config.compose import PARAMS
 from toolgauge.config.overrides import as_hydra_takes, keys_in
+from toolgauge.config.project import PARAMS
 from toolgauge.config.schema import Config
 from toolgauge.config.stored_secrets import written_secrets
 from toolgauge.errors import InputError, suggest

@@ -10,28 +10,16 @@ from toolgauge.config.schema import Audit
 from toolgauge.io.files import user_path, wait_for_lock, write_bytes, write_json
 from toolgauge.io.hashing import digest
 from toolgauge.logs.prompts import load_prompts
-from toolgauge.pipeline.fingerprint import code_hash, file_hash
+from toolgauge.pipeline.audit_inputs import input_hashes
+from toolgauge.pipeline.fingerprint import code_hash
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.pipeline.sharing import are_shareable
 from toolgauge.router import audit as router_audit
 from toolgauge.router.audit_result import Acceptance, Measurements, judge
-from toolgauge.router.catalog import DEFAULT_CATALOG, load_catalog
-from toolgauge.router.labelled import DEFAULT_PROMPTS
+from toolgauge.router.catalog import load_catalog
 from toolgauge.store.run_dir import AUDIT, RunDir
 
 _LIBRARIES = ("pyspellchecker", "rapidfuzz")  # their dictionary and their distances decide repairs
-
-
-def check_inputs(settings: Audit) -> None:
-    """Read the user's files now, so that a bad one is refused before the model runs."""
-    if settings.prompts or settings.catalog:
-        load_prompts(settings.prompts, load_catalog(settings.catalog))
-
-
-def input_hashes(settings: Audit) -> list[str]:
-    """Hash the audit's prompts and its catalog."""
-    paths = (settings.prompts or DEFAULT_PROMPTS, settings.catalog or DEFAULT_CATALOG)
-    return [file_hash(user_path(path)) for path in paths]
 
 
 def _measured(settings: Audit, cache: Path) -> Measurements:

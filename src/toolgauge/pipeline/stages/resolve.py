@@ -5,11 +5,11 @@ import secrets
 from toolgauge.core.bound_task import BoundTask
 from toolgauge.core.records import Json
 from toolgauge.io.files import user_path, write_json
+from toolgauge.pipeline.audit_inputs import check_inputs, input_hashes
 from toolgauge.pipeline.fingerprint import code_hash, file_hash, playing, task_hash
 from toolgauge.pipeline.setup import RunSetup
 from toolgauge.pipeline.sharing import are_shareable
-from toolgauge.pipeline.stages.audit import check_inputs, input_hashes
-from toolgauge.report.render.page import ASSETS
+from toolgauge.report.render import ASSETS
 from toolgauge.store.run_dir import FINGERPRINTS, RunDir
 
 

@@ -14,8 +14,8 @@ from typing import Protocol
 
 import msgspec
 
-from toolgauge.config.compose import PARAMS, params_hash
 from toolgauge.config.drift import conf_settings
+from toolgauge.config.project import PARAMS, params_hash
 from toolgauge.config.schema import Config, recorded
 from toolgauge.conversation.scripted import play
 from toolgauge.core.metric import counted

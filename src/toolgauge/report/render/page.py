@@ -12,6 +12,7 @@ import jinja2
 from toolgauge.core.metric import percent
 from toolgauge.io.console import printable
 from toolgauge.io.files import write_bytes
+from toolgauge.report.render import ASSETS
 from toolgauge.report.render.tables import TOO_FEW, Table, address, has_too_few
 
 _STEPS = {
@@ -48,7 +49,6 @@ _SHARED_TERMS = _STEPS | {
     "weights": "The size of the model's weights on disk.",
     "rank": "By the change in success on the same turns as the baseline. Runs that lack some of those come last.",
 }
-ASSETS = Path(__file__).with_name("assets")
 
 
 def _asset(name: str) -> str:

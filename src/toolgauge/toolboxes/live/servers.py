@@ -18,7 +18,6 @@ from toolgauge.io.convert import ConversionError, convert
 from toolgauge.io.files import expanded, is_file
 from toolgauge.io.secrets import secrets_in
 from toolgauge.io.text import read_text
-from toolgauge.toolboxes.live import python_host
 from toolgauge.toolboxes.live.variables import VariableExpander
 from toolgauge.toolboxes.live.workspace import WORKSPACE_VARIABLE
 
@@ -206,6 +205,8 @@ def python_server(target: str, project: Path, env: WrittenVariables, workspace: 
 
     The module is looked for in `project`, then in the current folder, and then among the installed ones.
     """
+    from toolgauge.toolboxes.live import python_host  # it loads pydantic, which no other kind of tool needs
+
     project = project.absolute()
     variables = VariableExpander(excerpt(target), project, [], workspace is not None)
     if not re.fullmatch(r"[\w./-]+:[\w.]+", target):
