@@ -33,7 +33,7 @@ def get_rate(world: dict, arguments: dict) -> dict:
 
 def score(example: Example, turn: Turn) -> Score:
     answers = re.findall(r"^ANSWER: (\d{1,12})$", turn.answer, re.MULTILINE)
-    metrics = {"looked_up": any(call.ran and "pips" in call.result for call in turn.calls)}
+    metrics: dict[str, float | None] = {"looked_up": any(call.ran and "pips" in call.result for call in turn.calls)}
     if not turn.offered:
         return Score("routing", 0.0, "no tool was offered", metrics)
     if not metrics["looked_up"]:

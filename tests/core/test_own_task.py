@@ -83,3 +83,9 @@ def test_a_mistake_in_a_task_is_named(cli, old, new, message):
     said = cli(*RUN, code=2)
     assert message in said
     assert "Traceback" not in said
+
+
+@pytest.mark.parametrize("more", [[], ["num_examples=3", "task.num_examples=5"], ["-m", "seed=1,2"]])
+def test_a_file_without_the_tasks_name_is_refused_with_the_fix(cli, more):
+    Path("conf/task/units.yaml").write_text("_target_: units.TASK\nnum_examples: 4\n")
+    assert "In conf/task/NAME.yaml, put it under `NAME:`" in cli(*RUN, *more, code=2)

@@ -21,7 +21,7 @@ from toolgauge.tasks.answers import FORM_OPENS
 
 EVERY_TASK = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml") if path.stem != "bfcl")  # it needs data
 TASKS = [task for task in EVERY_TASK if task != "cases"]  # those that generate their examples
-FOUNDING = [task for task in TASKS if task != "scenarios"]  # whose examples share one list of tools
+FOUNDING = ["analysis", "coherence", "repair", "routing"]
 WIDEST = {
     "scenarios": {"depth": [1, 3, 8], "tool_count": [10, 100], "history_turns": [1, 30]},
     "coherence": {"stale_rate": 0.8},
@@ -47,7 +47,7 @@ REPLIES = st.one_of(
 @pytest.mark.parametrize("task", TASKS)
 @pytest.mark.slow
 def test_the_oracle_is_perfect_on_many_examples(task):
-    bound = bound_task(task, num_examples=sample_size(600, thorough=10_000), **WIDEST[task])
+    bound = bound_task(task, num_examples=sample_size(600, thorough=10_000), **WIDEST.get(task, {}))
     mode = "none" if bound.tool_kind is ToolKind.NONE else "auto"
     assert {(score.success, score.reward) for _, score in agent_scores(bound, "oracle", mode)} == {(True, 1.0)}
     assert not any(score.success for _, score in agent_scores(bound, "idle", mode))
@@ -55,7 +55,7 @@ def test_the_oracle_is_perfect_on_many_examples(task):
 
 @pytest.mark.parametrize("task", TASKS)
 def test_the_oracle_is_perfect_in_every_mode(task):
-    bound = bound_task(task, num_examples=50, **WIDEST[task])
+    bound = bound_task(task, num_examples=50, **WIDEST.get(task, {}))
     for mode in bound.task.modes:
         assert {score.reward for _, score in agent_scores(bound, "oracle", mode)} == {1.0}
 
@@ -82,7 +82,7 @@ def test_wordings_vary_and_a_prompt_that_repeats_is_one_cluster(task):
 
 @pytest.mark.parametrize("task", FOUNDING)
 def test_an_example_says_whether_a_call_is_recommended(task):
-    bound = bound_task(task, num_examples=24, **WIDEST[task])
+    bound = bound_task(task, num_examples=24, **WIDEST.get(task, {}))
     for example in bound.examples([1]):
         called = any(turn.calls for turn in play(bound, example, "auto", "oracle").turns)
         if bound.tools and None not in example.key.get("reads", ()):

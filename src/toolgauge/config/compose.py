@@ -16,7 +16,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
 
 from toolgauge.config.project import CONF, has_own_conf, shipped_project
-from toolgauge.config.schema import Config, flatten, parse_config
+from toolgauge.config.schema import Config, check_task_names, flatten, parse_config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.files import expanded
@@ -104,6 +104,7 @@ def hydra_on(conf: Path) -> Iterator[None]:
 def _compose(overrides: Sequence[str]) -> DictConfig:
     with hydra_on(conf_dir()):
         composed = compose("config", [*search_path(), *overrides])
+    check_task_names(_plain(composed, strict=False).get("task"))
     keep_given_sizes(composed, overrides)
     return composed
 

@@ -1,6 +1,7 @@
 """The typed config. Defaults here let an older params.yaml load; conf/ holds the profile."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from toolgauge.core.records import Json, ToolMode
 from toolgauge.core.task import Positive, Share
+from toolgauge.errors import InputError
 from toolgauge.io.convert import convert
 from toolgauge.io.files import default_cache, expanded
 from toolgauge.io.secrets import secrets_of, shown_url, without_secrets
@@ -350,6 +352,18 @@ def recorded(config: Config) -> Json:
     return values
 
 
+def check_task_names(tasks: object) -> None:
+    """Refuse a task's file whose settings do not stand under the task's name, or any other setting in that place."""
+    if not isinstance(tasks, Mapping):
+        return
+    for name, settings in tasks.items():
+        if not isinstance(settings, Mapping):
+            raise InputError(
+                f"task.{name} belongs to no task. In conf/task/NAME.yaml, put it under `NAME:`. "
+                f"As an override, write task.NAME.{name}."
+            )
+
+
 def with_task_sizes(values: Json) -> Json:
     """Move the top-level `num_examples` into every task, so that a run's settings have each size in one place."""
     others = {key: value for key, value in values.items() if key != "num_examples"}
@@ -363,7 +377,10 @@ def with_task_sizes(values: Json) -> Json:
 
 def parse_config(values: object) -> Config:
     """Check plain settings, and return them as a `Config`."""
-    config = convert(with_task_sizes(values) if isinstance(values, dict) else values, Config)
+    if isinstance(values, dict):
+        check_task_names(values.get("task"))
+        values = with_task_sizes(values)
+    config = convert(values, Config)
     # In an older project's conf/, a model's preset may lift the token limit of a task that is not selected.
     return replace(config, task={name: task for name, task in config.task.items() if task != {"max_tokens": None}})
 

@@ -16,6 +16,20 @@ COPIED_EXAMPLES = "copied examples"
 INVENTED_VALUES = "invented values"
 UNRECOVERED_ERRORS = "unrecovered errors"
 
+# The cause under which each kind is listed, by whether a report names its argument or its tool.
+_CAUSES_ABOUT_AN_ARGUMENT = {
+    Kind.INVENTED_VALUE: "invented_value",
+    Kind.WRONG_TYPE: "wrong_type",
+    Kind.WRONG_VALUE: "wrong_argument",
+}
+_CAUSES_ABOUT_A_TOOL = {
+    Kind.UNASKED_WRITE: "unasked_write",
+    Kind.NEEDLESS_CALL: "needless_call",
+    Kind.UNKNOWN_TOOL: "unknown_tool",
+    Kind.WITHHELD_TOOL: "unknown_tool",
+    Kind.UNRECOVERED_ERROR: "no_recovery",
+}
+
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, tuple[str, ...]]:
     """Collect the subjects of each group, in order and without repeats."""
@@ -32,9 +46,9 @@ def _table_rows(mistake: Mistake) -> Iterator[tuple[str, str]]:
     called_needlessly = mistake.kind is Kind.NEEDLESS_CALL and mistake.tool
     if mistake.expected_tool or called_needlessly:
         yield CONFUSED_TOOLS, f"{mistake.expected_tool or NO_CALL} → {mistake.tool or NO_CALL}"
+    if mistake.is_about_a_value:
+        yield WRONG_ARGUMENTS, mistake.parameter
     match mistake.kind:
-        case Kind.WRONG_TYPE | Kind.WRONG_VALUE:
-            yield WRONG_ARGUMENTS, mistake.parameter
         case Kind.COPIED_VALUE:
             yield COPIED_EXAMPLES, mistake.parameter
         case Kind.INVENTED_VALUE:
@@ -57,30 +71,20 @@ def tallies_of(mistakes: Iterable[Mistake]) -> dict[str, tuple[str, ...]]:
 
 def _cause(mistake: Mistake, has_called: bool) -> tuple[str, str] | None:
     """Return the mistake's cause and the tool or argument that it concerns, or None if it has no cause."""
+    if mistake.kind in _CAUSES_ABOUT_AN_ARGUMENT:
+        return _CAUSES_ABOUT_AN_ARGUMENT[mistake.kind], mistake.parameter
+    if mistake.kind in _CAUSES_ABOUT_A_TOOL and mistake.tool:
+        return _CAUSES_ABOUT_A_TOOL[mistake.kind], mistake.tool
     match mistake.kind:
-        case Kind.UNASKED_WRITE:
-            return "unasked_write", mistake.tool
         case Kind.COPIED_VALUE if mistake.detail == mistake.tool:
             return "copied_example", mistake.parameter
         case Kind.COPIED_VALUE:
             return "copied_example", f"{mistake.detail} (copied into {mistake.parameter})"
-        case Kind.INVENTED_VALUE:
-            return "invented_value", mistake.parameter
-        case Kind.WRONG_TYPE:
-            return "wrong_type", mistake.parameter
-        case Kind.WRONG_VALUE:
-            return "wrong_argument", mistake.parameter
         case Kind.WRONG_TOOL:
             return "confused_tools", f"{mistake.tool} for {mistake.expected_tool}"
-        case Kind.NEEDLESS_CALL if mistake.tool:
-            return "needless_call", mistake.tool
         case Kind.MISSING_CALL if mistake.expected_tool:
             cause = "step_undone" if has_called else "no_call"
             return cause, mistake.expected_tool
-        case Kind.UNKNOWN_TOOL | Kind.WITHHELD_TOOL if mistake.tool:
-            return "unknown_tool", mistake.tool
-        case Kind.UNRECOVERED_ERROR:
-            return "no_recovery", mistake.tool
     return None
 
 

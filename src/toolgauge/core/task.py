@@ -1,6 +1,7 @@
 """What a task is: its settings, the problems that it draws, and the `Task` that puts them together.
 
-A task's code imports all that it needs from here, including the names of `core/tool.py` and `core/agent.py`.
+A built-in task imports these from here, and the names of `core/tool.py` and `core/agent.py` too. The records that its
+scorer reads and returns are in `core/records.py`.
 """
 
 import random
