@@ -18,7 +18,7 @@ MCP_SERVERS := .mcp-node/.installed .venv-mcp-git/.installed
 CHECKPOINT ?= $(shell sed -n 's/^pin: //p' conf/model/granite.yaml)
 STUDY ?= runs/$@
 QUANTS ?= Q8_0 Q6_K Q5_K_M Q4_K_M Q2_K
-EXAMPLES ?= 390
+EXAMPLES ?= 234
 # granite needs no more, and a damaged copy of it would fill any limit.
 STUDY_LIMIT := $(if $(filter file,$(origin CHECKPOINT)),sampling.max_tokens=512)
 

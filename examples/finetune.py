@@ -119,7 +119,7 @@ def main() -> None:
     parser.add_argument("chats")
     parser.add_argument("out", type=Path)
     parser.add_argument("--percents", type=int, nargs="+", default=[100], help="when to save a checkpoint")
-    parser.add_argument("--learning-rate", type=float, default=1e-4)
+    parser.add_argument("--learning-rate", type=float, default=2e-4)
     parser.add_argument("--epochs", type=float, default=1)
     parser.add_argument("--rank", type=int, default=16)
     arguments = parser.parse_args()
