@@ -21,7 +21,7 @@ from toolgauge.tasks.answers import FORM_OPENS
 
 EVERY_TASK = sorted(path.stem for path in (ROOT / "conf/task").glob("*.yaml") if path.stem != "bfcl")  # it needs data
 TASKS = [task for task in EVERY_TASK if task != "cases"]  # those that generate their examples
-FOUNDING = ["analysis", "coherence", "repair", "routing"]
+FOUNDING = [task for task in TASKS if task != "scenarios"]  # whose examples share one list of tools
 WIDEST = {
     "scenarios": {"depth": [1, 3, 8], "tool_count": [10, 100], "history_turns": [1, 30]},
     "coherence": {"stale_rate": 0.8},

@@ -1,4 +1,4 @@
-"""Recognise a project's folder, and read its params.yaml. A DVC stage needs only this, and so never loads Hydra."""
+"""Recognise a project's folder, and read its params.yaml, without loading Hydra."""
 
 from pathlib import Path
 from typing import Any
