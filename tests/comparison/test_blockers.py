@@ -14,7 +14,7 @@ from support.sides import judged, turns
 from toolgauge.config.compose import compose_config
 from toolgauge.config.drift import conf_edits_left_out
 from toolgauge.config.overrides import rerun_config
-from toolgauge.config.schema import recorded
+from toolgauge.config.values import recorded
 from toolgauge.engines.choose import resolve_engine
 from toolgauge.engines.managed import own_build
 

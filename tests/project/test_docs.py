@@ -15,8 +15,8 @@ import toolgauge
 from docs import generate
 from toolgauge.cli.parser import build_parser
 from toolgauge.config.compose import compose_config
+from toolgauge.config.flat import flatten
 from toolgauge.config.overrides import as_hydra_takes
-from toolgauge.config.schema import flatten
 from toolgauge.core.bound_task import find_task
 from toolgauge.core.calls import CALL_METRICS
 from toolgauge.core.metric import RIGHT_DESPITE_FORMAT

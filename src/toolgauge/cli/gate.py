@@ -11,7 +11,8 @@ from toolgauge.comparison.staleness import conf_edit_fact, is_of_a_project
 from toolgauge.config.drift import conf_edits_left_out, conf_settings
 from toolgauge.config.overrides import as_hydra_takes, candidate_config, keys_in
 from toolgauge.config.project import is_project, read_params
-from toolgauge.config.schema import Config, recorded
+from toolgauge.config.schema import Config
+from toolgauge.config.values import recorded
 from toolgauge.core.resources import Resources
 from toolgauge.errors import EngineError, InputError
 from toolgauge.io.console import notice

@@ -7,8 +7,8 @@ from contextlib import redirect_stdout
 from toolgauge.api.running import config_of, evaluate
 from toolgauge.config.compose import composed_values, composed_yaml, search_path
 from toolgauge.config.overrides import as_hydra_takes, rerun_config
-from toolgauge.config.schema import recorded
 from toolgauge.config.stored_secrets import without_these, written_secrets
+from toolgauge.config.values import recorded
 from toolgauge.core.resources import Resources
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice

@@ -26,7 +26,7 @@ from toolgauge.comparison.records import Part, Result, Rule
 from toolgauge.comparison.side import CELL, Side
 from toolgauge.comparison.verdict import Verdict, decide
 from toolgauge.comparison.wording import PromptEdit, edits
-from toolgauge.config.schema import differences
+from toolgauge.config.flat import differences
 from toolgauge.core.metric import COST_UNITS, LATENCY
 from toolgauge.core.mistakes import FAILURE_STEPS
 from toolgauge.core.records import Json

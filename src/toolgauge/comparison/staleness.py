@@ -5,6 +5,7 @@ from pathlib import Path
 
 from toolgauge.comparison.facts import Fact, NamedFact, RunFact, StaleSetting
 from toolgauge.config.drift import conf_settings
+from toolgauge.config.flat import differences
 from toolgauge.config.project import (
     PARAMS,
     PIPELINE,
@@ -14,7 +15,7 @@ from toolgauge.config.project import (
     resolved_params,
     runs_our_stages,
 )
-from toolgauge.config.schema import differences, parse_config, recorded
+from toolgauge.config.values import parse_config, recorded
 from toolgauge.core.records import Json
 from toolgauge.engines.checkpoint import files_revision
 from toolgauge.errors import InputError

@@ -15,8 +15,10 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from yaml import YAMLError  # Hydra reads conf/ itself, and raises these
 
+from toolgauge.config.flat import flatten
 from toolgauge.config.project import CONF, has_own_conf, shipped_project
-from toolgauge.config.schema import Config, check_task_names, flatten, parse_config
+from toolgauge.config.schema import Config
+from toolgauge.config.values import check_task_names, parse_config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError, suggest
 from toolgauge.io.files import expanded

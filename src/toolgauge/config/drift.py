@@ -4,8 +4,10 @@ import re
 from collections.abc import Collection
 
 from toolgauge.config.compose import composed_values
+from toolgauge.config.flat import differences, flatten
 from toolgauge.config.project import CONF, SHAPING, SHAPING_ENGINE, has_own_conf, resolved_params
-from toolgauge.config.schema import Config, differences, flatten, with_task_sizes
+from toolgauge.config.schema import Config
+from toolgauge.config.values import with_task_sizes
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.console import notice

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from omegaconf import DictConfig, OmegaConf
 
 from toolgauge.config.compose import composed_values, from_hydra, hydra_errors, keep_given_sizes
-from toolgauge.config.schema import Config, flatten
+from toolgauge.config.flat import flatten
+from toolgauge.config.schema import Config
 from toolgauge.core.records import Json
 from toolgauge.errors import InputError
 from toolgauge.io.secrets import HIDDEN

@@ -6,7 +6,8 @@ from typing import Any
 from omegaconf import OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
-from toolgauge.config.schema import Config, parse_config, with_task_sizes
+from toolgauge.config.schema import Config
+from toolgauge.config.values import parse_config, with_task_sizes
 from toolgauge.errors import InputError
 from toolgauge.io.hashing import digest
 from toolgauge.io.yaml import YamlFile

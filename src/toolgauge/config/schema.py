@@ -1,20 +1,15 @@
 """The typed config. Defaults here let an older params.yaml load; conf/ holds the profile."""
 
-import os
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct, field
-from msgspec.structs import replace
 
 from toolgauge.core.records import Json, ToolMode
 from toolgauge.core.task import Positive, Share
-from toolgauge.errors import InputError
-from toolgauge.io.convert import convert
 from toolgauge.io.files import default_cache, expanded
-from toolgauge.io.secrets import secrets_of, shown_url, without_secrets
+from toolgauge.io.secrets import secrets_of
 from toolgauge.io.variables import values_referred_to
 
 Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -341,63 +336,3 @@ class Config(_Section, frozen=True):
     def tool_modes(self) -> tuple[ToolMode, ...]:
         """The tool modes as a tuple, even if there is one."""
         return self.tool_mode if isinstance(self.tool_mode, tuple) else (self.tool_mode,)
-
-
-def recorded(config: Config) -> Json:
-    """Return the config as a run stores it, with no secret in it."""
-    values: Json = without_secrets(msgspec.to_builtins(config))
-    values["engine"]["base_url"] = shown_url(
-        values["engine"]["base_url"], os.environ.get(config.engine.api_key_env or "")
-    )
-    return values
-
-
-def check_task_names(tasks: object) -> None:
-    """Refuse a task's file whose settings do not stand under the task's name, or any other setting in that place."""
-    if not isinstance(tasks, Mapping):
-        return
-    for name, settings in tasks.items():
-        if not isinstance(settings, Mapping):
-            raise InputError(
-                f"task.{name} belongs to no task. In conf/task/NAME.yaml, put it under `NAME:`. "
-                f"As an override, write task.NAME.{name}."
-            )
-
-
-def with_task_sizes(values: Json) -> Json:
-    """Move the top-level `num_examples` into every task, so that a run's settings have each size in one place."""
-    others = {key: value for key, value in values.items() if key != "num_examples"}
-    if values.get("num_examples") is None:
-        return others
-    size = convert(values["num_examples"], Positive, "num_examples")
-    tasks = convert(values.get("task"), dict[str, Json], "task")
-    sized = {name: task | {"num_examples": size} for name, task in tasks.items() if "_target_" in task}
-    return others | {"task": tasks | sized}
-
-
-def parse_config(values: object) -> Config:
-    """Check plain settings, and return them as a `Config`."""
-    if isinstance(values, dict):
-        check_task_names(values.get("task"))
-        values = with_task_sizes(values)
-    config = convert(values, Config)
-    # In an older project's conf/, a model's preset may lift the token limit of a task that is not selected.
-    return replace(config, task={name: task for name, task in config.task.items() if task != {"max_tokens": None}})
-
-
-def flatten(values: Json, prefix: str = "") -> Json:
-    """Turn nested settings into one level, with names such as `model.name`."""
-    flat: Json = {}
-    for name, value in values.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[f"{prefix}{name}"] = value
-    return flat
-
-
-def differences(first: Json, second: Json) -> dict[str, tuple[Any, Any]]:
-    """Return both values of each setting that differs, by its flattened name."""
-    a = flatten(first)
-    b = flatten(second)
-    return {key: (a.get(key), b.get(key)) for key in sorted(a | b) if a.get(key) != b.get(key)}

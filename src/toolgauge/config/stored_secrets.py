@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from toolgauge.config.flat import flatten
 from toolgauge.config.project import PARAMS
-from toolgauge.config.schema import Config, flatten
+from toolgauge.config.schema import Config
 from toolgauge.errors import InputError
 from toolgauge.io.files import write_text
 from toolgauge.io.secrets import HIDDEN, keys_in_url, secrets_of

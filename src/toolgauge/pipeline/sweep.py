@@ -14,7 +14,8 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from toolgauge.config.compose import compose_config
-from toolgauge.config.schema import Config, recorded
+from toolgauge.config.schema import Config
+from toolgauge.config.values import recorded
 from toolgauge.core.bound_task import project_on_path
 from toolgauge.core.resources import Resources
 from toolgauge.engines.lease import claiming, lease_folder

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from toolgauge.config.schema import parse_config
+from toolgauge.config.values import parse_config
 from toolgauge.conversation.history import NO_REPLY, chat_by_turn, name_in_history, offered_tools, opening
 from toolgauge.conversation.scripted import play
 from toolgauge.conversation.tool_prompt import DEFAULT_TOOL_PROMPT, read_tool_prompt

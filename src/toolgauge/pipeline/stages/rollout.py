@@ -16,7 +16,8 @@ import msgspec
 
 from toolgauge.config.drift import conf_settings
 from toolgauge.config.project import PARAMS, params_hash
-from toolgauge.config.schema import Config, recorded
+from toolgauge.config.schema import Config
+from toolgauge.config.values import recorded
 from toolgauge.conversation.scripted import play
 from toolgauge.core.metric import counted
 from toolgauge.core.records import SCORED, Episode, Example, Json
