@@ -37,3 +37,15 @@ def test_a_slow_run_says_early_and_once_how_long_it_will_take(capsys, monkeypatc
             progress.count(EPISODE)
     said = capsys.readouterr().err
     assert re.findall(r"about (\d+) more minutes.*num_examples=", said) == warnings
+
+
+def test_the_log_line_and_the_warning_agree_on_the_time_left(capsys, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("time.monotonic", lambda: now[0])
+    with showing_progress(101) as progress:
+        progress.restart_clock(concurrency=1)
+        now[0] = 36
+        progress.count(EPISODE)
+    said = capsys.readouterr().err
+    assert "about 60 more minutes" in said
+    assert "about 1:00:00 left" in said

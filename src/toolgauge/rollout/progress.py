@@ -51,15 +51,19 @@ class Progress:
         if time.monotonic() - self._updated > _UPDATE_EVERY_S:
             self.show()
 
-    def _say_if_slow(self) -> None:
-        """Tell the user, once, how to shorten a run that will take long."""
+    def _seconds_left(self) -> float | None:
+        """Estimate how long the rest of the run will take, or return None if it is too early to tell."""
         elapsed_s = self._updated - self._started
         timed = self._done - self._done_at_start
         # Episodes that run side by side end in a wave, so the first few would make the rate look too low.
-        if self._has_said_how_long or elapsed_s < _LOG_EVERY_S or timed < self._concurrency:
-            return
-        left_s = (self._total - self._done) * elapsed_s / timed
-        if left_s > _SLOW_RUN_S:
+        if elapsed_s < _LOG_EVERY_S or timed < self._concurrency:
+            return None
+        return (self._total - self._done) * elapsed_s / timed
+
+    def _say_if_slow(self) -> None:
+        """Tell the user, once, how to shorten a run that will take long."""
+        left_s = self._seconds_left()
+        if left_s and left_s > _SLOW_RUN_S and not self._has_said_how_long:
             self._has_said_how_long = True
             notice(
                 f"At this rate the run will take about {left_s / 60:,.0f} more minutes. For a shorter one, "
@@ -68,8 +72,8 @@ class Progress:
 
     def _log_line(self) -> None:
         self._logged = self._updated
-        (task,) = self._bar.tasks
-        left = f", about {timedelta(seconds=task.time_remaining)} left" if task.time_remaining else ""
+        left_s = self._seconds_left()
+        left = f", about {timedelta(seconds=round(left_s))} left" if left_s else ""
         notice(f"{self._done} of {self._total} episodes are done{self._errors_clause()}{left}.")
 
     def show(self) -> None:
