@@ -87,6 +87,13 @@ def test_auto_stays_on_the_cpu_where_a_gpu_machine_has_no_vllm(monkeypatch):
     assert (engine.name, engine.notes[0].endswith("but no vLLM.")) == ("transformers", True)
 
 
+@pytest.mark.parametrize(("gpus", "advice"), [([], "It also needs an NVIDIA GPU"), (["Test GPU"], "Add it with")])
+def test_a_missing_vllm_is_worth_installing_only_where_there_is_a_gpu(cli, monkeypatch, gpus, advice):
+    monkeypatch.setattr("toolgauge.engines.gpu.gpu_names", lambda: gpus)
+    monkeypatch.setenv("PATH", "")
+    assert f"which is not installed. {advice}" in cli("run", "engine=vllm", *SMALL, code=2)
+
+
 @pytest.mark.parametrize(("own", "seen"), [(None, "0"), ("1", "1")])
 def test_the_sampler_that_needs_no_compiler_is_the_default(monkeypatch, own, seen):
     monkeypatch.delenv("VLLM_USE_FLASHINFER_SAMPLER", raising=False)
