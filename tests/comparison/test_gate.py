@@ -67,6 +67,33 @@ def test_its_advice_leads_to_a_pass(cli, scripted, gate):
         cli(*shlex.split(command)[1:])
 
 
+def _run_cases(cli, out, *, available, size):
+    tools = [{"name": "weather", "parameters": {"type": "object", "properties": {"city": {"type": "string"}}}}]
+    cases = [
+        {"user": f"Weather in town {number}?", "expect": [{"name": "weather", "arguments": {"city": f"town {number}"}}]}
+        for number in range(available)
+    ]
+    Path("cases.json").write_text(json.dumps({"tools": tools, "cases": cases}))
+    settings = ["engine=scripted", "task=cases", "task.cases.file=cases.json", "baselines=false"]
+    cli("run", *settings, f"task.cases.num_examples={size}", f"out={out}")
+
+
+@pytest.mark.parametrize("size", [8, "null"])
+def test_its_advice_never_asks_for_more_cases_than_the_file_has(cli, gate, size):
+    _run_cases(cli, "a", available=48, size=size)
+    advice = gate("a", "a", code=4)
+    assert advice["more_examples_command"] is None
+    assert "these tasks do not have so many. Write more cases" in advice["reasons"][1]
+
+
+def test_its_advice_uses_the_rest_of_a_large_file(cli, gate):
+    _run_cases(cli, "a", available=900, size=60)
+    *runs, compare = gate("a", "a", code=4)["more_examples_command"].split(" && ")
+    for command in runs:
+        assert "of 900 examples" in cli(*shlex.split(command)[1:])
+    assert "PASS" in cli(*shlex.split(compare)[1:])
+
+
 def test_a_test_suite_is_gated_by_counting(cli, scripted, gate):
     runs = scripted("a", size=12), scripted("b", "never_call", size=12)
     assert "4 turns broke, and --max-broken allows 3" in gate(*runs, "--max-broken", 3, code=1)["cause"]

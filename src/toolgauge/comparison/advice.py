@@ -27,6 +27,7 @@ class Advice:
     more_examples: int | None = None
     worse_on: Part | None = None  # where that many more would show harm; None means that a harmless change would pass
     sizes: dict[str, int] = field(default_factory=dict)  # the `num_examples` of each task that would give them
+    runs_out_of_cases: bool = False  # whether the tasks have fewer unused cases than `more_examples`
     passing_tolerance: float | None = None
 
 
@@ -97,20 +98,54 @@ def _as_examples(pairs: Pairs, growth: float) -> int:
     return math.ceil(needed / step) * step
 
 
+def _given_sizes(pairs: Pairs) -> dict[str, int]:
+    """Return the `num_examples` of each task that was given a number, and that had so many examples to compare."""
+    if not (pairs.a.record and pairs.b.record):
+        return {}
+    examples = _examples_by_task(pairs)
+    given = {task: settings.get("num_examples") for task, settings in pairs.b.record.config["task"].items()}
+    return {task: size for task, size in given.items() if isinstance(size, int) and examples.get(task, 0) >= size}
+
+
+def _examples_by_task(pairs: Pairs) -> dict[str, int]:
+    counts = pairs.turns.groupby("task")["example_id"].nunique()
+    return {str(task): int(count) for task, count in counts.items()}
+
+
+def _unused_cases(pairs: Pairs) -> dict[str, int] | None:
+    """Return how many of each task's cases were not compared, or None if any task has no known limit."""
+    examples = _examples_by_task(pairs)
+    unused = {}
+    for name, task in pairs.b.metadata.tasks.items():
+        if task.available is None:
+            return None
+        unused[name] = max(task.available - examples.get(name, 0), 0)
+    return unused
+
+
+def _runs_out_of_cases(pairs: Pairs, more_examples: int) -> bool:
+    """Whether every task has a fixed set of cases, and together they have fewer than this many left."""
+    unused = _unused_cases(pairs)
+    return unused is not None and sum(unused.values()) < more_examples
+
+
 def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
-    """Return the `num_examples` for each task that would add this many examples.
+    """Return the `num_examples` for each task that would add this many examples, or nothing if no sizes would.
 
     Only a task that was given a number can grow. One that reads a file may run out, so generated tasks are preferred.
     """
-    if not (pairs.a.record and pairs.b.record):
+    sizes = _given_sizes(pairs)
+    generated = {task: size for task, size in sizes.items() if not pairs.b.metadata.tasks[task].finite}
+    if generated:
+        examples = _examples_by_task(pairs)
+        growth = more_examples / sum(examples[task] for task in generated)
+        return {task: math.ceil(size * (1 + growth)) for task, size in generated.items()}
+
+    unused = {task: count for task, count in (_unused_cases(pairs) or {}).items() if task in sizes and count}
+    if sum(unused.values()) < more_examples:
         return {}
-    examples = pairs.turns.groupby("task")["example_id"].nunique().to_dict()
-    given = {task: settings.get("num_examples") for task, settings in pairs.b.record.config["task"].items()}
-    sized = {task: size for task, size in given.items() if isinstance(size, int) and examples.get(task, 0) >= size}
-    generated = {task: size for task, size in sized.items() if not pairs.b.metadata.tasks[task].finite}
-    growing = generated or sized
-    total = sum(examples[task] for task in growing)
-    return {task: math.ceil(size * (1 + more_examples / total)) for task, size in growing.items()}
+    share = more_examples / sum(unused.values())
+    return {task: sizes[task] + math.ceil(share * count) for task, count in unused.items()}
 
 
 def _passing_tolerance(pairs: Pairs, rule: Rule, changes: Sequence[Change]) -> float | None:
@@ -153,5 +188,6 @@ def advise(pairs: Pairs, rule: Rule, verdict: Verdict) -> Advice:
         more_examples=more_examples,
         worse_on=worse_on,
         sizes=_sizes(pairs, more_examples) if more_examples else {},
+        runs_out_of_cases=more_examples is not None and _runs_out_of_cases(pairs, more_examples),
         passing_tolerance=_passing_tolerance(pairs, rule, verdict.changes),
     )

@@ -22,6 +22,7 @@ class TaskMetadata(Struct, frozen=True, omit_defaults=True):
     recorded_results: bool = False  # its tools are the user's, so an error from one need not be the model's mistake
     leaderboard: Leaderboard | None = None
     finite: bool = False  # whether it can run out of examples
+    available: int | None = None  # how many examples a finite task holds. An older run does not say
     shareable: bool | None = None  # whether its text may go into git and Markdown. An older run does not say
 
     @property

@@ -110,6 +110,7 @@ def describe(bound: BoundTask) -> TaskMetadata:
         recorded_results=bound.tool_kind.is_per_example,
         leaderboard=bound.leaderboard,
         finite=task.finite,
+        available=bound.natural_size if task.finite else None,
     )
 
 

@@ -54,7 +54,13 @@ def more_examples_sentence(result: ComparisonResult) -> str:
     advice = result.advice
     if not advice.more_examples:
         return "To settle it, add more examples."
-    request = f"To settle it, run about {counted(advice.more_examples, 'more example')}."
+    more_examples = counted(advice.more_examples, "more example")
+    if advice.runs_out_of_cases:
+        return (
+            f"To settle it takes about {more_examples}, and these tasks do not have so many. "
+            "Write more cases, or run both sides on a generated task such as scenarios."
+        )
+    request = f"To settle it, run about {more_examples}."
     if advice.worse_on:
         return f"{request} If the regression on {advice.worse_on} is real, they confirm it {POWER:.0%} of the time."
     return f"{request} If the change is harmless, they give a pass {POWER:.0%} of the time."
@@ -62,7 +68,7 @@ def more_examples_sentence(result: ComparisonResult) -> str:
 
 def _how_to_add_examples(result: ComparisonResult) -> str:
     sentence = more_examples_sentence(result)
-    if result.advice.more_examples and result.is_of_sweeps:
+    if result.advice.more_examples and result.is_of_sweeps and not result.advice.runs_out_of_cases:
         return f"{sentence} Run the sweep again with more seeds, or a larger num_examples."
     commands = commands_for_more_examples(result, "runs/larger/baseline", "runs/larger/candidate")
     if commands:
