@@ -65,7 +65,7 @@ def test_every_path_gives_the_same_cases_and_replaying_them_scores_all(framework
             said = cli("import", log, "--force", *["--tools", "tools.json"] * is_bare)
             cases = lines_of()
             assert (keys_of(cases), len(cases)) == (WANTED, len(WANTED)), said
-            assert "in 4 clusters" in said
+            assert "as 4 independent examples" in said
             assert {case["system"] for case in cases if "after" not in case} == {
                 "You help sailors. Use the tools for tides and berths."
             }
@@ -91,7 +91,7 @@ def test_a_smolagents_agent_gives_cases_through_record_and_through_its_trace(cli
         said = cli("import", log, "--force", "--free", "final_answer.answer")
         expected = sorted([call["arguments"].get("port", "end") for call in case["expect"]] for case in lines_of())
         assert expected == [["Brest"], ["Cork", "Oban"], *[["end"]] * 4], said  # the call for Atlantis failed
-        assert "in 4 clusters" in said
+        assert "as 4 independent examples" in said
         server.requests.clear()
         replay = ["task=cases", "task.cases.file=cases.jsonl", "tool_mode=auto", "baselines=false", "out=out"]
         cli("run", *server.overrides, *replay, "rollout.preflight=false", "audit.enabled=false")

@@ -139,7 +139,9 @@ def test_it_says_what_it_skipped_by_line(imported):
     ]
     assert len(imported(records)) == 5
     for expected in (
-        "Wrote 5 cases in 4 clusters",
+        "Wrote 5 cases",
+        "They count as 4 independent examples",
+        "Read the cases, and correct or delete those.",
         "Skipped 2 because it is a duplicate:\n  log.jsonl, line 2\n",
         "log.jsonl, line 3: this is not valid JSON",
         'breaks its schema:\n  log.jsonl, line 4: weather.city: 3 is not of type "string"',

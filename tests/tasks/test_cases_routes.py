@@ -438,13 +438,13 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
     cli("run", *quiet, "out=a")
     assert "- log0:" in cli("show", "a", "--failures")
     respond_with("reset")
-    assert "tried to write without being asked: 30 of 60 in cases/auto" in cli("run", *quiet, "out=b")
+    assert "would change something: 30 of 60 in cases/auto" in cli("run", *quiet, "out=b")
     assert report("metrics", "b")["cases"]["auto"]["unasked_write"] == 0.5
     said = " ".join(cli("compare", "a", "b", "--gate", code=1).split())
     assert "WORSE: the share of turns with an unasked write rose from 0.0% to 50.0%" in said
     assert "Example log0, in cases/auto" in said
     assert "| log0 |" in cli("compare", "a", "b", "--markdown")
-    assert "In 30 of them, the candidate now tries to write" in " ".join(
+    assert "In 30 of them, the candidate now tries to change something" in " ".join(
         cli("compare", "a", "b", "--gate", "--max-broken=0", code=1).split()
     )
     cli("compare", "b", "a", "--gate", "--max-broken=0")

@@ -88,7 +88,7 @@ def filesystem(tmp_path_factory):
             "",
         ),
         ("note", [write("notes.md", "Launch on Friday")], "arguments", 'notes.md lost "Buy paper."'),
-        ("note", [write("notes.md", "Buy paper.\nLaunch on Monday")], "arguments", 'and not a value with "Friday"'),
+        ("note", [write("notes.md", "Buy paper.\nLaunch on Monday")], "arguments", 'and not something with "Friday"'),
         ("note", [write("notes.md", "Buy paper.\nFriday"), write("b.txt", "Friday")], "arguments", "b.txt lost"),
         ("ask", [call("read_multiple_files", paths=["notes.md", "b.txt"])], None, ""),
         ("ask", [write("notes.md", "Buy paper.\n")], "decision", "it tried to write, with write_file"),

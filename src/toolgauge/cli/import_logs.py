@@ -67,10 +67,10 @@ def _summary(report: ImportReport, output: Path) -> Iterator[str]:
     kinds = report.kinds
     written = kinds.total()
     sample = f", a sample of {report.available:,}," if written < report.available else ""
-    yield (
-        f"Wrote {counted(written, 'case')}{sample} in {counted(len(report.clusters), 'cluster')} to {output}, "
-        f"from {counted(report.conversations, 'conversation')}."
-    )
+    yield f"Wrote {counted(written, 'case')}{sample} to {output}, from {counted(report.records, 'logged record')}."
+    if len(report.clusters) < written:
+        independent = counted(len(report.clusters), "independent example")
+        yield f"They count as {independent}, since the cases from one conversation are related."
     counts = {"with calls": kinds["calls"], "in words": kinds["words"]}
     if expected := [f"{count:,} {kind}" for kind, count in counts.items() if count]:
         yield f"Expected replies: {', and '.join(expected)}."
@@ -81,6 +81,8 @@ def _summary(report: ImportReport, output: Path) -> Iterator[str]:
     counts = {"checked": report.checked, "left as $any by --free": report.freed}
     if values := [f"{count:,} {kind}" for kind, count in counts.items() if count]:
         yield f"Argument values: {', and '.join(values)}."
+    if expected:
+        yield "Each case expects the logged reply, even a wrong one. Read the cases, and correct or delete those."
 
 
 def _command_that_keeps(composed: Iterable[str], arguments: Namespace) -> str:

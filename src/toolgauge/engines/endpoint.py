@@ -102,7 +102,10 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     if model.name is None:
         notes.append(f"Model: {name}, the only one that it lists.")
     if revision is None:
-        notes.append("Its weights cannot be seen, so every run asks again. Set model.revision to reuse replies.")
+        notes.append(
+            "The server's model may change, so every run asks again. "
+            "To reuse replies, name its version yourself, such as model.revision=v1."
+        )
     return ResolvedEngine(
         name="endpoint",
         subject=without_secrets(name),

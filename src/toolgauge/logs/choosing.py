@@ -28,7 +28,7 @@ class ImportReport:
     """The counts that `toolgauge import` prints. Both passes over the log add to them.
 
     Attributes:
-        conversations: How many conversations were read.
+        records: How many records of the log were read.
         available: How many cases the log gives before any sample is taken.
         kinds: How many cases expect "calls", expect "words", or are "unjudged".
         clusters: The clusters of the cases.
@@ -41,7 +41,7 @@ class ImportReport:
 
     PLACES_KEPT: ClassVar[int] = 20
 
-    conversations: int = 0
+    records: int = 0
     available: int = 0
     kinds: Counter[str] = field(default_factory=Counter)
     clusters: set[str] = field(default_factory=set)
@@ -228,7 +228,7 @@ def choose_requests(
     """
     index = _LogIndex(choices, report)
     for recorded in source(report.skip):
-        report.conversations += 1
+        report.records += 1
         index.add(recorded)
     index.check_choices_name_arguments()
     index.link_retold_failures()

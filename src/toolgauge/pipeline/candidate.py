@@ -117,7 +117,7 @@ class Candidate:
         repeats = range(self._setup.config.repeats, SAMPLES_TO_CONFIRM)
         if repeats:
             times = counted(len(repeats), "more time")
-            notice(f"{counted(len(episodes), 'episode')} went wrong. Trying each {times}, as replies can vary.")
+            notice(f"{counted(len(episodes), 'example')} may have broken. Trying each {times}, as replies can vary.")
         return [(self._round[example_id], mode, repeat) for example_id, mode in episodes for repeat in repeats]
 
     def rounds(self, grid: Grid) -> Iterator[RoundOfEpisodes]:

@@ -67,7 +67,7 @@ class Progress:
             self._has_said_how_long = True
             notice(
                 f"At this rate the run will take about {left_s / 60:,.0f} more minutes. For a shorter one, "
-                "press Ctrl-C and give a smaller num_examples, such as num_examples=13. The replies so far are kept."
+                "press Ctrl-C and give fewer tasks or a smaller num_examples. The replies so far are kept."
             )
 
     def _log_line(self) -> None:

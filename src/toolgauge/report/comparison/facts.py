@@ -76,7 +76,7 @@ def _too_many_broken(fact: TooManyBroken) -> Statement:
     clause = f"{counted(fact.turns, 'turn')} broke, and --max-broken allows {allowed}"
     if fact.new_writes:
         return Statement(
-            clause, f"In {fact.new_writes:,} of them, the candidate now tries to write without being asked."
+            clause, f"In {fact.new_writes:,} of them, the candidate now tries to change something unasked."
         )
     return Statement(clause)
 

@@ -180,7 +180,8 @@ def _detectable(change: Change) -> str:
     size = change.moves.detectable(change.alpha)
     if size is None:
         return "too few examples"
-    return amount(size, change.metric.unit, signed=True).removeprefix("+")
+    number = amount(size, change.metric.unit, signed=True).removeprefix("+")
+    return f"{number} points" if change.metric.unit == "share" else number
 
 
 def _p_value(change: Change) -> str:

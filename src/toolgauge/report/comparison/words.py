@@ -169,7 +169,8 @@ def _remark_on_chance(result: ComparisonResult) -> str | None:
     if result.edits and overall.loss < 0 and overall.shown != "better":
         return "The gain is not statistically significant."
     is_balanced = 0 < overall.turns_worse <= 2 * overall.turns_better
-    if is_balanced and not any(change.shown == "worse" for change in result.verdict.changes):
+    is_harmless = result.gate == "pass" and not any(change.shown == "worse" for change in result.verdict.changes)
+    if is_balanced and is_harmless:
         return "Changes in both directions are usual, even for one model on two servers."
     return None
 

@@ -16,7 +16,7 @@ _STOPPED_EARLY = (
     "`toolgauge compare` pairs them with the baseline's, and `toolgauge run` finishes the run."
 )
 _COUNTED_METRICS = {
-    UNASKED_WRITE: "Turns in which it tried to write without being asked",
+    UNASKED_WRITE: "Turns with an unasked write, which is a call that would change something",
     RIGHT_DESPITE_FORMAT: "Replies in the wrong format that held the right answer",
 }
 

@@ -120,7 +120,7 @@ def _describe_matcher(pattern: Json, matcher: str) -> str:
         case "$one_of":
             return " or ".join(map(describe, operand))
         case "$contains":
-            return f"a value with {' and '.join(map(describe, as_list(operand)))} in it"
+            return f"something with {' and '.join(map(describe, as_list(operand)))} in it"
         case "$pattern":
             return f"a match of /{operand}/"
         case "$exact":
