@@ -1,7 +1,9 @@
 import argparse
 import importlib
 import os
+import sys
 import tempfile
+from pathlib import Path
 
 NAMES = (
     "overhead",
@@ -32,6 +34,8 @@ if unknown := set(names) - set(NAMES):
     parser.error(f"unknown: {', '.join(unknown)}")
 # Without cached bytecode, start-up times would measure the compiler.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+# DVC's stages and the example tool servers find this environment's programs by the PATH.
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 for module in [importlib.import_module(f"benchmarks.{name}") for name in names]:
     print(f"\n## {module.__doc__}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:

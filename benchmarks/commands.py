@@ -65,7 +65,6 @@ def _dvc():
 
 
 def main():
-    os.environ["PATH"] = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
     os.environ["DVC_NO_ANALYTICS"] = "1"
     home = Path.cwd()
     costs = {}
