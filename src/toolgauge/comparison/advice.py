@@ -98,23 +98,22 @@ def _as_examples(pairs: Pairs, growth: float) -> int:
     return math.ceil(needed / step) * step
 
 
-def _given_sizes(pairs: Pairs) -> dict[str, int]:
+def _given_sizes(pairs: Pairs, examples: dict[str, int]) -> dict[str, int]:
     """Return the `num_examples` of each task that was given a number, and that had so many examples to compare."""
     if not (pairs.a.record and pairs.b.record):
         return {}
-    examples = _examples_by_task(pairs)
     given = {task: settings.get("num_examples") for task, settings in pairs.b.record.config["task"].items()}
     return {task: size for task, size in given.items() if isinstance(size, int) and examples.get(task, 0) >= size}
 
 
 def _examples_by_task(pairs: Pairs) -> dict[str, int]:
+    """Count the examples that were compared in each task."""
     counts = pairs.turns.groupby("task")["example_id"].nunique()
     return {str(task): int(count) for task, count in counts.items()}
 
 
-def _unused_cases(pairs: Pairs) -> dict[str, int] | None:
+def _unused_cases(pairs: Pairs, examples: dict[str, int]) -> dict[str, int] | None:
     """Return how many of each task's cases were not compared, or None if any task has no known limit."""
-    examples = _examples_by_task(pairs)
     unused = {}
     for name, task in pairs.b.metadata.tasks.items():
         if task.available is None:
@@ -123,25 +122,24 @@ def _unused_cases(pairs: Pairs) -> dict[str, int] | None:
     return unused
 
 
-def _runs_out_of_cases(pairs: Pairs, more_examples: int) -> bool:
+def _runs_out_of_cases(pairs: Pairs, examples: dict[str, int], more_examples: int) -> bool:
     """Whether every task has a fixed set of cases, and together they have fewer than this many left."""
-    unused = _unused_cases(pairs)
+    unused = _unused_cases(pairs, examples)
     return unused is not None and sum(unused.values()) < more_examples
 
 
-def _sizes(pairs: Pairs, more_examples: int) -> dict[str, int]:
+def _sizes(pairs: Pairs, examples: dict[str, int], more_examples: int) -> dict[str, int]:
     """Return the `num_examples` for each task that would add this many examples, or nothing if no sizes would.
 
     Only a task that was given a number can grow. One that reads a file may run out, so generated tasks are preferred.
     """
-    sizes = _given_sizes(pairs)
+    sizes = _given_sizes(pairs, examples)
     generated = {task: size for task, size in sizes.items() if not pairs.b.metadata.tasks[task].finite}
     if generated:
-        examples = _examples_by_task(pairs)
         growth = more_examples / sum(examples[task] for task in generated)
         return {task: math.ceil(size * (1 + growth)) for task, size in generated.items()}
 
-    unused = {task: count for task, count in (_unused_cases(pairs) or {}).items() if task in sizes and count}
+    unused = {task: count for task, count in (_unused_cases(pairs, examples) or {}).items() if task in sizes and count}
     if sum(unused.values()) < more_examples:
         return {}
     share = more_examples / sum(unused.values())
@@ -183,11 +181,12 @@ def advise(pairs: Pairs, rule: Rule, verdict: Verdict) -> Advice:
     overall = verdict.changes[0]
     more_examples, worse_on = _more_examples(pairs, verdict.changes, rule.tolerance)
     is_too_small = fewest_examples_to_pass(pairs, overall, rule.tolerance) is not None
+    examples = _examples_by_task(pairs)
     return Advice(
         is_small_suite=is_too_small and overall.metric.name == "success",
         more_examples=more_examples,
         worse_on=worse_on,
-        sizes=_sizes(pairs, more_examples) if more_examples else {},
-        runs_out_of_cases=more_examples is not None and _runs_out_of_cases(pairs, more_examples),
+        sizes=_sizes(pairs, examples, more_examples) if more_examples else {},
+        runs_out_of_cases=more_examples is not None and _runs_out_of_cases(pairs, examples, more_examples),
         passing_tolerance=_passing_tolerance(pairs, rule, verdict.changes),
     )
