@@ -92,7 +92,9 @@ def test_the_requests_of_one_conversation_are_one_cluster(server, cli):
     with recorder(server.url) as proxy:
         for messages in (whole[:1], [say("user", "Is it cold in Oslo?")], whole[:3], whole):
             post(proxy, ASKED | {"messages": messages})
-    assert "from 4 logged records.\nThey count as 2 independent examples" in cli("import", "log.jsonl")
+    said = cli("import", "log.jsonl")
+    assert "Wrote 4 cases" in said
+    assert "from 4 logged records.\nThey count as 2 independent examples" in said
 
 
 def test_a_stream_passes_as_it_arrives_and_one_that_breaks_off_is_no_key(server, cli):

@@ -36,7 +36,7 @@ def test_a_slow_run_says_early_and_once_how_long_it_will_take(capsys, monkeypatc
             now[0] = done * seconds_each
             progress.count(EPISODE)
     said = capsys.readouterr().err
-    assert re.findall(r"about (\d+) more minutes.*num_examples", said) == warnings
+    assert re.findall(r"about (\d+) more minutes.*a smaller num_examples", said) == warnings
 
 
 def test_the_log_line_and_the_warning_agree_on_the_time_left(capsys, monkeypatch):
