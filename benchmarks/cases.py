@@ -1,31 +1,34 @@
-"""Importing a large log, running cases with a large catalog, and matching many alternatives"""
+"""Importing a large log, running cases with a large catalog, and matching many alternatives."""
 
 import json
 import os
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import toolgauge
-from benchmarks.measure import PEERS, ROOT, TOOLGAUGE, Cost, measure, verdict
+from benchmarks import instant_server
+from benchmarks.measure import PEERS, RUN_ALONE, TOOLGAUGE, Cost, measure, report_target
 from toolgauge.core.catalog import read_catalog
 from toolgauge.tasks.cases.source import EXAMPLE
 
-FEW, MANY = 500, 2500
+FEW = 500
+MANY = 2500
 
 
 def _write_log(conversations: int) -> None:
-    """Each has five tools and two replies."""
+    """Write log.jsonl. Each of its conversations has five tools and two replies."""
     tools = read_catalog(EXAMPLE / "tools.json")[:5]
     with Path("log.jsonl").open("w") as log:
         for number in range(conversations):
-            function = {"name": "set_light", "arguments": json.dumps({"room": "office", "level": number % 101})}
+            level = number % 101
+            function = {"name": "set_light", "arguments": json.dumps({"room": "office", "level": level})}
             messages = [
                 {"role": "system", "content": "You run a home."},
-                {"role": "user", "content": f"Request {number}: set the office light to {number % 101} percent"},
+                {"role": "user", "content": f"Request {number}: set the office light to {level} percent"},
                 {"role": "assistant", "tool_calls": [{"id": "a", "type": "function", "function": function}]},
                 {"role": "tool", "tool_call_id": "a", "content": '{"done": true}'},
                 {"role": "assistant", "content": "It is set."},
@@ -33,76 +36,101 @@ def _write_log(conversations: int) -> None:
             print(json.dumps({"messages": messages, "tools": tools}), file=log)
 
 
-def _importing() -> None:
-    costs = []
-    for conversations in (10_000, 100_000):
-        _write_log(conversations)
-        costs.append(cost := measure(TOOLGAUGE, "import", "log.jsonl", "--force"))
-        sizes = " MiB of log gave ".join(str(Path(name).stat().st_size >> 20) for name in ("log.jsonl", "cases.jsonl"))
-        print(
-            f"{conversations:,} conversations: {cost.cpu_s:.1f} s, peak {cost.peak_mib:.0f} MiB; {sizes} MiB of cases"
-        )
-    verdict("growth in time", costs[1].cpu_s / costs[0].cpu_s, 11)
-    verdict("peak memory in GiB", costs[1].peak_mib / 1024, 1)
+def _import_log(conversations: int) -> Cost:
+    _write_log(conversations)
+    cost = measure(TOOLGAUGE, "import", "log.jsonl", "--force")
+    log_mib = Path("log.jsonl").stat().st_size // 2**20
+    cases_mib = Path("cases.jsonl").stat().st_size // 2**20
+    print(
+        f"{conversations:,} conversations: {cost.cpu_s:.1f} s, peak {cost.peak_mib:.0f} MiB; "
+        f"{log_mib} MiB of log gave {cases_mib} MiB of cases"
+    )
+    return cost
 
 
-def _cpu_ms(run: Callable[[int], Cost]) -> float:
-    return statistics.median(1000 * (run(MANY).cpu_s - run(FEW).cpu_s) / (MANY - FEW) for _ in range(3))
+def _time_importing() -> None:
+    small = _import_log(10_000)
+    large = _import_log(100_000)
+    report_target("growth in time", large.cpu_s / small.cpu_s, at_most=11)
+    report_target("peak memory in GiB", large.peak_mib / 1024, at_most=1)
 
 
-def _large_catalog(catalog: Path, url: str) -> None:
+def _run_issue_cases(url: str, count: int) -> Cost:
+    """Run cases that each ask for one issue, with the tools in tools.json. Every case must pass."""
+    cases = []
+    for number in range(1, count + 1):
+        arguments = {"method": "get", "owner": "acme", "repo": "site", "issue_number": number}
+        cases.append({"user": f"Show issue {number}", "expect": [{"name": "issue_read", "arguments": arguments}]})
+    Path("github.json").write_text(json.dumps({"system": "Be brief.", "tools": "tools.json", "cases": cases}))
+    endpoint = ["engine=endpoint", f"engine.base_url={url}", "model.name=instant"]
+    rollout = ["rollout.concurrency=64", "rollout.preflight=false"]
+    cost = measure(TOOLGAUGE, "run", "task=cases", "task.cases.file=github.json", *endpoint, *rollout, *RUN_ALONE)
+    metrics = json.loads(Path("runs/latest/reports/metrics.json").read_text())
+    assert metrics["cases"]["auto"]["success"] == 1
+    return cost
+
+
+def _run_bare_loop(url: str, count: int) -> Cost:
+    return measure(sys.executable, PEERS / "bare_cases.py", url, "tools.json", count)
+
+
+def _episode_ms(run: Callable[[int], Cost]) -> float:
+    """Return the CPU time of an episode, as the slope between two sizes of run. The larger run comes last."""
+    slopes = []
+    for _ in range(3):
+        small = run(FEW)
+        large = run(MANY)
+        slopes.append(1000 * (large.cpu_s - small.cpu_s) / (MANY - FEW))
+    return statistics.median(slopes)
+
+
+def _time_a_large_catalog(catalog: Path) -> None:
     Path("tools.json").write_text(json.dumps(read_catalog(catalog)))
-
-    def ours(count: int) -> Cost:
-        arguments = {"method": "get", "owner": "acme", "repo": "site"}
-        cases = [
-            {
-                "user": f"Show issue {n}",
-                "expect": [{"name": "issue_read", "arguments": arguments | {"issue_number": n}}],
-            }
-            for n in range(1, count + 1)
-        ]
-        Path("github.json").write_text(json.dumps({"system": "Be brief.", "tools": "tools.json", "cases": cases}))
-        endpoint = ["engine=endpoint", f"engine.base_url={url}", "model.name=instant", "rollout.concurrency=64"]
-        quiet = ["rollout.preflight=false", "baselines=false", "audit.enabled=false"]
-        cost = measure(TOOLGAUGE, "run", "task=cases", "task.cases.file=github.json", *endpoint, *quiet)
-        assert json.loads(Path("runs/latest/reports/metrics.json").read_text())["cases"]["auto"]["success"] == 1
-        return cost
-
-    bare = _cpu_ms(lambda count: measure(sys.executable, PEERS / "bare_cases.py", url, "tools.json", count))
-    whole = _cpu_ms(ours)
-    ours(MANY)
-    stored = Path("runs/latest/data/examples.parquet").stat().st_size >> 10
-    print(f"bare loop {bare:.2f} ms an episode, toolgauge run {whole:.2f} ms; {MANY} examples take {stored} KiB")
-    verdict("a whole run over the bare loop", whole / bare, 3)
+    with instant_server.running() as url:
+        bare_ms = _episode_ms(partial(_run_bare_loop, url))
+        our_ms = _episode_ms(partial(_run_issue_cases, url))
+    stored_kib = Path("runs/latest/data/examples.parquet").stat().st_size // 1024
+    print(
+        f"bare loop {bare_ms:.2f} ms an episode, toolgauge run {our_ms:.2f} ms; {MANY} examples take {stored_kib} KiB"
+    )
+    report_target("a whole run over the bare loop", our_ms / bare_ms, at_most=3)
 
 
-def _many_alternatives() -> None:
-    """Two steps of 100 calls, each in 20 alternatives that differ in one call. The calls come in reverse order."""
+def _alternatives(first_number: int) -> list[list[dict[str, object]]]:
+    """Return 20 alternatives of 100 calls, which differ only in their last call."""
+    alternatives = []
+    for last_number in range(1000, 1020):
+        numbers = [*range(first_number, first_number + 99), last_number]
+        alternatives.append([{"name": "add", "arguments": {"n": number}} for number in numbers])
+    return alternatives
 
-    def calls(*numbers: int) -> list[dict[str, object]]:
-        return [{"name": "add", "arguments": {"n": each}} for each in numbers]
 
-    routes = [[calls(*range(start, start + 99), 1000 + last) for last in range(20)] for start in (0, 100)]
-    steps = [{"expect": {"$one_of": own}, "results": ["ok"] * 100} for own in routes]
+def _time_many_alternatives() -> None:
+    """Score a case of two steps. The model makes the calls of each step's last alternative, in reverse order."""
+    steps = []
+    calls_of_steps = []
+    for first_number in (0, 100):
+        alternatives = _alternatives(first_number)
+        steps.append({"expect": {"$one_of": alternatives}, "results": ["ok"] * 100})
+        calls_of_steps.append([{"function": call} for call in reversed(alternatives[-1])])
     Path("routes.json").write_text(json.dumps([{"user": "Go", "tools": [{"name": "add"}], "steps": steps}]))
     environment = toolgauge.load_environment("cases", file="routes.json")
-    made = [[{"function": call} for call in reversed(own[-1])] for own in routes]
-    for name, replies in (("two replies", made), ("200 replies", [[call] for own in made for call in own])):
+
+    one_call_at_a_time = [[call] for calls in calls_of_steps for call in calls]
+    for name, calls_of_replies in (("two replies", calls_of_steps), ("200 replies", one_call_at_a_time)):
+        transcript = [{"role": "assistant", "tool_calls": calls} for calls in calls_of_replies]
         started = time.process_time()
-        score = environment.score(environment.dataset[0], [{"role": "assistant", "tool_calls": e} for e in replies])
+        score = environment.score(environment.dataset[0], transcript)
+        seconds = time.process_time() - started
         assert score.success
-        print(f"200 calls in 20 alternatives, in {name}: played and scored in {time.process_time() - started:.2f} s")
+        print(f"200 calls in 20 alternatives, in {name}: played and scored in {seconds:.2f} s")
 
 
 def main() -> None:
-    _many_alternatives()
-    _importing()
-    if not (data := os.environ.get("TOOLGAUGE_TEST_DATA")):
+    """Run the three measurements. The large catalog is public data, which is not in this repository."""
+    _time_many_alternatives()
+    _time_importing()
+    if public_data := os.environ.get("TOOLGAUGE_TEST_DATA"):
+        _time_a_large_catalog(Path(public_data, "tools/mcp_github.json"))
+    else:
         print("TOOLGAUGE_TEST_DATA is not set, so there is no large catalog to measure.")
-        return
-    with subprocess.Popen([sys.executable, ROOT / "benchmarks/instant_server.py"], stdout=subprocess.PIPE) as server:
-        try:
-            _large_catalog(Path(data, "tools/mcp_github.json"), f"http://127.0.0.1:{int(server.stdout.readline())}/v1")
-        finally:
-            server.terminate()

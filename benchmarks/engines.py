@@ -1,53 +1,38 @@
-"""granite's speed on each engine that a run can start, on the same episodes"""
+"""granite's speed on each engine that a run can start, on the same episodes."""
 
-import json
 import os
 import shutil
-import sys
 from pathlib import Path
 
-import pandas as pd
-from huggingface_hub import snapshot_download
-
-from benchmarks.measure import LOOKUPS, ROOT, TOOLGAUGE, VLLM_CPU, VLLM_CPU_ENVIRONMENT, measure
-from toolgauge.config.compose import compose_config
+from benchmarks import granite
+from benchmarks.llama_server import CONDA_FORGE_BUILD
+from benchmarks.measure import LOOKUPS, TOOLGAUGE, VLLM_CPU, VLLM_CPU_ENVIRONMENT, measure
 
 EPISODES = 16
-_FILES = ["*.json", "*.jinja", "*.txt", "*.safetensors"]
 
 
-def replies(run: Path) -> list[str]:
-    turns = [json.loads(text)[0] for text in pd.read_parquet(run / "data/episodes.parquet")["turns"]]
-    return [
-        str([(step.get("text"), step.get("calls", [{}])[0].get("arguments")) for step in t["steps"]]) for t in turns
-    ]
-
-
-def convert() -> str:
-    model = compose_config([]).model
-    weights = snapshot_download(model.name, revision=model.wanted_revision, allow_patterns=_FILES)
-    converter = ROOT / ".llamacpp/source/convert_hf_to_gguf.py"
-    measure(sys.executable, converter, weights, "--outtype", "q8_0", "--outfile", "Q8_0.gguf")
-    return "Q8_0.gguf"
+def _engines() -> dict[str, list[str]]:
+    """Return the settings of each engine, by its name."""
+    engines = {"embedded, float32": ["engine=transformers"], "vLLM's CPU build, float32": VLLM_CPU}
+    builds = {"conda-forge's build": CONDA_FORGE_BUILD}
+    if own_build := shutil.which("llama-server"):
+        builds["from the PATH"] = own_build
+    model = granite.make_q8_gguf()
+    for build, path in builds.items():
+        engines[f"llama-server {build}, Q8_0"] = ["engine=llamacpp", f"engine.command='{path}'", f"model.name={model}"]
+    return engines
 
 
 def main() -> None:
+    """Run the lookup task on each engine, and compare its transcripts with the first engine's."""
     os.environ |= VLLM_CPU_ENVIRONMENT
-    convert()
-    servers = {"conda-forge's build": ROOT / ".llamacpp/programs/bin/llama-server"}
-    servers |= {"from the PATH": own} if (own := shutil.which("llama-server")) else {}
-    engines = {"embedded, float32": ["engine=transformers"], "vLLM's CPU build, float32": VLLM_CPU}
-    for name, path in servers.items():
-        engines[f"llama-server {name}, Q8_0"] = ["engine=llamacpp", f"engine.command='{path}'", "model.name=Q8_0.gguf"]
-
-    for number, (name, engine) in enumerate(engines.items()):
+    for number, (name, settings) in enumerate(_engines().items()):
         run = Path(f"run{number}")
-        measure(TOOLGAUGE, "run", *LOOKUPS, *engine, f"task.coherence.num_examples={EPISODES}", f"out={run}")
-        timings = json.loads((run / "reports/run.json").read_text())["timings"]
-        each = (timings["rollout_s"] - timings["engine_start_s"]) / EPISODES
-        same = sum(a == b for a, b in zip(replies(run), replies(Path("run0")), strict=True))
+        measure(TOOLGAUGE, "run", *LOOKUPS, *settings, f"task.coherence.num_examples={EPISODES}", f"out={run}")
+        start_s, asking_s = granite.start_and_asking_seconds(run)
+        equal = granite.count_equal_transcripts(run, Path("run0"))
         print(
-            f"{name}: {timings['engine_start_s']:.0f} s to start and check, {each:.1f} s an episode, "
-            f"{same} of {EPISODES} transcripts as on the first engine",
+            f"{name}: {start_s:.0f} s to start and check, {asking_s / EPISODES:.1f} s an episode, "
+            f"{equal} of {EPISODES} transcripts as on the first engine",
             flush=True,
         )

@@ -1,26 +1,56 @@
-"""A llama-server of a benchmark's own, on loopback."""
+"""Find llama.cpp, convert a model for it, and run a llama-server of a benchmark's own on loopback."""
 
+import shutil
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from urllib.request import urlopen
+
+from benchmarks.measure import ROOT, measure
+
+SOURCE = ROOT / ".llamacpp/source"
+CONDA_FORGE_BUILD = str(ROOT / ".llamacpp/programs/bin/llama-server")
+
+
+def program() -> str:
+    """Return the llama-server on the PATH, which may be built for this CPU, or else the one that `make` installs."""
+    return shutil.which("llama-server") or CONDA_FORGE_BUILD
+
+
+def convert(checkpoint: str, gguf_file: str, *flags: str) -> None:
+    """Convert a checkpoint's folder to a GGUF file."""
+    measure(sys.executable, SOURCE / "convert_hf_to_gguf.py", checkpoint, "--outfile", gguf_file, *flags)
+
+
+def _free_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]
+
+
+def _is_ready(url: str) -> bool:
+    try:
+        with urlopen(f"{url}/health"):
+            return True
+    except OSError:
+        return False
 
 
 @contextmanager
-def serving(command: Sequence[object]) -> Iterator[str]:
-    """Start the server, wait until it answers, and give its address."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
+def serving(flags: Sequence[str]) -> Iterator[str]:
+    """Start llama-server with these flags, wait until it answers, and yield its address."""
+    port = _free_port()
+    url = f"http://127.0.0.1:{port}"
+    command = [program(), *flags, "--host", "127.0.0.1", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         try:
-            while server.poll() is None:
-                with suppress(OSError), urlopen(f"http://127.0.0.1:{port}/health"):
-                    break
+            while not _is_ready(url):
+                if server.poll() is not None:
+                    sys.exit(f"llama-server stopped before it was ready. To see why, run: {' '.join(command)}")
                 time.sleep(0.1)
-            yield f"http://127.0.0.1:{port}"
+            yield url
         finally:
             server.terminate()

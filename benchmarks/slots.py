@@ -1,26 +1,30 @@
-"""granite's speed on llama-server with one slot and with several, and whether its replies stay the same"""
+"""granite's speed on llama-server with one slot and with several, and whether its replies stay the same."""
 
-import json
-import shutil
 from pathlib import Path
 
-from benchmarks.engines import convert, replies
-from benchmarks.measure import ROOT, TOOLGAUGE, measure
+from benchmarks import granite, llama_server
+from benchmarks.measure import RUN_ALONE, TOOLGAUGE, measure
 
-CASES = ["task=cases", "task.cases.num_examples=40", "tool_mode=auto", "baselines=false", "audit.enabled=false"]
+CASES = 40
 
 
 def main() -> None:
-    program = shutil.which("llama-server") or ROOT / ".llamacpp/programs/bin/llama-server"
-    engine = ["engine=llamacpp", f"engine.command='{program}'", f"model.name={convert()}", "model.max_model_len=4096"]
+    """Run the example cases with one, two and four slots."""
+    settings = [
+        "task=cases",
+        f"task.cases.num_examples={CASES}",
+        "tool_mode=auto",
+        "engine=llamacpp",
+        f"engine.command='{llama_server.program()}'",
+        f"model.name={granite.make_q8_gguf()}",
+        "model.max_model_len=4096",
+        "rollout.preflight=false",
+        *RUN_ALONE,
+    ]
     for slots in (1, 2, 4):
         run = Path(f"slots{slots}")
-        own = [f"rollout.concurrency={slots}", f"rollout.cache_dir=cache{slots}"]  # or the journal would answer
-        measure(TOOLGAUGE, "run", *CASES, *engine, *own, "rollout.preflight=false", f"out={run}")
-        timings = json.loads((run / "reports/run.json").read_text())["timings"]
-        same = sum(a == b for a, b in zip(replies(run), replies(Path("slots1")), strict=True))
-        print(
-            f"{slots} slots: {timings['rollout_s'] - timings['engine_start_s']:.0f} s for 40 cases, "
-            f"{same} transcripts as with one slot",
-            flush=True,
-        )
+        own_cache = f"rollout.cache_dir=cache{slots}"  # or the journal would answer
+        measure(TOOLGAUGE, "run", *settings, f"rollout.concurrency={slots}", own_cache, f"out={run}")
+        _, asking_s = granite.start_and_asking_seconds(run)
+        equal = granite.count_equal_transcripts(run, Path("slots1"))
+        print(f"{slots} slots: {asking_s:.0f} s for {CASES} cases, {equal} transcripts as with one slot", flush=True)

@@ -1,4 +1,4 @@
-"""--max-broken 0 on a few dozen cases whose replies vary, through the gate's own rounds and verdict."""
+"""Simulate --max-broken 0 on a few dozen cases whose replies vary, through the gate's own rounds and verdict."""
 
 from collections import Counter
 
@@ -16,58 +16,82 @@ from toolgauge.store.metadata import Recheck, RunMetadata, TaskMetadata
 
 CASES = 40
 TRIALS = 1000
-METADATA = RunMetadata("simulated", None, {"cases": TaskMetadata(("valid_calls",), (), (), (), "scorer")})
+_TASK = TaskMetadata(metrics=("valid_calls",), highlights=(), contrasts=(), lower_is_better=(), scorer="scorer")
+METADATA = RunMetadata("simulated", None, {"cases": _TASK})
 
 
-def chances(*first: float, rest: float = 1.0) -> np.ndarray:
-    """Each case's chance of a right reply."""
-    return np.array([*first, *[rest] * (CASES - len(first))])
+def _chances(*first_cases: float, rest: float = 1.0) -> np.ndarray:
+    """Return each case's chance of a right reply."""
+    chances = np.full(CASES, rest)
+    chances[: len(first_cases)] = first_cases
+    return chances
 
 
-SCENARIOS = {
-    "no change, and 3% of replies are wrong at random": (chances(rest=0.97), chances(rest=0.97)),
-    "no change, and four cases are coin tosses": (chances(*[0.5] * 4), chances(*[0.5] * 4)),
-    "one case breaks for good": (chances(), chances(0)),
-    "every case falls from 100% to 80%": (chances(), chances(rest=0.8)),
-    "three cases fall from 100% to 50%": (chances(), chances(*[0.5] * 3)),
-    "one case breaks for good, and 3% of replies are wrong at random": (chances(rest=0.97), chances(0, rest=0.97)),
+# Each setting has the baseline's chances, and then the candidate's.
+SETTINGS = {
+    "no change, and 3% of replies are wrong at random": (_chances(rest=0.97), _chances(rest=0.97)),
+    "no change, and four cases are coin tosses": (_chances(0.5, 0.5, 0.5, 0.5), _chances(0.5, 0.5, 0.5, 0.5)),
+    "one case breaks for good": (_chances(), _chances(0)),
+    "every case falls from 100% to 80%": (_chances(), _chances(rest=0.8)),
+    "three cases fall from 100% to 50%": (_chances(), _chances(0.5, 0.5, 0.5)),
+    "one case breaks for good, and 3% of replies are wrong at random": (_chances(rest=0.97), _chances(0, rest=0.97)),
 }
 
 
 def scores_of(successes: np.ndarray) -> pd.DataFrame:
-    """Independent examples of one turn each."""
-    ids = [str(at) for at in range(len(successes))]
-    usual = {"task": "cases", "tool_mode": "auto", "family": "recorded", "seed": 1, "turn": 0, "repeat": 0}
-    usual |= {"must_pass": False, "control": False, "status": "completed", "valid_calls": 1.0, "example_name": None}
-    own = {"example_id": ids, "cluster_id": ids, "prompt_hash": ids, "success": successes}
-    return pd.DataFrame(own | {"failed_at": np.where(successes, "", "answer")} | usual)
+    """Return the scores of independent examples that have one turn each. An example's id is its position."""
+    ids = [str(position) for position in range(len(successes))]
+    return pd.DataFrame(
+        {
+            "example_id": ids,
+            "cluster_id": ids,
+            "prompt_hash": ids,
+            "success": successes,
+            "failed_at": np.where(successes, "", "answer"),
+            "task": "cases",
+            "tool_mode": "auto",
+            "family": "recorded",
+            "seed": 1,
+            "turn": 0,
+            "repeat": 0,
+            "must_pass": False,
+            "control": False,
+            "status": "completed",
+            "valid_calls": 1.0,
+            "example_name": None,
+        }
+    )
 
 
-def _gate(rng: np.random.Generator, before: np.ndarray, after: np.ndarray) -> str:
+def _one_gate(rng: np.random.Generator, baseline_chances: np.ndarray, candidate_chances: np.ndarray) -> str:
+    """Draw both runs, answer each case that the gate asks again, and return the verdict."""
     rule = Rule(max_broken=0)
-    baseline = side_of("a", METADATA, scores_of(rng.random(CASES) < before), "success")
-    scores = scores_of(rng.random(CASES) < after)
+    baseline = side_of("baseline", METADATA, scores_of(rng.random(CASES) < baseline_chances), "success")
+    candidate_scores = scores_of(rng.random(CASES) < candidate_chances)
     rechecks: list[Recheck] = []
 
-    def candidate() -> Side:
-        return side_of("b", METADATA, scores, "success", rechecks)
+    def candidate_so_far() -> Side:
+        return side_of("candidate", METADATA, candidate_scores, "success", rechecks)
 
-    planned = [Planned("cases", str(at), 1, at, 1) for at in range(CASES)]
-    for step in ask_in_rounds(planned, baseline, rule, candidate):
-        for example_id, mode in step.rechecks:
-            successes = rng.random(SAMPLES_TO_CONFIRM - 1) < after[int(example_id)]
+    plan = [Planned("cases", cluster_id=str(number), seed=1, number=number, turns=1) for number in range(CASES)]
+    for one_round in ask_in_rounds(plan, baseline, rule, candidate_so_far):
+        for example_id, mode in one_round.rechecks:
+            successes = rng.random(SAMPLES_TO_CONFIRM - 1) < candidate_chances[int(example_id)]
             rows = [{"status": "completed", "success": success, "retried": False} for success in successes]
             rechecks.append(recheck_of((example_id, mode, 0), rows))
-    return decide(pair(baseline, candidate(), "success"), rule).result
+    return decide(pair(baseline, candidate_so_far(), "success"), rule).result
 
 
-def simulate(before: np.ndarray, after: np.ndarray, trials: int) -> dict[str, float]:
+def simulate(baseline_chances: np.ndarray, candidate_chances: np.ndarray, trials: int) -> dict[str, float]:
+    """Return the share of seeded trials that end in each verdict."""
     rng = np.random.default_rng(0)
-    results = Counter(_gate(rng, before, after) for _ in range(trials))
-    return {name: results[name] / trials for name in ("worse", "undecided", "pass")}
+    verdicts = Counter(_one_gate(rng, baseline_chances, candidate_chances) for _ in range(trials))
+    return {verdict: verdicts[verdict] / trials for verdict in ("worse", "undecided", "pass")}
 
 
 def main() -> None:
-    for name, (before, after) in SCENARIOS.items():
-        figures = ", ".join(f"{result} {share:.1%}" for result, share in simulate(before, after, TRIALS).items())
+    """Print the shares of the verdicts in each setting."""
+    for name, (baseline_chances, candidate_chances) in SETTINGS.items():
+        shares = simulate(baseline_chances, candidate_chances, TRIALS)
+        figures = ", ".join(f"{verdict} {share:.1%}" for verdict, share in shares.items())
         print(f"{name}; {CASES} cases, --max-broken 0: {figures}", flush=True)

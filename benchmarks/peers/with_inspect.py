@@ -10,11 +10,14 @@ from lookups import BASE_URL, CONCURRENCY, EXAMPLES, check, is_right, lookup_sig
 
 
 async def lookup(record_id: str) -> str:
+    """Look a signal up. Inspect AI needs a tool to be a coroutine."""
     return lookup_signal(record_id)
 
 
 @scorer(metrics=[mean()])
 def right() -> Scorer:
+    """Score the final reply."""
+
     async def score(state: TaskState, target: Target) -> Score:
         return Score(value=float(is_right(state.output.completion, target.text)))
 

@@ -8,6 +8,7 @@ from lookups import BASE_URL, CONCURRENCY, EXAMPLES, check, is_right, lookup_sig
 
 
 def right(completion: list, answer: str) -> float:
+    """Score the final reply."""
     return float(is_right(completion[-1]["content"], answer))
 
 

@@ -25,6 +25,7 @@ def with_its_reasons(function):
 
 os.chdir(sys.argv[1])
 server = MCPServer("office")
-for each in TOOLS:
-    server.add_tool(with_its_reasons(each), annotations=ToolAnnotations(read_only_hint=hasattr(each, "read_only")))
+for function in TOOLS:
+    annotations = ToolAnnotations(read_only_hint=hasattr(function, "read_only"))
+    server.add_tool(with_its_reasons(function), annotations=annotations)
 server.run()
