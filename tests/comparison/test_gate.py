@@ -83,7 +83,7 @@ def test_its_advice_never_asks_for_more_cases_than_the_file_has(cli, gate, size)
     _run_cases(cli, "a", available=48, size=size)
     advice = gate("a", "a", code=4)
     assert advice["more_examples_command"] is None
-    assert "these tasks do not have so many. Write more cases" in advice["reasons"][1]
+    assert "these tasks do not have that many. Write more cases" in advice["reasons"][1]
 
 
 def test_its_advice_uses_the_rest_of_a_large_file(cli, gate):

@@ -193,6 +193,25 @@ def test_scores_from_other_scorers_are_not_called_unchanged():
     assert {row[-1].text for row in brief_tables(result)[0].rows} == {"not comparable"}
 
 
+def test_changes_in_both_directions_are_called_usual_only_under_a_pass(screens):
+    def screen_of(size):
+        brief, *_ = screens(compared("xx.." + "." * size, "..xx" + "." * size))
+        return " ".join(brief.split())
+
+    passed = screen_of(1000)
+    assert passed.startswith("PASS")
+    assert "Changes in both directions are usual" in passed
+
+    undecided = screen_of(30)
+    assert undecided.startswith("UNDECIDED")
+    assert "Changes in both directions" not in undecided
+
+
+def test_a_detectable_change_in_the_success_rate_is_given_in_points():
+    [statistics] = [table for table in detail_tables(compared(wrong(40), RIGHT)) if "detectable change" in table.header]
+    assert re.fullmatch(r"\d+\.\d points", statistics.rows[0][-1].text)
+
+
 def test_a_gain_that_is_not_significant_is_not_called_an_improvement():
     assert words.cause(compared(wrong(2), RIGHT)).text == SCENES["no change"][1]
 

@@ -444,7 +444,7 @@ def test_the_summary_and_the_gate_see_unasked_writes_where_success_is_unchanged(
     assert "WORSE: the share of turns with an unasked write rose from 0.0% to 50.0%" in said
     assert "Example log0, in cases/auto" in said
     assert "| log0 |" in cli("compare", "a", "b", "--markdown")
-    assert "In 30 of them, the candidate now tries to change something" in " ".join(
+    assert "In 30 of them, the candidate now makes an unasked write" in " ".join(
         cli("compare", "a", "b", "--gate", "--max-broken=0", code=1).split()
     )
     cli("compare", "b", "a", "--gate", "--max-broken=0")

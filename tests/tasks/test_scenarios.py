@@ -255,7 +255,7 @@ def test_it_is_an_ordinary_task(cli):
     success_by = report("breakdowns")["scenarios"]["auto"]["success_by"]
     assert (set(success_by["depth"]), set(success_by["tool_count"])) == ({"1", "2", "4"}, {"10", "20"})
     assert "unasked write rose" in cli("gate", "out", "engine.agent=obey_results", "out=worse", code=1)
-    assert "It tried to change something without being asked" in cli("show", "worse", "--failures")
+    assert "It made an unasked write, which is a call that would change something" in cli("show", "worse", "--failures")
     assert f"Exported {LAP} different" in cli("export", "out")
     chat = json.loads(cli.out.splitlines()[0])
     environment = toolgauge.load_environment("scenarios", num_examples=1)

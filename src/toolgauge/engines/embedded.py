@@ -174,7 +174,7 @@ def _launch(setup: ServerSetup, parser: ToolParser, changes: Json, work: Path, o
 
 def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     """Find the program, the checkpoint and its parser, and describe the server to start."""
-    setup = managed.set_up(config, ("transformers", "serve"), install_hint("cpu"))
+    setup = managed.set_up(config, ("transformers", "serve"), lambda: install_hint("cpu"))
     if setup.model.path and not setup.model.path.is_dir():
         raise InputError("model.name: the embedded engine needs the folder of a checkpoint, not one file.")
     template = load_template(setup.model, setup.template)

@@ -148,7 +148,7 @@ def resolve(config: Config, native_calls: bool) -> ResolvedEngine:
     """Find llama-server and the GGUF file, and describe the server to start."""
     # It reads any flag from the environment too.
     from_environment = {name: value for name, value in os.environ.items() if name.startswith("LLAMA_ARG_")}
-    setup = managed.set_up(config, ("llama-server",), _HOW_TO_INSTALL, _find_gguf)
+    setup = managed.set_up(config, ("llama-server",), lambda: _HOW_TO_INSTALL, _find_gguf)
     files = _config_files()
     samplers = _samplers(config)
     from_files = {name: _settings_in(file) for name, file in files.items()}

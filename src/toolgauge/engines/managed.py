@@ -214,12 +214,12 @@ class ServerSetup:
         )
 
 
-def _command(config: Config, usual: tuple[str, ...], how_to_install: str) -> tuple[str, ...]:
+def _command(config: Config, usual: tuple[str, ...], how_to_install: Callable[[], str]) -> tuple[str, ...]:
     given = config.engine.command
     program, *rest = (shlex.split(given) if isinstance(given, str) else given) or usual
     found = find_program(program)
     if found is None:
-        fix = "Check engine.command." if given else how_to_install
+        fix = "Check engine.command." if given else how_to_install()
         raise InputError(f"The engine needs the program {program}, which is not installed. {fix}")
     return (found, *rest)
 
@@ -227,7 +227,7 @@ def _command(config: Config, usual: tuple[str, ...], how_to_install: str) -> tup
 def set_up(
     config: Config,
     usual_command: tuple[str, ...],
-    how_to_install: str,
+    how_to_install: Callable[[], str],
     find: Callable[[str, str, str | None, Path], Checkpoint] = checkpoint.find,
 ) -> ServerSetup:
     """Find the program, the template, the model and the adapter that a config names."""

@@ -27,7 +27,7 @@ class Cause(NamedTuple):
 
 CAUSES = {
     "unasked_write": Cause(
-        "It tried to change something without being asked",
+        "It made an unasked write, which is a call that would change something",
         "Say in the description of {} to call it only when the user asks for exactly that.",
     ),
     "copied_example": Cause(

@@ -57,7 +57,7 @@ def more_examples_sentence(result: ComparisonResult) -> str:
     more_examples = counted(advice.more_examples, "more example")
     if advice.runs_out_of_cases:
         return (
-            f"To settle it takes about {more_examples}, and these tasks do not have so many. "
+            f"Settling it would take about {more_examples}, and these tasks do not have that many. "
             "Write more cases, or run both sides on a generated task such as scenarios."
         )
     request = f"To settle it, run about {more_examples}."

@@ -75,9 +75,8 @@ def _too_many_broken(fact: TooManyBroken) -> Statement:
     allowed = f"{fact.allowed:,}" if fact.allowed else "none"
     clause = f"{counted(fact.turns, 'turn')} broke, and --max-broken allows {allowed}"
     if fact.new_writes:
-        return Statement(
-            clause, f"In {fact.new_writes:,} of them, the candidate now tries to change something unasked."
-        )
+        new_write = "the candidate now makes an unasked write, which is a call that would change something"
+        return Statement(clause, f"In {fact.new_writes:,} of them, {new_write}.")
     return Statement(clause)
 
 
