@@ -1,7 +1,6 @@
 """Find llama.cpp, convert a model for it, and run a llama-server of a benchmark's own on loopback."""
 
 import shutil
-import socket
 import subprocess
 import sys
 import time
@@ -10,6 +9,7 @@ from contextlib import contextmanager
 from urllib.request import urlopen
 
 from benchmarks.measure import ROOT, measure
+from toolgauge.engines.server import free_port
 
 SOURCE = ROOT / ".llamacpp/source"
 CONDA_FORGE_BUILD = str(ROOT / ".llamacpp/programs/bin/llama-server")
@@ -25,12 +25,6 @@ def convert(checkpoint: str, gguf_file: str, *flags: str) -> None:
     measure(sys.executable, SOURCE / "convert_hf_to_gguf.py", checkpoint, "--outfile", gguf_file, *flags)
 
 
-def _free_port() -> int:
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
-
-
 def _is_ready(url: str) -> bool:
     try:
         with urlopen(f"{url}/health"):
@@ -42,7 +36,7 @@ def _is_ready(url: str) -> bool:
 @contextmanager
 def serving(flags: Sequence[str]) -> Iterator[str]:
     """Start llama-server with these flags, wait until it answers, and yield its address."""
-    port = _free_port()
+    port = free_port()
     url = f"http://127.0.0.1:{port}"
     command = [program(), *flags, "--host", "127.0.0.1", "--port", str(port)]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:

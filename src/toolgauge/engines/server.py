@@ -84,7 +84,8 @@ async def _lock(path: Path, *, shared: bool = False) -> IO[str]:
     return lock
 
 
-def _free_port() -> int:
+def free_port() -> int:
+    """Return a port on loopback that nothing is listening on."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return int(probe.getsockname()[1])
@@ -120,7 +121,7 @@ async def _start(config: Config, engine: ResolvedEngine, lease: EngineLease, ada
     """Start the engine under a watchdog, wait until it is ready, and leave its address for other jobs."""
     assert engine.launch is not None
     launch = engine.launch(Path(tempfile.mkdtemp(dir=lease.path)), adapters)
-    server = Server(engine, lease, _free_port(), config)
+    server = Server(engine, lease, free_port(), config)
     command = [*launch.command, "--host", "127.0.0.1", "--port", str(server.port)]
     with await _lock(lease / "watchdog") as lock, (lease / "engine.log").open("w") as log:
         processes.start(
